@@ -1,0 +1,1 @@
+"""Files in; documents, queries and supervision out."""

@@ -1,0 +1,41 @@
+"""The records that readers produce."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Queries = Mapping[str, str]  # query id -> text
+Qrels = Mapping[str, Mapping[str, int]]  # query id -> document id -> grade
+Run = Mapping[str, Mapping[str, float]]  # query id -> document id -> score
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """Only `title` and `text` are searched. `metadata` holds JSON values.
+
+    `pages` gives the offset in `text` at which each page starts, where the format has pages.
+    `origin` says where the document was read, such as "corpus.jsonl, line 41", for messages.
+    """
+
+    id: str
+    text: str
+    title: str = ""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    pages: tuple[int, ...] = ()
+    origin: str = field(default="", compare=False)
+
+
+class Pair(NamedTuple):
+    """Two documents that belong together (must-link) or apart (cannot-link)."""
+
+    first: str
+    second: str
+    similar: bool
+
+
+class Impression(NamedTuple):
+    """One line of a click log: a query, the ids shown in order, and those clicked."""
+
+    query: str
+    shown: tuple[str, ...]
+    clicked: tuple[str, ...]

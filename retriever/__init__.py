@@ -1,0 +1,1 @@
+"""An index and a query in; hits out."""
