@@ -1,0 +1,1 @@
+"""The stored index: immutable files, named by one SQLite commit."""

@@ -1,0 +1,1 @@
+"""Text in; terms, passages and counts out."""

@@ -1,0 +1,71 @@
+"""Tables of strings that are read straight from a memory map."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from zlib import crc32
+
+import numpy as np
+
+
+class Strings:
+    """An immutable list of strings, kept as UTF-8 bytes and offsets."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = arrays
+        self._bytes = arrays["bytes"].data
+        self._offsets = arrays["offsets"].data
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> "Strings":
+        return cls(_packed([string.encode() for string in strings]))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, number: int) -> str:
+        return str(self._bytes[self._offsets[number] : self._offsets[number + 1]], "utf-8")
+
+    def __iter__(self) -> Iterator[str]:
+        whole = bytes(self._bytes)
+        return (whole[start:end].decode() for start, end in pairwise(self._offsets))
+
+
+class Vocabulary(Strings):
+    """Distinct strings, with a hash table from each to its number."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super().__init__(arrays)
+        self._buckets = arrays["buckets"].data
+        self._members = arrays["members"].data
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> "Vocabulary":
+        encoded = [string.encode() for string in strings]
+        size = len(encoded) + 1
+        bucket = np.fromiter(map(crc32, encoded), np.int64, len(encoded)) % size
+        starts = np.concatenate([[0], np.bincount(bucket, minlength=size).cumsum()])
+        table = {
+            "buckets": starts.astype(np.int32),
+            "members": bucket.argsort(kind="stable").astype(np.int32),
+        }
+        return cls(_packed(encoded) | table)
+
+    def find(self, string: str) -> int:
+        """The string's number, or -1."""
+        encoded = string.encode("utf-8", "replace")
+        bucket = crc32(encoded) % (len(self._buckets) - 1)
+        for number in self._members[self._buckets[bucket] : self._buckets[bucket + 1]]:
+            if self._bytes[self._offsets[number] : self._offsets[number + 1]] == encoded:
+                return number
+        return -1
+
+    def find_all(self, strings: "Sequence[str] | Strings") -> np.ndarray:
+        if strings is self:
+            return np.arange(len(self))
+        return np.fromiter(map(self.find, strings), np.int64, len(strings))
+
+
+def _packed(encoded: list[bytes]) -> dict[str, np.ndarray]:
+    offsets = np.zeros(len(encoded) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    return {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
