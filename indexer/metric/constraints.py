@@ -77,9 +77,7 @@ def from_labels(membership: Any, rng: np.random.Generator, per_class: int = 100)
     classes = np.flatnonzero(sizes)
     if len(classes) < 2:
         found = "one class" if len(classes) else "no class"
-        raise InputError(
-            f"The labels name {found}; learning needs at least two, to have something to tell apart."
-        )
+        raise InputError(f"The labels name {found}; learning needs at least two to tell apart.")
     if sizes.max() < 2:
         raise InputError(
             f"Each of the {len(classes):,} classes has one member; "
