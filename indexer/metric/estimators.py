@@ -38,7 +38,7 @@ class _StructuredMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         *,
         rank: int | None = None,
         basis: str = "auto",
-        gamma: float | str = DEFAULT_GAMMA,
+        gamma: float | str = DEFAULT_GAMMA["hdlr"],
         max_iter: int = MAX_SWEEPS,
         tol: float = TOLERANCE,
         random_state: Any = None,
@@ -107,7 +107,7 @@ class _StructuredMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
         def candidates(row: int) -> np.ndarray:
             products = safe_sparse_dot(queries[[row - first_query]], transposed, dense_output=True)
-            wanted = _CANDIDATES + np.count_nonzero(query_rows == row - first_query)
+            wanted = _CANDIDATES + int(np.sum(query_rows == row - first_query))
             return _smallest(norms - 2 * products, wanted)[0]
 
         constraints = from_judgments(query_rows + first_query, relevant_rows, candidates, rng)
@@ -171,7 +171,7 @@ class _StructuredMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def _start(self, X: Any) -> tuple[Any, np.random.Generator]:
         self._check_parameters()
-        vars(self).pop("root_", None)  # a failed fit must not leave the last one half in place
+        self.__dict__.pop("root_", None)  # a failed fit must not leave the last one half in place
         rng = self.random_state
         if not isinstance(rng, np.random.Generator):
             rng = np.random.default_rng(check_random_state(rng).randint(2**31 - 1))
@@ -280,7 +280,7 @@ class HDLR(_StructuredMetric):
 class HDILR(_StructuredMetric):
     """The high-dimensional identity plus low-rank metric, A = I + U (M − I) Uᵀ.
 
-    It has the parameters and attributes of `HDLR`, and one more parameter.
+    It has the attributes and parameters of `HDLR`, a larger default gamma, and one more.
 
     Parameters
     ----------
@@ -302,7 +302,7 @@ class HDILR(_StructuredMetric):
         *,
         rank: int | None = None,
         basis: str = "auto",
-        gamma: float | str = DEFAULT_GAMMA,
+        gamma: float | str = DEFAULT_GAMMA["hdilr"],
         max_iter: int = MAX_SWEEPS,
         tol: float = TOLERANCE,
         random_state: Any = None,

@@ -10,15 +10,18 @@ from corpora.errors import InputError
 from indexer.metric.constraints import Constraints
 from indexer.metric.solver import Solution, movable, solve
 
-DEFAULT_GAMMA = 0.1
+# Measured on five labelled text collections (docs/method.md). HDLR overfits above its value;
+# HDILR needs a harder pull, since its factors must outweigh the identity part.
+DEFAULT_GAMMA = {"hdilr": 1.0, "hdlr": 0.03}
 GAMMAS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
-MAX_SWEEPS = 100
-TOLERANCE = 1e-3
+MAX_SWEEPS = 200
+TOLERANCE = 0.01  # ranking quality has stopped changing well before this
 
 # Shares of the mean ‖z‖², so that the scale of the data makes no difference.
 _FLOOR = 1e-3  # the least upper bound u; duplicates would make it 0
-_MARGIN = 0.1  # the least bound that is left once offsets are taken off
-_TRIPLET_GAP = 1.0  # how much farther the farther row of a triplet should be
+_MARGIN = 1.0  # the least bound once HDILR's offsets are taken off
+_TRIPLET_GAP = 3.0  # how much farther the farther row of a triplet should be
+_TRIPLET_FLOOR = 0.1  # the least bound on its nearer row, where there are no offsets
 
 _PERCENTILE_SAMPLE = 200  # fewer pairs than this have no 1st or 99th percentile to speak of
 _FOLDS = 3
@@ -39,7 +42,8 @@ def learn_metric(
     """Learn the k×k matrix M of HDILR (`identity=True`) or of HDLR, from rows of X.
 
     With `basis=None`, X is dense and already k-dimensional, and this is plain ITML.
-    `skipped` counts pairs, of which a triplet has two.
+    `skipped` counts pairs, of which a triplet has two. For `gamma`, the best values measured are
+    `DEFAULT_GAMMA["hdilr"]` and `DEFAULT_GAMMA["hdlr"]`; `choose_gamma` cross-validates it.
     """
     problem = _pose(X, basis, constraints, identity, rng)
     order = rng.permutation(len(problem.bounds))
@@ -60,7 +64,7 @@ def choose_gamma(
 
     The constraints are split three ways. A held-out triplet is right if its nearer row is nearer;
     a held-out pair scores the share of the pairs of the other kind that it is on the right side
-    of. Ties go to the γ nearest `DEFAULT_GAMMA`, as does a set with nothing to compare.
+    of. Ties go to the γ nearest the default, as does a set with nothing to compare.
     """
     problem = _pose(X, basis, constraints, identity, rng)
     pairs, triplets = len(constraints.pairs), len(constraints.triplets)
@@ -69,7 +73,8 @@ def choose_gamma(
         [_folds(np.sort(constraints.pairs), rng), *[_folds(constraints.triplets, rng)] * 2]
     )
     order = rng.permutation(len(folds))
-    right = dict.fromkeys(sorted(GAMMAS, key=lambda g: abs(np.log(g / DEFAULT_GAMMA))), 0.0)
+    default = DEFAULT_GAMMA["hdilr" if identity else "hdlr"]
+    right = dict.fromkeys(sorted(GAMMAS, key=lambda gamma: abs(np.log(gamma / default))), 0.0)
     for fold in range(_FOLDS):
         held = folds == fold
         similar = problem.similar[held]
@@ -125,6 +130,7 @@ def _pose(
     if not len(constraints):
         raise InputError("There are no pairs or triplets to learn from.")
     X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    identity = identity and basis is not None  # nothing lies outside the whole space
     triplets, count = constraints.triplets, len(constraints.pairs)
     pairs = np.concatenate([constraints.pairs, triplets[:, [0, 1]], triplets[:, [0, 2]]])
     similar = np.concatenate([constraints.similar, np.repeat([True, False], len(triplets))])
@@ -148,7 +154,7 @@ def _pose(
             sample = np.append(sample, (_squared(more) + outside)[movable(_squared(more))])
         upper, lower = np.maximum(np.percentile(sample, [1, 99]), _FLOOR * typical)
         bounds[:count] = np.where(constraints.similar, upper, lower) - offsets[:count]
-        if identity and basis is not None:
+        if identity:
             # One scalar lifts them all, which leaves the gaps between them as they were.
             bounds[:count] += max(0.0, _MARGIN * typical - bounds[:count][usable[:count]].min())
 
@@ -157,7 +163,8 @@ def _pose(
         outside = offsets[count:].reshape(2, -1)
         mean = (inside[count:].reshape(2, -1) + outside).mean(axis=0)
         halves = mean + np.array([[-0.5], [0.5]]) * _TRIPLET_GAP * typical - outside
-        halves += np.maximum(0.0, _MARGIN * typical - halves.min(axis=0))
+        least = (_MARGIN if identity else _TRIPLET_FLOOR) * typical
+        halves += np.maximum(0.0, least - halves.min(axis=0))
         bounds[count:] = halves.ravel()
     return _Problem(differences, offsets, similar, bounds)
 
