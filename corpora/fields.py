@@ -1,0 +1,202 @@
+"""Records to documents: which fields are the id, the title and the text."""
+
+import datetime
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from os import PathLike
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from corpora import limits
+from corpora.columns import Names, as_id, find, listing, spellings
+from corpora.decoding import encodable
+from corpora.errors import InputError
+from corpora.notes import log
+from corpora.records import Document
+from corpora.streams import UnreadableError, quote
+
+ID: Names = (("_id",), ("doc_id", "document_id", "docno", "corpus_id"), ("pid", "uid", "uuid"))
+TITLE: Names = (("title",), ("headline", "heading"), ("subject",), ("question",))
+TEXT: Names = (
+    ("text",),
+    ("body", "content", "contents", "page_content", "full_text", "body_text", "passage"),
+    ("abstract", "description", "answer", "message", "document", "article", "sentence"),
+    ("summary", "comment", "review"),
+)
+# How many records may lack a text field before the file is taken to have none.
+_PATIENCE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Fields:
+    """The fields that the user named. Those left unnamed are found by their usual names."""
+
+    id: str | None = None
+    text: tuple[str, ...] = ()
+    title: str | None = None
+
+    def names(self) -> frozenset[str]:
+        """Every name by which a table's header may be recognised."""
+        named = [name for name in (self.id, self.title, *self.text) if name]
+        return spellings(ID, TITLE, TEXT, [named])
+
+
+class _Layout(NamedTuple):
+    id: str | None
+    title: str | None
+    text: tuple[str, ...]
+    metadata: tuple[str, ...]
+
+
+def document_from_record(
+    record: Mapping[str, Any], fields: Fields, *, default_id: str, origin: str
+) -> Document:
+    """The document in one record, which must have a text or a title."""
+    layout = _layout_at(tuple(record), fields, origin)
+    if not layout.text and (layout.title is None or fields.text):
+        raise InputError(f"{origin}: {_no_text(record, fields)}")
+    return _document(record, layout, default_id, origin)
+
+
+def documents_from_records(
+    records: Iterable[tuple[int, Any]], fields: Fields, name: str, file_id: str
+) -> Iterator[Document]:
+    """The documents in a file's records, each given with its line number."""
+    layouts: dict[tuple[str, ...], _Layout] = {}
+    # Documents are held back until one has a text field, so that a file of something else,
+    # such as a table of figures, can be refused or skipped whole.
+    held: list[Document] | None = []
+    empty: list[str] = []
+    for count, (line, record) in enumerate(records, 1):
+        origin = f"{name}, line {line}"
+        if type(record) is not dict:
+            if not isinstance(record, str):
+                problem = f"expected an object with a text field, not {quote(record)}"
+                if count == 1:
+                    raise UnreadableError(origin, problem)
+                raise InputError(f"{origin}: {problem}")
+            record = {fields.text[0] if fields.text else "text": record}
+        keys = tuple(record)
+        layout = layouts.get(keys)
+        if layout is None:
+            if len(layouts) > _PATIENCE:
+                layouts.clear()
+            layout = layouts[keys] = _layout_at(keys, fields, origin)
+        document = _document(record, layout, f"{file_id}#{count}", origin)
+        if not layout.text and layout.title is None:
+            empty.append(origin)
+        if held is None:
+            yield document
+            continue
+        held.append(document)
+        only_titles = layout.title is not None and not layout.metadata and not fields.text
+        if layout.text or only_titles:
+            yield from held
+            held = None
+        elif count == _PATIENCE:
+            break
+    seen = dict.fromkeys(key for keys in layouts for key in keys)
+    if held:
+        raise UnreadableError(name, _no_text(seen, fields))
+    if empty:
+        log.warning("records with no text field: %d, the first at %s", len(empty), empty[0])
+    for wanted in (fields.title, *fields.text):
+        if wanted and seen and not find(seen, [[wanted]], "field", name, "rename one"):
+            log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
+
+
+def _no_text(keys: Iterable[str], fields: Fields) -> str:
+    wanted = f"field {listing(fields.text)}" if fields.text else "text field"
+    return f"no {wanted} among {listing(keys)}; name the one to search with --text-field"
+
+
+def _layout_at(keys: tuple[str, ...], fields: Fields, origin: str) -> _Layout:
+    try:
+        return _layout(keys, fields)
+    except InputError as error:  # the cached layout is shared by many places, so it names none
+        raise InputError(f"{origin}{error}") from None
+
+
+@lru_cache(maxsize=256)
+def _layout(keys: tuple[str, ...], fields: Fields) -> _Layout:
+    def named(name: str | None, what: str) -> str | None:
+        return find(keys, [[name]], what, "", "give its exact spelling") if name else None
+
+    def usual(names: Names, what: str) -> str | None:
+        free = [key for key in keys if key not in (id_key, title, *text)]
+        return find(free, names, what, "", f"choose with --{what}-field")
+
+    id_key, title = named(fields.id, "id"), named(fields.title, "title")
+    text = tuple(key for name in fields.text if (key := named(name, "text")) is not None)
+    if fields.id and id_key is None:
+        raise InputError(f": no field {quote(fields.id)} among {listing(keys)}; see --id-field")
+    if not fields.text and (key := usual(TEXT, "text")) is not None:
+        text = (key,)
+    if not fields.title:  # a field may be both the id and the title
+        free = [key for key in keys if key not in text]
+        title = find(free, TITLE, "title", "", "choose with --title-field")
+    if not fields.id:
+        id_key = usual(ID, "id")
+    metadata = tuple(key for key in keys if key not in (id_key, title, *text))
+    return _Layout(id_key, title, text, metadata)
+
+
+def _document(record: Mapping[str, Any], layout: _Layout, default_id: str, origin: str) -> Document:
+    id_key, title_key, text_keys, others = layout
+    if len(text_keys) == 1:
+        text = _as_text(record[text_keys[0]], text_keys[0], origin)
+    else:
+        text = "\n\n".join(filter(None, (_as_text(record[key], key, origin) for key in text_keys)))
+    return Document(
+        default_id if id_key is None else _as_document_id(record[id_key], origin),
+        text,
+        "" if title_key is None else _as_text(record[title_key], title_key, origin),
+        {encodable(str(key)): json_value(record[key], origin) for key in others} if others else {},
+        (),
+        origin,
+    )
+
+
+def _as_document_id(value: object, origin: str) -> str:
+    if type(value) is not str and isinstance(value, UUID | PathLike):
+        value = str(value)
+    return as_id(value, origin)
+
+
+def _as_text(value: object, key: str, origin: str) -> str:
+    if isinstance(value, str):
+        return value if value.isascii() else encodable(value)
+    value = json_value(value, origin)
+    parts = value if isinstance(value, list) else [value]
+    if any(isinstance(part, list | dict) for part in parts):
+        raise InputError(f"{origin}: the field {quote(key)} must hold text, not {quote(value)}")
+    return "\n".join(str(part) for part in parts if part is not None)
+
+
+def json_value(value: Any, origin: str, depth: int = 1) -> Any:
+    """`value` as strict JSON. NaN, which is how tables say "missing", becomes null."""
+    if isinstance(value, str):
+        return encodable(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if depth > limits.JSON_NESTING:
+        raise limits.too_deep(origin)
+    if isinstance(value, Mapping):
+        return {encodable(str(k)): json_value(v, origin, depth + 1) for k, v in value.items()}
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    if isinstance(value, list | tuple):
+        return [json_value(item, origin, depth + 1) for item in value]
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat() if value == value else None  # pandas' NaT is a date
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return json_value(value.tolist(), origin, depth + 1)
+    if isinstance(value, UUID | PathLike):
+        return encodable(str(value))
+    if hasattr(value, "__float__") and not isinstance(value, complex):  # Decimal, Fraction
+        return json_value(float(value), origin)
+    raise InputError(f"{origin}: {quote(value)} is not text, a number, a date, a list or a dict")

@@ -1,0 +1,232 @@
+"""Which files of a folder hold documents, and the id of each."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corpora.errors import InputError, UsageError
+from corpora.formats.smart import is_smart
+from corpora.skipped import Skipped
+from corpora.streams import (
+    NOT_READ,
+    STANDARD_INPUT,
+    describe,
+    display_name,
+    open_stream,
+    printable,
+    suffix_of,
+)
+
+# Other binary files are known by their content. These are spared the look, or pass for text.
+_NOT_DOCUMENTS = re.compile(
+    r"\.(png|jpe?g|gif|bmp|tiff?|webp|heic|ico|svg|eps|ps|psd|ai|p[bgp]m|mp[34]|m4[av]|wav|flac|"
+    r"ogg|avi|mov|mkv|webm|zip|tar|tgz|bz2|xz|zst|7z|rar|jar|whl|exe|dll|so|o|a|pyc|class|ttf|otf|"
+    r"woff2?|css|map|lock|rtf|doc|xlsx?|pptx?|od[tsp]|epub|npy|npz|parquet|sqlite|db|svm|bak|swp|"
+    r"pem|key)"
+)
+_CORPUS = re.compile(r"corpus\.jsonl(\.gz)?", re.IGNORECASE)
+_SMART_CORPUS = re.compile(r".+\.all(\.\w+)*", re.IGNORECASE)
+_QRELS = re.compile(r"(.*[._-])?qrels?([._-].*)?|.*qrel|.+\.rel", re.IGNORECASE)
+_QUERIES = re.compile(r"(queries|topics)\.(jsonl?|[ct]sv|txt)(\.gz)?|.+\.qry", re.IGNORECASE)
+_FEEDBACK = re.compile(r"(queries|pairs|clicks)\.(jsonl?|[ct]sv)(\.gz)?", re.IGNORECASE)
+_PROSE = (".md", ".rst", ".html", ".htm", ".pdf", ".docx", ".eml")
+_ABOUT = re.compile(r"(.*\.)?(readme|source|licen[cs]e)(\..*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    """A file to read. `named` is true if the user gave it by name, so it may not be skipped."""
+
+    path: Path
+    id: str
+    named: bool = field(default=False, compare=False)
+
+
+def list_files(
+    sources: Sequence[str | Path],
+    *,
+    roots: Sequence[Path] | None = None,
+    exclude: Path | None = None,
+    skipped: Skipped,
+) -> list[SourceFile]:
+    """The files of `sources`, each once, in the order given and then by name.
+
+    `roots` are the source folders from which ids are counted; by default, the folders among
+    `sources`. `exclude` is the index's own folder.
+    """
+    paths = [_existing(source) for source in sources]
+    folders = [path for path in paths if path != STANDARD_INPUT and path.is_dir()]
+    leads = _leads(folders if roots is None else roots)
+    files: dict[Path, SourceFile] = {}
+    for path in paths:
+        if path == STANDARD_INPUT:
+            files[path] = SourceFile(path, "stdin", named=True)
+            continue
+        path, parts = _locate(path, leads)
+        if not path.is_dir():
+            files[path] = SourceFile(path, printable("/".join(parts)), named=True)
+            continue
+        for found in _walk(path, exclude, skipped):
+            id_ = printable("/".join((*parts, *found.relative_to(path).parts)))
+            files.setdefault(found, SourceFile(found, id_))
+    return list(files.values())
+
+
+def supervision_hint(sources: Sequence[str | Path]) -> str | None:
+    """One line on the judgments or sub-folders in `sources` that could be learned from."""
+    folders = [Path(source) for source in sources if source != "-" and os.path.isdir(source)]  # noqa: PTH112
+    for folder in folders:
+        entries = _visible(folder)
+        queries = [entry for entry in entries if _QUERIES.fullmatch(entry.name)]
+        qrels = [entry for entry in entries if _is_qrels(entry.name)]
+        qrels = [file for entry in qrels for file in _visible(entry) or [entry]]
+        if queries and qrels:
+            best = min(qrels, key=lambda file: ("train" not in file.name, "test" in file.name))
+            return (
+                "there are judgments to learn from: add "
+                f"--queries {_argument(queries[0])} --qrels {_argument(best)}"
+            )
+    for folder in folders:
+        tops = {
+            parts[0]
+            for file in _walk(folder, None, Skipped())
+            if len(parts := file.relative_to(folder).parts) > 1
+        }
+        if len(tops) > 1:
+            return f"the {len(tops)} sub-folders could be learned from: add --labels folder"
+    return None
+
+
+def _argument(path: Path) -> str:
+    return shlex.quote(display_name(path))
+
+
+def _visible(folder: Path) -> list[Path]:
+    try:
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    except OSError:
+        return []
+
+
+def _is_qrels(name: str) -> bool:
+    return _QRELS.fullmatch(name) is not None and not name.lower().endswith(_PROSE)
+
+
+def _existing(source: str | Path) -> Path:
+    if str(source) == "-":
+        return STANDARD_INPUT
+    if not str(source):
+        raise InputError("a source is empty; name a file or a folder")
+    try:
+        Path(source).stat()
+    except OSError as error:
+        raise InputError(f"{printable(source)}: {describe(error)}") from error
+    return Path(os.path.abspath(source))  # noqa: PTH100, as a link to a file keeps its own name
+
+
+def _leads(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
+    """What each root puts before the ids of its files."""
+    distinct = list(dict.fromkeys(root.resolve() for root in roots))
+    outer = [root for root in distinct if not any(other in root.parents for other in distinct)]
+    by_name: dict[str, Path] = {}
+    for root in outer:
+        if by_name.setdefault(root.name, root) != root:
+            raise UsageError(
+                f"{display_name(by_name[root.name])} and {display_name(root)} have the same name, "
+                "so the ids of their files would clash; index a folder that holds both"
+            )
+    return {root: (root.name,) if len(outer) > 1 else () for root in outer}
+
+
+def _locate(path: Path, leads: dict[Path, tuple[str, ...]]) -> tuple[Path, tuple[str, ...]]:
+    """The path as a walk of its root would spell it, and the parts of its id."""
+    for above in (*reversed(path.parents), path):
+        if (root := above.resolve()) in leads:
+            inside = path.relative_to(above)
+            return root / inside, (*leads[root], *inside.parts)
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    for root, lead in leads.items():
+        if root in path.parents:
+            return path, (*lead, *path.relative_to(root).parts)
+    return path, (path.name,)
+
+
+def _walk(top: Path, exclude: Path | None, skipped: Skipped) -> Iterator[Path]:
+    real_top = top.resolve()
+    excluded = exclude.resolve() if exclude else None
+    seen: set[Path] = set()
+    pending = [(top, True)]
+    while pending:
+        path, is_folder = pending.pop()
+        if not is_folder:
+            yield path
+            continue
+        real = path.resolve()
+        linked = path != top and path.is_symlink()
+        if real in seen or (linked and (real.is_relative_to(real_top) or real in real_top.parents)):
+            skipped.add(path, "a link to a folder that is already read")
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(path) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            if path == top:
+                raise InputError(f"{display_name(top)}: {describe(error)}") from error
+            skipped.add(path, describe(error))
+            continue
+        if real == excluded or any(entry.name == "index.sqlite" for entry in entries):
+            skipped.add(path, "an index")
+        else:
+            pending.extend(reversed(list(_chosen(entries, skipped))))
+
+
+def _chosen(entries: list[os.DirEntry[str]], skipped: Skipped) -> Iterator[tuple[Path, bool]]:
+    """The entries of one folder that are worth reading, and whether each is a folder."""
+    corpus = _corpus_files(entries)
+    judged = any(_is_qrels(entry.name) for entry in entries)
+    for entry in entries:
+        path, name = Path(entry.path), entry.name
+        supervision = bool(
+            _is_qrels(name) or _FEEDBACK.fullmatch(name) or (judged and _QUERIES.fullmatch(name))
+        )
+        try:
+            is_folder, is_file = entry.is_dir(), entry.is_file()
+        except OSError:
+            is_folder = is_file = False
+        if name in corpus:
+            yield path, False
+        elif name.startswith((".", "~$")) or name.endswith("~") or name == "__MACOSX":
+            skipped.add(path, "hidden or temporary")
+        elif corpus:
+            if not (supervision or _QUERIES.fullmatch(name) or _ABOUT.fullmatch(name)):
+                skipped.add(path, f"beside {printable(corpus[0])}, which holds the documents")
+        elif supervision:
+            skipped.add(path, "queries or supervision, not documents")
+        elif not (is_folder or is_file):
+            skipped.add(path, "a broken link or a special file")
+        elif is_file and _NOT_DOCUMENTS.fullmatch(suffix_of(path)):
+            skipped.add(path, NOT_READ)
+        else:
+            yield path, is_folder
+
+
+def _corpus_files(entries: list[os.DirEntry[str]]) -> list[str]:
+    """In a test collection's folder, BEIR's or SMART's, the files that hold the documents."""
+    beir = [entry.name for entry in entries if _CORPUS.fullmatch(entry.name)]
+    return beir[:1] or [
+        entry.name for entry in entries if _SMART_CORPUS.fullmatch(entry.name) and _is_smart(entry)
+    ]
+
+
+def _is_smart(entry: os.DirEntry[str]) -> bool:
+    if not os.path.isfile(entry):  # noqa: PTH113, as this one never raises
+        return False
+    try:
+        with open_stream(entry.path) as stream:
+            return is_smart(stream.head)
+    except InputError:
+        return False

@@ -1,0 +1,182 @@
+"""JSON and JSONL, streamed. Which of the two a file is follows from its content."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from corpora import limits
+from corpora.columns import plain
+from corpora.errors import InputError
+from corpora.streams import Stream
+
+SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonlines"})
+
+_DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
+_START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*(\[\s*)?"[^\n]*"\s*[,\]]')
+_GAP = re.compile(r"(?:[\s\ufeff]+|(?://|#)[^\n]*\n)*+")
+
+
+def is_json(stream: Stream) -> bool:
+    return stream.suffix in SUFFIXES or _START.match(stream.head) is not None
+
+
+def read_values(stream: Stream) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, or each item of a top-level array, with the line where it starts."""
+    first, _, rest = stream.head.lstrip().partition("\n")
+    if rest.strip() and first.startswith(("{", "[")):
+        try:
+            value = _DECODER.decode(first)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
+                return _lines(stream)
+    return _Scanner(stream).values()
+
+
+def read_records(stream: Stream, names: frozenset[str]) -> Iterator[tuple[int, Any]]:
+    """As `read_values`, but a lone object that wraps the records is opened.
+
+    `{"count": 2, "items": [{...}, {...}]}` gives its items, and `{"a": {...}, "b": {...}}` its
+    values, with their keys as `_id`. `names` are the fields by which a record is recognised.
+    """
+    values = read_values(stream)
+    first = list(islice(values, 2))
+    if len(first) == 1 and isinstance(first[0][1], dict):
+        line, lone = first[0]
+        inner = _unwrap(lone, names, stream.name)
+        if inner is not None:
+            return ((line, record) for record in inner)
+    return chain(first, values)
+
+
+def _unwrap(lone: dict[str, Any], names: frozenset[str], name: str) -> list[Any] | None:
+    def is_record(value: Any) -> bool:
+        return isinstance(value, dict) and any(plain(key) in names for key in value)
+
+    own = [k for k, v in lone.items() if plain(k) in names and not isinstance(v, list | dict)]
+    # A wrapper may have a title or a description of its own, but a record's parts are its own.
+    if any(plain(key) in ("id", "text", "body", "content", "query") for key in own):
+        return None
+    lists = [k for k, v in lone.items() if isinstance(v, list) and v and is_record(v[0])]
+    if len(lists) > 1:
+        raise InputError(
+            f"{name}: any of {', '.join(map(ascii, lists[:20]))} could hold the records; "
+            "save the right one as a JSON array or as JSONL"
+        )
+    if lists:
+        return list(lone[lists[0]])
+    if lone and all(map(is_record, lone.values())) and not any(plain(k) in names for k in lone):
+        return [
+            record if any(plain(key) == "id" for key in record) else {"_id": key, **record}
+            for key, record in lone.items()
+        ]
+    inner = [value for value in lone.values() if isinstance(value, dict)]
+    return _unwrap(inner[0], names, name) if len(inner) == 1 and not own else None
+
+
+def _lines(stream: Stream) -> Iterator[tuple[int, Any]]:
+    decode = _DECODER.raw_decode
+    for number, line in enumerate(stream.lines(), 1):
+        line = line.strip()
+        if not line:
+            continue
+        try:
+            value, end = decode(line)
+        except (ValueError, RecursionError) as error:
+            if line.startswith(("#", "//")):
+                continue
+            raise _broken(stream, number, error) from None
+        if end != len(line) and line[end:] != ",":
+            raise stream.error(number, f"broken JSON: more follows the record, at column {end + 1}")
+        yield number, value
+
+
+def _broken(stream: Stream, line: int, error: Exception, start: int | None = None) -> InputError:
+    if isinstance(error, RecursionError):
+        return limits.too_deep(stream.place(line))
+    if not isinstance(error, json.JSONDecodeError):
+        return stream.error(line, "broken JSON: a number has too many digits")
+    problem = error.msg.removesuffix(" at").removesuffix(" starting")
+    where = f", in the record that starts on line {start}" if start not in (None, line) else ""
+    column = f" at column {error.colno}" if start is None else ""
+    return stream.error(line, f"broken JSON: {problem[0].lower()}{problem[1:]}{column}{where}")
+
+
+class _Scanner:
+    """Reads values that may span lines, holding little more than one of them at a time."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._pieces = stream.pieces()
+        self._text = ""
+        self._at = 0
+        self._line = 1
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        while mark := self._next_mark():
+            if mark == "[":
+                yield from self._items()
+            else:
+                yield self._value()
+            if self._next_mark() == ",":
+                self._move(self._at + 1)
+
+    def _items(self) -> Iterator[tuple[int, Any]]:
+        self._move(self._at + 1)
+        while (mark := self._next_mark()) != "]":
+            if not mark:
+                raise self._stream.error(self._line, "broken JSON: the file ends inside an array")
+            yield self._value()
+            mark = self._next_mark()
+            if mark == ",":
+                self._move(self._at + 1)
+            elif mark not in ("]", ""):
+                raise self._stream.error(self._line, "broken JSON: expecting ',' or ']'")
+        self._move(self._at + 1)
+
+    def _value(self) -> tuple[int, Any]:
+        line = self._line
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if cut and self._read_more():
+                    continue
+                fault = line + self._text.count("\n", self._at, error.pos)
+                raise _broken(self._stream, fault, error, line) from None
+            except (ValueError, RecursionError) as error:
+                raise _broken(self._stream, line, error) from None
+            if end < len(self._text) - 2 or not self._read_more():  # a number may go on
+                self._move(end)
+                return line, value
+
+    def _next_mark(self) -> str:
+        """Pass white space and comments, and give the next character, or "" at the end."""
+        while True:
+            gap = _GAP.match(self._text, self._at)
+            self._move(gap.end() if gap else self._at)
+            mark = self._text[self._at : self._at + 1]
+            if mark not in ("", "#", "/") or not self._read_more():
+                return mark
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _read_more(self) -> bool:
+        held = len(self._text) - self._at
+        limits.check_length(held, self._stream.place(self._line), "the JSON value")
+        more, length = [], 0
+        for piece in self._pieces:
+            more.append(piece)
+            length += len(piece)
+            # Doubling keeps the repeated attempts at one long value linear.
+            if length > min(held, limits.TEXT_LENGTH - held):
+                break
+        if length:
+            self._text, self._at = "".join([self._text[self._at :], *more]), 0
+        return length > 0

@@ -1,0 +1,191 @@
+"""One way to open input: a file or standard input, gzipped or not, as bytes, text or lines."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from corpora import limits
+from corpora.decoding import decode, is_binary
+from corpora.errors import InputError
+
+STANDARD_INPUT = Path("-")
+NOT_READ = "not text, nor a format that hdilr reads"
+_BLOCK = 2**18
+
+
+class UnreadableError(InputError):
+    """A file that holds nothing to read. `reason` is short, and shared by files of its kind."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name = name
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
+
+
+def printable(path: str | Path) -> str:
+    """A path as text. Bytes that are not UTF-8 become escapes, so two names stay distinct."""
+    return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+def display_name(path: Path) -> str:
+    """What messages call a file: its path, from the working folder if it lies there."""
+    if path == STANDARD_INPUT:
+        return "standard input"
+    try:
+        return printable(path.relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return printable(path)
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix that tells the format: `.jsonl` for `Corpus.JSONL.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def quote(value: object) -> str:
+    """A user's value, made short and harmless for a one-line message."""
+    shown = repr(value)
+    return shown if len(shown) <= 60 else shown[:57] + "..."
+
+
+class Stream:
+    """An open input. Look at `magic` and `head` freely; then read it once, in one way."""
+
+    def __init__(self, path: Path, blocks: Iterator[bytes]) -> None:
+        self.name = display_name(path)
+        self.suffix = suffix_of(path)
+        self.magic = next(blocks, b"")
+        self.declared_encoding: str | None = None
+        self._blocks = chain([self.magic], blocks)
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, line {line}"
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.place(line)}: {problem}")
+
+    def data(self) -> bytes:
+        buffer = io.BytesIO()
+        for block in self._blocks:
+            buffer.write(block)
+            limits.check_size(buffer.tell(), self.name)
+        return buffer.getvalue()
+
+    def blocks(self) -> Iterator[bytes]:
+        return self._blocks
+
+    @cached_property
+    def _decoded(self) -> Iterator[str]:
+        if is_binary(self.magic):
+            raise UnreadableError(self.name, NOT_READ)
+        return self._with_plain_newlines(decode(self._blocks, self.name, self.declared_encoding))
+
+    @staticmethod
+    def _with_plain_newlines(pieces: Iterator[str]) -> Iterator[str]:
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        yield from map(newlines.decode, pieces)
+        yield newlines.decode("", True)
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, by which a format is recognised."""
+        head = next(self._decoded, "") + next(self._decoded, "") + next(self._decoded, "")
+        return head.lstrip("\ufeff").removesuffix("\x1a")
+
+    def pieces(self) -> Iterator[str]:
+        """The text in pieces of any length, with `\\n` for every kind of line end."""
+        return chain([self.head], self._decoded)
+
+    def text(self) -> str:
+        pieces, length = [], 0
+        for piece in self.pieces():
+            length += len(piece)
+            limits.check_length(length, self.name, "the file")
+            pieces.append(piece)
+        return "".join(pieces)
+
+    def lines(self) -> Iterator[str]:
+        """The lines, without their ends."""
+        return chain.from_iterable(self._batches_of_lines())
+
+    def _batches_of_lines(self) -> Iterator[list[str]]:
+        unfinished: list[str] = []
+        length = count = 0
+        for piece in self.pieces():
+            # Files that were joined end to end keep their byte-order marks.
+            *lines, rest = piece.replace("\n\ufeff", "\n").split("\n")
+            length += len(lines[0] if lines else rest)
+            limits.check_length(length, self.place(count + 1), "the line")
+            if lines:
+                lines[0] = "".join([*unfinished, lines[0]]).lstrip("\ufeff")
+                unfinished, length = [], len(rest)
+                count += len(lines)
+                yield lines
+            unfinished.append(rest)
+        if length:
+            yield ["".join(unfinished)]
+
+
+@contextmanager
+def open_stream(path: str | Path) -> Iterator[Stream]:
+    """Open a file, or standard input for `-`. Gzip is recognised by content."""
+    path = Path(path)
+    name = display_name(path)
+    with ExitStack() as stack:
+        if path == STANDARD_INPUT:
+            file = sys.stdin.buffer
+        else:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except IsADirectoryError as error:
+                raise InputError(f"{name} is a folder; name a file in it") from error
+            except OSError as error:
+                raise UnreadableError(name, describe(error)) from error
+        yield Stream(path, _blocks(file, name))
+
+
+def describe(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
+class _Counted(io.RawIOBase):
+    """A file whose first block was already read, and how much of it has been handed out."""
+
+    def __init__(self, first: bytes, rest: IO[bytes]) -> None:
+        self._first, self._rest = io.BytesIO(first), rest
+        self.count = 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._first.read(size) or self._rest.read(size)
+        self.count += len(data)
+        return data
+
+
+def _blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
+    try:
+        block = file.read(_BLOCK)
+        if not block.startswith(b"\x1f\x8b"):
+            while block:
+                yield block
+                block = file.read(_BLOCK)
+            return
+        packed = _Counted(block, file)
+        with gzip.GzipFile(fileobj=packed, mode="rb") as unpacked:
+            while block := unpacked.read(_BLOCK):
+                limits.check_unpacked(unpacked.tell(), packed.count, name)
+                yield block
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{name}: the gzip data is damaged or cut off ({error})") from error
+    except OSError as error:
+        raise UnreadableError(name, describe(error)) from error
