@@ -8,6 +8,7 @@ import numpy as np
 
 from corpora.errors import MissingExtraError, UsageError
 from corpora.extras import require
+from corpora.ids import escape
 from corpora.records import Qrels, Run
 
 RECALL_LEVELS = tuple(step / 10 for step in range(11))
@@ -181,5 +182,6 @@ def ranked(results: Mapping[str, float]) -> list[str]:
     from the highest."""
     with np.errstate(over="ignore"):
         scores = np.fromiter(results.values(), dtype=float, count=len(results)).astype(np.float32)
-    order = sorted(zip(scores.tolist(), results, strict=True), reverse=True)
-    return [document for _, document in order]
+    # It compares ids as a file spells them.
+    order = sorted(zip(scores.tolist(), map(escape, results), results, strict=True), reverse=True)
+    return [document for _, _, document in order]

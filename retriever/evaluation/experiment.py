@@ -1,0 +1,261 @@
+"""`evaluate`: check the call, gather each system's rankings, and score them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from corpora.errors import UsageError
+from corpora.ids import match_ids
+from corpora.notes import log
+from corpora.records import Qrels, Queries, Run
+from retriever.evaluation import inputs, systems
+from retriever.evaluation import labels as labelled
+from retriever.evaluation.folds import CURVE_SHARES, Folds
+from retriever.evaluation.measures import Measures, Scores, ranked
+from retriever.evaluation.results import Evaluation
+
+if TYPE_CHECKING:
+    from retriever import Retriever
+
+JUDGED_MEASURES = ("nDCG@10", "AP", "P@10", "R@100", "RR")
+LABELLED_MEASURES = ("kNN@10", "P@10", "Rprec", "AP")
+DEPTH = 100
+CURVE_FOLDS = 5
+LABEL_FOLDS = 2
+
+
+@dataclass(frozen=True)
+class _Settings:
+    measures: Measures
+    baseline: str | None
+    k: int | None
+    exact: bool
+    folds: int | None
+    learning_curve: bool
+
+
+def evaluate(
+    retriever: systems.Searcher | None = None,
+    *,
+    qrels: inputs.File | Qrels | None = None,
+    queries: inputs.File | Queries | None = None,
+    runs: inputs.Runs = (),
+    labels: str | None = None,
+    measures: Iterable[str] | None = None,
+    baseline: str | None = None,
+    k: int | None = None,
+    exact: bool = False,
+    folds: int | None = None,
+    learning_curve: bool = False,
+) -> Evaluation:
+    """Score a retriever, other engines' runs, or both, side by side. The index is not changed.
+
+    `qrels` and `queries` are files or mappings; `runs` is a list of TREC run files, or maps
+    names to files or to {query: {document: score}}. A retriever brings BM25 and Tf-Idf with it.
+    The baseline is the first run, or else "bm25". `k` is the number of results scored a query.
+
+    `folds` answers each query after learning from the other folds' judgments, and
+    `learning_curve` repeats that with fewer of them. `labels` names a field of classes, and
+    takes documents as queries in place of all three inputs.
+
+    >>> result = evaluate(qrels={"q": {"b": 1}}, runs={"old": {"q": {"a": 2.0, "b": 1.0}}})
+    >>> result.means["old"]["RR"]
+    0.5
+    """
+    if k is not None and k < 1:
+        raise UsageError(f"k must be at least 1, not {k}")
+    if folds is not None and folds < 2:
+        raise UsageError(f"folds must be at least 2, not {folds}")
+    if measures is None:
+        measures = JUDGED_MEASURES if labels is None else LABELLED_MEASURES
+    chosen = Measures([measures] if isinstance(measures, str) else measures)
+    if learning_curve and folds is None:
+        folds = CURVE_FOLDS
+    settings = _Settings(chosen, baseline, k, exact, folds, learning_curve)
+
+    if labels is not None:
+        if qrels is not None or queries is not None or runs or learning_curve:
+            raise UsageError(
+                "--labels takes documents as queries, so it cannot go with "
+                "--qrels, --queries, --run or --learning-curve"
+            )
+        result = _by_labels(_learner(retriever, "--labels"), labels, settings)
+    else:
+        if qrels is None or (not runs and (queries is None or retriever is None)):
+            raise UsageError(
+                "give --qrels with --queries to score an index, --qrels with --run to score "
+                "a run file, or --labels"
+            )
+        if chosen.votes:
+            raise UsageError(f"{chosen.votes[0]} needs classes: give --labels")
+        result = _by_judgments(retriever, qrels, queries, runs, settings)
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    return result
+
+
+def _by_judgments(
+    searcher: systems.Searcher | None,
+    qrels_source: inputs.File | Qrels,
+    queries_source: inputs.File | Queries | None,
+    run_sources: inputs.Runs,
+    settings: _Settings,
+) -> Evaluation:
+    if searcher is not None and queries_source is None:
+        raise UsageError("scoring an index needs the queries' text: give --queries")
+    names = _index_systems(searcher, settings)
+    queries = None if queries_source is None else inputs.load_queries(queries_source)
+    runs = inputs.load_runs(run_sources, taken=names)
+    qrels = inputs.load_qrels(qrels_source, queries or next(iter(runs.values()), None))
+    runs = {name: inputs.respell(run, qrels) for name, run in runs.items()}
+    baseline = _baseline(settings.baseline, [*names, *runs], default=next(iter(runs), "bm25"))
+    asked = {query: queries[query] for query in qrels if query in queries} if queries else {}
+
+    warnings = list(inputs.check_judgments(qrels))
+    for name, run in runs.items():
+        warnings += inputs.check_run(name, run, qrels)
+    if settings.k:
+        runs = {name: _cut(run, settings.k) for name, run in runs.items()}
+    depths = {name: max(len(run.get(q, ())) for q in qrels) for name, run in runs.items()}
+    depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff, *depths.values())
+    protocol = f"{len(qrels):,} judged {'query' if len(qrels) == 1 else 'queries'}"
+    steps: dict[int, Run] = {}
+
+    if searcher is not None:
+        warnings += inputs.check_queries(queries or {}, qrels)
+        found: dict[str, Run] = {}
+        own = next(iter(names))
+        if _learns(searcher):
+            retriever = cast("Retriever", searcher)
+            ids = set(retriever.ids())
+            warnings += inputs.check_documents(ids, qrels)
+            if settings.folds:
+                folds = Folds(asked, match_ids(qrels, ids), settings.folds)
+                found[own] = folds.run(retriever, depth, settings.exact)
+                protocol += (
+                    f" in {settings.folds} folds, each answered after learning from the "
+                    f"others' {folds.size():,} alone"
+                )
+            else:
+                warnings += inputs.check_unseen(own, retriever._taught_queries(), asked)
+        for name, method in names.items():
+            if name not in found:
+                system = searcher if name == own else retriever._trial(method=method)
+                found[name] = systems.search(name, system, asked, depth, settings.exact)
+        if settings.learning_curve:
+            steps[0] = found[systems.untaught_name(own)]
+            for size, share in {folds.size(share): share for share in CURVE_SHARES}.items():
+                if size < folds.size():
+                    steps[size] = folds.run(retriever, depth, settings.exact, share)
+            steps[folds.size()] = found[own]
+        depths[own] = max(map(len, found[own].values()), default=0)
+        runs = {name: inputs.respell(run, qrels) for name, run in found.items()} | runs
+        steps = {size: inputs.respell(run, qrels) for size, run in steps.items()}
+
+    warnings += _check_depths(depths, settings)
+    return Evaluation(
+        queries={query: asked.get(query, "") for query in qrels},
+        scores={name: settings.measures.score(run, qrels) for name, run in runs.items()},
+        measures=settings.measures.names,
+        baseline=baseline,
+        protocol=f"{protocol}; up to {depth if searcher else max(depths.values()):,} results each.",
+        warnings=tuple(warnings),
+        _steps={size: settings.measures.score(run, qrels) for size, run in steps.items()},
+        _summed=settings.measures.summed,
+    )
+
+
+def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluation:
+    method = retriever.info()["method"]
+    learning = method in systems.UNTAUGHT
+    names = {method: method} | systems.rivals(method, learning=learning)
+    baseline = _baseline(settings.baseline, list(names), default="bm25")
+    classes = {document: labels for document, labels in retriever._labels(field).items() if labels}
+    folds = labelled.split(classes, field, settings.folds or LABEL_FOLDS)
+    asked = dict.fromkeys(document for fold in folds for document in fold.asked)
+    texts = {d.id: f"{d.title} {d.text}".strip() for d in retriever.documents() if d.id in asked}
+    searched = max(len(fold.kept) for fold in folds)
+    depth = min(settings.k or labelled.MOST_RESULTS, searched)
+
+    batches: dict[str, list[Scores]] = {name: [] for name in names}
+    for fold in folds:
+        for name, kind in names.items():
+            taught = field if learning and name == method else None
+            trial = retriever._trial(method=kind, labels=taught, only=fold.kept)
+            batches[name] += labelled.score(
+                trial, fold, classes, texts, settings.measures, depth, settings.exact
+            )
+
+    warnings = list(_check_depths({}, settings))
+    if unlabelled := len(retriever.ids()) - len(classes):
+        warnings.append(f"documents with no {field} were left out: {unlabelled:,}")
+    sample = f"{len(asked):,} of " if len(asked) < len(classes) else ""
+    return Evaluation(
+        queries={document: texts[document] for document in asked},
+        scores={
+            name: {m: np.concatenate([batch[m] for batch in parts]) for m in parts[0]}
+            for name, parts in batches.items()
+        },
+        measures=settings.measures.names,
+        baseline=baseline,
+        protocol=(
+            f"{sample}{len(classes):,} documents as queries, by {field}, in {len(folds)} folds "
+            f"that each learn from and search the others; up to {depth:,} results each."
+        ),
+        warnings=tuple(warnings),
+        _summed=settings.measures.summed,
+    )
+
+
+def _index_systems(searcher: systems.Searcher | None, settings: _Settings) -> dict[str, str]:
+    """The systems that the index gives, as name -> method, with its own first."""
+    if settings.folds:
+        _learner(searcher, "--learning-curve" if settings.learning_curve else "--folds")
+    if searcher is None:
+        return {}
+    method = searcher.info()["method"]
+    if not _learns(searcher):
+        return {method: method}
+    if settings.folds and method not in systems.UNTAUGHT:
+        raise UsageError(
+            f"{method} learns nothing, so folds would change nothing; index with --method auto"
+        )
+    return {method: method} | systems.rivals(method, learning=bool(settings.folds))
+
+
+def _learns(searcher: systems.Searcher | None) -> bool:
+    return hasattr(searcher, "_trial")
+
+
+def _learner(searcher: systems.Searcher | None, option: str) -> Retriever:
+    if not _learns(searcher):
+        raise UsageError(f"{option} learns afresh, so it needs a local index")
+    return cast("Retriever", searcher)
+
+
+def _baseline(wanted: str | None, names: list[str], default: str) -> str:
+    if wanted is None:
+        return default if default in names else names[0]
+    if wanted not in names:
+        raise UsageError(f"the baseline {wanted!r} is none of the systems: {', '.join(names)}")
+    return wanted
+
+
+def _cut(run: Run, k: int) -> Run:
+    return {q: {d: results[d] for d in ranked(results)[:k]} for q, results in run.items()}
+
+
+def _check_depths(depths: Mapping[str, int], settings: _Settings) -> Iterable[str]:
+    cutoff = settings.measures.deepest_cutoff
+    if settings.k and settings.k < cutoff:
+        yield f"measures at {cutoff:,} see only the first {settings.k:,} results"
+    if depths and 0 < 2 * min(depths.values()) <= max(depths.values()):
+        (least, shallow), *_, (most, deep) = sorted((n, name) for name, n in depths.items())
+        yield (
+            f"{shallow} has at most {least:,} results a query and {deep} has {most:,}, which "
+            f"favours {deep} in AP and recall; -k {least} compares them at one depth"
+        )

@@ -1,0 +1,53 @@
+"""An evaluation as JSON and CSV, for scripts."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+
+from retriever.evaluation.results import Evaluation
+from retriever.evaluation.significance import Difference
+
+
+def as_json(result: Evaluation) -> str:
+    return json.dumps(_figures(result), indent=2) + "\n"
+
+
+def as_csv(result: Evaluation) -> str:
+    """A row for each system and measure, with its difference from the baseline if it has one."""
+    header = ["system", "measure", "value", "baseline", "difference", *Difference._fields[1:]]
+    rows: list[Sequence[object]] = [header]
+    for system, means in _figures(result).items():
+        for measure, value in means.items():
+            difference = result.differences.get(system, {}).get(measure)
+            compared = [result.baseline, *difference] if difference else [None] * (len(header) - 3)
+            rows.append([system, measure, value, *compared])
+    return _csv(rows)
+
+
+def per_query_csv(result: Evaluation) -> str:
+    rows: list[Sequence[object]] = [["query", "text", "system", *result.measures]]
+    for place, (query, text) in enumerate(result.queries.items()):
+        for system, scores in result.scores.items():
+            rows.append([query, text, system, *(float(scores[m][place]) for m in result.measures)])
+    return _csv(rows)
+
+
+def _figures(result: Evaluation) -> dict[str, dict[str, float]]:
+    """Each step of a learning curve follows the systems as one more, such as "auto@45"."""
+    learner = next(iter(result.scores))
+    return result.means | {f"{learner}@{step.judged}": step.means for step in result.learning_curve}
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(_inert, row) for row in rows])
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """Keep a spreadsheet from running text as a formula, and a terminal from obeying it."""
+    if not isinstance(cell, str):
+        return cell
+    text = "".join(c if c.isprintable() else " " for c in cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,66 @@
+"""Cross-validation over judged queries: each is answered by a model that never saw it."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from corpora.errors import UsageError
+from corpora.notes import progress
+from corpora.records import Qrels, Queries, Run
+from retriever.evaluation.inputs import normalise
+
+if TYPE_CHECKING:
+    from retriever import Retriever
+
+CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
+
+
+def shuffled(text: str) -> bytes:
+    """A sort key that looks random, and depends on neither a seed nor the order of a file."""
+    return sha256(text.encode(errors="surrogatepass")).digest()
+
+
+class Folds:
+    """Queries dealt into folds. Those with the same text stay together, or one would leak."""
+
+    def __init__(self, queries: Queries, qrels: Qrels, count: int) -> None:
+        self._queries, self._qrels = queries, qrels
+        texts = {query: normalise(text) for query, text in queries.items()}
+        useful = {text for query, text in texts.items() if max(qrels[query].values()) > 0}
+        if count > len(useful):
+            raise UsageError(
+                f"{count} folds need as many different queries with a relevant document, "
+                f"and there are {len(useful)}"
+            )
+        dealt = sorted(set(texts.values()), key=lambda text: (text not in useful, shuffled(text)))
+        places = {text: place for place, text in enumerate(dealt)}
+        order = sorted(queries, key=lambda query: (places[texts[query]], query))
+        self._held = [[q for q in order if places[texts[q]] % count == f] for f in range(count)]
+        self._rest = [
+            [q for q in order if places[texts[q]] % count != f and texts[q] in useful]
+            for f in range(count)
+        ]
+
+    def size(self, share: float = 1) -> int:
+        """How many queries a fold learns from, on average."""
+        return round(sum(len(_first(rest, share)) for rest in self._rest) / len(self._rest))
+
+    def run(self, retriever: Retriever, depth: int, exact: bool, share: float = 1) -> Run:
+        """Answer each fold after learning from a share of the others. Smaller shares nest."""
+        run: dict[str, dict[str, float]] = {}
+        for number, (held, rest) in enumerate(zip(self._held, self._rest, strict=True), 1):
+            taught = _first(rest, share)
+            progress.info(
+                "Fold %d of %d: %d queries to learn from", number, len(self._held), len(taught)
+            )
+            trial = retriever._trial(
+                queries={query: self._queries[query] for query in taught},
+                qrels={query: self._qrels[query] for query in taught},
+            )
+            run |= trial.run({query: self._queries[query] for query in held}, depth, exact=exact)
+        return run
+
+
+def _first(queries: list[str], share: float) -> list[str]:
+    return queries[: max(1, round(share * len(queries)))]

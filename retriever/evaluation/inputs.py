@@ -1,0 +1,151 @@
+"""Judgments, queries and runs, from files or mappings, and the ways in which they can disagree.
+
+The checks raise an error where no figure would mean anything, and otherwise yield warnings.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from corpora.errors import InputError, UsageError
+from corpora.ids import match_ids
+from corpora.judgments import read_qrels
+from corpora.queries import read_queries
+from corpora.records import Qrels, Queries, Run
+from corpora.runs import read_run
+
+File = str | PathLike[str]
+Runs = File | Sequence[File] | Mapping[str, File | Run]
+
+
+def load_queries(source: File | Queries) -> Queries:
+    if not isinstance(source, Mapping):
+        return read_queries(Path(source))
+    for query, text in source.items():
+        if not isinstance(text, str):
+            raise InputError(f"the text of query {query} is {text!r}, not a string")
+    return {str(query): text for query, text in source.items()}
+
+
+def load_qrels(source: File | Qrels, queries: Mapping[str, object] | None) -> Qrels:
+    """`queries`, or a run, lets judgments that count the queries by position be matched."""
+    if isinstance(source, Mapping):
+        qrels = _table(source, "qrels", Integral, "a whole number")
+    else:
+        qrels = read_qrels(Path(source), queries)
+    if not any(grade > 0 for grades in qrels.values() for grade in grades.values()):
+        raise InputError("the judgments call no document relevant: no grade is above 0")
+    return {query: grades for query, grades in qrels.items() if grades}
+
+
+def load_runs(sources: Runs, taken: Collection[str]) -> dict[str, Run]:
+    """Runs by name. A file is named by the shortest of its stem, name and path that is its own."""
+    if not isinstance(sources, Mapping):
+        files = [sources] if isinstance(sources, str | PathLike) else sources
+        paths = [Path(file) for file in files]
+        sources = {_name(path, paths, taken): path for path in paths}
+    if clashes := set(sources) & set(taken):
+        raise UsageError(f"the run {min(clashes)} has the name of one of the index's systems")
+    return {
+        name: _table(run, f"the run {name}", Real, "a number")
+        if isinstance(run, Mapping)
+        else read_run(Path(run))
+        for name, run in sources.items()
+    }
+
+
+def respell(run: Run, qrels: Qrels) -> Run:
+    """`a%20b` in a file may stand for itself or for `a b`: follow the judgments' spelling."""
+    return match_ids(run, (document for grades in qrels.values() for document in grades))
+
+
+def _name(path: Path, paths: list[Path], taken: Collection[str]) -> str:
+    others = [other for other in paths if other != path]
+    used = {*taken, *(other.stem for other in others)}
+    if path.stem not in used:
+        return path.stem
+    used |= {other.name for other in others}
+    return next(name for name in (path.name, str(path), f"./{path}") if name not in used)
+
+
+def _table(source: Mapping[Any, Any], what: str, kind: type, wanted: str) -> dict[str, Any]:
+    """Check query -> document -> number, and make the ids text, as they are in a file."""
+    for query, row in source.items():
+        if not isinstance(row, Mapping):
+            raise InputError(f"{what}: query {query} must map each document's id to {wanted}")
+        for document, value in row.items():
+            if not isinstance(value, kind) or math.isnan(row[document]):
+                raise InputError(
+                    f"{what}: query {query} gives {document} {value!r}, which is not {wanted}"
+                )
+    return {str(q): {str(d): value for d, value in row.items()} for q, row in source.items()}
+
+
+def check_judgments(qrels: Qrels) -> Iterator[str]:
+    if empty := [query for query, grades in qrels.items() if max(grades.values()) <= 0]:
+        yield f"every system scores 0 where no document is relevant: {_some(empty, qrels)}"
+
+
+def check_queries(queries: Queries, qrels: Qrels) -> Iterator[str]:
+    yield from _check_ids("the query file", queries, qrels)
+
+
+def check_run(name: str, run: Run, qrels: Qrels) -> Iterator[str]:
+    yield from _check_ids(name, {query for query, found in run.items() if found}, qrels)
+    if not any(d in grades for query, grades in qrels.items() for d in run.get(query, ())):
+        yield f"no result in {name} was judged; check that it has the judgments' document ids"
+
+
+def _check_ids(name: str, ids: Collection[str], qrels: Qrels) -> Iterator[str]:
+    missing = [query for query in qrels if query not in ids]
+    if len(missing) == len(qrels):
+        theirs = f"such as {min(ids)}" if ids else "it has none"
+        raise InputError(
+            f"no query of {name} ({theirs}) is in the judgments (such as {missing[0]}); "
+            "check that the files belong together"
+        )
+    if missing:
+        yield f"judged queries that {name} lacks score 0: {_some(missing, qrels)}"
+        if unjudged := sum(query not in qrels for query in ids):
+            yield (
+                f"{name} also has {unjudged:,} unjudged: if the two files number their queries "
+                "differently, the figures are wrong"
+            )
+
+
+def check_documents(ids: Collection[str], qrels: Qrels) -> Iterator[str]:
+    relevant = {
+        d: None
+        for grades in match_ids(qrels, ids).values()
+        for d, grade in grades.items()
+        if grade > 0
+    }
+    absent = [document for document in relevant if document not in ids]
+    if len(absent) == len(relevant):
+        raise InputError(
+            f"no relevant document (such as {absent[0]}) is in the index; "
+            "check that the judgments are for this collection, and use its ids"
+        )
+    if absent:
+        yield f"relevant documents that the index lacks count as missed: {_some(absent, relevant)}"
+
+
+def check_unseen(name: str, taught: Iterable[str], queries: Queries) -> Iterator[str]:
+    seen = set(map(normalise, taught))
+    if count := sum(normalise(text) in seen for text in queries.values()):
+        yield (
+            f"the figures for {name} are inflated: the index learned from {count:,} of these "
+            f"{len(queries):,} queries. Score other queries, or use --folds 5"
+        )
+
+
+def normalise(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _some(ids: Sequence[str], among: Collection[str]) -> str:
+    listed = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
+    return f"{len(ids):,} of {len(among):,} ({listed})"

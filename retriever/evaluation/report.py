@@ -1,0 +1,74 @@
+"""An evaluation as one HTML page, with no script and nothing to fetch."""
+
+from base64 import b64encode
+from html import escape
+from importlib.resources import files
+
+from retriever.evaluation import plots, summary
+from retriever.evaluation.results import Evaluation
+
+MOVERS = 10
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def page(result: Evaluation) -> str:
+    def picture(panel: plots.Panel, description: str) -> str:
+        source = b64encode(plots.draw(result, [panel], "svg")).decode()
+        return f'<img alt="{description}" src="data:image/svg+xml;base64,{source}">'
+
+    parts = [
+        '<header><p class="kind">Search evaluation</p>',
+        f"<h1>{escape(summary.verdict(result))}</h1><p>{escape(result.protocol)}</p></header>",
+        *(f'<p class="warning"><b>Warning:</b> {escape(text)}</p>' for text in result.warnings),
+        _section(summary.means(result)),
+    ]
+    if result.differences:
+        intervals = picture(plots.differences, "The differences and their intervals")
+        parts.append(_section(summary.differences(result), intervals))
+    curves = picture(plots.precision_recall, "Each system's precision against recall")
+    parts.append(_section(summary.precision_recall(result), curves))
+    if result.learning_curve:
+        curve = picture(plots.learning_curve, "Quality against the number of judged queries")
+        parts.append(_section(summary.learning_curve(result), curve))
+    for place, system in enumerate(result.differences):
+        tables = "".join(map(_section, summary.movers(result, system, MOVERS)))
+        if place == 0 and tables:
+            spread = picture(plots.changes, "Each query's gain or loss, sorted")
+            parts.append(f"<section><h2>Gains and losses</h2>{spread}{tables}</section>")
+        elif tables:
+            title = escape(f"Gains and losses with {system}")
+            parts.append(f"<details><summary>{title}</summary>{tables}</details>")
+    style = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>Search evaluation: {escape(', '.join(result.scores))}</title>",
+            f"<style>\n{style}</style></head><body>",
+            *parts,
+            "<footer>Made with hdilr.</footer></body></html>\n",
+        ]
+    )
+
+
+def _section(table: summary.Table, picture: str = "") -> str:
+    if not table.rows:
+        return ""
+
+    def row(tag: str, cells: list[summary.Cell]) -> str:
+        kinds = ("words" if place in table.words else "number" for place in range(len(cells)))
+        return "<tr>{}</tr>\n".format(
+            "".join(
+                f'<{tag} class="{kind} {cell.tone}">{escape(cell.text)}</{tag}>'
+                for kind, cell in zip(kinds, cells, strict=True)
+            )
+        )
+
+    head = row("th", [summary.Cell(text) for text in table.header])
+    body = "".join(row("td", cells) for cells in table.rows)
+    note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
+    return (
+        f'<section><h2>{escape(table.title)}</h2><div class="pair">{picture}<div class="table">'
+        f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{note}</div></div></section>"
+    )
