@@ -1,4 +1,8 @@
-"""Count the terms of many texts."""
+"""Count the terms of many texts.
+
+A count is 16 bits: the low 12 say how often the term is in the title and text together, and the
+high 4 how often in the title alone. Each stops at its largest value, where weights are flat.
+"""
 
 from array import array
 from collections.abc import Iterable
@@ -7,6 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from indexer.text.analysis import JOINERS, Analyzer, chunks
+
+TITLE_SHIFT = 12
+TOTAL_MASK = (1 << TITLE_SHIFT) - 1
 
 _EDGES = JOINERS.encode()
 _BLOCK_BYTES = 1 << 22
@@ -24,7 +31,7 @@ class TermCounter(dict[bytes, bytes]):
         self._analyzer = analyzer
         self._numbers: dict[str, int] = {}
         self._pending = bytearray()
-        self._ends = [0]
+        self._ends = [0]  # of each title and each text in turn
         self._blocks: list[sparse.csr_array] = []
 
     def __missing__(self, chunk: bytes) -> bytes:
@@ -38,9 +45,10 @@ class TermCounter(dict[bytes, bytes]):
             self[chunk] = packed
         return packed
 
-    def add(self, text: str) -> None:
-        self._pending += b"".join(map(self.__getitem__, chunks(text)))
-        self._ends.append(len(self._pending) // 4)
+    def add(self, title: str, text: str) -> None:
+        for part in (title, text):
+            self._pending += b"".join(map(self.__getitem__, chunks(part)))
+            self._ends.append(len(self._pending) // 4)
         if len(self._pending) > _BLOCK_BYTES:
             self._count_pending()
 
@@ -56,13 +64,13 @@ class TermCounter(dict[bytes, bytes]):
 
     def _count_pending(self) -> None:
         columns = np.frombuffer(self._pending, np.int32).copy()
-        block = sparse.csr_array(
-            (np.ones(len(columns), np.int32), columns, np.array(self._ends, np.int32)),
-            shape=(len(self._ends) - 1, len(self._numbers)),
-        )
+        ends, texts = np.array(self._ends, np.int32), len(self._ends) // 2
+        steps = np.repeat(np.tile([1 + (1 << 32), 1], texts), np.diff(ends))
+        block = sparse.csr_array((steps, columns, ends[::2].copy()), (texts, len(self._numbers)))
         block.sum_duplicates()
-        # Both weightings have long since flattened out at this count.
-        block.data = np.minimum(block.data, np.iinfo(np.uint16).max).astype(np.uint16)
+        in_all = np.minimum(block.data & 0xFFFFFFFF, TOTAL_MASK)
+        in_title = np.minimum(block.data >> 32, 0xFFFF >> TITLE_SHIFT)
+        block.data = (in_all | in_title << TITLE_SHIFT).astype(np.uint16)
         self._blocks.append(block)
         self._pending, self._ends = bytearray(), [0]
 
@@ -70,5 +78,10 @@ class TermCounter(dict[bytes, bytes]):
 def count_terms(analyzer: Analyzer, texts: Iterable[str]) -> tuple[list[str], sparse.csr_array]:
     counter = TermCounter(analyzer)
     for text in texts:
-        counter.add(text)
+        counter.add("", text)
     return counter.finish()
+
+
+def unpacked(counts: np.ndarray, title_weight: int = 1) -> np.ndarray:
+    """Plain counts, in which a word of the title counts `title_weight` times."""
+    return ((counts & TOTAL_MASK) + (counts >> TITLE_SHIFT) * (title_weight - 1)).astype(np.float32)

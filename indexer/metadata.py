@@ -1,0 +1,62 @@
+"""Metadata values in the forms that filters and labels compare."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+LONGEST_VALUE = 1000  # a longer value is prose, which no one filters by
+
+
+class Key(NamedTuple):
+    """One value of one field: `text` for equality, `number` and `time` for ranges."""
+
+    name: str
+    text: str
+    number: float | None
+    time: float | None
+
+
+def keys(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[Key]:
+    """A list gives a key for each item, and a nested object gives names such as `author.name`."""
+    for name, value in metadata.items():
+        path = prefix + field_name(name)
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, Mapping):
+                yield from keys(item, path + ".")
+            elif item is not None and 0 < len(text := as_text(item)) <= LONGEST_VALUE:
+                yield Key(path, text, as_number(text), as_time(text))
+
+
+def field_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+def as_text(value: Any) -> str:
+    """2020, 2020.0 and "2020" are one value, and so are True and "TRUE"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def as_number(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def as_time(text: str) -> float | None:
+    """Seconds since 1970 for an ISO date or time; one with no zone is read as UTC."""
+    if not _DAY.match(text):
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def is_day(text: str) -> bool:
+    return bool(_DAY.fullmatch(text))

@@ -1,0 +1,92 @@
+"""Fit what needs no supervision: the statistics, and the LSA and encoder spaces."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from corpora.notes import log, progress
+from indexer.metric.bases import MAX_DEFAULT_RANK, lsa_basis
+from indexer.model.model import Model
+from indexer.model.spaces import Space, Vectors
+from indexer.model.weighting import burstiness, unit
+from indexer.passages import Passages, document_frequencies
+from indexer.settings import Settings
+from indexer.text.analysis import Analyzer
+from indexer.text.counting import unpacked
+
+_AUTO_RANK = 128
+_LSA_WEIGHT = 1.2
+_LSA_WEIGHT_BESIDE_ENCODER, _ENCODER_WEIGHT = 0.6, 2.0
+
+# A basis is found from a sample of the passages, and `auto`'s covers only the commonest terms.
+_SAMPLE = 30_000
+_AUTO_TERMS = 40_000
+_BASIS_VALUES = 1 << 26
+
+
+def base_model(passages: Passages, settings: Settings, analyzer: Analyzer) -> Model:
+    """The statistics, with no factors yet."""
+    frequencies = np.append(document_frequencies(passages.counts), np.int32(0))
+    bursts = np.ones(len(frequencies), np.float32)
+    model = Model(settings, analyzer, passages.vocabulary, frequencies, bursts, len(passages), 0.0)
+    if settings.method == "auto":
+        occurrences = np.zeros(len(frequencies), np.float32)
+        np.add.at(occurrences, passages.counts.indices, unpacked(passages.counts.data))
+        bursts = burstiness(occurrences, frequencies)
+    total = unpacked(passages.counts.data, model.bm25.title_weight).sum(dtype=np.float64)
+    return replace(model, burstiness=bursts, average_length=float(total) / max(len(passages), 1))
+
+
+def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Model:
+    method = model.settings.method
+    if method in ("bm25", "tfidf"):
+        return model
+    space = lsa_space(model, passages, rng)
+    if method != "auto":
+        return replace(model, spaces=(space,))
+    if not model.settings.encoder:
+        return replace(model, spaces=(replace(space, weight=_LSA_WEIGHT),))
+    no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
+    encoder = Space("encoder", no_terms, weight=_ENCODER_WEIGHT)
+    return replace(model, spaces=(replace(space, weight=_LSA_WEIGHT_BESIDE_ENCODER), encoder))
+
+
+def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:
+    progress.info("Finding the LSA basis")
+    settings, auto = model.settings, model.settings.method == "auto"
+    # At full rank, LSA is Tf-Idf again; so a small collection gets a lower one.
+    usual = min(_AUTO_RANK if auto else MAX_DEFAULT_RANK, max(32, len(passages) // 4))
+    rank = settings.rank or usual
+    terms = _AUTO_TERMS if auto else basis_terms(rank)
+    sample = vectors_at(model, passages, sampled(np.arange(len(passages)), _SAMPLE, rng))
+    tfidf = sample.tfidf[:, :terms]
+    basis = lsa_basis(tfidf, rank, rng)
+    note_rank(settings, basis.shape[1])
+    if auto and len(passages) > basis.shape[1] * 2:
+        # All texts lean one way, which says nothing about any of them: take that direction out.
+        lean = unit(unit(tfidf @ basis).mean(axis=0))
+        basis -= np.outer(basis @ lean, lean)
+    return Space("lsa", basis)
+
+
+def basis_terms(rank: int) -> int:
+    """How many terms a basis can cover within 256 MiB."""
+    return _BASIS_VALUES // rank
+
+
+def note_rank(settings: Settings, found: int) -> None:
+    if settings.rank and found < settings.rank:
+        log.warning(
+            f"The rank is lowered from {settings.rank} to {found}, all that the data spans."
+        )
+
+
+def vectors_at(model: Model, passages: Passages, rows: np.ndarray) -> Vectors:
+    counts: sparse.csr_array = passages.counts[rows]
+    tfidf, _ = model.weigh(counts, model.vocabulary.find_all(passages.vocabulary))
+    return Vectors(tfidf, passages.encodings[rows])
+
+
+def sampled(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))

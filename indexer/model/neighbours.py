@@ -1,0 +1,84 @@
+"""Each passage's nearest others by Tf-Idf cosine, found in time linear in the collection."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from indexer.compiling import compiled
+
+_NEIGHBOURS = 5
+_WORK = 130_000_000  # multiplications in all, unless that leaves a passage fewer than:
+_LEAST_WORK = 1024
+
+
+def nearest_neighbours(tfidf: sparse.csr_array) -> sparse.csr_array:
+    """A square matrix with up to five cosines a row, none on the diagonal.
+
+    Only a passage's heaviest terms and a term's heaviest passages are followed, so in a large
+    collection the cosines are lower bounds.
+    """
+    size = tfidf.shape[0]
+    terms = math.isqrt(max(_LEAST_WORK, _WORK // max(size, 1)) // 4)
+    by_term = tfidf.tocsc()
+    by_term = _heaviest(by_term.indptr.astype(np.int64), by_term.indices, by_term.data, 4 * terms)
+    by_row = _heaviest(tfidf.indptr.astype(np.int64), tfidf.indices, tfidf.data, terms)
+    rows, cosines = np.zeros((size, _NEIGHBOURS), np.int32), np.zeros((size, _NEIGHBOURS), "f4")
+    _nearest(*by_row, *by_term, rows, cosines)
+    starts = np.arange(size + 1) * _NEIGHBOURS
+    return sparse.csr_array((cosines.ravel(), rows.ravel(), starts), shape=(size, size))
+
+
+@compiled()
+def _heaviest(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A compressed sparse matrix with only the `most` largest entries of each line."""
+    new_starts = np.zeros_like(starts)
+    for line in range(len(starts) - 1):
+        new_starts[line + 1] = new_starts[line] + min(most, starts[line + 1] - starts[line])
+    new_indices, new_values = np.zeros(new_starts[-1], np.uint32), np.zeros(new_starts[-1], "f4")
+    for line in range(len(starts) - 1):
+        first, last = new_starts[line], new_starts[line + 1] - 1
+        for entry in range(starts[line], starts[line + 1]):
+            if values[entry] > new_values[last]:
+                place = min(last, first + entry - starts[line])
+                while place > first and new_values[place - 1] < values[entry]:
+                    new_values[place] = new_values[place - 1]
+                    new_indices[place] = new_indices[place - 1]
+                    place -= 1
+                new_values[place], new_indices[place] = values[entry], indices[entry]
+    return new_starts, new_indices, new_values
+
+
+@compiled()
+def _nearest(
+    row_starts: np.ndarray,
+    row_terms: np.ndarray,
+    row_values: np.ndarray,
+    term_starts: np.ndarray,
+    term_rows: np.ndarray,
+    term_values: np.ndarray,
+    rows: np.ndarray,
+    cosines: np.ndarray,
+) -> None:
+    """Fill `rows` and `cosines` with each row's largest products with other rows, best first."""
+    size, last = len(rows), rows.shape[1] - 1
+    sums, touched = np.zeros(size, np.float32), np.zeros(size + 1, np.uint32)
+    for row in range(size):
+        count = 0
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            term, value = row_terms[entry], row_values[entry]
+            for posting in range(term_starts[term], term_starts[term + 1]):
+                other = touched[count] = term_rows[posting]
+                count += sums[other] == 0
+                sums[other] += value * term_values[posting]
+        for other in touched[:count]:
+            cosine, sums[other] = sums[other], 0
+            if cosine > cosines[row, last] and other != row:
+                place = last
+                while place and cosines[row, place - 1] < cosine:
+                    cosines[row, place] = cosines[row, place - 1]
+                    rows[row, place] = rows[row, place - 1]
+                    place -= 1
+                cosines[row, place], rows[row, place] = cosine, other

@@ -1,0 +1,75 @@
+"""Passages to the factors that FAISS holds.
+
+A passage's factor score is the dot product of its row with the query's.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from corpora.notes import progress
+from indexer.model.model import Model
+from indexer.model.neighbours import nearest_neighbours
+from indexer.model.spaces import Space, Vectors
+from indexer.model.weighting import unit
+from indexer.passages import Passages
+
+_BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
+_SMOOTHING = 0.7
+
+
+def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
+    """The passages' vectors, and the lengths of their Tf-Idf rows before scaling."""
+    if model.settings.method == "bm25":  # it reads the counts, and has no factors
+        empty = sparse.csr_array((len(passages), 0), dtype=np.float32)
+        return Vectors(empty, passages.encodings), np.zeros(0, np.float32)
+    columns = model.vocabulary.find_all(passages.vocabulary)
+    blocks = [model.weigh(passages.counts[rows], columns) for rows in _blocks(len(passages))]
+    tfidf = sparse.vstack([block for block, _ in blocks], format="csr")
+    return Vectors(tfidf, passages.encodings), np.concatenate([norms for _, norms in blocks])
+
+
+def project(vectors: Vectors, model: Model) -> Iterator[np.ndarray]:
+    """The factors, block by block."""
+    size = len(vectors.encodings)
+    sources = [directions_in(space, vectors, model) for space in model.spaces]
+    for rows in _blocks(size):
+        progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{size:,}")
+        if model.by_distance:
+            yield _with_offset(model, vectors.take(rows))
+        else:
+            pairs = zip(model.spaces, sources, strict=True)
+            yield np.hstack([space.directions(source(rows)) for space, source in pairs])
+
+
+def directions_in(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:
+    """A function from rows to their coordinates, before M.
+
+    Under `auto`, each LSA factor is drawn toward those of the passage's nearest neighbours, which
+    supply the words that it might have used.
+    """
+    if model.settings.method != "auto" or space.kind != "lsa":
+        return lambda rows: space.coordinates(vectors.take(rows))
+    progress.info("Finding each passage's neighbours")
+    neighbours = nearest_neighbours(vectors.tfidf) * np.float32(_SMOOTHING)
+    own = np.empty((neighbours.shape[0], space.rank), np.float32)
+    for rows in _blocks(len(own)):
+        own[rows] = unit(space.coordinates(vectors.take(rows)))
+    return lambda rows: own[rows] + neighbours[rows] @ own
+
+
+def _with_offset(model: Model, vectors: Vectors) -> np.ndarray:
+    """The paper's factors, with −½ xᵀAx as a last column."""
+    (space,) = model.spaces
+    inside = space.coordinates(vectors)
+    mapped = space.mapped(inside)
+    squared = np.einsum("ij,ij->i", mapped, mapped)
+    if model.settings.method == "hdlr":
+        return np.column_stack([mapped, -squared / 2])
+    outside = 1 - np.einsum("ij,ij->i", inside, inside)
+    return np.column_stack([inside, -(squared + outside) / 2])
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, max(size, 1), _BLOCK))

@@ -1,0 +1,64 @@
+"""A space of factors: a basis U, and the metric M = root · rootᵀ learned within it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from indexer.model.weighting import unit
+
+ARRAYS = ("basis", "encoder_basis", "root")
+
+
+class Vectors(NamedTuple):
+    """Texts as the spaces see them, a row each."""
+
+    tfidf: sparse.csr_array  # over the model's vocabulary
+    encodings: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Vectors":
+        return Vectors(self.tfidf[rows], self.encodings[rows])
+
+    def followed_by(self, others: "Vectors") -> "Vectors":
+        return Vectors(
+            sparse.vstack([self.tfidf, others.tfidf], format="csr"),
+            np.concatenate([self.encodings, others.encodings]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    kind: str  # "lsa", "class-means" or "encoder"
+    basis: np.ndarray  # (terms, rank), for the commonest terms; an encoder's has no rows
+    encoder_basis: np.ndarray | None = None  # (width, rank): classes also use any encodings
+    root: np.ndarray | None = None  # None is M = I
+    weight: float = 1.0
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    def coordinates(self, vectors: Vectors) -> np.ndarray:
+        """Uᵀx for each row."""
+        return self._with(vectors.encodings, vectors.tfidf[:, : len(self.basis)] @ self.basis)
+
+    def coordinates_of(
+        self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray
+    ) -> np.ndarray:
+        """Uᵀq for one text, without the cost of making a sparse matrix."""
+        held = (columns >= 0) & (columns < len(self.basis))
+        return self._with(encoding, weights[held] @ self.basis.take(columns[held], axis=0))
+
+    def mapped(self, coordinates: np.ndarray) -> np.ndarray:
+        """Coordinates in which M's distance is Euclidean."""
+        return coordinates if self.root is None else coordinates @ self.root
+
+    def directions(self, coordinates: np.ndarray) -> np.ndarray:
+        """Unit vectors whose dot product is the cosine under M."""
+        return unit(self.mapped(coordinates))
+
+    def _with(self, encodings: np.ndarray, of_terms: np.ndarray) -> np.ndarray:
+        if self.kind == "encoder":
+            return encodings.astype(np.float32)
+        return of_terms if self.encoder_basis is None else of_terms + encodings @ self.encoder_basis

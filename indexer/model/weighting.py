@@ -1,0 +1,59 @@
+"""Tf-Idf and BM25 weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+
+class Bm25(NamedTuple):
+    k1: float
+    b: float
+    title_weight: int
+
+    @staticmethod
+    def idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
+        return np.log((passages + 1) / (frequencies + 0.5))  # = ln(1 + (N − df + ½)/(df + ½))
+
+    def damping(self, average_length: float) -> tuple[np.float32, np.float32]:
+        """A count c in a passage of length n weighs c / (c + first + second · n)."""
+        per_word = self.k1 * self.b / (average_length or 1.0)
+        return np.float32(self.k1 * (1 - self.b)), np.float32(per_word)
+
+    def saturated(self, counts: np.ndarray, lengths: np.ndarray, average: float) -> np.ndarray:
+        fixed, per_word = self.damping(average)
+        return counts / (counts + fixed + per_word * lengths)
+
+
+BM25 = Bm25(k1=1.5, b=0.75, title_weight=1)  # the baseline
+TUNED_BM25 = Bm25(k1=1.2, b=0.6, title_weight=3)  # the terms of `auto`
+
+
+def burstiness(occurrences: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """A word that says what a text is about tends to come again in it; a filler word does not.
+
+    This is the root of its mean count where it occurs, drawn toward 1.5 for a rare word.
+    """
+    return np.sqrt((occurrences + 7.5) / (frequencies + 5.0)).astype(np.float32)
+
+
+def tfidf_idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
+    return np.log((1 + passages) / (1.0 + frequencies)) + 1
+
+
+def sublinear(counts: np.ndarray) -> np.ndarray:
+    return 1 + np.log(counts)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """A vector, or each row, at length 1. Zero stays zero."""
+    if vectors.ndim == 1:
+        return vectors * (float(vectors @ vectors) or 1.0) ** -0.5
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def row_sums(pattern: sparse.csr_array, values: np.ndarray) -> np.ndarray:
+    """For each row of `pattern`, the sum of the values that stand in for its entries."""
+    matrix = sparse.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
+    return matrix @ np.ones(pattern.shape[1], values.dtype)

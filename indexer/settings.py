@@ -1,0 +1,82 @@
+"""The choices that shape an index. They are stored with it."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+from corpora.errors import UsageError
+
+METHODS = ("auto", "hdilr", "hdlr", "lsa", "tfidf", "bm25")
+PAPER_METHODS = ("hdilr", "hdlr")
+BASES = ("lsa", "class-means")
+LARGEST_RANK = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """None means that the value is chosen from the data."""
+
+    method: str = "auto"
+    labels: str | None = None
+    rank: int | None = None
+    basis: str | None = None
+    gamma: float | str | None = None
+    seed: int = 0
+    encoder: str | None = None
+    compress: bool | None = None
+    language: str = "en"
+    stemmer: str | None = None
+    split: int | None = None
+    id_field: str | None = None
+    title_field: str | None = None
+    text_field: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, METHODS)
+        if self.basis is not None:
+            _check_choice("basis", self.basis, BASES)
+        for name, least, most in (
+            ("rank", 1, LARGEST_RANK),
+            ("split", 10, 50_000),
+            ("seed", 0, 2**32 - 1),
+        ):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
+        if self.gamma not in (None, "cv"):
+            object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
+        names = (self.text_field,) if isinstance(self.text_field, str) else self.text_field
+        object.__setattr__(self, "text_field", tuple(names))
+        if self.encoder is not None:
+            object.__setattr__(self, "encoder", str(self.encoder))
+            if self.method != "auto":
+                raise UsageError(f"--encoder works with --method auto, not with {self.method}")
+        if self.basis == "class-means" and self.labels is None:
+            raise UsageError("--basis class-means needs classes; add --labels FIELD")
+
+    def updated(self, options: dict[str, Any]) -> "Settings":
+        """These settings with every option that is not None."""
+        known = [field.name for field in fields(self)]
+        for name in options.keys() - known:
+            raise UsageError(f"unknown option {name!r}; the options are {', '.join(known)}")
+        return Settings(**vars(self) | {k: v for k, v in options.items() if v is not None})
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:  # type: ignore[operator]
+        raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def _positive(name: str, value: Any) -> float:
+    try:
+        if 0 < float(value) < math.inf:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise UsageError(f"{name} must be a number above 0, or cv to cross-validate it, not {value!r}")

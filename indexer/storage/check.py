@@ -1,0 +1,59 @@
+"""Verify every byte that an index depends on."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from corpora.errors import StorageError
+from indexer.metadata import keys
+from indexer.storage import files
+from indexer.storage.manifest import Manifest
+from indexer.storage.store import Store
+from indexer.storage.tables import CHECKSUMMED, Tables, checksum
+
+
+def problems(store: Store) -> list[str]:
+    """A line for each damaged file. Damaged files are never handed to native code."""
+    checked, found = None, []
+    while True:
+        try:
+            with store.database.transaction(write=False) as connection:
+                body = store.manifest_body(connection)
+                if body == checked:  # so no writer swept those files meanwhile
+                    return found
+                checked, found = body, list(_in_files(store, Manifest.loads(body, store.folder)))
+                _verify_tables(Tables(connection))
+        except StorageError as error:
+            return [*found, str(error)]
+        if not found:
+            return found
+
+
+def _in_files(store: Store, manifest: Manifest) -> Iterator[str]:
+    for entry in manifest.files:
+        try:
+            assert store.folder
+            files.verify(store.folder, entry)
+        except (StorageError, OSError) as error:
+            yield str(error)
+
+
+def _verify_tables(tables: Tables) -> None:
+    (verdict,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
+    if verdict != "ok":
+        raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    for table in CHECKSUMMED:
+        for row in tables.execute(f"SELECT * FROM {table}"):
+            if checksum(row[:-1]) != row[-1]:
+                raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
+    expected = 0
+    for number, document in tables.documents():
+        for key in {key[:2]: key for key in keys(document.metadata)}.values():
+            expected += 1
+            stored = tables.execute(
+                "SELECT number, time FROM fields WHERE name = ? AND text = ? AND document = ?",
+                [key.name, key.text, number],
+            )
+            if stored.fetchone() != (key.number, key.time):
+                raise sqlite3.DatabaseError(f"the field {key.name} of {document.id} is wrong")
+    if tables.execute("SELECT count(*) FROM fields").fetchone()[0] != expected:
+        raise sqlite3.DatabaseError("the fields do not match the documents")

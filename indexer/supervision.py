@@ -1,0 +1,160 @@
+"""What a user has said about relevance: judgments, pairs, clicks and labels."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from corpora.errors import InputError
+from corpora.notes import log
+from corpora.records import Impression, Pair, Qrels, Queries
+from indexer.metadata import field_name
+from indexer.storage.tables import Tables
+
+Judgments = dict[str, dict[str, int]]  # query text -> document id -> grade
+Labels = Mapping[str, tuple[str, ...]]  # document id -> classes
+
+
+def query_key(text: str) -> str:
+    """A query is known by its text, since ids from different files collide."""
+    return " ".join(text.casefold().split())
+
+
+@dataclass(frozen=True)
+class Supervision:
+    judgments: Judgments = field(default_factory=dict)
+    pairs: Sequence[Pair] = ()
+    clicks: Sequence[Impression] = ()
+    labels: Labels = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.judgments or self.pairs or self.clicks or self.labels)
+
+    def store(self, tables: Tables) -> None:
+        """Giving the same file twice stores it once. Labels are in the documents already."""
+        store_judgments(tables, "judgments", self.judgments)
+        tables.put_supervision("pairs", ((sorted(p[:2]), p.similar) for p in self.pairs))
+        seen: Counter[Impression] = Counter()
+        entries = []
+        for impression in self.clicks:
+            seen[impression] += 1  # within one log, a repeat is more evidence
+            name = blake2b(json.dumps(impression).encode(), digest_size=12).hexdigest()
+            entries.append(([name, seen[impression]], impression))
+        tables.put_supervision("clicks", entries)
+
+    @classmethod
+    def stored(cls, tables: Tables) -> "Supervision":
+        pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
+        clicks = [
+            Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")
+        ]
+        feedback = cls(stored_judgments(tables, "feedback"))
+        return cls(stored_judgments(tables, "judgments"), pairs, clicks).joined(feedback)
+
+    def joined(self, newer: "Supervision") -> "Supervision":
+        """Both together; where they differ, `newer` is right."""
+        judgments = {text: dict(grades) for text, grades in self.judgments.items()}
+        for text, grades in newer.judgments.items():
+            judgments.setdefault(text, {}).update(grades)
+        pairs = {frozenset(pair[:2]): pair for pair in (*self.pairs, *newer.pairs)}
+        clicks = Counter(self.clicks) | Counter(newer.clicks)
+        return Supervision(judgments, list(pairs.values()), list(clicks.elements()))
+
+    def about(self, ids: Collection[str]) -> "Supervision":
+        """Only what concerns these documents."""
+        judgments = {
+            text: kept
+            for text, grades in self.judgments.items()
+            if (kept := {id: grade for id, grade in grades.items() if id in ids})
+        }
+        clicks = [
+            Impression(query, *(tuple(id for id in some if id in ids) for some in (shown, clicked)))
+            for query, shown, clicked in self.clicks
+        ]
+        return Supervision(
+            judgments,
+            [pair for pair in self.pairs if pair.first in ids and pair.second in ids],
+            [impression for impression in clicks if impression.shown],
+            {id: classes for id, classes in self.labels.items() if id in ids},
+        )
+
+    def check_against(self, ids: Collection[str]) -> None:
+        """Report what names a missing document; fail if nothing of one kind is left."""
+        named: dict[str, list[tuple[str, ...]]] = {
+            "judgments": [(id,) for grades in self.judgments.values() for id in grades],
+            "pairs": [pair[:2] for pair in self.pairs],
+            "clicks": [(id,) for impression in self.clicks for id in impression.clicked],
+        }
+        for kind, entries in named.items():
+            missing = [[id for id in entry if id not in ids] for entry in entries]
+            if not (missing := [some[0] for some in missing if some]):
+                continue
+            if len(missing) == len(entries):
+                raise InputError(
+                    f"none of the {len(entries):,} {kind} matches the index's documents: they "
+                    f"name ids such as {missing[0]!r}, and it has ids such as {next(iter(ids))!r}"
+                )
+            log.warning(
+                f"{len(missing):,} of {len(entries):,} {kind} name a document that is not in "
+                f"the index, such as {missing[0]!r}."
+            )
+
+
+def by_query_text(qrels: Qrels, queries: Queries) -> Judgments:
+    missing = [query for query in qrels if query not in queries]
+    if len(missing) == len(qrels):
+        examples = f"{next(iter(qrels), '')!r} against {next(iter(queries), '')!r}"
+        raise InputError(f"no query id in the qrels is among the queries: {examples}")
+    if missing:
+        log.warning(
+            f"{len(missing):,} of {len(qrels):,} judged queries are not among the queries, "
+            f"such as {missing[0]!r}."
+        )
+    judgments: Judgments = {}
+    for query, grades in qrels.items():
+        if query in queries:
+            judgments.setdefault(query_key(queries[query]), {}).update(grades)
+    return judgments
+
+
+def with_query_ids(judgments: Judgments) -> tuple[Queries, Qrels]:
+    """The inverse of `by_query_text`. A text always gets the same id."""
+    ids = {t: blake2b(t.encode("utf-8", "replace"), digest_size=6).hexdigest() for t in judgments}
+    return {id: text for text, id in ids.items()}, {ids[t]: g for t, g in judgments.items()}
+
+
+def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
+    entries = (([text, id], g) for text, grades in judgments.items() for id, g in grades.items())
+    tables.put_supervision(kind, entries)
+
+
+def stored_judgments(tables: Tables, kind: str) -> Judgments:
+    judgments: Judgments = {}
+    for (text, id), grade in tables.supervision(kind):
+        judgments.setdefault(text, {})[id] = grade
+    return judgments
+
+
+def stored_labels(tables: Tables, name: str) -> Labels:
+    labels = _classes(tables.field_values(field_name(name)))
+    if labels:
+        return labels
+    if field_name(name) == "folder":
+        raise InputError("--labels folder needs files in sub-folders, one sub-folder a class")
+    fields = ", ".join(tables.field_names()[:20]) or "none"
+    raise InputError(f"no document has the field {name!r} for --labels; their fields are: {fields}")
+
+
+def _classes(values: Iterable[tuple[str, str]]) -> Labels:
+    labels: dict[str, tuple[str, ...]] = {}
+    spellings: dict[str, dict[str, None]] = {}
+    for id, value in values:
+        label = " ".join(value.casefold().split())
+        spellings.setdefault(label, {})[value] = None
+        if label not in labels.get(id, ()):
+            labels[id] = (*labels.get(id, ()), label)
+    if merged := [" and ".join(map(repr, ways)) for ways in spellings.values() if len(ways) > 1]:
+        more = f", and likewise for {len(merged) - 1:,} more" if merged[1:] else ""
+        log.warning(f"The labels {merged[0]} count as one class{more}.")
+    return labels

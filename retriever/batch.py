@@ -1,0 +1,65 @@
+"""Many queries at once, on all cores."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from corpora.notes import progress
+
+T = TypeVar("T")
+
+_LEAST_TO_SHARE = 500  # queries; below this, starting workers costs more than it saves
+_CHUNK = 50
+
+_work: Callable[[int], object]  # a forked worker inherits it, with the open index that it holds
+
+
+def each(work: Callable[[int], T], count: int) -> Iterator[T]:
+    """`work` for each number below `count`, in order.
+
+    Much of a query is Python, so threads would take turns; forked workers do not. Forking is
+    safe only on Linux with no other thread running, and elsewhere one core does it all.
+    """
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    if count < _LEAST_TO_SHARE or cores == 1 or threading.active_count() > 1:
+        results: Iterator[T] = map(work, range(count))
+    else:
+        results = _shared_out(work, count, min(cores, count // _CHUNK))
+    for done, result in enumerate(results, 1):
+        if not done % 500:
+            progress.info("Searching: %s of %s", f"{done:,}", f"{count:,}")
+        yield result
+
+
+def _shared_out(work: Callable[[int], T], count: int, workers: int) -> Iterator[T]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    if multiprocessing.current_process().daemon:  # it may have no children
+        yield from map(work, range(count))
+        return
+    yield work(0)  # here, so that the workers inherit the loaded kernels
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, context, initializer=_start, initargs=(work,))
+    try:
+        for results in pool.map(_chunk, _ranges(1, count)):
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _ranges(start: int, stop: int) -> Sequence[range]:
+    return [range(first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK)]
+
+
+def _start(work: Callable[[int], object]) -> None:
+    global _work
+    _work = work
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)  # OpenMP's threads do not survive a fork
+
+
+def _chunk(numbers: range) -> list:
+    return [_work(number) for number in numbers]

@@ -1,0 +1,152 @@
+"""The score of a passage for a query. Search, tuning, reranking and explaining all use it.
+
+    score = terms + judged queries + factors
+
+The first two parts come from postings, and are worked out for every row at once. The third is a
+dot product with the passage's stored factor, and is worked out only for the rows asked about.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from indexer.model.model import Model, Question
+from indexer.model.weighting import sublinear, unit
+from indexer.storage.snapshot import Snapshot
+from indexer.text.counting import unpacked
+from retriever import kernels
+
+FEEDBACK_HITS = 5
+_FEEDBACK_POWER = 6
+_FEEDBACK_WEIGHT = 3.0
+
+
+class Statistics(Protocol):
+    """BM25's view of a collection: an index's live figures, or a model's frozen ones."""
+
+    @property
+    def size(self) -> int: ...
+    @property
+    def average_length(self) -> float: ...
+    def frequencies_of(self, terms: Sequence[str]) -> np.ndarray: ...
+
+
+def term_weights(model: Model, question: Question, statistics: Statistics) -> np.ndarray:
+    """What each query term's weight in a passage is multiplied by; empty if terms do not count."""
+    method = model.settings.method
+    if method in ("hdlr", "lsa"):
+        return np.zeros(0, np.float32)
+    if method in ("hdilr", "tfidf"):
+        return question.weights * question.idf
+    idf = model.bm25.idf(statistics.frequencies_of(question.terms), statistics.size)
+    return idf.astype(np.float32) * question.counts * model.burstiness[question.columns]
+
+
+def query_factor(
+    model: Model, question: Question, scores: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """The vector whose dot product with a passage's factor is its factor score.
+
+    `scores` and `factors` are those of stage 1's best hits, toward which `auto` moves the query.
+    """
+    method, parts, start = model.settings.method, [], 0
+    shares = (scores / scores.max()) ** _FEEDBACK_POWER if len(scores) else scores
+    centroid = (_FEEDBACK_WEIGHT / (float(shares.sum()) or 1.0) * shares) @ factors
+    for space in model.spaces:
+        own = space.coordinates_of(question.columns, question.weights, question.encoding)
+        if method == "hdlr":
+            return np.append(space.mapped(own), np.float32(1))
+        if method == "hdilr":
+            assert space.root is not None
+            return np.append(space.root @ space.mapped(own) - own, np.float32(1))  # (M − I)Uᵀq
+        direction, weight = space.directions(own), space.weight
+        if method == "auto" and space.kind == "class-means":
+            # A few words should find their document; a whole document should find its class.
+            weight *= min(max(len(question.terms) / 8, 0.4), 4.0)
+        elif method == "auto":
+            direction = unit(direction + centroid[start : start + space.rank])
+        parts.append(weight * direction)
+        start += space.rank
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class Scoring:
+    """One query against one snapshot, among the `allowed` rows (None for all)."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        question: Question,
+        allowed: np.ndarray | None,
+        *,
+        depth: int = FEEDBACK_HITS,
+        statistics: Statistics | None = None,
+    ) -> None:
+        self.snapshot, self.question, self.allowed = snapshot, question, allowed
+        self.model = model = snapshot.model
+        self._statistics = statistics or snapshot
+        self._weights = term_weights(model, question, self._statistics)
+        # Stage 1's scores are `first` times `scale`, which saves a pass over every row.
+        self.first = self.term_scores(slice(None))
+        self.leaders = kernels.active.leaders(self.first, depth)
+        self.scale = 1.0
+        if model.settings.method == "auto" and len(self.leaders):
+            self.scale = 1 / float(self.first[self.leaders].max())
+        if model.judged:
+            rows, values = self.judged_scores()
+            self.first[rows] += values / self.scale
+            self.leaders = kernels.active.leaders(self.first, depth)
+
+    def term_scores(self, which: slice) -> np.ndarray:
+        """The sum over some of the query's terms, for every row, before `scale`."""
+        scores = np.zeros(self.snapshot.rows, np.float32)
+        weights, bm25 = self._weights[which], self.model.bm25
+        for segment, rows in self.snapshot.parts if len(weights) else ():
+            starts, ends = segment.postings(self.question.terms[which])
+            if self.model.settings.method in ("auto", "bm25"):
+                postings = segment.rows, segment.counts, segment.lengths
+                damping = bm25.damping(self._statistics.average_length)
+                kernels.active.add_bm25(
+                    scores[rows], postings, starts, ends, weights, bm25.title_weight, damping
+                )
+                continue
+            for start, end, weight in zip(starts, ends, weights, strict=True):
+                held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])
+                scores[rows][held] += weight * sublinear(counts) / segment.norms[held]
+        if self.allowed is not None:
+            scores *= self.allowed
+        return scores
+
+    def judged_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The allowed rows of judged documents, and what the judged queries give each."""
+        assert self.model.judged
+        rows, slots = self.snapshot.judged
+        if self.allowed is not None:
+            rows, slots = rows[self.allowed[rows]], slots[self.allowed[rows]]
+        return rows, self.model.judged.scores(self.question)[slots]
+
+    @cached_property
+    def vector(self) -> np.ndarray:
+        best = self.leaders if self.model.settings.method == "auto" else self.leaders[:0]
+        best = best[self.order(best, self.first[best])[:FEEDBACK_HITS]]
+        return query_factor(
+            self.model, self.question, self.first[best], self.snapshot.factors(best)
+        )
+
+    def factor_scores(self, rows: np.ndarray) -> np.ndarray:
+        scores = np.zeros(len(rows), np.float32)
+        for segment, own, places in self.snapshot.by_segment(rows):
+            if factors := segment.factors:
+                scores[places] = kernels.active.dots(
+                    factors.values, factors.scales, own, self.vector
+                )
+        return scores
+
+    def totals(self, rows: np.ndarray) -> np.ndarray:
+        return self.first[rows] * np.float32(self.scale) + self.factor_scores(rows)
+
+    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The places in `rows`, best first. Equal scores keep one order on every run."""
+        return np.lexsort((rows, self.snapshot.ties[rows], -scores))

@@ -1,0 +1,1 @@
+"""Teach a model, and keep only what helps on examples that it has not seen."""

@@ -1,0 +1,72 @@
+"""Teach HDILR or HDLR, as in the paper: every constraint is used, and nothing is tuned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corpora.errors import InputError
+from corpora.notes import log
+from indexer.metric.constraints import Constraints
+from indexer.model.classes import Classes, class_space
+from indexer.model.fitting import base_model, lsa_space, note_rank
+from indexer.model.model import Model
+from indexer.model.refining import gathered, paper_metric
+from indexer.passages import Passages
+from indexer.settings import Settings
+from indexer.storage.snapshot import Snapshot
+from indexer.supervision import Supervision
+from indexer.text.vocabulary import Strings
+from retriever.search import term_matches
+from retriever.tuning.examples import example_constraints, examples_of
+from retriever.tuning.labels import label_constraints
+from retriever.tuning.pairs import pair_constraints
+from retriever.tuning.verdicts import counted
+
+
+def teach_paper_metric(
+    model: Model, passages: Passages, supervision: Supervision, rng: np.random.Generator
+) -> Model:
+    settings = model.settings
+    constraints = pair_constraints(passages, supervision.pairs, rng)
+    space = None
+    if supervision.labels:
+        classes = Classes.of(passages, supervision.labels, rng)
+        constraints += label_constraints(classes, rng)
+        if settings.basis != "lsa":
+            space = class_space(model, passages, classes, settings.rank, rng)
+            note_rank(settings, space.rank)
+    texts = [example.text for example in examples_of(supervision)]
+    if texts:
+        constraints += _query_constraints(model, passages, supervision, rng)
+    if not len(constraints):
+        raise InputError(
+            f"{settings.method} found nothing to learn from: no judgment has a grade above 0, "
+            "and no click lies below a skipped result"
+        )
+    space = space or lsa_space(model, passages, rng)
+    vectors, constraints = gathered(model, passages, constraints, rng, model.query_vectors(texts))
+    space, solution, gamma = paper_metric(model, space, vectors, constraints, rng)
+    if solution.skipped:
+        log.warning(f"Skipped {counted(solution.skipped, 'pair')} of identical documents.")
+    ending = "converged" if solution.converged else "stopped short of converging"
+    outcome = {
+        "used": True,
+        "constraints": len(constraints),
+        "gamma": gamma,
+        "sweeps": solution.sweeps,
+        "converged": solution.converged,
+        "skipped": solution.skipped,
+        "summary": f"Learned a rank-{space.rank} metric on the {space.kind} basis from "
+        f"{counted(len(constraints), 'constraint')}, with gamma {gamma:g}; "
+        f"it {ending} after {counted(solution.sweeps, 'sweep')}.",
+    }
+    return replace(model, spaces=(space,), taught=Strings.of(texts), report={"metric": outcome})
+
+
+def _query_constraints(
+    model: Model, passages: Passages, supervision: Supervision, rng: np.random.Generator
+) -> Constraints:
+    bm25 = Snapshot.of(passages, base_model(passages, Settings(method="bm25"), model.analyzer))
+    examples = examples_of(supervision)
+    matches = [term_matches(bm25, bm25.model.question(example.text), 100) for example in examples]
+    return example_constraints(passages, examples, matches, rng)

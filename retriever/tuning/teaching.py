@@ -1,0 +1,49 @@
+"""From passages and supervision to a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corpora.errors import UsageError
+from indexer.model.classes import Classes
+from indexer.model.fitting import base_model, untaught
+from indexer.model.model import Model
+from indexer.passages import Passages
+from indexer.settings import PAPER_METHODS, Settings
+from indexer.supervision import Supervision
+from indexer.text.analysis import Analyzer
+from retriever.tuning.labels import teach_by_labels
+from retriever.tuning.pairs import teach_by_pairs
+from retriever.tuning.paper import teach_paper_metric
+from retriever.tuning.queries import teach_by_queries
+
+NOTHING_TO_LEARN_FROM = (
+    "--method {} needs something to learn from: --labels FIELD, --labels folder, "
+    "--queries with --qrels, --pairs or --clicks. The default, auto, needs none"
+)
+
+
+def teach(
+    passages: Passages, settings: Settings, analyzer: Analyzer, supervision: Supervision
+) -> Model:
+    rng = np.random.default_rng(settings.seed)
+    model = base_model(passages, settings, analyzer)
+    if supervision:
+        supervision = supervision.about(passages.rows_by_id)
+    if settings.method in PAPER_METHODS:
+        if not supervision:
+            raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
+        return teach_paper_metric(model, passages, supervision, rng)
+    model = untaught(model, passages, rng)
+    if settings.method != "auto":
+        return model
+    # Each kind is tested against the model so far. Queries come last, as they choose the weights.
+    report = {}
+    if supervision.pairs:
+        model, report["pairs"] = teach_by_pairs(model, passages, supervision.pairs, rng)
+    if supervision.labels:
+        classes = Classes.of(passages, supervision.labels, rng)
+        model, report["labels"] = teach_by_labels(model, passages, classes, rng)
+    if supervision.judgments or supervision.clicks:
+        model, report["queries"] = teach_by_queries(model, passages, supervision, rng)
+    return replace(model, report=report)
