@@ -120,7 +120,7 @@ def _by_result(stream: Stream, records: _Records) -> Iterator[Impression]:
 def _query(value: object, place: str) -> str:
     if isinstance(value, dict | list):
         raise InputError(f"{place}: the query must be text, not {quote(value)}")
-    return "" if value is None else encodable(str(value).strip())
+    return "" if value is None else encodable(" ".join(str(value).split()))
 
 
 def _flag(value: object, place: str) -> bool:

@@ -78,6 +78,8 @@ def documents_from_records(
                     raise UnreadableError(origin, problem)
                 raise InputError(f"{origin}: {problem}")
             record = {fields.text[0] if fields.text else "text": record}
+        elif "_source" in record and isinstance(record["_source"], dict):  # Elasticsearch's hits
+            record = {key: record[key] for key in ("_id",) if key in record} | record["_source"]
         keys = tuple(record)
         layout = layouts.get(keys)
         if layout is None:

@@ -27,6 +27,7 @@ _NOT_DOCUMENTS = re.compile(
     r"woff2?|css|map|lock|rtf|doc|xlsx?|pptx?|od[tsp]|epub|npy|npz|parquet|sqlite|db|svm|bak|swp|"
     r"pem|key)"
 )
+_CLUTTER = ("__MACOSX", "__pycache__", "node_modules")
 _CORPUS = re.compile(r"corpus\.jsonl(\.gz)?", re.IGNORECASE)
 _SMART_CORPUS = re.compile(r".+\.all(\.\w+)*", re.IGNORECASE)
 _QRELS = re.compile(r"(.*[._-])?qrels?([._-].*)?|.*qrel|.+\.rel", re.IGNORECASE)
@@ -199,8 +200,8 @@ def _chosen(entries: list[os.DirEntry[str]], skipped: Skipped) -> Iterator[tuple
             is_folder = is_file = False
         if name in corpus:
             yield path, False
-        elif name.startswith((".", "~$")) or name.endswith("~") or name == "__MACOSX":
-            skipped.add(path, "hidden or temporary")
+        elif name.startswith((".", "~$")) or name.endswith("~") or name in _CLUTTER:
+            skipped.add(path, "hidden or generated")
         elif corpus:
             if not (supervision or _QUERIES.fullmatch(name) or _ABOUT.fullmatch(name)):
                 skipped.add(path, f"beside {printable(corpus[0])}, which holds the documents")

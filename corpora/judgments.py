@@ -1,5 +1,6 @@
 """Relevance judgments (qrels). The other kinds of supervision are offered from here too."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -100,25 +101,21 @@ def _judgments(stream: Stream) -> tuple[Iterable[_Judgment], bool]:
     if json_values.is_json(stream):
         return _from_records(stream, _json_records(stream)), False
     table = tables.find_table(stream, _NAMES)
-    if table.header and len({plain(cell) for cell in table.header} & _NAMES) > 1:
+    if table.header and tables.count_known(table.header, _NAMES) > 1:
         return _from_records(stream, table.records()), False
-    return _from_columns(stream, tables.bare_rows(table)), True
+    return _from_columns(stream, tables.bare_rows(stream)), True
 
 
 def _json_records(stream: Stream) -> Iterable[tuple[int, Any]]:
-    records = json_values.read_records(stream, _NAMES)
-    first = list(islice(records, 2))
-    if len(first) == 1 and isinstance(lone := first[0][1], dict):
-        if all(isinstance(row, dict | list) for row in lone.values()) and not (
-            {plain(key) for key in lone} & _NAMES
-        ):  # {"q1": {"d1": 2}} or {"q1": ["d1"]}
-            return [
-                (first[0][0], {"qid": query, "did": id_, "rel": row[id_] if graded else 1})
-                for query, row in lone.items()
-                for graded in [isinstance(row, dict)]
-                for id_ in row
-            ]
-    return chain(first, records)
+    sole, records = json_values.sole_object(json_values.read_records(stream, _NAMES))
+    if sole is None or not all(isinstance(row, dict | list) for row in sole.values()):
+        return records
+    # {"q1": {"d1": 2}}, as pytrec_eval takes them, or {"q1": ["d1"]}
+    return [
+        (1, {"qid": query, "did": id_, "rel": row[id_] if isinstance(row, dict) else 1})
+        for query, row in sole.items()
+        for id_ in row
+    ]
 
 
 def _from_records(stream: Stream, records: Iterable[tuple[int, Any]]) -> Iterator[_Judgment]:
@@ -137,48 +134,51 @@ def _from_records(stream: Stream, records: Iterable[tuple[int, Any]]) -> Iterato
         yield line, record[query], record[document], 1 if grade is None else record[grade]
 
 
+_ITERATION = re.compile(r"[Qq]?-?[\d.]+")
 _LAYOUTS = {2: "query document", 3: "query document grade", 4: "query 0 document grade"}
 
 
 def _from_columns(stream: Stream, rows: Iterator[tables.Row]) -> Iterator[_Judgment]:
     top = list(islice(rows, 1000))
-    if top and len({plain(cell) for cell in top[0][1]} & _NAMES) > 1:  # a header parted by spaces
-        header = top.pop(0)[1]
-    else:
-        header = None
     if not top:
         return
-    width = len(header) if header else Counter(len(cells) for _, cells in top).most_common(1)[0][0]
+    sample = [cells for _, cells in top]
+    # A header may be parted by spaces, or have one usual name; but it holds no number.
+    if tables.count_known(sample[0], _NAMES) and all(as_number(c) is None for c in sample[0]):
+        records = _named(stream, sample[0], chain(top[1:], rows))
+        yield from _from_records(stream, records)
+        return
+    width = Counter(map(len, sample)).most_common(1)[0][0]
+    seconds = {cells[1] for cells in sample if len(cells) == width > 1}
+    # `query 0 document` would otherwise pass for grades that are all given to document 0.
+    if width == 3 and len(top) > 1 and seconds <= {"0", "Q0"}:
+        width = 4
     # SMART's own form, as in CISI.REL, is `query document 0 0.0`: every row is relevant.
-    smart = len({cells[1] for _, cells in top if cells[1:]}) > 1 and all(
-        [as_number(cell) for cell in cells[2:]] == [0, 0] for _, cells in top if len(cells) == 4
-    )
-    if width == 3 and not header and len(top) > 1 and _lacks_a_column(top):
-        raise stream.error(top[0][0], f"expected '{_LAYOUTS[4]}', but the grades are missing")
-    columns = Columns({"query id": _QUERY, "document id": _DOCUMENT, "grade": _GRADE})
+    smart = len(seconds) > 1 and width == 4 and all(_zeros(c) for c in sample if len(c) == 4)
     for line, cells in chain(top, rows):
-        if len(cells) != width or width not in _LAYOUTS:
-            raise stream.error(
-                line,
-                f"expected '{_LAYOUTS.get(width, _LAYOUTS[4])}', with %20 for a space in an id, "
-                f"not {quote(' '.join(cells))}",
-            )
-        cells = [unescape(cell) for cell in cells]
-        if header:
-            query, document, grade = columns.pick(
-                dict(zip(header, cells, strict=True)), stream.place(line)
-            )
-            yield line, query, document, grade
-        elif width == 4 and smart:
-            if [as_number(cell) for cell in cells[2:]] != [0, 0]:
-                raise stream.error(line, "expected 'query document 0 0', as in the lines above")
+        sound = len(cells) == width and width in _LAYOUTS
+        if sound and width == 4:
+            sound = _zeros(cells) if smart else _ITERATION.fullmatch(cells[1]) is not None
+        if not sound:
+            layout = "query document 0 0" if smart else _LAYOUTS.get(width, _LAYOUTS[4])
+            problem = f"expected '{layout}', with %20 for a space in an id"
+            raise stream.error(line, f"{problem}, not {quote(' '.join(cells))}")
+        if smart:
             yield line, unpadded(cells[0]), unpadded(cells[1]), 1
         elif width == 2:
-            yield line, cells[0], cells[1], 1
+            yield line, unescape(cells[0]), unescape(cells[1]), 1
         else:
-            yield line, cells[0], cells[-2], cells[-1]
+            yield line, unescape(cells[0]), unescape(cells[-2]), cells[-1]
 
 
-def _lacks_a_column(rows: list[tables.Row]) -> bool:
-    """`query 0 document` would otherwise pass for grades that are all given to document 0."""
-    return all(cells[1:2] in (["0"], ["Q0"]) for _, cells in rows)
+def _zeros(cells: list[str]) -> bool:
+    return as_number(cells[2]) == 0 == as_number(cells[3])
+
+
+def _named(
+    stream: Stream, header: list[str], rows: Iterable[tables.Row]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    for line, cells in rows:
+        if len(cells) != len(header):
+            raise stream.error(line, f"expected {listing(header)}, not {quote(' '.join(cells))}")
+        yield line, dict(zip(header, map(unescape, cells), strict=True))

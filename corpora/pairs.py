@@ -54,7 +54,7 @@ def _rows(stream: Stream) -> Iterator[tuple[int, list[Any]]]:
         records = json_values.read_records(stream, _NAMES)
     else:
         table = tables.find_table(stream, _NAMES)
-        records = table.records() if _is_header(table.header) else tables.bare_rows(table)
+        records = table.records() if _is_header(table.header) else tables.bare_rows(stream)
     columns = Columns(
         {"first id": _FIRST, "second id": _SECOND, "relation": _RELATION}, optional=["relation"]
     )
@@ -67,24 +67,27 @@ def _rows(stream: Stream) -> Iterator[tuple[int, list[Any]]]:
                 raise stream.error(line, problem)
             yield line, [*record, True][:3]
             continue
-        first, second, relation = columns.keys(record, stream.place(line))
+        place = stream.place(line)
+        first, second, relation = columns.pick(record, place)
         width = max(width, len(record))
-        if relation is None and width > 2:
-            problem = f"no relation among the fields {listing(record)}; name it 'similar'"
-            raise stream.error(line, problem)
-        yield line, [record[first], record[second], True if relation is None else record[relation]]
+        if columns.keys(record, place)[2] is None:
+            if width > 2:
+                problem = f"no relation among the fields {listing(record)}; name it 'similar'"
+                raise stream.error(line, problem)
+            relation = True
+        yield line, [first, second, relation]
 
 
 def _is_header(cells: list[str] | None) -> bool:
-    """`a,b,similar` is a header and `a,b,1` a pair, though both hold usual names."""
+    """`doc1,doc2,similar` is a header, but `doc1,doc2,1` and `doc1,doc7,similar` are pairs."""
     if cells is None:
         return False
     names = {plain(cell) for cell in cells}
     if any(as_number(cell) is not None for cell in cells) or names & (_TOGETHER | _APART) - _NAMES:
         return False
-    return bool(names & spellings(_FIRST) and names & spellings(_SECOND)) or bool(
-        names & spellings(_RELATION) - _TOGETHER
-    )
+    sure = {name for name in names & _NAMES if len(name) > 1} - _TOGETHER
+    both = names & spellings(_FIRST) and names & spellings(_SECOND)
+    return bool(both or {name for name in sure if not name[-1].isdigit()})
 
 
 def _similar(value: object, place: str) -> bool:

@@ -30,6 +30,8 @@ __all__ = [
     "supervision_hint",
 ]
 
+_HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+\r?\n")
+
 
 def read_file(file: SourceFile, fields: Fields, skipped: Skipped) -> Iterator[Document]:
     """The documents in one file.
@@ -66,10 +68,11 @@ def _documents(stream: Stream, file: SourceFile, fields: Fields) -> Iterator[Doc
         from corpora.formats.word import read_word
 
         return iter([read_word(stream, file.id)])
-    if suffix in (".eml", ".mbox", ".mbx") or magic.startswith(b"From "):
+    message = suffix == ".eml" or (suffix not in (".txt", *text.MARKED_UP) and _is_message(magic))
+    if message or suffix in (".mbox", ".mbx") or magic.startswith(b"From "):
         from corpora.formats import mail
 
-        if suffix == ".eml":
+        if message:
             return iter([mail.read_message(stream, file.id)])
         if suffix in (".mbox", ".mbx") or mail.is_mailbox(magic):
             return mail.read_mailbox(stream, file.id)
@@ -80,36 +83,50 @@ def _documents(stream: Stream, file: SourceFile, fields: Fields) -> Iterator[Doc
     return _textual_documents(stream, file, fields)
 
 
+def _is_message(magic: bytes) -> bool:
+    """Maildirs and news spools give their messages no suffix."""
+    headers = _HEADERS.match(magic, 0, 65_536)
+    return headers is not None and all(
+        re.search(rb"(?mi)^" + name, headers[0]) for name in (b"from:", b"subject:")
+    )
+
+
 def _textual_documents(stream: Stream, file: SourceFile, fields: Fields) -> Iterator[Document]:
-    head, suffix = stream.head, stream.suffix
-    # Standard input and pipes have no suffix; a file named with its fields is meant as records.
-    unmarked = file.named and (not suffix or fields != Fields()) and suffix not in text.MARKED_UP
-    if suffix in json_values.SUFFIXES or (unmarked and json_values.is_json(stream)):
-        records = json_values.read_records(stream, fields.names())
-        return documents_from_records(records, fields, stream.name, file.id)
-    if suffix in tables.SUFFIXES:
-        return _table_documents(tables.find_table(stream, fields.names()), file, fields)
+    head, suffix, names = stream.head, stream.suffix, fields.names()
     if suffix in text.MARKED_UP:
         return iter([text.read_text(stream, file.id)])
+    if suffix in tables.SUFFIXES:
+        return _table_documents(tables.find_table(stream, names), file, fields)
+    # What comes through a pipe has no suffix, and is more often records than one document.
+    piped = file.path == STANDARD_INPUT or not file.path.is_file()
+    if (
+        suffix in json_values.SUFFIXES
+        or (piped and (json_values.is_json(stream) or not head.strip()))
+        or json_values.starts_with_record(head, names)
+    ):
+        records = json_values.read_records(stream, names)
+        return documents_from_records(records, fields, stream.name, file.id)
     if smart.is_smart(head):
         return (document for _, document in smart.read_smart(stream))
     if trec.is_documents(head):
         return trec.read_documents(stream)
     if suffix in web.SUFFIXES or web.is_html(head):
         return iter([web.read_html(stream, file.id)])
-    if file.named:
-        # Spreadsheets save tab-separated tables as .txt.
-        table = tables.find_table(stream, fields.names())
-        if table.header and (unmarked or table.delimiter == "\t") and _is_regular(table):
+    # Spreadsheets save tab-separated tables as .txt.
+    first_cells = re.split(r'[\t,;|"]', head[:1000].lstrip().partition("\n")[0])
+    if tables.count_known(first_cells, names) > 1 or piped:
+        table = tables.find_table(stream, names)
+        if _is_regular(table) or (piped and fields.text):
             return _table_documents(table, file, fields)
-    if file.path == STANDARD_INPUT and not head.strip():
-        return iter([])
     return iter([text.read_text(stream, file.id)])
 
 
 def _is_regular(table: tables.Table) -> bool:
-    widths = [len(row) for row in table.sample[:5]]
-    return len(widths) > 1 and widths[0] > 1 and widths[1] == widths[0] and table.first_line < 6
+    """Whether this is a table rather than prose with commas in it."""
+    rows = table.sample[: 2 if table.header else 10]
+    if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
+        return False
+    return bool(table.header) or table.delimiter == "\t" or not any(" " in c for c in rows[0])
 
 
 def _table_documents(table: tables.Table, file: SourceFile, fields: Fields) -> Iterator[Document]:

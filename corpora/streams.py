@@ -87,6 +87,10 @@ class Stream:
 
     @cached_property
     def _decoded(self) -> Iterator[str]:
+        if self.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise UnreadableError(
+                self.name, "a spreadsheet or archive; save it as CSV, or unpack it"
+            )
         if is_binary(self.magic):
             raise UnreadableError(self.name, NOT_READ)
         return self._with_plain_newlines(decode(self._blocks, self.name, self.declared_encoding))

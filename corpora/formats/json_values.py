@@ -15,11 +15,20 @@ SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonlines"})
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
 _START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*(\[\s*)?"[^\n]*"\s*[,\]]')
-_GAP = re.compile(r"(?:[\s\ufeff]+|(?://|#)[^\n]*\n)*+")
+_GAP = re.compile(r"(?:[\s\ufeff]+|(?://|#)[^\n]*\n|```\w{0,9}(?=\s))*")
 
 
 def is_json(stream: Stream) -> bool:
     return stream.suffix in SUFFIXES or _START.match(stream.head) is not None
+
+
+def starts_with_record(head: str, names: frozenset[str]) -> bool:
+    """Whether the first line is a whole JSON object with one of `names`."""
+    try:
+        value = _DECODER.decode(head.lstrip().partition("\n")[0])
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict) and any(plain(key) in names for key in value)
 
 
 def read_values(stream: Stream) -> Iterator[tuple[int, Any]]:
@@ -36,44 +45,51 @@ def read_values(stream: Stream) -> Iterator[tuple[int, Any]]:
     return _Scanner(stream).values()
 
 
+def sole_object(
+    records: Iterator[tuple[int, Any]],
+) -> tuple[dict[str, Any] | None, Iterator[tuple[int, Any]]]:
+    """The object, if `records` are just one; and in any case all the records again."""
+    first = list(islice(records, 2))
+    sole = first[0][1] if len(first) == 1 and isinstance(first[0][1], dict) else None
+    return sole, chain(first, records)
+
+
 def read_records(stream: Stream, names: frozenset[str]) -> Iterator[tuple[int, Any]]:
-    """As `read_values`, but a lone object that wraps the records is opened.
+    """As `read_values`, but a sole object that wraps the records is opened.
 
     `{"count": 2, "items": [{...}, {...}]}` gives its items, and `{"a": {...}, "b": {...}}` its
     values, with their keys as `_id`. `names` are the fields by which a record is recognised.
     """
-    values = read_values(stream)
-    first = list(islice(values, 2))
-    if len(first) == 1 and isinstance(first[0][1], dict):
-        line, lone = first[0]
-        inner = _unwrap(lone, names, stream.name)
-        if inner is not None:
-            return ((line, record) for record in inner)
-    return chain(first, values)
+    sole, values = sole_object(read_values(stream))
+    inner = None if sole is None else _unwrap(sole, names, stream.name)
+    if inner is None:
+        return values
+    line, _ = next(values)
+    return ((line, record) for record in inner)
 
 
-def _unwrap(lone: dict[str, Any], names: frozenset[str], name: str) -> list[Any] | None:
+def _unwrap(sole: dict[str, Any], names: frozenset[str], name: str) -> list[Any] | None:
     def is_record(value: Any) -> bool:
         return isinstance(value, dict) and any(plain(key) in names for key in value)
 
-    own = [k for k, v in lone.items() if plain(k) in names and not isinstance(v, list | dict)]
+    own = [k for k, v in sole.items() if plain(k) in names and not isinstance(v, list | dict)]
     # A wrapper may have a title or a description of its own, but a record's parts are its own.
     if any(plain(key) in ("id", "text", "body", "content", "query") for key in own):
         return None
-    lists = [k for k, v in lone.items() if isinstance(v, list) and v and is_record(v[0])]
+    lists = [k for k, v in sole.items() if isinstance(v, list) and v and is_record(v[0])]
     if len(lists) > 1:
         raise InputError(
             f"{name}: any of {', '.join(map(ascii, lists[:20]))} could hold the records; "
             "save the right one as a JSON array or as JSONL"
         )
     if lists:
-        return list(lone[lists[0]])
-    if lone and all(map(is_record, lone.values())) and not any(plain(k) in names for k in lone):
+        return list(sole[lists[0]])
+    if sole and all(map(is_record, sole.values())) and not any(plain(k) in names for k in sole):
         return [
             record if any(plain(key) == "id" for key in record) else {"_id": key, **record}
-            for key, record in lone.items()
+            for key, record in sole.items()
         ]
-    inner = [value for value in lone.values() if isinstance(value, dict)]
+    inner = [value for value in sole.values() if isinstance(value, dict)]
     return _unwrap(inner[0], names, name) if len(inner) == 1 and not own else None
 
 
@@ -86,7 +102,7 @@ def _lines(stream: Stream) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decode(line)
         except (ValueError, RecursionError) as error:
-            if line.startswith(("#", "//")):
+            if line.startswith(("#", "//", "```")):
                 continue
             raise _broken(stream, number, error) from None
         if end != len(line) and line[end:] != ",":
@@ -160,8 +176,8 @@ class _Scanner:
             gap = _GAP.match(self._text, self._at)
             self._move(gap.end() if gap else self._at)
             mark = self._text[self._at : self._at + 1]
-            if mark not in ("", "#", "/") or not self._read_more():
-                return mark
+            if mark not in ("", "#", "/", "`") or not self._read_more():
+                return "" if self._text[self._at : self._at + 4] == "```" else mark
 
     def _move(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)

@@ -107,7 +107,10 @@ def _body(part: Message, origin: str) -> str:
     # A multipart message whose boundary is lost still has its text.
     if not isinstance(data, bytes) or not kind.startswith(("text/plain", "text/html", "multipart")):
         return ""
-    text = _decoded(data, part.get_content_charset(), origin)
+    charset = None
+    with suppress(TypeError, ValueError):  # a malformed parameter
+        charset = part.get_content_charset()
+    text = _decoded(data, charset, origin)
     return strip_tags(text) if kind == "text/html" else text
 
 

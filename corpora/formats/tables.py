@@ -3,20 +3,21 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 from corpora import limits
 from corpora.columns import plain
+from corpora.notes import log
 from corpora.streams import Stream, quote
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".psv"})
 
 Row = tuple[int, list[str]]  # the line where it starts, and its cells
 
-_DELIMITERS = "\t,;|"
-_DECLARED = re.compile(r'"?sep=(.)"?\s*\n', re.IGNORECASE)  # Excel's own first line
+_DECLARED = re.compile(r'"?sep=([^"\w\n])"?\s*\n', re.IGNORECASE)  # Excel's own first line
 _SAMPLE_ROWS = 30
 
 
@@ -49,49 +50,73 @@ class Table:
                 raise self.stream.error(line, problem)
         width = max((at for at, name in enumerate(header, 1) if name), default=0)
         columns = [(at, name) for at, name in enumerate(header) if name]
+        short: list[int] = []
         for line, cells in rows:
             if cells == header:  # exports that were joined end to end
                 continue
-            if cells[0].startswith("#") and len(cells) < width:
+            if len(cells) < width and is_remark(cells):
                 continue
-            if any(cells[len(header) :]) or any(cells[width:]) or len(cells) == 1 < width:
+            if any(cells[width:]) or len(cells) == 1 < width:
                 raise self.stream.error(
                     line,
                     f"expected {width} cells but found {len(cells)}, starting {quote(cells[0])}; "
                     f"a cell that holds {self.delimiter!r} or a line break needs double quotes",
                 )
-            cells += [""] * (width - len(cells))
+            if len(cells) < width:
+                short.append(line)
+                cells += [""] * (width - len(cells))
             yield line, {name: cells[at] for at, name in columns}
+        if short:
+            log.warning(
+                "rows with too few cells, read as ending in empty ones: %d, the first at %s",
+                *(len(short), self.stream.place(short[0])),
+            )
 
 
-def find_table(stream: Stream, names: frozenset[str]) -> Table:
-    """Work out the delimiter and the header, which is the row with the most known `names`."""
+def find_table(stream: Stream, names: frozenset[str] = frozenset()) -> Table:
+    """Work out the delimiter, and the header if a row near the top holds some of `names`."""
     declared = _DECLARED.match(stream.head)
-    delimiters = declared[1] if declared else _DELIMITERS
-    if stream.suffix == ".csv" and not declared:
-        delimiters = ",;\t|"
+    delimiters = declared[1] if declared else ",;\t|" if stream.suffix == ".csv" else "\t,;|"
     samples = {d: _sample(stream.head, d)[1 if declared else 0 :] for d in delimiters}
-    best, table = (0, 0), None
-    for delimiter, rows in samples.items():
-        widest = 0
-        for at, (line, cells) in enumerate(rows):
-            known = len({plain(cell) for cell in cells if len(cell) < 100} & names)
-            filled = sum(map(bool, cells))
-            # One known word further down is just a value, unless all above it is a mere title.
-            plausible = known > 1 or (known == 1 and filled > widest)
-            if plausible and (known, filled) > best and (table is None or known > best[0] or at):
-                best = (known, filled)
-                table = Table(stream, delimiter, cells, line, [row for _, row in rows[at:]])
-            if not cells[0].startswith("#"):
-                widest = max(widest, filled)
-    if table:
-        return table
-    for rows in samples.values():
-        while rows and rows[0][1][0].startswith("#"):
-            del rows[0]
-    delimiter = max(samples, key=lambda d: _regularity(samples[d]))
-    rows = samples[delimiter]
-    return Table(stream, delimiter, None, rows[0][0] if rows else 1, [row for _, row in rows])
+    headers = {d: _header(rows, names, stream.suffix in SUFFIXES) for d, rows in samples.items()}
+    delimiter = max(delimiters, key=lambda d: headers[d][:2])
+    known, _, at = headers[delimiter]
+    if not known:
+        delimiter = max(delimiters, key=lambda d: _regularity(samples[d]))
+    rows = samples[delimiter][at:]
+    line, first = rows[0] if rows else (1, [])
+    return Table(stream, delimiter, first if known else None, line, [cells for _, cells in rows])
+
+
+def count_known(cells: Iterable[str], names: frozenset[str]) -> int:
+    return len({plain(cell) for cell in cells if len(cell) < 100} & names)
+
+
+def is_remark(cells: list[str]) -> bool:
+    """A comment, or the fence of a table that was copied out of Markdown. `#1042` is an id."""
+    return cells[0] == "#" or cells[0].startswith(("# ", "```"))
+
+
+def _header(rows: list[Row], names: frozenset[str], is_table: bool) -> tuple[int, int, int]:
+    """The header's count of known names, its width and its place among `rows`; or zeros.
+
+    A value may happen to be a known name, such as the label `review`. So a row is only taken
+    if it stands out from what is above it, as a header does from a title.
+    """
+    best = (0, 0, 0)
+    widest = 0
+    for at, (line, cells) in enumerate(rows):
+        known = count_known(cells, names)
+        width = max(place for place, cell in enumerate(cells, 1) if cell)
+        after_gap = at > 0 and line > rows[at - 1][0] + 1 + "".join(rows[at - 1][1]).count("\n")
+        after_label = at > 0 and rows[at - 1][1][0].endswith(":")
+        set_apart = (after_gap or after_label) and (width > 1 or is_table)
+        if (known and width > widest and known >= best[0]) or (
+            known > best[0] and (set_apart or (known > 1 and not best[0]))
+        ):
+            best = (known, width, at)
+        widest = max(widest, width)
+    return best
 
 
 def _regularity(rows: list[Row]) -> float:
@@ -100,7 +125,7 @@ def _regularity(rows: list[Row]) -> float:
     return max(widths.values()) / len(rows) if widths else 0.0
 
 
-def _reader(lines: Iterator[str], delimiter: str, *, strict: bool) -> "csv._reader":
+def _reader(lines: Iterator[str], delimiter: str, *, strict: bool) -> Any:
     # The limit is the process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_LENGTH))
     ended = (line + "\n" for line in lines)
@@ -112,7 +137,7 @@ def _sample(head: str, delimiter: str) -> list[Row]:
     rows: list[Row] = []
     line = 1
     for cells in reader:
-        if any(cells := [cell.strip() for cell in cells]):
+        if any(cells := [cell.strip() for cell in cells]) and (rows or not is_remark(cells)):
             rows.append((line, cells))
         if len(rows) == _SAMPLE_ROWS:
             break
@@ -137,12 +162,16 @@ def _quoted_rows(stream: Stream, lines: Iterator[str], first: int, delimiter: st
         ) from None
 
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_OPEN = re.compile(r'"(?:[^"]|"")*+')
-
-
 def unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
+    """The value of a cell that is quoted whole; any other cell as it is."""
+    inside = cell[1:-1]
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inside.replace('""', ""):
+        return inside.replace('""', '"')
+    return cell
+
+
+def _is_left_open(cell: str) -> bool:
+    return cell.startswith('"') and '"' not in cell[1:].replace('""', "")
 
 
 def _tabbed_rows(stream: Stream, lines: Iterator[str], first: int, delimiter: str) -> Iterator[Row]:
@@ -153,42 +182,46 @@ def _tabbed_rows(stream: Stream, lines: Iterator[str], first: int, delimiter: st
     while row := ahead.pop(0) if ahead else next(numbered, None):
         line, text = row
         cells = text.split("\t")
-        if any(_OPEN.fullmatch(cell) for cell in cells if cell.startswith('"')):
+        width = width or len(cells)
+        if '"' in text and any(map(_is_left_open, cells)):
             # The cell runs on past a tab or a line end, unless the row is whole as it stands.
             if len(cells) == width and not ahead:
-                ahead.extend(islice(numbered, 1))
-            if len(cells) != width or (ahead and ahead[0][1].count("\t") + 1 < width):
+                for following in numbered:
+                    ahead.append(following)
+                    if following[1].strip() or len(ahead) > _SAMPLE_ROWS:
+                        break
+            after = ahead[-1][1] if ahead else ""
+            if len(cells) != width or (after and after.count("\t") + 1 < max(width, 2)):
                 rest = chain((ahead.pop(0) for _ in range(len(ahead))), numbered)
-                more = chain([text], (following for _, following in rest))
+                more = chain([text], (later for _, later in rest))
                 yield next(_quoted_rows(stream, more, line, delimiter))
                 continue
-        width = width or len(cells)
         if '"' in text:
             cells = [unquoted(cell) for cell in cells]
         yield line, cells
 
 
-def bare_rows(table: Table) -> Iterator[Row]:
+def bare_rows(stream: Stream) -> Iterator[Row]:
     """The rows of a table that has no header, whose columns may be parted by mere white space."""
-    sample = table.sample
-    delimited = sum(len(row) > 1 for row in sample) > len(sample) / 2
+    table = find_table(stream)
+    top = [
+        cells
+        for line in stream.head.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+        if (cells := line.split())
+    ]
     # TREC's columns may be parted by tabs here and spaces there, and its ids may hold commas.
-    spaced = [" ".join(row).split() if table.delimiter == "\t" else None for row in sample]
-    if table.delimiter == "\t":
-        trec = all(cells and len(cells) == 4 and _is_trec(cells) for cells in spaced)
-    else:
-        lines = [line.split() for line in table.stream.head.split("\n", _SAMPLE_ROWS)[:-1]]
-        trec = any(lines) and all(len(cells) == 4 and _is_trec(cells) for cells in lines if cells)
-    if delimited and not trec:
+    trec = sum(len(cells) == 4 and bool({"0", "Q0"} & {*cells[1:3]}) for cells in top)
+    delimited = sum(len(row) > 1 for row in table.sample) > len(table.sample) / 2
+    rows: Iterator[Row]
+    if delimited and trec <= len(top) / 2:
         rows = table.rows()
     else:
-        rows = ((number, line.split()) for number, line in enumerate(table.stream.lines(), 1))
+        rows = ((number, _spaced(line)) for number, line in enumerate(stream.lines(), 1))
     for line, cells in rows:
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and not cells[0].startswith("#"):
-            yield line, cells
+        if cells and not is_remark(cells):
+            yield line, cells[: max(at for at, cell in enumerate(cells, 1) if cell)]
 
 
-def _is_trec(cells: list[str]) -> bool:
-    return cells[1] in ("0", "Q0") or cells[2] == "0"
+def _spaced(line: str) -> list[str]:
+    cells = line.strip().split("\t")
+    return [cell.strip() for cell in cells] if len(cells) == 4 and all(cells) else line.split()

@@ -1,0 +1,127 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import corpora
+from corpora.errors import InputError, UsageError
+from corpora.judgments import read_clicks, read_pairs, read_qrels
+from corpora.queries import read_queries
+from corpora.sources import Skipped, list_files, supervision_hint
+
+
+def ids(*sources, **options):
+    return [file.id for file in list_files(sources, skipped=Skipped(), **options)]
+
+
+def test_ids_are_paths_from_the_root_in_a_stable_order(write, tmp_path):
+    for name in ("docs/b.txt", "docs/a/annual report.md", "more/c.txt"):
+        write(name, "words")
+    docs, more = tmp_path / "docs", tmp_path / "more"
+    assert ids(docs) == ["a/annual report.md", "b.txt"]
+    assert ids(docs, docs / "a", docs / "b.txt", docs) == ids(docs)
+    assert ids(more, docs) == ["more/c.txt", "docs/a/annual report.md", "docs/b.txt"]
+
+
+def test_a_later_addition_gets_the_id_that_indexing_would_give(write, tmp_path, monkeypatch):
+    file, other = write("docs/a/x.txt", "words"), write("more/c.txt", "words")
+    docs = tmp_path / "docs"
+    (tmp_path / "link").symlink_to(docs)
+    monkeypatch.chdir(docs / "a")
+    for source in (file, file.parent, "x.txt", ".", "../a/x.txt", tmp_path / "link/a/x.txt"):
+        assert ids(source, roots=[docs]) == ["a/x.txt"]
+    assert ids(file, roots=[docs, other.parent]) == ["docs/a/x.txt"]
+    assert ids(other, roots=[docs]) == ["c.txt"]
+    assert ids(other.parent, roots=[docs]) == ["more/c.txt"]
+
+
+def test_two_roots_with_one_name_are_refused(write):
+    with pytest.raises(UsageError, match="same name"):
+        ids(write("a/docs/x.txt", "").parent, write("b/docs/x.txt", "").parent)
+
+
+def test_a_missing_path_is_named():
+    with pytest.raises(InputError, match=r"^no/such: no such file or directory$"):
+        ids("no/such")
+
+
+def test_clutter_is_skipped_with_one_line(write, read, skipped, tmp_path):
+    write("a/kept.txt", "words")
+    clutter = {
+        ".git": write(".git/config", "words").parent,
+        "old": write("old/index.sqlite", "").parent,
+        "photo": write("photo.JPG", "words"),
+        "blob": write("blob\n.dat", bytes(range(256))),
+        "qrels": write("qrels.tsv", "1\t2\t1"),
+        "loop": tmp_path / "a/loop",
+        "twin": tmp_path / "0-twin",
+        "broken": tmp_path / "broken.txt",
+        "self": tmp_path / "self",
+        "fifo": tmp_path / "fifo.txt",
+    }
+    clutter["loop"].symlink_to(tmp_path)
+    clutter["twin"].symlink_to(tmp_path / "a")
+    clutter["broken"].symlink_to(tmp_path / "gone")
+    clutter["self"].symlink_to(clutter["self"])
+    os.mkfifo(clutter["fifo"])
+    assert [d.id for d in read(tmp_path)] == ["a/kept.txt"]
+    assert skipped.paths == set(clutter.values())
+    assert skipped.summary().startswith("skipped 10: ")
+    assert skipped.summary().isprintable()
+
+
+def test_the_index_being_built_is_left_out(write, tmp_path):
+    write("a.txt", "words")
+    assert ids(tmp_path, exclude=write("index/terms.txt", "x").parent) == ["a.txt"]
+
+
+def test_an_unreadable_file_is_skipped_unless_named(write, read, skipped, monkeypatch):
+    path = write("secret.txt", "words")
+
+    def denied(*_):  # file modes do not stop root, who may be running the tests
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(Path, "open", denied)
+    assert read(path.parent) == []
+    assert "secret.txt (permission denied)" in skipped.summary()
+    with pytest.raises(InputError, match=r"secret\.txt: permission denied"):
+        read(path)
+
+
+def test_names_that_are_not_utf8_give_distinct_encodable_ids(write, tmp_path):
+    try:
+        write(os.fsdecode(b"caf\xe8.txt"), "a"), write(os.fsdecode(b"caf\xe9.txt"), "b")
+    except OSError:
+        pytest.skip("this file system only takes UTF-8 names")
+    assert ids(tmp_path) == [r"caf\xe8.txt", r"caf\xe9.txt"]
+
+
+def test_in_a_beir_folder_only_the_corpus_holds_documents(write, read, skipped, tmp_path):
+    write("corpus.jsonl", '{"_id": "d", "text": "a"}')
+    for name in ("queries.jsonl", "qrels/test.tsv", "qrels/train.tsv", "SOURCE.txt"):
+        write(name, '{"_id": "q", "text": "a"}')
+    assert [d.id for d in read(tmp_path)] == ["d"]
+    assert skipped.summary() == ""
+    assert supervision_hint([tmp_path]).endswith(f"--qrels {tmp_path}/qrels/train.tsv")
+    write("notes.md", "words")
+    read(tmp_path)
+    assert "notes.md (beside corpus.jsonl" in skipped.summary()
+
+
+def test_folders_are_suggested_as_labels_only_if_two_hold_documents(write, tmp_path):
+    write("a/x.txt", "words"), write("images/x.png", "")
+    assert supervision_hint([tmp_path, "-"]) is None
+    write("b/y.txt", "words")
+    assert "--labels folder" in supervision_hint([tmp_path])
+
+
+def test_the_samples_supervision_names_its_documents(read, skipped):
+    home = Path(corpora.__file__).parent
+    known = {document.id for document in read(home / "sample") if document.title}
+    assert (len(known), skipped.summary()) == (44, "")
+    judged = home / "sample-judgments"
+    qrels = read_qrels(judged / "qrels.tsv")
+    assert list(qrels) == list(read_queries(judged / "queries.jsonl"))
+    assert {id_ for row in qrels.values() for id_ in row} <= known
+    assert {id_ for pair in read_pairs(judged / "pairs.csv") for id_ in pair[:2]} == known
+    assert {id_ for search in read_clicks(judged / "clicks.jsonl") for id_ in search.shown} <= known

@@ -1,0 +1,208 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corpora.errors import InputError
+from corpora.formats.json_values import read_values
+from corpora.formats.tables import find_table
+from corpora.records import Document
+from corpora.sources import Fields, document_from_record
+from corpora.streams import STANDARD_INPUT, Stream
+
+CLEAN = [
+    Document("007", "Opens at nine, daily.", "Café", {"label": "review"}),
+    Document("7", 'The "full" price', "Refunds", {"label": "comment"}),
+]
+RECORDS = [{"id": d.id, "title": d.title, "text": d.text, **d.metadata} for d in CLEAN]
+JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
+ROWS = '007,Café,"Opens at nine, daily.",review\n7,Refunds,"The ""full"" price",comment\n'
+CSV = "id,title,text,label\n" + ROWS
+TSV = (
+    "id\ttitle\ttext\tlabel\n007\tCafé\tOpens at nine, daily.\treview\n"
+    '7\tRefunds\tThe "full" price\tcomment\n'
+)
+FORMS = {
+    "plain.csv": CSV,
+    "semicolons.csv": TSV.replace("\t", ";"),
+    "declared.csv": "sep=;\n" + TSV.replace("\t", ";"),
+    "titled.csv": "Help desk export,,,\nTitle:,Spring\n\n" + CSV,
+    "blank-rows.csv": CSV.replace("\n", "\n,,,\n\n"),
+    "capitals.CSV": "ID, Title ,Text,label\n" + ROWS,
+    "aliases.csv": "Doc ID,Subject,Body,label\n" + ROWS,
+    "trailing.csv": CSV.replace("\n", ",,\n"),
+    "fenced.csv": f"```csv\n{CSV}```\n",
+    "excel.txt": TSV.replace("\n", "\r\n").encode("utf-16"),
+    "western.csv": CSV.encode("cp1252"),
+    "plain.tsv": TSV,
+    "tabs.csv": TSV,
+    "plain.jsonl": JSONL,
+    "number.jsonl": JSONL.replace('"7"', "7"),
+    "float.jsonl": JSONL.replace('"7"', "7.0"),
+    "packed.jsonl.gz": gzip.compress(JSONL.encode()),
+    "joined.jsonl": "".join("\ufeff" + line for line in JSONL.splitlines(keepends=True)),
+    "lines.json": JSONL,
+    "lines.txt": JSONL,
+    "array.json": json.dumps(RECORDS, indent=2),
+    "array.jsonl": json.dumps(RECORDS),
+    "fenced.json": f"```json\n{json.dumps(RECORDS)}\n```",
+    "pretty.jsonl": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "wrapped.json": json.dumps({"title": "Export", "count": 2, "items": RECORDS}),
+    "keyed.json": json.dumps(
+        {d.id: {"title": d.title, "text": d.text, **d.metadata} for d in CLEAN}
+    ),
+}
+
+
+def stream_of(text, size=2**18):
+    data = text.encode()
+    return Stream(STANDARD_INPUT, iter([data[i : i + size] for i in range(0, len(data), size)]))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_clean_documents_named_or_found(write, read, name):
+    path = write(name, FORMS[name])
+    assert read(path) == CLEAN
+    assert read(path.parent) == CLEAN
+
+
+@pytest.mark.parametrize("text", [CSV, TSV, JSONL, json.dumps(RECORDS, indent=1)])
+def test_standard_input_is_known_by_content(read, pipe, text):
+    assert read(pipe(text)) == CLEAN
+
+
+def test_piped_prose_is_one_document_and_a_piped_table_is_not(read, pipe):
+    prose = "Dear Ann, hello.\nThe text, as promised.\n"
+    assert read(pipe(prose)) == [Document("stdin", prose)]
+    assert read(pipe("")) == []
+    with pytest.raises(InputError, match=r"'sku', 'blurb'.*--text-field"):
+        read(pipe("sku,blurb\n1,a kettle\n2,a pan\n"))
+
+
+def test_an_elasticsearch_response_gives_its_sources(write, read):
+    hit = {"_index": "i", "_id": "x", "_score": 1, "_source": {"body": "words"}}
+    path = write("a.json", json.dumps({"took": 1, "hits": {"total": {}, "hits": [hit]}}))
+    assert read(path) == [Document("x", "words")]
+
+
+def test_a_value_that_is_a_usual_name_is_not_taken_for_the_header(write, read):
+    path = write("a.csv", ",text,kind,form\n0,one,x,y\n1,two,review,question\n")
+    assert [(d.id, d.text) for d in read(path)] == [("a.csv#1", "one"), ("a.csv#2", "two")]
+
+
+def test_a_cell_of_a_megabyte_is_read(write, read):
+    cell = "word, and\n" * 100_000 + "end"
+    documents = read(write("a.csv", f'id,text\n1,"{cell}"\n2,b\n'))
+    assert [d.text for d in documents] == [cell, "b"]
+    assert documents[1].origin.endswith("a.csv, line 100003")
+
+
+def test_stray_quotes_in_a_bare_tsv_are_text(write, read):
+    path = write("collection.tsv", '0\t"Open quote here\n\n1\t"Two" words\n2\tcloses here"\n')
+    assert [d.text for d in read(path)] == ['"Open quote here', '"Two" words', 'closes here"']
+
+
+@given(
+    st.lists(st.lists(st.text('ab ,;"\n', max_size=6), min_size=2, max_size=2), max_size=5),
+    st.sampled_from(",;\t|"),
+)
+def test_what_the_csv_module_writes_is_read_back(rows, delimiter):
+    rows = [[str(n), *row] for n, row in enumerate(rows)]
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows([["id", "title", "text"], *rows])
+    table = find_table(stream_of(out.getvalue()), Fields().names())
+    assert [list(r.values()) for _, r in table.records()] == [[c.strip() for c in r] for r in rows]
+
+
+@given(
+    st.lists(st.integers() | st.dictionaries(st.text(max_size=4), st.text() | st.booleans())),
+    st.sampled_from([None, 1]),
+    st.integers(4, 30),
+)
+def test_a_streamed_array_equals_json_loads(values, indent, size):
+    stream = stream_of(json.dumps(values, indent=indent), size)
+    assert [value for _, value in read_values(stream)] == values
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"text": "x"}\n' * 40 + '{"text": "x"\n', r"a\.jsonl, line 41: broken JSON"),
+        ("a.json", "[\n" + '{"text": "x"},\n' * 39 + "{text}]", r"a\.json, line 41: broken JSON"),
+        ("a.json", '[{"text": "x"},\n', "line 2: broken JSON: the file ends"),
+        ("a.jsonl", '{"text": "x"}\n[1]\n', "line 2: expected an object"),
+        ("a.jsonl", '{"id": null, "text": "x"}', "line 1: the id is empty"),
+        ("a.jsonl", '{"id": true, "text": "x"}', "the id must be text or a whole number"),
+        ("a.jsonl", '{"text": {"en": "x"}}', "'text' must hold text"),
+        ("a.csv", "id,text\n1,a, b\n", "line 2: expected 2 cells but found 3"),
+        ("a.csv", "id,text\n1,a\nb\n", "line 3: expected 2 cells but found 1"),
+        ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quoted cell is not closed"),
+        ("a.csv", "text,text\na,b\n", "two columns are named 'text'"),
+        ("a.csv", "id,body,content\n1,a,b\n", "'body', 'content' could be the text.*--text-field"),
+        ("a.csv", "docid,docno,text\n1,2,b\n", "'docid', 'docno' could be the id.*--id-field"),
+    ],
+)
+def test_a_broken_record_is_an_error_even_in_a_folder(write, read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(write(name, content).parent)
+
+
+def test_a_table_with_no_text_is_refused_if_named_and_skipped_if_found(write, read, skipped):
+    path = write("a.csv", "id,title,blurb\n1,Pan,fries eggs\n")
+    with pytest.raises(InputError, match=r"'id', 'title', 'blurb'.*--text-field"):
+        read(path)
+    assert read(path.parent) == []
+    assert "'blurb'; name the one to search with --text-field" in skipped.summary()
+
+
+def test_named_fields_win_and_the_rest_is_metadata(write, read):
+    path = write("a.csv", "SKU,Name,Blurb,Care,text,Note\n01,Pan,fries,wash it,x,\n")
+    documents = read(path, id="sku", title="name", text=("blurb", "care"))
+    assert documents == [Document("01", "fries\n\nwash it", "Pan", {"text": "x"})]
+    with pytest.raises(InputError, match=r"no field 'code' among 'SKU'.*--id-field"):
+        read(path, id="code")
+
+
+def test_a_record_without_text_is_empty_and_noted_and_its_label_is_not_searched(
+    write, read, caplog
+):
+    documents = read(write("a.jsonl", '{"_id": "1", "label": "x"}\n{"_id": "2", "text": "b"}\n'))
+    assert documents == [Document("1", "", "", {"label": "x"}), Document("2", "b")]
+    assert "no text field: 1, the first at" in caplog.text
+
+
+def test_short_rows_and_a_misspelt_field_are_noted(write, read, caplog):
+    read(write("a.csv", "id,text,label\n1,a\n"), text=("text", "sumary"))
+    assert "too few cells" in caplog.text
+    assert "has no field 'sumary'" in caplog.text
+
+
+def test_text_is_encodable_and_metadata_is_strict_json(write, read):
+    line = r'{"id": "\ud800", "text": "a\udc00", "n": NaN, "m": [1e999, {"\ud800": 1}]}'
+    expected = Document("\ufffd", "a\ufffd", "", {"n": None, "m": [None, {"\ufffd": 1}]})
+    assert read(write("a.jsonl", line)) == [expected]
+
+
+def test_python_values_become_json():
+    record = {
+        "id": np.int64(7),
+        "Text": "a",
+        "title": float("nan"),
+        "day": datetime.date(2020, 1, 2),
+        "n": np.float32(0.5),
+        "price": Decimal("1.5"),
+        "tags": {"b", "a"},
+    }
+    document = document_from_record(record, Fields(), default_id="0", origin="record 1")
+    metadata = {"day": "2020-01-02", "n": 0.5, "price": 1.5, "tags": ["a", "b"]}
+    assert document == Document("7", "a", "", metadata)
+    assert json.loads(json.dumps(document.metadata)) == metadata
+    with pytest.raises(InputError, match="record 1: no text field among 'words'"):
+        document_from_record({"words": "a"}, Fields(), default_id="0", origin="record 1")
