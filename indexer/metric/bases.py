@@ -28,7 +28,7 @@ def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) 
     if not len(used):
         return np.zeros((features, 0), dtype=X.dtype)
     wide = X.shape[0] < X.shape[1]
-    tall = X.T if wide else X  # all work is done on the shorter side
+    tall = _transposed(X) if wide else X  # all work is done on the shorter side
     width = rank + _OVERSAMPLING
     if tall.shape[1] <= 2 * width:
         precise = tall.astype(np.float64, copy=False)
@@ -74,7 +74,7 @@ def class_means_basis(X: Any, membership: Any, rank: int, rng: np.random.Generat
         (weights, np.concatenate(groups), np.append(0, sizes.cumsum())),
         shape=(len(groups), X.shape[0]),
     )
-    return lsa_basis(averaging @ X, len(groups), rng)
+    return lsa_basis((_transposed(X) @ averaging.T).T, len(groups), rng)
 
 
 def _check_rank(rank: int) -> None:
@@ -88,6 +88,11 @@ def _precision(X: Any) -> type[np.floating]:
 
 def _dense(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _transposed(X: Any) -> Any:
+    """Xᵀ, stored by rows: a product then streams over the features, and stays in the cache."""
+    return X.T.tocsr() if sparse.issparse(X) else X.T
 
 
 def _compact(X: Any) -> tuple[Any, np.ndarray]:
@@ -181,8 +186,9 @@ def _clusters(X: Any, count: int, rng: np.random.Generator) -> list[np.ndarray]:
 
     if sparse.issparse(X):
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    seed = rng.integers(2**31)
     # Seeding by distance picks outliers in sparse data, and leaves clusters of one.
-    means = KMeans(count, init="random", n_init=1, max_iter=30, random_state=rng.integers(2**31))
+    means = KMeans(count, init="random", n_init=1, max_iter=30, tol=0, random_state=seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # duplicates leave fewer clusters
         found = means.fit_predict(X)

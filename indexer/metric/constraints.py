@@ -11,7 +11,7 @@ from corpora.errors import InputError
 
 # With thousands of classes, each gets fewer pairs, so that no more than this many are similar.
 MAX_SIMILAR_PAIRS = 25_000
-_DRAWS = 30  # tries at finding a partner that shares no class
+_DRAWS = 40  # tries at finding a partner that shares no class
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +98,13 @@ def from_labels(membership: Any, rng: np.random.Generator, per_class: int = 100)
 
     labelled = np.flatnonzero(np.diff(by_row.indptr))
     of, found_apart = slots(classes), []
-    for _ in range(_DRAWS):
-        drawn = np.column_stack(
-            [member(of, rng.integers(sizes[of])), rng.choice(labelled, len(of))]
-        )
+    for draw in range(_DRAWS):
+        if draw < _DRAWS // 2:
+            partners = rng.choice(labelled, len(of))
+        else:  # a class holds nearly every row, so look for the others by their classes
+            others = rng.choice(classes, len(of))
+            partners = member(others, rng.integers(sizes[others]))
+        drawn = np.column_stack([member(of, rng.integers(sizes[of])), partners])
         share = by_row[drawn[:, 0]].multiply(by_row[drawn[:, 1]]).sum(axis=1) > 0
         found_apart.append(drawn[~share])
         of = of[share]

@@ -260,7 +260,7 @@ class HDLR(_StructuredMetric):
 
     Examples
     --------
-    >>> X = [[1, 0, 9], [2, 0, 0], [0, 1, 9], [0, 2, 0]]
+    >>> X = [[1, 0, 2], [1, 0, 0], [0, 1, 2], [0, 1, 0]]
     >>> HDLR(random_state=0).fit(X, ["a", "a", "b", "b"]).transform(X).shape
     (4, 2)
     """
@@ -289,7 +289,7 @@ class HDILR(_StructuredMetric):
 
     Examples
     --------
-    >>> X = [[1, 0, 9], [2, 0, 0], [0, 1, 9], [0, 2, 0]]
+    >>> X = [[1, 0, 2], [1, 0, 0], [0, 1, 2], [0, 1, 0]]
     >>> metric = HDILR(random_state=0).fit(X, ["a", "a", "b", "b"])
     >>> metric.kneighbors(n_neighbors=1, return_distance=False).ravel()
     array([1, 0, 3, 2])

@@ -18,10 +18,10 @@ MAX_SWEEPS = 200
 TOLERANCE = 0.01  # ranking quality has stopped changing well before this
 
 # Shares of the mean ‖z‖², so that the scale of the data makes no difference.
-_FLOOR = 1e-3  # the least upper bound u; duplicates would make it 0
+_DUPLICATE = 1e-3  # nearer pairs are left out of the percentiles, or they would make u 0
 _MARGIN = 1.0  # the least bound once HDILR's offsets are taken off
+_NARROW_MARGIN = 0.1
 _TRIPLET_GAP = 3.0  # how much farther the farther row of a triplet should be
-_TRIPLET_FLOOR = 0.1  # the least bound on its nearer row, where there are no offsets
 
 _PERCENTILE_SAMPLE = 200  # fewer pairs than this have no 1st or 99th percentile to speak of
 _FOLDS = 3
@@ -130,7 +130,6 @@ def _pose(
     if not len(constraints):
         raise InputError("There are no pairs or triplets to learn from.")
     X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-    identity = identity and basis is not None  # nothing lies outside the whole space
     triplets, count = constraints.triplets, len(constraints.pairs)
     pairs = np.concatenate([constraints.pairs, triplets[:, [0, 1]], triplets[:, [0, 2]]])
     similar = np.concatenate([constraints.similar, np.repeat([True, False], len(triplets))])
@@ -145,28 +144,39 @@ def _pose(
     if not usable.any():
         return _Problem(differences, offsets, similar, bounds)
     typical = float(inside[usable].mean())
-
-    if usable[:count].any():
-        sample = (inside + offsets)[:count][usable[:count]]
+    if len(paired := np.flatnonzero(usable[:count])):
+        distances = inside[paired] + offsets[paired]
         if count < _PERCENTILE_SAMPLE:
             drawn = rng.integers(X.shape[0], size=(_PERCENTILE_SAMPLE - count, 2))
             more, outside = _measure(X, basis, drawn, identity)
-            sample = np.append(sample, (_squared(more) + outside)[movable(_squared(more))])
-        upper, lower = np.maximum(np.percentile(sample, [1, 99]), _FLOOR * typical)
-        bounds[:count] = np.where(constraints.similar, upper, lower) - offsets[:count]
-        if identity:
-            # One scalar lifts them all, which leaves the gaps between them as they were.
-            bounds[:count] += max(0.0, _MARGIN * typical - bounds[:count][usable[:count]].min())
-
+            distances = np.append(distances, _squared(more) + outside)
+        bounds[paired] = _pair_bounds(distances, offsets[paired], similar[paired], typical)
     if len(triplets):
-        # Each half gets a bound on its own side of the two distances' mean.
-        outside = offsets[count:].reshape(2, -1)
-        mean = (inside[count:].reshape(2, -1) + outside).mean(axis=0)
-        halves = mean + np.array([[-0.5], [0.5]]) * _TRIPLET_GAP * typical - outside
-        least = (_MARGIN if identity else _TRIPLET_FLOOR) * typical
-        halves += np.maximum(0.0, least - halves.min(axis=0))
-        bounds[count:] = halves.ravel()
+        halves = inside[count:].reshape(2, -1), offsets[count:].reshape(2, -1)
+        bounds[count:] = _triplet_bounds(*halves, typical).ravel()
     return _Problem(differences, offsets, similar, bounds)
+
+
+def _pair_bounds(
+    distances: np.ndarray, offsets: np.ndarray, similar: np.ndarray, typical: float
+) -> np.ndarray:
+    """u − c or ℓ − c, where u and ℓ are the 1st and 99th percentiles of `distances`."""
+    floor = _DUPLICATE * typical
+    distinct = distances[distances > floor]
+    upper, lower = np.percentile(distinct, [1, 99]) if len(distinct) else (floor, floor)
+    bounds = np.where(similar, upper, lower) - offsets
+    # One scalar lifts them all, which keeps the gaps between them. It is 0 without offsets.
+    # Must-links alone get the narrow margin: nothing is pushed away, so they have to shrink.
+    least = min(upper, typical * (_NARROW_MARGIN if similar.all() else _MARGIN))
+    return bounds + max(0.0, least - bounds.min())
+
+
+def _triplet_bounds(inside: np.ndarray, offsets: np.ndarray, typical: float) -> np.ndarray:
+    """Bounds on either side of each triplet's mean distance. Row 0 is the nearer half."""
+    sides = np.array([[-0.5], [0.5]]) * _TRIPLET_GAP * typical
+    bounds = (inside + offsets).mean(axis=0) + sides - offsets
+    least = np.clip(offsets.mean(), _NARROW_MARGIN * typical, _MARGIN * typical)
+    return bounds + np.maximum(0.0, least - bounds.min(axis=0))
 
 
 def _measure(
