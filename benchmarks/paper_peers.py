@@ -25,3 +25,8 @@ def metric_learn() -> ModuleType:
     package._util.check_X_y = renamed(validation.check_X_y)
     warnings.filterwarnings("ignore", "Function stable_cumsum", FutureWarning)
     return package
+
+
+def lmnn() -> Any:
+    """LMNN for 50 steps. Its default step, 1e-7, would hardly move on data of unit length."""
+    return metric_learn().LMNN(init="identity", n_neighbors=3, learn_rate=1e-3, max_iter=50)
