@@ -1,0 +1,179 @@
+"""`hdilr evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    Collection,
+    Exact,
+    IndexPath,
+    SolrUrl,
+    open_searcher,
+)
+from retriever.commands.output import plain
+
+from corpora.errors import UsageError
+
+WHAT, HOW, OUTPUT = "What to score", "How to score it", "Output"
+
+
+def evaluate(
+    qrels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Judgments: TREC, BEIR or CSV.", rich_help_panel=WHAT),
+    ] = None,
+    queries: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Score the index on these queries, beside BM25 and Tf-Idf.",
+            rich_help_panel=WHAT,
+        ),
+    ] = None,
+    runs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--run", metavar="FILE", help="Any engine's TREC run. Repeatable.", rich_help_panel=WHAT
+        ),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FIELD",
+            help="Take documents as queries, with classes from this field, or from 'folder'.",
+            rich_help_panel=WHAT,
+        ),
+    ] = None,
+    measures: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--measure",
+            "-m",
+            metavar="NAME",
+            help="A measure as ir_measures names it. Repeatable; the first leads.",
+            show_default="nDCG@10, AP, P@10, R@100, RR",
+            rich_help_panel=HOW,
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SYSTEM",
+            help="What the others are compared with.",
+            show_default="the first run, or bm25",
+            rich_help_panel=HOW,
+        ),
+    ] = None,
+    k: Annotated[
+        int | None,
+        typer.Option(
+            "-k",
+            metavar="N",
+            help="Results scored a query.",
+            show_default="100, or the deepest run or measure",
+            rich_help_panel=HOW,
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Learn on some queries and score the rest, in turn. The index is not changed.",
+            rich_help_panel=HOW,
+        ),
+    ] = None,
+    learning_curve: Annotated[
+        bool,
+        typer.Option(
+            "--learning-curve",
+            help="Show quality against the number of judged queries. Uses 5 folds unless told.",
+            rich_help_panel=HOW,
+        ),
+    ] = False,
+    as_json: AsJson = False,
+    as_csv: Annotated[
+        bool,
+        typer.Option("--csv", help="Print the figures and tests as CSV.", rich_help_panel=OUTPUT),
+    ] = False,
+    per_query: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write each query's scores as CSV.", rich_help_panel=OUTPUT
+        ),
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the curves, as .png or .svg.", rich_help_panel=OUTPUT
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write a self-contained HTML page.", rich_help_panel=OUTPUT
+        ),
+    ] = None,
+    exact: Exact = False,
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
+    """Score the index, other engines' runs, or both, and test the differences."""
+    from rich.console import Console
+
+    from retriever import evaluation
+    from retriever.evaluation import exports, files, terminal
+
+    if as_json and as_csv:
+        raise UsageError("give --json or --csv, not both")
+    _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
+    searched = labels is not None or (qrels and queries)
+    if (solr or collection) and not searched:
+        raise UsageError("--solr needs --qrels and --queries")
+    if (folds is not None or learning_curve) and not searched:
+        raise UsageError("learning in folds needs --qrels and --queries")
+    result = evaluation.evaluate(
+        open_searcher(index, solr, collection) if searched else None,
+        qrels=qrels,
+        queries=queries,
+        runs=runs or (),
+        labels=labels,
+        measures=measures or None,
+        baseline=baseline,
+        k=k,
+        exact=exact,
+        folds=folds,
+        learning_curve=learning_curve,
+    )
+    if as_json or as_csv:
+        typer.echo(exports.as_json(result) if as_json else exports.as_csv(result), nl=False)
+    else:
+        terminal.show(result, Console(highlight=False), plain)
+    if per_query:
+        files.write(per_query, exports.per_query_csv(result).encode())
+    if plot:
+        result.save_plot(plot)
+    if report:
+        result.save_report(report)
+
+
+def _check_outputs(
+    per_query: Path | None, plot: Path | None, report: Path | None, inputs: list[Path | None]
+) -> None:
+    """Find what would stop a file from being written now, not after minutes of learning."""
+    from corpora.extras import require
+    from retriever.evaluation import files, plots
+
+    used = [path.resolve() for path in inputs if path]
+    for path in filter(None, (per_query, plot, report)):
+        files.check(path)
+        if path.resolve() in used:
+            raise UsageError(f"{path} is given twice, and would be overwritten")
+        used.append(path.resolve())
+    if plot:
+        plots.format_of(plot)
+    if plot or report:
+        require("matplotlib", "evaluate")
