@@ -184,12 +184,24 @@ def _blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
                 yield block
                 block = file.read(_BLOCK)
             return
-        packed = _Counted(block, file)
-        with gzip.GzipFile(fileobj=packed, mode="rb") as unpacked:
-            while block := unpacked.read(_BLOCK):
-                limits.check_unpacked(unpacked.tell(), packed.count, name)
-                yield block
+        yield from _unpacked(_Counted(block, file), name)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name}: the gzip data is damaged or cut off ({error})") from error
     except OSError as error:
         raise UnreadableError(name, describe(error)) from error
+
+
+def _unpacked(packed: _Counted, name: str) -> Iterator[bytes]:
+    # While the data swells as a bomb does, it is held back: to parse millions of tiny records
+    # before refusing them would take minutes.
+    held: list[bytes] = []
+    with gzip.GzipFile(fileobj=packed, mode="rb") as file:
+        while block := file.read(_BLOCK):
+            limits.check_unpacked(file.tell(), packed.count, name)
+            held.append(block)
+            if file.tell() <= limits.UNPACKED_RATIO * packed.count // 8:
+                yield from held
+                held.clear()
+            elif len(held) * _BLOCK > limits.UNPACKED_SIZE:
+                yield held.pop(0)
+    yield from held

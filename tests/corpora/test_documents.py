@@ -137,9 +137,11 @@ def test_a_message_gives_its_plain_body_and_its_headers(write, read, name):
 def test_a_malformed_html_message_is_still_read(write, read):
     raw = (
         b"Subject: caf\xe9\r\nDate: soon\r\nContent-Type: text/html; charset=nonsense\r\n\r\n"
-        b"<style>p {}</style><p>a &amp; <b>b</b></p>"
+        b"<style>p {}</style><p>a &amp; <b>b</b></p>&#" + b"9" * 5000
     )
-    assert read(write("a.eml", raw)) == [Document("a.eml", "a & b", "café", {"date": "soon"})]
+    assert read(write("a.eml", raw)) == [
+        Document("a.eml", "a & b\n\ufffd", "café", {"date": "soon"})
+    ]
 
 
 def test_a_mailbox_gives_each_message(tmp_path, read):

@@ -27,6 +27,11 @@ def test_a_gzip_bomb_is_refused(write, read, name):
         read(write(name, gzip.compress(b" " * MIB) * 4096))
 
 
+def test_a_bomb_of_records_is_refused_before_any_is_parsed(write, read):
+    with pytest.raises(InputError, match="unpacks to more than 64 MiB"):
+        read(write("a.jsonl.gz", gzip.compress(b"broken\n" * 150_000) * 4096))
+
+
 def test_a_word_bomb_is_refused_if_named_and_skipped_if_found(write, read, skipped):
     path = write("a.docx", word(b"<d>" + b" " * (65 * MIB) + b"</d>"))
     with pytest.raises(InputError, match="unpacks to more than 64 MiB"):
