@@ -1,9 +1,12 @@
 """`hdilr evaluate`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from corpora.errors import StorageError, UsageError
 from retriever.commands.options import (
     DEFAULT_INDEX,
     AsJson,
@@ -13,9 +16,7 @@ from retriever.commands.options import (
     SolrUrl,
     open_searcher,
 )
-from retriever.commands.output import plain
-
-from corpora.errors import UsageError
+from retriever.commands.output import end_progress, plain
 
 WHAT, HOW, OUTPUT = "What to score", "How to score it", "Output"
 
@@ -130,13 +131,17 @@ def evaluate(
     if as_json and as_csv:
         raise UsageError("give --json or --csv, not both")
     _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
-    searched = labels is not None or (qrels and queries)
-    if (solr or collection) and not searched:
+    searcher = None
+    if labels is not None or (qrels and queries):
+        searcher = open_searcher(index, solr, collection)
+    elif solr or collection:
         raise UsageError("--solr needs --qrels and --queries")
-    if (folds is not None or learning_curve) and not searched:
-        raise UsageError("learning in folds needs --qrels and --queries")
+    elif runs and index.is_dir():
+        # Runs need no index, but one that is there can tell whether it learned their queries.
+        with suppress(StorageError):
+            searcher = open_searcher(index, None, None)
     result = evaluation.evaluate(
-        open_searcher(index, solr, collection) if searched else None,
+        searcher,
         qrels=qrels,
         queries=queries,
         runs=runs or (),
@@ -148,6 +153,7 @@ def evaluate(
         folds=folds,
         learning_curve=learning_curve,
     )
+    end_progress()
     if as_json or as_csv:
         typer.echo(exports.as_json(result) if as_json else exports.as_csv(result), nl=False)
     else:

@@ -12,7 +12,8 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log
 from corpora.records import Qrels, Queries, Run
-from retriever.evaluation import inputs, systems
+from retriever.answering import LONGEST_QUERY
+from retriever.evaluation import inputs, leaks, systems
 from retriever.evaluation import labels as labelled
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
@@ -55,7 +56,8 @@ def evaluate(
     """Score a retriever, other engines' runs, or both, side by side. The index is not changed.
 
     `qrels` and `queries` are files or mappings; `runs` is a list of TREC run files, or maps
-    names to files or to {query: {document: score}}. A retriever brings BM25 and Tf-Idf with it.
+    names to files or to {query: {document: score}}. A retriever is scored on `queries`, beside
+    BM25 and Tf-Idf; without them it only serves to notice runs of queries that it learned from.
     The baseline is the first run, or else "bm25". `k` is the number of results scored a query.
 
     `folds` answers each query after learning from the other folds' judgments, and
@@ -105,8 +107,11 @@ def _by_judgments(
     run_sources: inputs.Runs,
     settings: _Settings,
 ) -> Evaluation:
-    if searcher is not None and queries_source is None:
-        raise UsageError("scoring an index needs the queries' text: give --queries")
+    local = cast("Retriever", searcher) if _learns(searcher) else None
+    if queries_source is None:
+        if settings.folds:
+            raise UsageError("learning in folds needs the queries' text: give --queries")
+        searcher = None
     names = _index_systems(searcher, settings)
     queries = None if queries_source is None else inputs.load_queries(queries_source)
     runs = inputs.load_runs(run_sources, taken=names)
@@ -118,6 +123,8 @@ def _by_judgments(
     warnings = list(inputs.check_judgments(qrels))
     for name, run in runs.items():
         warnings += inputs.check_run(name, run, qrels)
+    if local is not None:
+        warnings += leaks.check_runs(runs, local, qrels)
     if settings.k:
         runs = {name: _cut(run, settings.k) for name, run in runs.items()}
     depths = {name: max(len(run.get(q, ())) for q in qrels) for name, run in runs.items()}
@@ -126,32 +133,20 @@ def _by_judgments(
     steps: dict[int, Run] = {}
 
     if searcher is not None:
-        warnings += inputs.check_queries(queries or {}, qrels)
-        found: dict[str, Run] = {}
         own = next(iter(names))
-        if _learns(searcher):
-            retriever = cast("Retriever", searcher)
-            ids = set(retriever.ids())
+        warnings += inputs.check_queries(queries or {}, qrels)
+        folds = None
+        if local is not None:
+            ids = set(local.ids())
             warnings += inputs.check_documents(ids, qrels)
             if settings.folds:
                 folds = Folds(asked, match_ids(qrels, ids), settings.folds)
-                found[own] = folds.run(retriever, depth, settings.exact)
                 protocol += (
-                    f" in {settings.folds} folds, each answered after learning from the "
-                    f"others' {folds.size():,} alone"
+                    f" in {settings.folds} folds, each taught by {folds.size():,} others alone"
                 )
             else:
-                warnings += inputs.check_unseen(own, retriever._taught_queries(), asked)
-        for name, method in names.items():
-            if name not in found:
-                system = searcher if name == own else retriever._trial(method=method)
-                found[name] = systems.search(name, system, asked, depth, settings.exact)
-        if settings.learning_curve:
-            steps[0] = found[systems.untaught_name(own)]
-            for size, share in {folds.size(share): share for share in CURVE_SHARES}.items():
-                if size < folds.size():
-                    steps[size] = folds.run(retriever, depth, settings.exact, share)
-            steps[folds.size()] = found[own]
+                warnings += leaks.check_queries(own, local, asked)
+        found, steps = _search(searcher, names, asked, folds, depth, settings)
         depths[own] = max(map(len, found[own].values()), default=0)
         runs = {name: inputs.respell(run, qrels) for name, run in found.items()} | runs
         steps = {size: inputs.respell(run, qrels) for size, run in steps.items()}
@@ -169,6 +164,31 @@ def _by_judgments(
     )
 
 
+def _search(
+    searcher: systems.Searcher,
+    names: Mapping[str, str],
+    queries: Queries,
+    folds: Folds | None,
+    depth: int,
+    settings: _Settings,
+) -> tuple[dict[str, Run], dict[int, Run]]:
+    """A run for each of the index's systems, and for each step of the learning curve."""
+    own, *rivals = names
+    retriever = cast("Retriever", searcher)  # only a local index has folds or rivals
+    if folds:
+        runs = {own: folds.run(retriever, depth, settings.exact)}
+    else:
+        runs = {own: systems.search(own, searcher, queries, depth, settings.exact)}
+    for name in rivals:
+        trial = systems.trial(retriever, method=names[name])
+        runs[name] = systems.search(name, trial, queries, depth, settings.exact)
+    if not (folds and settings.learning_curve):
+        return runs, {}
+    shares = {folds.size(s): s for s in CURVE_SHARES if folds.size(s) < folds.size()}
+    steps = {size: folds.run(retriever, depth, settings.exact, s) for size, s in shares.items()}
+    return runs, {0: runs[systems.untaught_name(own)], **steps, folds.size(): runs[own]}
+
+
 def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluation:
     method = retriever.info()["method"]
     learning = method in systems.UNTAUGHT
@@ -177,7 +197,11 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
     classes = {document: labels for document, labels in retriever._labels(field).items() if labels}
     folds = labelled.split(classes, field, settings.folds or LABEL_FOLDS)
     asked = dict.fromkeys(document for fold in folds for document in fold.asked)
-    texts = {d.id: f"{d.title} {d.text}".strip() for d in retriever.documents() if d.id in asked}
+    texts = {
+        d.id: f"{d.title} {d.text}".strip()[:LONGEST_QUERY]
+        for d in retriever.documents()
+        if d.id in asked
+    }
     searched = max(len(fold.kept) for fold in folds)
     depth = min(settings.k or labelled.MOST_RESULTS, searched)
 
@@ -185,7 +209,7 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
     for fold in folds:
         for name, kind in names.items():
             taught = field if learning and name == method else None
-            trial = retriever._trial(method=kind, labels=taught, only=fold.kept)
+            trial = systems.trial(retriever, method=kind, labels=taught, only=fold.kept)
             batches[name] += labelled.score(
                 trial, fold, classes, texts, settings.measures, depth, settings.exact
             )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from corpora.errors import UsageError
 from corpora.notes import progress
 from corpora.records import Qrels, Queries, Run
-from retriever.evaluation.inputs import normalise
+from indexer.supervision import query_key
+from retriever.evaluation import systems
 
 if TYPE_CHECKING:
     from retriever import Retriever
@@ -26,7 +27,7 @@ class Folds:
 
     def __init__(self, queries: Queries, qrels: Qrels, count: int) -> None:
         self._queries, self._qrels = queries, qrels
-        texts = {query: normalise(text) for query, text in queries.items()}
+        texts = {query: query_key(text) for query, text in queries.items()}
         useful = {text for query, text in texts.items() if max(qrels[query].values()) > 0}
         if count > len(useful):
             raise UsageError(
@@ -54,7 +55,8 @@ class Folds:
             progress.info(
                 "Fold %d of %d: %d queries to learn from", number, len(self._held), len(taught)
             )
-            trial = retriever._trial(
+            trial = systems.trial(
+                retriever,
                 queries={query: self._queries[query] for query in taught},
                 qrels={query: self._qrels[query] for query in taught},
             )

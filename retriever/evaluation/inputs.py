@@ -4,7 +4,7 @@ The checks raise an error where no figure would mean anything, and otherwise yie
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -108,7 +108,7 @@ def _check_ids(name: str, ids: Collection[str], qrels: Qrels) -> Iterator[str]:
             "check that the files belong together"
         )
     if missing:
-        yield f"judged queries that {name} lacks score 0: {_some(missing, qrels)}"
+        yield f"{name} lacks judged queries, which score 0: {_some(missing, qrels)}"
         if unjudged := sum(query not in qrels for query in ids):
             yield (
                 f"{name} also has {unjudged:,} unjudged: if the two files number their queries "
@@ -130,20 +130,7 @@ def check_documents(ids: Collection[str], qrels: Qrels) -> Iterator[str]:
             "check that the judgments are for this collection, and use its ids"
         )
     if absent:
-        yield f"relevant documents that the index lacks count as missed: {_some(absent, relevant)}"
-
-
-def check_unseen(name: str, taught: Iterable[str], queries: Queries) -> Iterator[str]:
-    seen = set(map(normalise, taught))
-    if count := sum(normalise(text) in seen for text in queries.values()):
-        yield (
-            f"the figures for {name} are inflated: the index learned from {count:,} of these "
-            f"{len(queries):,} queries. Score other queries, or use --folds 5"
-        )
-
-
-def normalise(text: str) -> str:
-    return " ".join(text.casefold().split())
+        yield f"the index lacks relevant documents, counted as missed: {_some(absent, relevant)}"
 
 
 def _some(ids: Sequence[str], among: Collection[str]) -> str:

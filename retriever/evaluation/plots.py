@@ -19,12 +19,15 @@ Panel = Callable[[Any, Evaluation], None]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+SIZE = (5.6, 4.0)  # of a panel, in inches
 MARKERS = "os^DvPX"
 INK, GREY, GAIN, LOSS = "#1f2933", "#616e7c", "#00795a", "#c2410c"
 STYLE = {
     "font.size": 10,
     "text.color": INK,
     "text.parse_math": False,  # a run may be called $x$
+    "figure.constrained_layout.w_pad": 0.12,
+    "figure.constrained_layout.h_pad": 0.08,
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
@@ -60,7 +63,9 @@ def overview(result: Evaluation, kind: str) -> bytes:
     return draw(result, panels, kind)
 
 
-def draw(result: Evaluation, panels: Sequence[Panel], kind: str) -> bytes:
+def draw(
+    result: Evaluation, panels: Sequence[Panel], kind: str, size: tuple[float, float] = SIZE
+) -> bytes:
     """The panels side by side, as the bytes of a "png" or "svg" file."""
     require("matplotlib", "evaluate")
     from matplotlib import style
@@ -69,7 +74,7 @@ def draw(result: Evaluation, panels: Sequence[Panel], kind: str) -> bytes:
     picture = io.BytesIO()
     with _styling, style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5.6 * len(panels), 4), layout="constrained")
+        figure = Figure(figsize=(size[0] * len(panels), size[1]), layout="constrained")
         for axes, panel in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
@@ -102,7 +107,7 @@ def learning_curve(axes: Any, result: Evaluation) -> None:
         look = looks[result.baseline] | {"marker": ""}
         shown[_label(result.baseline)] = axes.axhline(result.means[result.baseline][lead], **look)
     axes.set(xlabel="Judged queries learned from", ylabel=f"{lead} on other queries")
-    axes.set_title("Learning curve")
+    axes.set_title("Quality as more queries are judged")
     axes.set_xticks(judged, [f"{count:,}" for count in judged])
     axes.legend(shown.values(), shown)
 
@@ -125,8 +130,17 @@ def differences(axes: Any, result: Evaluation) -> None:
     axes.set_yticks(range(len(measures)), measures)
     axes.set(ylim=(len(measures) - 0.5, -0.5), xlabel="95% intervals; filled marks are significant")
     axes.grid(axis="y", visible=False)
-    axes.set_title(f"Difference from {_label(result.baseline)}")
-    axes.legend(marks, map(_label, result.differences), loc="upper left", bbox_to_anchor=(1, 1))
+    names = [_label(system) for system in result.differences]
+    columns = 3 if sum(map(len, names[:3])) < 32 else 2
+    axes.legend(
+        marks,
+        names,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        columnspacing=1,
+        handletextpad=0,
+    )
 
 
 def changes(axes: Any, result: Evaluation) -> None:

@@ -12,18 +12,24 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def page(result: Evaluation) -> str:
-    def picture(panel: plots.Panel, description: str) -> str:
-        source = b64encode(plots.draw(result, [panel], "svg")).decode()
+    def picture(
+        panel: plots.Panel, description: str, size: tuple[float, float] = plots.SIZE
+    ) -> str:
+        source = b64encode(plots.draw(result, [panel], "svg", size)).decode()
         return f'<img alt="{description}" src="data:image/svg+xml;base64,{source}">'
 
+    finding, _, figures = summary.verdict(result).rpartition(": ")
     parts = [
         '<header><p class="kind">Search evaluation</p>',
-        f"<h1>{escape(summary.verdict(result))}</h1><p>{escape(result.protocol)}</p></header>",
+        f"<h1>{escape(finding)} <span>{escape(figures)}</span></h1>",
+        f"<p>{escape(result.protocol)}</p></header>",
         *(f'<p class="warning"><b>Warning:</b> {escape(text)}</p>' for text in result.warnings),
         _section(summary.means(result)),
     ]
     if result.differences:
-        intervals = picture(plots.differences, "The differences and their intervals")
+        rows = len(result.differences) * len(result.measures)
+        size = (4.8, min(1.4 + 0.3 * rows, 12))  # about as tall as the table beside it
+        intervals = picture(plots.differences, "The differences and their intervals", size)
         parts.append(_section(summary.differences(result), intervals))
     curves = picture(plots.precision_recall, "Each system's precision against recall")
     parts.append(_section(summary.precision_recall(result), curves))
@@ -33,7 +39,7 @@ def page(result: Evaluation) -> str:
     for place, system in enumerate(result.differences):
         tables = "".join(map(_section, summary.movers(result, system, MOVERS)))
         if place == 0 and tables:
-            spread = picture(plots.changes, "Each query's gain or loss, sorted")
+            spread = picture(plots.changes, "Each query's gain or loss, sorted", (12, 3))
             parts.append(f"<section><h2>Gains and losses</h2>{spread}{tables}</section>")
         elif tables:
             title = escape(f"Gains and losses with {system}")

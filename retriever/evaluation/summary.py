@@ -27,11 +27,11 @@ def verdict(result: Evaluation) -> str:
     lead, baseline = result.measures[0], result.baseline
     base = result.means[baseline][lead]
     if not result.differences:
-        return f"{baseline} scores {base:.4f} on {lead}."
+        return f"{lead} of {baseline}: {base:.4f}."
     system = next(iter(result.differences))
     difference = result.differences[system][lead]
     if not difference.better and not difference.worse:
-        return f"{system} and {baseline} have the same {lead} on every query: {base:.4f} in all."
+        return f"{system} and {baseline} have the same {lead} on every query: {base:.4f} overall."
     if difference.significant:
         finding = f"{system} is {'better' if difference.value > 0 else 'worse'} than {baseline}"
     else:
@@ -65,8 +65,7 @@ def differences(result: Evaluation) -> Table:
     ]
     header = ["system", "measure", "difference", "95% interval", "p  ", "better", "worse"]
     note = (
-        f"* p < 0.05 in a paired t-test, Holm-corrected over the {len(rows)} "
-        f"{'rows' if len(rows) > 1 else 'row'}. Each interval stands alone. "
+        "* p < 0.05 in a paired t-test, Holm-corrected over all rows. Intervals are uncorrected. "
         "Better and worse count queries."
     )
     return Table(f"Difference from {result.baseline}", header, rows, (0, 1), note)

@@ -1,10 +1,17 @@
 """What evaluation needs of a searcher, and the systems that an index gives to compare."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from __future__ import annotations
 
-from corpora.notes import progress
+import logging
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from corpora.notes import log, progress
 from corpora.records import Queries, Run
+
+if TYPE_CHECKING:
+    from retriever import Retriever
 
 BASELINES = ("bm25", "tfidf")
 # The methods that learn, and what each is before it has learned.
@@ -27,6 +34,20 @@ def rivals(method: str, *, learning: bool) -> dict[str, str]:
     """The systems shown beside the index's own, as name -> method. None of them is taught."""
     untaught = {untaught_name(method): UNTAUGHT[method]} if learning else {}
     return untaught | {name: name for name in BASELINES if name != method}
+
+
+def trial(retriever: Retriever, **options: Any) -> Retriever:
+    """Learn afresh in memory. Its notes are dropped: they would seem to be about the index."""
+    thread = threading.get_ident()
+
+    def from_elsewhere(_: logging.LogRecord) -> bool:
+        return threading.get_ident() != thread
+
+    log.addFilter(from_elsewhere)
+    try:
+        return retriever._trial(**options)
+    finally:
+        log.removeFilter(from_elsewhere)
 
 
 def search(name: str, searcher: Searcher, queries: Queries, depth: int, exact: bool) -> Run:

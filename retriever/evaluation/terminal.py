@@ -29,7 +29,7 @@ def show(result: Evaluation, console: Console, plain: Callable[[str], str]) -> N
                     line.truncate(console.width, overflow="ellipsis")
                 console.print(line, soft_wrap=True)
             if table.note:
-                console.print(Text(plain(table.note), "dim"), soft_wrap=True)
+                console.print(Text(plain(table.note), "dim"))
     console.print(Text("\n" + plain(summary.verdict(result)), "bold"), soft_wrap=True)
 
 

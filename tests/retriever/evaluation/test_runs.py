@@ -40,7 +40,7 @@ def test_more_comparisons_raise_the_p_value():
 def test_a_judged_query_missing_from_the_run_scores_zero_and_is_reported(caplog):
     result = evaluate(qrels=QRELS, runs={"part": {"2": {"c": 1}}})
     assert result.means["part"]["RR"] == pytest.approx(1 / 3)
-    assert result.warnings == ("judged queries that part lacks score 0: 2 of 3 (1, 3)",)
+    assert result.warnings == ("part lacks judged queries, which score 0: 2 of 3 (1, 3)",)
     assert result.warnings[0] in caplog.text
 
 
@@ -133,7 +133,8 @@ def test_what_could_mislead_is_reported(call, warning):
         ({"measures": ["kNN@10"]}, UsageError, "needs classes"),
         ({"k": 0}, UsageError, "at least 1"),
         ({"folds": 1}, UsageError, "at least 2"),
-        ({"folds": 2}, UsageError, "needs a local index"),
+        ({"folds": 2}, UsageError, "needs the queries' text"),
+        ({"folds": 2, "queries": {"1": "a"}}, UsageError, "needs a local index"),
         ({"labels": "topic"}, UsageError, "cannot go with"),
     ],
 )
