@@ -20,7 +20,7 @@ def explain(scoring: Scoring, rows: np.ndarray, hits: Sequence[Hit]) -> list[dic
     by_term *= scoring.scale
     judged, slots = np.zeros(scoring.snapshot.rows, np.float32), {}
     if model.judged:
-        judged_rows, values = scoring.judged_scores()
+        judged_rows, values = scoring.judged
         judged[judged_rows] = values
         slots = {hit.id: model.judged.documents.find(hit.id) for hit in hits}
     factors = scoring.factor_scores(rows)

@@ -67,8 +67,8 @@ def _leaders(scores: np.ndarray, depth: int) -> np.ndarray:
     least = max(1, np.partition(peaks, -depth % len(peaks))[-depth]) if len(peaks) > depth else 1
     blocks = np.flatnonzero(peaks >= least)
     rows, found = np.empty(len(blocks) * _BLOCK + 1, np.int64), 0
-    for start in blocks * _BLOCK:
-        for row in range(start, min(start + _BLOCK, len(bits))):
+    for place in range(len(blocks)):
+        for row in range(blocks[place] * _BLOCK, min((blocks[place] + 1) * _BLOCK, len(bits))):
             rows[found] = row
             found += bits[np.uint64(row)] >= least
     rows = rows[:found]

@@ -55,7 +55,7 @@ class SavedModel:
         numbered = dict(enumerate(as_documents(_listed(documents), model.settings)))
         passages = Passages.of(numbered.items(), model.analyzer, None)
         passages = encoded(passages, model.settings.encoder, lambda _: numbered)
-        return np.vstack(list(project(vectors_of(passages, model)[0], model)))
+        return np.vstack(list(project(vectors_of(passages, model)[0], passages.ids, model)))
 
     def query_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """A float32 row for each query."""

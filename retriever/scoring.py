@@ -20,7 +20,7 @@ from retriever import kernels
 
 FEEDBACK_HITS = 5
 _FEEDBACK_POWER = 6
-_FEEDBACK_WEIGHT = 3.0
+RIVAL_DEPTH = 30  # the hits by terms among which the judged documents' rival is sought
 
 
 class Statistics(Protocol):
@@ -41,7 +41,25 @@ def term_weights(model: Model, question: Question, statistics: Statistics) -> np
     if method in ("hdilr", "tfidf"):
         return question.weights * question.idf
     idf = model.bm25.idf(statistics.frequencies_of(question.terms), statistics.size)
-    return idf.astype(np.float32) * question.counts * model.burstiness[question.columns]
+    return (
+        idf.astype(np.float32) * _emphasised(model, question) * model.burstiness[question.columns]
+    )
+
+
+def rival_cosine(model: Model, question: Question, scores: np.ndarray, norms: np.ndarray) -> float:
+    """The best cosine with the query among passages with these raw term scores and Tf-Idf norms.
+
+    They are those of the first `RIVAL_DEPTH` hits by terms whose documents answered no query.
+    """
+    if not len(scores):
+        return 0.0
+    return float((scores / norms).max() / np.linalg.norm(_emphasised(model, question)))
+
+
+def _emphasised(model: Model, question: Question) -> np.ndarray:
+    return (
+        question.counts * model.judged.emphasis(question.terms) if model.judged else question.counts
+    )
 
 
 def query_factor(
@@ -53,7 +71,7 @@ def query_factor(
     """
     method, parts, start = model.settings.method, [], 0
     shares = (scores / scores.max()) ** _FEEDBACK_POWER if len(scores) else scores
-    centroid = (_FEEDBACK_WEIGHT / (float(shares.sum()) or 1.0) * shares) @ factors
+    centroid = shares @ factors / (float(shares.sum()) or 1.0)
     for space in model.spaces:
         own = space.coordinates_of(question.columns, question.weights, question.encoding)
         if method == "hdlr":
@@ -62,11 +80,11 @@ def query_factor(
             assert space.root is not None
             return np.append(space.root @ space.mapped(own) - own, np.float32(1))  # (M − I)Uᵀq
         direction, weight = space.directions(own), space.weight
-        if method == "auto" and space.kind == "class-means":
+        if space.feedback:
+            direction = unit(direction + space.feedback * centroid[start : start + space.rank])
+        if space.kind == "class-means":
             # A few words should find their document; a whole document should find its class.
-            weight *= min(max(len(question.terms) / 8, 0.4), 4.0)
-        elif method == "auto":
-            direction = unit(direction + centroid[start : start + space.rank])
+            weight *= min(max(float(question.counts @ (question.columns >= 0)) / 8, 0.4), 8.0)
         parts.append(weight * direction)
         start += space.rank
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -90,12 +108,12 @@ class Scoring:
         self._weights = term_weights(model, question, self._statistics)
         # Stage 1's scores are `first` times `scale`, which saves a pass over every row.
         self.first = self.term_scores(slice(None))
-        self.leaders = kernels.active.leaders(self.first, depth)
+        self.leaders = kernels.active.leaders(self.first, RIVAL_DEPTH if model.judged else depth)
         self.scale = 1.0
         if model.settings.method == "auto" and len(self.leaders):
             self.scale = 1 / float(self.first[self.leaders].max())
         if model.judged:
-            rows, values = self.judged_scores()
+            self.judged = rows, values = self._judged_scores()
             self.first[rows] += values / self.scale
             self.leaders = kernels.active.leaders(self.first, depth)
 
@@ -119,13 +137,17 @@ class Scoring:
             scores *= self.allowed
         return scores
 
-    def judged_scores(self) -> tuple[np.ndarray, np.ndarray]:
-        """The allowed rows of judged documents, and what the judged queries give each."""
-        assert self.model.judged
-        rows, slots = self.snapshot.judged
-        if self.allowed is not None:
-            rows, slots = rows[self.allowed[rows]], slots[self.allowed[rows]]
-        return rows, self.model.judged.scores(self.question)[slots]
+    def _judged_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The allowed rows to which judged queries give anything, and what they give."""
+        judged, snapshot = self.model.judged, self.snapshot
+        assert judged
+        rivals = self.leaders[self.order(self.leaders, self.first[self.leaders])[:RIVAL_DEPTH]]
+        rivals = rivals[~snapshot.answering[rivals]]
+        rival = rival_cosine(self.model, self.question, self.first[rivals], snapshot.norms[rivals])
+        rows, slots = snapshot.judged
+        values = judged.scores(self.question, rival)[slots]
+        kept = values != 0 if self.allowed is None else (values != 0) & self.allowed[rows]
+        return rows[kept], values[kept]
 
     @cached_property
     def vector(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from indexer.model.model import Question
 from indexer.storage.snapshot import Snapshot
 from retriever import kernels
-from retriever.scoring import Scoring
+from retriever.scoring import Scoring, Statistics
 
 _NOISE = 1e-4  # a cosine below this is rounding, not likeness
 _ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
@@ -28,12 +28,15 @@ class Request(NamedTuple):
     allowed: np.ndarray | None  # rows that are live, hold a term and pass the filter
     exact: bool = False
     group: bool = False  # only the best passage of each document
+    statistics: Statistics | None = None  # in place of the snapshot's own
 
 
 def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Scoring, Ranking]:
     has_factors = bool(snapshot.model.spaces)
     depth = max(2 * request.k, _LEAST_DEPTH) if has_factors else request.k
-    scoring = Scoring(snapshot, question, request.allowed, depth=depth)
+    scoring = Scoring(
+        snapshot, question, request.allowed, depth=depth, statistics=request.statistics
+    )
     if not question.terms or not (len(scoring.leaders) or _has_factor(scoring)):
         return scoring, NOTHING
     if request.exact:

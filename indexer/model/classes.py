@@ -9,11 +9,13 @@ from corpora.notes import progress
 from indexer.metric.bases import MAX_DEFAULT_RANK, class_means_basis
 from indexer.model.fitting import basis_terms, sampled, vectors_at
 from indexer.model.model import Model
-from indexer.model.spaces import Space
+from indexer.model.spaces import Anchors, Space
+from indexer.model.weighting import unit
 from indexer.passages import Passages
 from indexer.supervision import Labels
+from indexer.text.vocabulary import Vocabulary
 
-_SAMPLE = 120_000  # labelled passages
+_SAMPLE = 120_000  # labelled passages that a basis is found from
 
 
 class Classes(NamedTuple):
@@ -21,10 +23,10 @@ class Classes(NamedTuple):
     membership: sparse.csr_array  # a row for each of them, and a column for each class
 
     @classmethod
-    def of(cls, passages: Passages, labels: Labels, rng: np.random.Generator) -> "Classes":
+    def of(cls, passages: Passages, labels: Labels) -> "Classes":
         """A passage has its document's classes."""
         labelled = np.array([id in labels for id in passages.ids]) & passages.has_terms
-        rows = sampled(np.flatnonzero(labelled), _SAMPLE, rng)
+        rows = np.flatnonzero(labelled)
         numbering: dict[str, int] = {}
         each = [labels[passages.ids[row]] for row in rows]
         columns = [numbering.setdefault(name, len(numbering)) for names in each for name in names]
@@ -41,6 +43,7 @@ def class_space(
 ) -> Space:
     progress.info("Finding the class-means basis")
     rank = rank or min(classes.membership.shape[1], MAX_DEFAULT_RANK)
+    classes = classes.take(sampled(np.arange(len(classes.rows)), _SAMPLE, rng))
     tfidf, encodings = vectors_at(model, passages, classes.rows)
     tfidf = tfidf[:, : basis_terms(rank)]
     if not encodings.shape[1]:
@@ -48,3 +51,20 @@ def class_space(
     both = sparse.hstack([tfidf, sparse.csr_array(encodings.astype(np.float32))], format="csr")
     basis = class_means_basis(both, classes.membership, rank, rng)
     return Space("class-means", basis[: tfidf.shape[1]], basis[tfidf.shape[1] :])
+
+
+def class_anchors(
+    space: Space, model: Model, passages: Passages, classes: Classes, strength: float
+) -> Anchors:
+    """Draw each labelled document toward the centre of its classes."""
+    own = unit(space.coordinates(vectors_at(model, passages, classes.rows)))
+    centres = unit(classes.membership.T @ own)
+    starts, columns = classes.membership.indptr, classes.membership.indices.tolist()
+    held = {
+        passages.ids[row]: tuple(columns[starts[place] : starts[place + 1]])
+        for place, row in enumerate(classes.rows)
+    }
+    sets = {some: slot for slot, some in enumerate(dict.fromkeys(held.values()))}
+    pulls = strength * unit(np.array([centres[list(some)].sum(axis=0) for some in sets]))
+    slots = np.array([sets[some] for some in held.values()], np.int32)
+    return Anchors(Vocabulary.of(list(held)), slots, pulls)

@@ -17,7 +17,8 @@ from indexer.text.counting import unpacked
 
 _AUTO_RANK = 128
 _LSA_WEIGHT = 1.2
-_LSA_WEIGHT_BESIDE_ENCODER, _ENCODER_WEIGHT = 0.6, 2.0
+_WEIGHTS_WITH_ENCODER = {"lsa": 0.6, "encoder": 2.0}
+_FEEDBACK = {"lsa": 3.0, "encoder": 1.0}
 
 # A basis is found from a sample of the passages, and `auto`'s covers only the commonest terms.
 _SAMPLE = 30_000
@@ -45,11 +46,17 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     space = lsa_space(model, passages, rng)
     if method != "auto":
         return replace(model, spaces=(space,))
-    if not model.settings.encoder:
-        return replace(model, spaces=(replace(space, weight=_LSA_WEIGHT),))
-    no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
-    encoder = Space("encoder", no_terms, weight=_ENCODER_WEIGHT)
-    return replace(model, spaces=(replace(space, weight=_LSA_WEIGHT_BESIDE_ENCODER), encoder))
+    spaces = [space]
+    if model.settings.encoder:
+        spaces.append(Space("encoder", np.zeros((0, passages.encodings.shape[1]), np.float32)))
+    weighted = (
+        replace(s, weight=usual_weight(s.kind, model), feedback=_FEEDBACK[s.kind]) for s in spaces
+    )
+    return replace(model, spaces=tuple(weighted))
+
+
+def usual_weight(kind: str, model: Model) -> float:
+    return _WEIGHTS_WITH_ENCODER[kind] if model.settings.encoder else _LSA_WEIGHT
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:

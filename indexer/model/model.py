@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from indexer.model import spaces
 from indexer.model.judged import Judged
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import BM25, TUNED_BM25, Bm25, row_sums, sublinear, tfidf_idf
@@ -135,7 +134,7 @@ class Model:
             "analysis": self.analyzer.setup,
             "size": self.size,
             "average_length": self.average_length,
-            "spaces": [{"kind": space.kind, "weight": space.weight} for space in self.spaces],
+            "spaces": [space.header() for space in self.spaces],
             "judged": self.judged and self.judged.header(),
             "report": self.report,
         }
@@ -145,8 +144,7 @@ class Model:
         arrays |= nested("vocabulary", self.vocabulary.arrays)
         arrays |= nested("taught", self.taught.arrays)
         for space in self.spaces:
-            held = {name: getattr(space, name) for name in spaces.ARRAYS}
-            arrays |= nested(space.kind, {k: v for k, v in held.items() if v is not None})
+            arrays |= nested(space.kind, space.arrays())
         return arrays | nested("judged", self.judged.arrays if self.judged else {})
 
     @classmethod
@@ -159,7 +157,7 @@ class Model:
             arrays["burstiness"],
             header["size"],
             header["average_length"],
-            tuple(Space(**space | under(space["kind"], arrays)) for space in header["spaces"]),
+            tuple(Space.restore(space, under(space["kind"], arrays)) for space in header["spaces"]),
             header["judged"] and Judged(under("judged", arrays), **header["judged"]),
             Strings(under("taught", arrays)),
             header["report"],

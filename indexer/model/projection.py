@@ -3,7 +3,7 @@
 A passage's factor score is the dot product of its row with the query's.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -30,21 +30,22 @@ def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
     return Vectors(tfidf, passages.encodings), np.concatenate([norms for _, norms in blocks])
 
 
-def project(vectors: Vectors, model: Model) -> Iterator[np.ndarray]:
-    """The factors, block by block."""
-    size = len(vectors.encodings)
-    sources = [directions_in(space, vectors, model) for space in model.spaces]
-    for rows in _blocks(size):
-        progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{size:,}")
+def project(vectors: Vectors, ids: Sequence[str], model: Model) -> Iterator[np.ndarray]:
+    """The factors, block by block. `ids` gives each row's document."""
+    sources = [_coordinates(space, vectors, model) for space in model.spaces]
+    for rows in _blocks(len(ids)):
+        progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{len(ids):,}")
         if model.by_distance:
             yield _with_offset(model, vectors.take(rows))
-        else:
-            pairs = zip(model.spaces, sources, strict=True)
-            yield np.hstack([space.directions(source(rows)) for space, source in pairs])
+            continue
+        pairs = zip(model.spaces, sources, strict=True)
+        yield np.hstack(
+            [s.directions(_anchored(s, source(rows), ids[rows])) for s, source in pairs]
+        )
 
 
-def directions_in(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:
-    """A function from rows to their coordinates, before M.
+def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:
+    """A function from rows to their coordinates, before anchors and M.
 
     Under `auto`, each LSA factor is drawn toward those of the passage's nearest neighbours, which
     supply the words that it might have used.
@@ -57,6 +58,15 @@ def directions_in(space: Space, vectors: Vectors, model: Model) -> Callable[[sli
     for rows in _blocks(len(own)):
         own[rows] = unit(space.coordinates(vectors.take(rows)))
     return lambda rows: own[rows] + neighbours[rows] @ own
+
+
+def _anchored(space: Space, coordinates: np.ndarray, ids: Sequence[str]) -> np.ndarray:
+    if not space.anchors:
+        return coordinates
+    documents, slots, pulls = space.anchors
+    coordinates, found = unit(coordinates), documents.find_all(ids)
+    coordinates[found >= 0] += pulls[slots[found[found >= 0]]]
+    return coordinates
 
 
 def _with_offset(model: Model, vectors: Vectors) -> np.ndarray:

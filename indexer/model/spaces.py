@@ -1,14 +1,14 @@
 """A space of factors: a basis U, and the metric M = root · rootᵀ learned within it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from indexer.model.weighting import unit
-
-ARRAYS = ("basis", "encoder_basis", "root")
+from indexer.storage.packs import Arrays, nested, under
+from indexer.text.vocabulary import Vocabulary
 
 
 class Vectors(NamedTuple):
@@ -27,13 +27,48 @@ class Vectors(NamedTuple):
         )
 
 
+class Anchors(NamedTuple):
+    """What is added to some documents' unit factors, before M: their queries, or their class."""
+
+    documents: Vocabulary
+    slots: np.ndarray  # each document's row of `pulls`
+    pulls: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     kind: str  # "lsa", "class-means" or "encoder"
     basis: np.ndarray  # (terms, rank), for the commonest terms; an encoder's has no rows
     encoder_basis: np.ndarray | None = None  # (width, rank): classes also use any encodings
     root: np.ndarray | None = None  # None is M = I
+    anchors: Anchors | None = None
     weight: float = 1.0
+    feedback: float = 0.0  # how far the query moves toward stage 1's best hits
+
+    def header(self) -> dict[str, Any]:
+        return {"kind": self.kind, "weight": self.weight, "feedback": self.feedback}
+
+    def arrays(self) -> Arrays:
+        held = {"basis": self.basis, "encoder_basis": self.encoder_basis, "root": self.root}
+        if self.anchors:
+            held |= {"slots": self.anchors.slots, "pulls": self.anchors.pulls}
+            held |= nested("anchored", self.anchors.documents.arrays)
+        return {name: array for name, array in held.items() if array is not None}
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], arrays: Arrays) -> "Space":
+        anchors = None
+        if "pulls" in arrays:
+            anchors = Anchors(
+                Vocabulary(under("anchored", arrays)), arrays["slots"], arrays["pulls"]
+            )
+        return cls(
+            basis=arrays["basis"],
+            encoder_basis=arrays.get("encoder_basis"),
+            root=arrays.get("root"),
+            anchors=anchors,
+            **header,
+        )
 
     @property
     def rank(self) -> int:

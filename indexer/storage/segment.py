@@ -49,7 +49,7 @@ class Segment:
             if compress is None:
                 chosen = model.settings.compress
                 compress = size > COMPRESS_ABOVE if chosen is None else chosen
-            blocks = project(vectors, model)
+            blocks = project(vectors, passages.ids, model)
             shape = (size, model.width)
             factors = Factors.of(blocks, shape, compress=compress, unit=not model.by_distance)
         del vectors

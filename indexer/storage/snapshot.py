@@ -86,6 +86,18 @@ class Snapshot:
         return _joined(rows, np.int64), _joined([s.judged_slots for s in self.segments], np.int64)
 
     @cached_property
+    def answering(self) -> np.ndarray:
+        """True at the rows of documents that answered a judged query."""
+        answering, (rows, slots) = np.zeros(self.rows, bool), self.judged
+        if self.model.judged:
+            answering[rows] = self.model.judged.answers[slots]
+        return answering
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return _joined([segment.norms for segment in self.segments], np.float32)
+
+    @cached_property
     def approximate(self) -> bool:
         return any(segment.factors and segment.factors.approximate for segment in self.segments)
 

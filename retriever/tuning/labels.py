@@ -6,7 +6,7 @@ import numpy as np
 
 from corpora.errors import InputError
 from indexer.metric.constraints import Constraints, from_labels
-from indexer.model.classes import Classes, class_space
+from indexer.model.classes import Classes, class_anchors, class_space
 from indexer.model.fitting import note_rank
 from indexer.model.model import Model, Question
 from indexer.model.refining import gathered, refined
@@ -18,6 +18,9 @@ from retriever.search import ranked
 from retriever.tuning.verdicts import Outcome, counted, verdict
 
 _GAMMA = 0.03
+_ANCHOR = 3.0
+_FEEDBACK = 1.0
+_BESIDE_CLASSES = 0.5  # the share of their weight that the other factors keep
 _FOLDS = 4
 _QUERIES = 400  # held-out passages that are enough for the test
 _SEARCHED = 8000  # passages that they are run against
@@ -66,7 +69,12 @@ def _fitted(model: Model, passages: Passages, classes: Classes, rng: np.random.G
         return replace(model, spaces=tuple(spaces))
     rank = settings.rank if settings.basis == "class-means" else None
     space = class_space(model, passages, classes, rank, rng)
-    return replace(model, spaces=(*model.spaces, refined(space, vectors, constraints, gamma, rng)))
+    anchors = class_anchors(space, model, passages, classes, _ANCHOR)
+    space = replace(
+        refined(space, vectors, constraints, gamma, rng), anchors=anchors, feedback=_FEEDBACK
+    )
+    others = (replace(other, weight=other.weight * _BESIDE_CLASSES) for other in model.spaces)
+    return replace(model, spaces=(*others, space))
 
 
 def _balanced(classes: Classes, rng: np.random.Generator) -> Classes:

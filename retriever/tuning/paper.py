@@ -30,7 +30,7 @@ def teach_paper_metric(
     constraints = pair_constraints(passages, supervision.pairs, rng)
     space = None
     if supervision.labels:
-        classes = Classes.of(passages, supervision.labels, rng)
+        classes = Classes.of(passages, supervision.labels)
         constraints += label_constraints(classes, rng)
         if settings.basis != "lsa":
             space = class_space(model, passages, classes, settings.rank, rng)
