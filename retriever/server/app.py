@@ -1,0 +1,76 @@
+"""The FastAPI app: the routes, the page, and errors as JSON, behind the guard."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from anyio import to_thread
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from starlette.types import ASGIApp
+
+from corpora.errors import HdilrError
+from retriever import Retriever, __version__
+from retriever.server import problems, routes
+from retriever.server.guard import Guard
+from retriever.server.writing import Writer
+
+# More would only fight for the interpreter lock, with each other and with a write.
+_READING_THREADS = 4
+
+# Listed one by one and read at the start, so that no request leads to the file system.
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/icon.svg": ("icon.svg", "image/svg+xml"),
+}
+
+
+def create_app(index: Retriever, token: str | None = None) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        to_thread.current_default_thread_limiter().total_tokens = _READING_THREADS
+        yield
+
+    def refuse(_: Request, error: Any) -> Response:
+        ours = isinstance(error, HdilrError)
+        status, detail = problems.told(error, index) if ours else problems.invalid(error.errors())
+        return JSONResponse({"detail": detail}, status)
+
+    app = FastAPI(
+        title="hdilr",
+        summary="Search that learns what relevant means in your collection.",
+        version=__version__,
+        docs_url=None,  # both of FastAPI's viewers load their code from another host
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+        exception_handlers={HdilrError: refuse, RequestValidationError: refuse},
+    )
+    writer = Writer(index)
+    # This only describes the token; the guard checks it.
+    described = [Depends(HTTPBearer(auto_error=False))] if token else []
+    for router in (
+        routes.searching(index),
+        routes.documents(index, writer),
+        routes.learning(index, writer),
+        routes.status(index, writer),
+    ):
+        app.include_router(router, dependencies=described)
+    for path, (name, kind) in _PAGE.items():
+        app.add_route(path, _constant(name, kind), include_in_schema=False)
+    return Guard(app, token, public={*_PAGE, "/openapi.json"})
+
+
+def _constant(name: str, kind: str) -> Callable[[Request], Any]:
+    content = (Path(__file__).parent / "page" / name).read_bytes()
+
+    async def answer(_: Request) -> Response:
+        return Response(content, media_type=kind)
+
+    return answer

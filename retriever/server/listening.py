@@ -1,0 +1,56 @@
+"""Take an address, and serve an index there until told to stop."""
+
+import re
+import socket
+
+import uvicorn
+
+from corpora.errors import HdilrError, UsageError
+from corpora.notes import log
+from retriever import Retriever
+from retriever.server.app import create_app
+from retriever.server.guard import is_local
+from retriever.server.reading import warm
+
+_GRACE = 5  # seconds for open requests, once told to stop
+
+
+def check_exposure(host: str, token: str | None) -> None:
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise UsageError("the token must be ASCII with no spaces, since it travels in a header")
+    if not token and not is_local(host):
+        raise UsageError(
+            f"on {host!r}, other machines could read and change the index; set a long random "
+            "token in HDILR_TOKEN or --token, or leave out --host"
+        )
+
+
+def serve(index: Retriever, host: str, port: int, token: str | None) -> None:
+    check_exposure(host, token)
+    with _listener(host, port) as listener:
+        warm(index)
+        config = uvicorn.Config(
+            create_app(index, token),
+            ws="none",
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE,
+        )
+        address, port = listener.getsockname()[:2]
+        shown = f"[{address}]" if ":" in address else address
+        log.info(f"Serving {index.info()['documents']:,} documents at http://{shown}:{port}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        made = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
+        reason = str(getattr(error, "strerror", error)).split(" (while")[0]
+        raise HdilrError(
+            f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
+        ) from error
+    # Unless the socket names its protocol, asyncio leaves on Nagle's delay of 40 ms an answer.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, made.detach())

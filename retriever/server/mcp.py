@@ -1,0 +1,99 @@
+"""An MCP server, whose tools only read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Annotated, Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel, Field
+
+from corpora.errors import HdilrError
+from retriever import Retriever, __version__
+from retriever.server import problems, reading, schemas
+
+# Answers go into a model's context, so they are kept small.
+_STRETCH = 20_000  # characters of a document at a time
+_MOST_HITS = 100
+_FIELDS, _VALUES, _VALUE_LENGTH = 20, 8, 40  # in the instructions
+
+K = Annotated[int, Field(ge=1, le=_MOST_HITS, description="The most hits.")]
+
+
+class Found(BaseModel):
+    hits: list[schemas.Hit]
+    note: str | None = Field(description="Why there are no hits.")
+
+
+class Stretch(BaseModel):
+    id: str
+    title: str
+    text: str
+    metadata: dict[str, Any]
+    next_start: int | None = Field(description="Where the text goes on, if it does.")
+
+
+def create_server(index: Retriever) -> MCPServer:
+    server = MCPServer(
+        "hdilr", version=__version__, instructions=_instructions(index), log_level="ERROR"
+    )
+    tool = server.tool(
+        annotations=ToolAnnotations(
+            read_only_hint=True, idempotent_hint=True, open_world_hint=False
+        )
+    )
+
+    @tool
+    def search(query: schemas.Query, k: K = 10, where: schemas.Where | None = None) -> Found:
+        """Search the collection by keywords or a sentence; there is no query syntax.
+
+        Hits come best first, each with a short snippet. Use `fetch` to read one whole.
+        """
+        with _explained(index):
+            return _found(reading.search(index, schemas.Search(query=query, k=k, where=where)))
+
+    @tool
+    def similar(id: schemas.Id, k: K = 10, where: schemas.Where | None = None) -> Found:
+        """Find the documents most like the one with this id."""
+        with _explained(index):
+            return _found(reading.similar(index, schemas.Similar(id=id, k=k, where=where)))
+
+    @tool
+    def fetch(id: schemas.Id, start: Annotated[int, Field(ge=0)] = 0) -> Stretch:
+        """Read a document by a hit's id, up to 20,000 characters at a time.
+
+        As `start`, give the last answer's `next_start` to read on, or a hit's `location.start`.
+        """
+        with _explained(index):
+            found, end = reading.fetch(index, id), start + _STRETCH
+        return Stretch(
+            id=found.id,
+            title=found.title,
+            text=found.text[start:end],
+            metadata=dict(found.metadata),
+            next_start=end if end < len(found.text) else None,
+        )
+
+    return server
+
+
+def _found(answer: schemas.Hits) -> Found:
+    return Found.model_validate(answer.model_dump())
+
+
+@contextmanager
+def _explained(index: Retriever) -> Iterator[None]:
+    try:
+        yield
+    except HdilrError as error:
+        raise ToolError(problems.told(error, index).detail) from error
+
+
+def _instructions(index: Retriever) -> str:
+    lines = [f"Searches one collection of {index.info()['documents']:,} documents."]
+    for facet in reading.facets(index)[:_FIELDS]:
+        values = [value for value in islice(facet.values, _VALUES) if len(value) <= _VALUE_LENGTH]
+        lines.append(f"`where` can filter by {facet.name!r}, with values such as {values}.")
+    return "\n".join(lines)

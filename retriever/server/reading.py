@@ -1,0 +1,110 @@
+"""The answers that HTTP and MCP share. They name no file of this machine."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Literal
+
+from corpora.errors import InputError
+from corpora.records import Document
+from indexer.metadata import as_number, as_time, field_name
+from retriever import Hit, Retriever
+from retriever.server import schemas
+from retriever.snippets import summary
+
+_MOST_FIELDS = 50
+_MOST_VALUES = 50
+
+
+class UnknownDocumentError(InputError):
+    def __init__(self, id: str) -> None:
+        super().__init__(f"the index has no document {id!r}")
+
+
+def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
+    hits = index.search(asked.query, **_options(asked))
+    return _answer(index, asked.query, hits, asked)
+
+
+def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
+    liked = fetch(index, asked.id)
+    hits = index.similar(asked.id, **_options(asked))
+    return _answer(index, f"{liked.title} {liked.text}"[: schemas.LONGEST_QUERY], hits, asked)
+
+
+def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
+    candidates = [c if isinstance(c, str) else as_document(c) for c in asked.candidates]
+    hits = index.rerank(asked.query, candidates)
+    return schemas.Hits(hits=_shown(index, asked.query, hits, with_text=False))
+
+
+def fetch(index: Retriever, id: str) -> Document:
+    if (document := index.get(id)) is None:
+        raise UnknownDocumentError(id)
+    return document
+
+
+def as_document(sent: schemas.Document) -> Document:
+    """Never a string, which the library would take for a file's name."""
+    return Document(sent.id, sent.text, sent.title, sent.metadata)
+
+
+def facets(index: Retriever) -> list[schemas.Facet]:
+    with index._store.reading() as (tables, _, _):
+        names = tables.field_names()[:_MOST_FIELDS]
+        found = {name: tables.commonest_values(name, _MOST_VALUES + 1) for name in names}
+    return [
+        schemas.Facet(
+            name=name,
+            values=dict(islice(values.items(), _MOST_VALUES)),
+            complete=len(values) <= _MOST_VALUES,
+            kind=_kind(values),
+        )
+        for name, values in found.items()
+    ]
+
+
+def warm(index: Retriever) -> None:
+    """Load the compiled kernels and any encoder, so that no client waits for them."""
+    with index._store.reading() as commit:
+        some = [f"{d.title} {d.text[:200]}" for _, d in islice(commit.tables.documents(), 5)]
+    text = " ".join(some)[: schemas.LONGEST_QUERY] or "nothing"
+    search(index, schemas.Search(query=text, k=1, explain=True))
+    index.rerank(text, [text])  # new texts lie in arrays of another kind, compiled apart
+
+
+def _options(asked: schemas.Options) -> dict:
+    return {name: getattr(asked, name) for name in ("k", "where", "exact", "group", "explain")}
+
+
+def _answer(index: Retriever, query: str, hits: list[Hit], asked: schemas.Options) -> schemas.Hits:
+    note = None if hits else _why_none(index, asked.where or {})
+    return schemas.Hits(hits=_shown(index, query, hits, with_text=asked.with_text), note=note)
+
+
+def _shown(
+    index: Retriever, query: str, hits: list[Hit], *, with_text: bool
+) -> list[schemas.MarkedHit]:
+    shown = []
+    for hit in hits:
+        snippet = index.snippet(query, hit.text)
+        fields = summary(hit, snippet) | {"marks": snippet.marks}
+        # The schema has no place for a location's source, which is a path.
+        shown.append(schemas.MarkedHit(**fields, text=hit.text if with_text else None))
+    return shown
+
+
+def _why_none(index: Retriever, filtered: Iterable[str]) -> str:
+    with index._store.reading() as commit:
+        names = commit.tables.field_names()
+    for name in filtered:
+        if field_name(name) not in names:
+            known = ", ".join(names[:_MOST_FIELDS]) or "none"
+            return f"No document has the field {name!r}; they have: {known}."
+    among = " that passes the filter" if filtered else ""
+    return f"No document{among} holds a word of the query. Stop words are not searched."
+
+
+def _kind(values: Iterable[str]) -> Literal["text", "number", "date"]:
+    if all(as_number(value) is not None for value in values):
+        return "number"
+    return "date" if all(as_time(value) is not None for value in values) else "text"

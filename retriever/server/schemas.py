@@ -1,0 +1,187 @@
+"""What clients send and get, with its limits. OpenAPI and MCP describe the service from these."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from indexer.supervision import query_key
+
+LONGEST_QUERY = 10_000  # characters
+LONGEST_ID = 4_000
+MOST_HITS = 1_000  # and candidates
+MOST_DOCUMENTS = 10_000
+MOST_FILTERS = 20
+MOST_VALUES = 1_000  # in one filter
+
+Query = Annotated[str, Field(max_length=LONGEST_QUERY, examples=["get my money back"])]
+Id = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=LONGEST_ID,
+        coerce_numbers_to_str=True,
+        examples=["billing/refunds.md"],
+    ),
+]
+_Value = str | bool | int | float
+_Range = dict[Literal[">=", "<=", ">", "<"], str | int | float]
+Where = Annotated[
+    dict[str, _Value | Annotated[list[_Value], Field(max_length=MOST_VALUES)] | _Range],
+    Field(
+        max_length=MOST_FILTERS,
+        description="For each metadata field: a value, a list of values, or a range of numbers or "
+        'ISO dates such as {">=": 2020}. A hit meets them all.',
+        examples=[{"folder": "billing"}],
+    ),
+]
+
+
+class _Sent(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter must not go unnoticed
+
+
+class Options(_Sent):
+    k: int = Field(10, ge=1, le=MOST_HITS, description="The most hits.")
+    where: Where | None = None
+    exact: bool = Field(False, description="Score every passage, not only candidates.")
+    group: bool = Field(False, description="Give only each document's best passage.")
+    explain: bool = Field(False, description="Split each score into its parts.")
+    with_text: bool = Field(False, description="Give each hit's whole text beside its snippet.")
+
+
+class Search(Options):
+    query: Query
+
+
+class Similar(Options):
+    id: Id
+
+
+class Document(_Sent):
+    id: Id
+    text: str
+    title: str = ""
+    metadata: dict[str, Any] = {}
+
+
+class Rerank(_Sent):
+    query: Query
+    candidates: list[Annotated[str, Field(min_length=1)] | Document] = Field(
+        max_length=MOST_HITS,
+        description="A string is a document's id or, if the index has no such id, a text.",
+    )
+
+
+class Documents(_Sent):
+    documents: list[Document] = Field(min_length=1, max_length=MOST_DOCUMENTS)
+
+    @field_validator("documents")
+    @classmethod
+    def _distinct(cls, documents: list[Document]) -> list[Document]:
+        [(id, count)] = Counter(document.id.strip() for document in documents).most_common(1)
+        if count > 1:
+            raise ValueError(f"the id {id!r} is used {count} times; give each document its own")
+        return documents
+
+
+class Verdict(_Sent):
+    query: Query
+    id: Id
+    relevant: bool
+
+    @field_validator("query")
+    @classmethod
+    def _not_blank(cls, query: str) -> str:
+        if not query_key(query):
+            raise ValueError("feedback needs the query that it is about")
+        return query
+
+
+class Passage(BaseModel):
+    """Where a hit lies in its document's text. Only a split index gives it."""
+
+    start: int
+    end: int
+    line: int
+    page: int | None = None
+
+
+class Part(BaseModel):
+    score: float
+    stems: dict[str, float]
+
+
+class Hit(BaseModel):
+    id: str
+    score: float
+    title: str
+    snippet: str
+    metadata: dict[str, Any]
+    location: Passage | None = None
+
+
+class MarkedHit(Hit):
+    marks: list[tuple[int, int]] = Field(
+        description="Where each matching word starts and ends in the snippet, in code points."
+    )
+    text: str | None = None
+    explanation: dict[str, Part] | None = None
+
+
+class Hits(BaseModel):
+    hits: list[MarkedHit]
+    note: str | None = Field(None, description="Why there are no hits.")
+
+
+class Changes(BaseModel):
+    added: list[str]
+    replaced: list[str]
+    removed: list[str]
+
+
+class Judgment(BaseModel):
+    query: str = Field(description="In lower case, with single spaces.")
+    id: str
+    relevant: bool
+
+
+class Feedback(BaseModel):
+    verdicts: list[Judgment]
+
+
+class Outcome(BaseModel):
+    """What one kind of supervision gained on held-out examples, as `info --json` gives it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    used: bool
+    summary: str
+
+
+class Learned(BaseModel):
+    learning: dict[str, Outcome]
+
+
+class Facet(BaseModel):
+    name: str
+    values: dict[str, int] = Field(description="The commonest values, and their documents.")
+    complete: bool = Field(description="Whether those are all the values.")
+    kind: Literal["text", "number", "date"] = Field(description="What they all are.")
+
+
+class Facets(BaseModel):
+    fields: list[Facet]
+
+
+class Health(BaseModel):
+    version: str
+    commit: int
+    documents: int
+    method: str
+    verdicts: int
+    learning: bool = Field(description="Whether this server is learning just now.")
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="What is wrong, in one line.")
