@@ -6,27 +6,43 @@ import typer
 
 from retriever.commands.building import Sources
 from retriever.commands.inspecting import drift_line
-from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    Collection,
+    IndexPath,
+    SolrUrl,
+    open_index,
+    open_searcher,
+)
 from retriever.commands.output import note
 
 if TYPE_CHECKING:
     from indexer.intake import Changes
     from retriever import Retriever
+    from retriever.integrations.solr import SolrRetriever
+    from retriever.integrations.solr.changing import Counts
 
 
-def add(sources: Sources, index: IndexPath = DEFAULT_INDEX) -> None:
+def add(
+    sources: Sources,
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
     """Add documents without a rebuild. A known id replaces its document."""
-    with open_index(index) as opened:
-        _report(opened.add(sources), opened)
+    with open_searcher(index, solr, collection) as opened:
+        (_report_solr if solr else _report)(opened.add(sources), opened)
 
 
 def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
     index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
 ) -> None:
     """Remove documents. Their files are not touched."""
-    with open_index(index) as opened:
-        _report(opened.remove(ids), opened)
+    with open_searcher(index, solr, collection) as opened:
+        (_report_solr if solr else _report)(opened.remove(ids), opened)
 
 
 def sync(index: IndexPath = DEFAULT_INDEX) -> None:
@@ -43,3 +59,10 @@ def _report(changes: "Changes", opened: "Retriever") -> None:
     )
     if info["learn_again"]:
         note(drift_line(info))
+
+
+def _report_solr(counts: "Counts", opened: "SolrRetriever") -> None:
+    note(
+        f"Added {counts.added:,}, replaced {counts.replaced:,}, removed {counts.removed:,}; "
+        f"the collection holds {opened.info()['documents']:,}."
+    )

@@ -25,7 +25,12 @@ Where = Annotated[
     ),
 ]
 SolrUrl = Annotated[
-    str | None, typer.Option("--solr", metavar="URL", help="Search a published Solr collection.")
+    str | None,
+    typer.Option(
+        "--solr",
+        metavar="URL",
+        help="Use a published collection. --index gives the model, and may be a saved model's file.",
+    ),
 ]
 Collection = Annotated[str | None, typer.Option(metavar="NAME", help="The collection in Solr.")]
 
@@ -40,4 +45,8 @@ def open_searcher(index: Path, solr: str | None, collection: str | None) -> Any:
     """The local index, or a collection in Solr."""
     if (solr is None) != (collection is None):
         raise UsageError("--solr and --collection go together")
-    return open_index(index)
+    if solr is None or collection is None:
+        return open_index(index)
+    from retriever.integrations.solr import SolrRetriever
+
+    return SolrRetriever(solr, collection, index)
