@@ -29,7 +29,7 @@ SolrUrl = Annotated[
     typer.Option(
         "--solr",
         metavar="URL",
-        help="Use a published collection. --index gives the model, and may be a saved model's file.",
+        help="Use a published collection. --index gives the model; it may be a saved model.",
     ),
 ]
 Collection = Annotated[str | None, typer.Option(metavar="NAME", help="The collection in Solr.")]
