@@ -28,8 +28,8 @@ class Fold(NamedTuple):
     test_labels: np.ndarray
 
 
-def text(data: Path, name: str, *, unit: bool = True) -> list[Fold]:
-    """Count × idf over the commonest stems, scaled to unit length unless `unit` is false."""
+def text(data: Path, name: str, *, sublinear: bool = True, unit: bool = True) -> list[Fold]:
+    """Tf-Idf over the commonest stems; by default with the weighting that an index uses."""
     counts, labels = _counts(data / ("20newsgroups" if name == "politics" else name))
     if name == "politics":
         rows = np.flatnonzero(np.char.startswith(labels, "talk.politics."))
@@ -38,7 +38,7 @@ def text(data: Path, name: str, *, unit: bool = True) -> list[Fold]:
     for train, test in _halves(labels):
         frequencies = np.bincount(counts[train].indices, minlength=counts.shape[1])
         common = counts[:, np.argsort(-frequencies, kind="stable")[:TERMS]]
-        weighting = TfidfTransformer(norm="l2" if unit else None)
+        weighting = TfidfTransformer(sublinear_tf=sublinear, norm="l2" if unit else None)
         folds.append(_fold(weighting.fit(common[train]).transform(common), labels, train, test))
     return folds
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from corpora.errors import InputError
+from corpora.notes import progress
 from indexer.metric.constraints import Constraints
 from indexer.metric.solver import Solution, movable, solve
 
@@ -81,6 +82,7 @@ def choose_gamma(
         in_pairs = int(held[:pairs].sum())
         in_triplets = int(held[pairs : pairs + triplets].sum())
         for gamma in right:
+            progress.info("Trying gamma %g, fold %d of %d", gamma, fold + 1, _FOLDS)
             root = problem.solve(order[~held[order]], gamma, max_sweeps, tolerance).root
             distances = problem.offsets[held] + _squared(problem.differences[held] @ root)
             nearer, farther = distances[in_pairs:].reshape(2, in_triplets)
@@ -164,6 +166,8 @@ def _pair_bounds(
     floor = _DUPLICATE * typical
     distinct = distances[distances > floor]
     upper, lower = np.percentile(distinct, [1, 99]) if len(distinct) else (floor, floor)
+    if lower - upper <= floor:  # all rows are equally far apart, so every bound is met already
+        upper, lower = upper - min(upper, typical) / 2, lower + typical / 2
     bounds = np.where(similar, upper, lower) - offsets
     # One scalar lifts them all, which keeps the gaps between them. It is 0 without offsets.
     # Must-links alone get the narrow margin: nothing is pushed away, so they have to shrink.

@@ -82,13 +82,23 @@ def test_triplets_teach_the_order_of_triplets_not_seen(identity):
 
 @both
 @pytest.mark.parametrize("similar", [True, False])
-def test_a_single_pair_moves_the_right_way(identity, similar):
-    X, _ = classes()
+@pytest.mark.parametrize("rows", [2, 90])
+def test_a_single_pair_moves_the_right_way(identity, similar, rows):
+    X = classes()[0][:rows]
     basis, one = lsa_basis(X, 4, rng()), Constraints([[0, 1]], [similar])
     found = learn_metric(X, basis, one, identity=identity, gamma=1, rng=rng())
     z = (X[0] - X[1]) @ basis
     ratio = z @ found.matrix @ z / (z @ z)
     assert ratio < 0.9 if similar else ratio > 1.1
+
+
+@both
+def test_rows_that_are_all_equally_far_apart_are_still_told_apart(identity):
+    constraints = from_labels(membership_of([0, 0, 1, 1]), rng())
+    root = learn_metric(
+        np.eye(4), np.eye(4), constraints, identity=identity, gamma=1, rng=rng()
+    ).root
+    assert 2 * np.sum((root[0] - root[1]) ** 2) < np.sum((root[0] - root[2]) ** 2)
 
 
 @both
