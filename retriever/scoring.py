@@ -20,6 +20,7 @@ from retriever import kernels
 
 FEEDBACK_HITS = 5
 _FEEDBACK_POWER = 6
+_COMPLETE_BONUS, _COMPLETE_TERMS = 0.75, range(2, 65)
 RIVAL_DEPTH = 30  # the hits by terms among which the judged documents' rival is sought
 
 
@@ -44,6 +45,15 @@ def term_weights(model: Model, question: Question, statistics: Statistics) -> np
     return (
         idf.astype(np.float32) * _emphasised(model, question) * model.burstiness[question.columns]
     )
+
+
+def complete_bonus(model: Model, question: Question) -> float:
+    """The share by which the term score rises for a passage that holds every term of the query.
+
+    Someone who remembers a few words of one document wants that one, and not its likes.
+    """
+    applies = model.settings.method == "auto" and len(question.terms) in _COMPLETE_TERMS
+    return _COMPLETE_BONUS if applies else 0.0
 
 
 def rival_cosine(model: Model, question: Question, scores: np.ndarray, norms: np.ndarray) -> float:
@@ -106,6 +116,7 @@ class Scoring:
         self.model = model = snapshot.model
         self._statistics = statistics or snapshot
         self._weights = term_weights(model, question, self._statistics)
+        self._postings = [segment.postings(question.terms) for segment in snapshot.segments]
         # Stage 1's scores are `first` times `scale`, which saves a pass over every row.
         self.first = self.term_scores(slice(None))
         self.leaders = kernels.active.leaders(self.first, RIVAL_DEPTH if model.judged else depth)
@@ -121,14 +132,17 @@ class Scoring:
         """The sum over some of the query's terms, for every row, before `scale`."""
         scores = np.zeros(self.snapshot.rows, np.float32)
         weights, bm25 = self._weights[which], self.model.bm25
-        for segment, rows in self.snapshot.parts if len(weights) else ():
-            starts, ends = segment.postings(self.question.terms[which])
+        bonus = complete_bonus(self.model, self.question)
+        for (segment, rows), postings in zip(self.snapshot.parts, self._postings, strict=True):
+            starts, ends = (edges[which][: len(weights)] for edges in postings)
             if self.model.settings.method in ("auto", "bm25"):
-                postings = segment.rows, segment.counts, segment.lengths
+                lists = segment.rows, segment.counts, segment.lengths
                 damping = bm25.damping(self._statistics.average_length)
                 kernels.active.add_bm25(
-                    scores[rows], postings, starts, ends, weights, bm25.title_weight, damping
+                    scores[rows], lists, starts, ends, weights, bm25.title_weight, damping
                 )
+                if bonus:
+                    scores[rows][segment.holding_all(*postings)] *= 1 + bonus
                 continue
             for start, end, weight in zip(starts, ends, weights, strict=True):
                 held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])

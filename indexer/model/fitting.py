@@ -16,9 +16,9 @@ from indexer.text.analysis import Analyzer
 from indexer.text.counting import unpacked
 
 _AUTO_RANK = 128
-_LSA_WEIGHT = 1.2
-_WEIGHTS_WITH_ENCODER = {"lsa": 0.6, "encoder": 2.0}
-_FEEDBACK = {"lsa": 3.0, "encoder": 1.0}
+_LSA = {"weight": 1.2, "feedback": 3.0}
+_LSA_BESIDE_ENCODER = {"weight": 0.6, "feedback": 3.0}
+_ENCODER = {"weight": 2.0, "feedback": 1.0}
 
 # A basis is found from a sample of the passages, and `auto`'s covers only the commonest terms.
 _SAMPLE = 30_000
@@ -46,17 +46,12 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     space = lsa_space(model, passages, rng)
     if method != "auto":
         return replace(model, spaces=(space,))
-    spaces = [space]
-    if model.settings.encoder:
-        spaces.append(Space("encoder", np.zeros((0, passages.encodings.shape[1]), np.float32)))
-    weighted = (
-        replace(s, weight=usual_weight(s.kind, model), feedback=_FEEDBACK[s.kind]) for s in spaces
+    if not model.settings.encoder:
+        return replace(model, spaces=(space.weighted(**_LSA),))
+    encoder = Space("encoder", np.zeros((0, passages.encodings.shape[1]), np.float32))
+    return replace(
+        model, spaces=(space.weighted(**_LSA_BESIDE_ENCODER), encoder.weighted(**_ENCODER))
     )
-    return replace(model, spaces=tuple(weighted))
-
-
-def usual_weight(kind: str, model: Model) -> float:
-    return _WEIGHTS_WITH_ENCODER[kind] if model.settings.encoder else _LSA_WEIGHT
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:

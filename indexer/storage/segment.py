@@ -89,6 +89,17 @@ class Segment:
         columns = self.vocabulary.find_all(terms)
         return self.starts[np.maximum(columns, 0)], self.starts[columns + 1]
 
+    def holding_all(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The rows that are in every one of these postings."""
+        spans = sorted(zip(starts.tolist(), ends.tolist(), strict=True), key=lambda s: s[1] - s[0])
+        found = self.rows[slice(*spans[0])]
+        for start, end in spans[1:]:
+            if not len(found):
+                break
+            rows = self.rows[start:end]
+            found = found[rows.take(rows.searchsorted(found), mode="clip") == found]
+        return found
+
     def write(self, folder: Path) -> None:
         arrays = dict(self._arrays)
         if self.factors:

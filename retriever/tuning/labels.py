@@ -1,6 +1,8 @@
 """Teach `auto` by class labels."""
 
 from dataclasses import replace
+from itertools import islice, zip_longest
+from statistics import median_high
 
 import numpy as np
 
@@ -20,7 +22,6 @@ from retriever.tuning.verdicts import Outcome, counted, verdict
 _GAMMA = 0.03
 _ANCHOR = 3.0
 _FEEDBACK = 1.0
-_BESIDE_CLASSES = 0.5  # the share of their weight that the other factors keep
 _FOLDS = 4
 _QUERIES = 400  # held-out passages that are enough for the test
 _SEARCHED = 8000  # passages that they are run against
@@ -73,22 +74,19 @@ def _fitted(model: Model, passages: Passages, classes: Classes, rng: np.random.G
     space = replace(
         refined(space, vectors, constraints, gamma, rng), anchors=anchors, feedback=_FEEDBACK
     )
-    others = (replace(other, weight=other.weight * _BESIDE_CLASSES) for other in model.spaces)
-    return replace(model, spaces=(*others, space))
+    return replace(model, spaces=(*model.spaces, space))
 
 
 def _balanced(classes: Classes, rng: np.random.Generator) -> Classes:
     """As many from each class as may be. Otherwise, always guessing the largest would gain."""
-    order = rng.permutation(len(classes.rows))
-    first_class = classes.membership.indices[classes.membership.indptr[:-1]][order]
-    by_class = np.argsort(first_class, kind="stable")
-    turn = np.arange(len(order)) - np.searchsorted(first_class[by_class], first_class[by_class])
-    fair = (
-        turn < 2 * max(1.0, float(np.median(np.unique(first_class, return_counts=True)[1])))
-        if len(order)
-        else turn > 0
-    )
-    return classes.take(order[by_class][fair][np.argsort(turn[fair], kind="stable")[:_QUERIES]])
+    members: dict[int, list[int]] = {}
+    for place in rng.permutation(len(classes.rows)):
+        first_class = classes.membership.indices[classes.membership.indptr[place]]
+        members.setdefault(first_class, []).append(place)
+    most = 2 * median_high([len(some) for some in members.values()] or [0])
+    turns = islice(zip_longest(*members.values()), most)
+    places = [place for turn in turns for place in turn if place is not None]
+    return classes.take(np.array(places[:_QUERIES], np.int64))
 
 
 def _r_precisions(

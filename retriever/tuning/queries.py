@@ -8,7 +8,7 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.metric.constraints import Constraints
-from indexer.model.fitting import base_model, usual_weight
+from indexer.model.fitting import base_model
 from indexer.model.judged import Judged, matrix_of
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
@@ -109,7 +109,7 @@ class Lessons:
 def weighted(model: Model, judged: float, factors: float) -> Model:
     assert model.judged
     spaces = tuple(
-        s if s.kind == "class-means" else replace(s, weight=factors * usual_weight(s.kind, model))
+        s if s.kind == "class-means" else replace(s, weight=factors * s.weight)
         for s in model.spaces
     )
     return replace(model, spaces=spaces, judged=replace(model.judged, weight=judged))
