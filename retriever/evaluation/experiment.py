@@ -10,7 +10,7 @@ import numpy as np
 
 from corpora.errors import UsageError
 from corpora.ids import match_ids
-from corpora.notes import log
+from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
 from retriever.answering import LONGEST_QUERY
 from retriever.evaluation import inputs, leaks, systems
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from retriever import Retriever
 
 JUDGED_MEASURES = ("nDCG@10", "AP", "P@10", "R@100", "RR")
-LABELLED_MEASURES = ("kNN@10", "P@10", "Rprec", "AP")
+LABELLED_MEASURES = ("AP", "kNN@10", "P@10", "Rprec")  # accuracy is often too near 1 to lead
 DEPTH = 100
 CURVE_FOLDS = 5
 LABEL_FOLDS = 2
@@ -96,7 +96,7 @@ def evaluate(
             raise UsageError(f"{chosen.votes[0]} needs classes: give --labels")
         result = _by_judgments(retriever, qrels, queries, runs, settings)
     for warning in result.warnings:
-        log.warning("%s", warning)
+        log.warning("warning: %s", warning)
     return result
 
 
@@ -206,13 +206,15 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
     depth = min(settings.k or labelled.MOST_RESULTS, searched)
 
     batches: dict[str, list[Scores]] = {name: [] for name in names}
-    for fold in folds:
+    for number, fold in enumerate(folds, 1):
         for name, kind in names.items():
             taught = field if learning and name == method else None
             trial = systems.trial(retriever, method=kind, labels=taught, only=fold.kept)
-            batches[name] += labelled.score(
+            for batch in labelled.score(
                 trial, fold, classes, texts, settings.measures, depth, settings.exact
-            )
+            ):
+                progress.info("Fold %d of %d: searching with %s", number, len(folds), name)
+                batches[name].append(batch)
 
     warnings = list(_check_depths({}, settings))
     if unlabelled := len(retriever.ids()) - len(classes):

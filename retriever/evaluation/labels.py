@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from corpora.errors import InputError
-from corpora.notes import progress
 from retriever.evaluation.folds import shuffled
 from retriever.evaluation.measures import Measures, Scores, cutoff_of, ranked
 
@@ -72,7 +71,6 @@ def score(
             members[label].append(document)
     for start in range(0, len(fold.asked), BATCH):
         asked = fold.asked[start : start + BATCH]
-        progress.info("Searching with document %d of %d", start + 1, len(fold.asked))
         relevant = {
             labels: {document: 1 for label in labels for document in members[label]}
             for labels in {classes[query] for query in asked}

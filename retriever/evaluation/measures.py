@@ -182,6 +182,10 @@ def ranked(results: Mapping[str, float]) -> list[str]:
     from the highest."""
     with np.errstate(over="ignore"):
         scores = np.fromiter(results.values(), dtype=float, count=len(results)).astype(np.float32)
-    # It compares ids as a file spells them.
-    order = sorted(zip(scores.tolist(), map(escape, results), results, strict=True), reverse=True)
-    return [document for _, _, document in order]
+    order = np.argsort(-scores, kind="stable")
+    ids, scores = np.array(list(results), dtype=object)[order].tolist(), scores[order]
+    tied = np.concatenate([[False], scores[1:] == scores[:-1], [False]])
+    for first, last in np.flatnonzero(tied[1:] != tied[:-1]).reshape(-1, 2).tolist():
+        # It compares ids as a file spells them.
+        ids[first : last + 1] = sorted(ids[first : last + 1], key=escape, reverse=True)
+    return ids

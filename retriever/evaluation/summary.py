@@ -65,7 +65,7 @@ def differences(result: Evaluation) -> Table:
     ]
     header = ["system", "measure", "difference", "95% interval", "p  ", "better", "worse"]
     note = (
-        "* p < 0.05 in a paired t-test, Holm-corrected over all rows. Intervals are uncorrected. "
+        "* p < 0.05 in a paired t-test, Holm-corrected over all rows; intervals are uncorrected. "
         "Better and worse count queries."
     )
     return Table(f"Difference from {result.baseline}", header, rows, (0, 1), note)
