@@ -42,7 +42,8 @@ def _about_the_encoder(error: HdilrError, index: Retriever) -> bool:
 def _line(error: Mapping[str, Any]) -> str | None:
     _, *path = error["loc"]
     if error["type"] == "json_invalid":
-        return f"the body is not JSON: {error['ctx']['error']} at character {path[0]}"
+        reason = error["ctx"]["error"].removesuffix(" at")
+        return f"the body is not JSON: {reason} at character {path[0]}"
     # For a value that may take several forms, pydantic reports each that it tried.
     if path[:1] == ["where"] and len(path) > 1:
         return f"where.{path[1]}: {_WHERE}"

@@ -13,6 +13,7 @@ from retriever.snippets import summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50
+_SPELT_FROM = 10_000  # characters of a hit
 
 
 class UnknownDocumentError(InputError):
@@ -88,9 +89,20 @@ def _shown(
     for hit in hits:
         snippet = index.snippet(query, hit.text)
         fields = summary(hit, snippet) | {"marks": snippet.marks}
+        if hit.explanation:
+            words = _spellings(index, f"{query} {hit.title} {hit.text[:_SPELT_FROM]}")
+            for part in fields["explanation"].values():
+                part["words"] = [words.get(stem, stem) for stem in part["stems"]]
         # The schema has no place for a location's source, which is a path.
         shown.append(schemas.MarkedHit(**fields, text=hit.text if with_text else None))
     return shown
+
+
+def _spellings(index: Retriever, text: str) -> dict[str, str]:
+    """For each stem, the first word of the text that has it."""
+    with index._store.reading() as commit:
+        spans = sorted(commit.snapshot.model.analyzer.spans(text), reverse=True)
+    return {stem: text[start:end].lower() for start, end, stem in spans}
 
 
 def _why_none(index: Retriever, filtered: Iterable[str]) -> str:

@@ -110,6 +110,7 @@ class Passage(BaseModel):
 class Part(BaseModel):
     score: float
     stems: dict[str, float]
+    words: list[str] = Field(description="Those stems, as the query or the hit spells them.")
 
 
 class Hit(BaseModel):

@@ -205,7 +205,7 @@ function whyRows({ score, explanation }) {
   const rows = parts.map(([name, part]) => {
     const bar = element("div", { className: part.score < 0 ? "against" : "" });
     bar.style.width = `${(100 * Math.abs(part.score)) / whole}%`;
-    const stems = element("td", { className: "quiet" }, Object.keys(part.stems).slice(0, 6).join(", ") || "none");
+    const stems = element("td", { className: "quiet" }, part.words.slice(0, 6).join(", ") || "none");
     return element("tr", {}, element("th", { scope: "row" }, PARTS[name] ?? name), figure(part.score), element("td", { className: "share" }, bar), stems);
   });
   return [...rows, element("tr", { className: "total" }, element("th", { scope: "row" }, "Score"), figure(score), element("td", { colSpan: 2 }))];
@@ -297,10 +297,7 @@ function showMoves(before) {
 function lessons(learning) {
   if (!LEARNERS.includes(method)) return [`This index’s method, ${method}, takes no feedback. Run “learn --method auto” once.`];
   const summaries = Object.values(learning).map((outcome) => outcome.summary);
-  if (!summaries.length) return ["There is no feedback yet. Mark a hit as relevant or not first."];
-  if (method !== "auto" || !learning.queries) return summaries;
-  const reach = learning.queries.used ? "and carry over to others" : "but do not yet carry over to others";
-  return [`Your verdicts now apply to their own queries, ${reach}.`, ...summaries];
+  return summaries.length ? summaries : ["There is no feedback yet. Mark a hit as relevant or not first."];
 }
 
 async function learn() {
