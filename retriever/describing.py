@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from indexer.storage.database import NAME
 from indexer.storage.manifest import FORMAT
 from indexer.storage.store import Commit
 
@@ -23,7 +22,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "documents": manifest.documents,
         "passages": snapshot.size,
         "segments": len(snapshot.segments),
-        "bytes": folder and size + (folder / NAME).stat().st_size,
+        "bytes": folder and size + tables.size(),
         "sources": list(manifest.sources),
         "fields": tables.field_names(),
         "method": settings.method,

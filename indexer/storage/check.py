@@ -8,20 +8,22 @@ from indexer.metadata import keys
 from indexer.storage import files
 from indexer.storage.manifest import Manifest
 from indexer.storage.store import Store
-from indexer.storage.tables import CHECKSUMMED, Tables, checksum
+from indexer.storage.tables import CHECKSUMMED, SCHEMA, Tables, checksum
 
 
 def problems(store: Store) -> list[str]:
     """A line for each damaged file. Damaged files are never handed to native code."""
-    checked, found = None, []
+    checked = None
+    found: list[str] = []
     while True:
         try:
             with store.database.transaction(write=False) as connection:
-                body = store.manifest_body(connection)
-                if body == checked:  # so no writer swept those files meanwhile
+                tables = Tables(connection)
+                manifest = store.manifest(tables)
+                if manifest == checked:  # so no writer swept those files meanwhile
                     return found
-                checked, found = body, list(_in_files(store, Manifest.loads(body, store.folder)))
-                _verify_tables(Tables(connection))
+                checked, found = manifest, list(_in_files(store, manifest))
+                _verify_tables(tables, manifest)
         except StorageError as error:
             return [*found, str(error)]
         if not found:
@@ -37,7 +39,10 @@ def _in_files(store: Store, manifest: Manifest) -> Iterator[str]:
             yield str(error)
 
 
-def _verify_tables(tables: Tables) -> None:
+def _verify_tables(tables: Tables, manifest: Manifest) -> None:
+    schema = {sql for (sql,) in tables.execute("SELECT sql FROM sqlite_master")}
+    if not schema.issuperset(SCHEMA):
+        raise sqlite3.DatabaseError("its schema has changed")
     (verdict,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
         raise sqlite3.DatabaseError(verdict.splitlines()[-1])
@@ -45,6 +50,8 @@ def _verify_tables(tables: Tables) -> None:
         for row in tables.execute(f"SELECT * FROM {table}"):
             if checksum(row[:-1]) != row[-1]:
                 raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
+    if tables.execute("SELECT count(*) FROM documents").fetchone()[0] != manifest.documents:
+        raise sqlite3.DatabaseError("the documents do not match the manifest")
     expected = 0
     for number, document in tables.documents():
         for key in {key[:2]: key for key in keys(document.metadata)}.values():

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
@@ -69,9 +69,17 @@ def verify(folder: Path, entry: Entry) -> None:
             raise StorageError(f"{path} fails its checksum; restore it, or run `index` again")
 
 
-def sweep(folder: Path, named: Collection[str]) -> None:
-    """Delete what earlier commits and interrupted writes left."""
-    for path in folder.iterdir():
-        if _OURS.fullmatch(path.name) and path.name not in named:
-            with suppress(OSError):  # Windows keeps a file that a reader has mapped
-                path.unlink()
+def is_ours(name: str) -> bool:
+    return bool(_OURS.fullmatch(name))
+
+
+def leftovers(folder: Path, named: Iterable[Entry]) -> list[Path]:
+    """What earlier commits and interrupted writes left."""
+    kept = {entry["name"] for entry in named}
+    return [path for path in folder.iterdir() if is_ours(path.name) and path.name not in kept]
+
+
+def delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # Windows keeps a file that a reader has mapped
+            path.unlink()

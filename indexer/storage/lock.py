@@ -9,7 +9,7 @@ from pathlib import Path
 
 from corpora.errors import BusyError
 
-LOCK, HOLDER = "writer.lock", "writer.txt"
+LOCK, HOLDER = "writer.lock", "writer.holder"
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Reading one commit of an index, and making the next."""
 
 import copy
-import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +17,10 @@ from indexer.storage.manifest import Manifest
 from indexer.storage.packs import pack, unpack
 from indexer.storage.segment import Segment
 from indexer.storage.snapshot import Snapshot
-from indexer.storage.tables import Tables, checksum
+from indexer.storage.tables import DamagedRowError, Tables
+
+# What a folder may hold before an index is built in it.
+_HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
 
 
 class Commit(NamedTuple):
@@ -28,7 +30,7 @@ class Commit(NamedTuple):
 
 
 class _Loaded(NamedTuple):
-    body: str
+    token: int
     manifest: Manifest
     snapshot: Snapshot
 
@@ -55,16 +57,18 @@ class Store:
         failed_on = None
         while True:
             with self.database.transaction(write=False) as connection:
-                body = self.manifest_body(connection)
-                try:
-                    _, manifest, snapshot = self._load(body)
-                except (StorageError, OSError) as error:
-                    # A writer may have just swept this commit's files; then there is a newer one.
-                    if body == failed_on:
-                        raise self._explained(error, "read") from None
-                    failed_on = body
-                    continue
-                yield Commit(Tables(connection), manifest, self._stand_in or snapshot)
+                tables, loaded = Tables(connection), self._loaded
+                token = tables.commit_token()
+                if loaded is None or loaded.token != token:
+                    try:
+                        loaded = self._load(tables)
+                    except (StorageError, OSError) as error:
+                        # If a writer has just swept this commit's files, there is a newer one.
+                        if token is None or token == failed_on:
+                            raise self._explained(error, "read") from None
+                        failed_on = token
+                        continue
+                yield Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
                 return
 
     @contextmanager
@@ -76,16 +80,16 @@ class Store:
                 yield
             return
         try:
-            new = create and _claim(self.folder)
-            if not create and not (self.folder / database.NAME).exists():
-                raise database.no_index(self.folder)
+            new = self._claim(self.folder, create)
             with lock.held(self.folder, purpose):
                 try:
                     if create:
                         self.database.create()
+                    self._clear_leftovers(self.folder)  # first, since their room may be needed
                     yield
                 except BaseException:
-                    self._clear_up(self.folder, new)
+                    with suppress(OSError, StorageError):
+                        self._undo(self.folder, new)
                     raise
         except OSError as error:
             raise self._explained(error, "write") from error
@@ -96,51 +100,42 @@ class Store:
         with self.database.transaction(write=True) as connection:
             yield Tables(connection)
 
+    def manifest(self, tables: Tables) -> Manifest:
+        if (body := tables.manifest()) is None:
+            raise database.no_index(self.folder)
+        return Manifest.loads(body, self.folder)
+
     def last_manifest(self, tables: Tables) -> Manifest | None:
         """Opens no other file, so a damaged index can still be rebuilt."""
-        row = tables.execute("SELECT body, checksum FROM manifest").fetchone()
-        sound = row and checksum(row[:1]) == row[1]
-        return Manifest.loads(row[0], self.folder) if sound else None
+        try:
+            body = tables.manifest()
+        except DamagedRowError:
+            return None
+        return None if body is None else Manifest.loads(body, self.folder)
 
     def commit(self, tables: Tables, manifest: Manifest, snapshot: Snapshot) -> None:
         """Write whatever `snapshot` holds that is new, then name it: the only commit point."""
         manifest = replace(manifest, commit=manifest.commit + 1, model=snapshot.model.header())
         if self.folder:
             manifest = self._write_files(self.folder, manifest, snapshot)
-        body = manifest.dumps()
-        tables.put_manifest(body)
+        token = tables.put_manifest(manifest.dumps())
         tables.execute("COMMIT")
         if self.folder:
             with suppress(OSError):  # the commit stands, and the next write sweeps again
-                files.sweep(self.folder, {entry["name"] for entry in manifest.files})
+                files.delete(files.leftovers(self.folder, manifest.files))
         else:
-            self._loaded = _Loaded(body, manifest, snapshot)
+            self._loaded = _Loaded(token, manifest, snapshot)
 
     def close(self) -> None:
         self.database.close()
         if self.folder:
             self._loaded = None
 
-    def manifest_body(self, connection: sqlite3.Connection) -> str:
-        try:
-            row = connection.execute("SELECT body, checksum FROM manifest").fetchone()
-        except sqlite3.OperationalError:
-            if database.has_tables(connection):
-                raise
-            row = None
-        if row is None:
-            raise database.no_index(self.folder)
-        if not (self._loaded and row[0] == self._loaded.body) and checksum(row[:1]) != row[1]:
-            raise sqlite3.DatabaseError("the manifest fails its checksum")
-        return row[0]
-
-    def _load(self, body: str) -> _Loaded:
+    def _load(self, tables: Tables) -> _Loaded:
         """Files that the last commit also named stay open."""
         last, folder = self._loaded, self.folder
-        if last and last.body == body:
-            return last
-        manifest = Manifest.loads(body, folder)
-        assert folder and manifest.model_file  # in memory, the last commit is always loaded
+        manifest, token = self.manifest(tables), tables.commit_token()
+        assert folder and manifest.model_file and token is not None  # memory is always loaded
         if last and last.manifest.model_file == manifest.model_file:
             model = last.snapshot.model
         else:
@@ -151,7 +146,7 @@ class Store:
         live = None
         if manifest.live_file:
             live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
-        self._loaded = loaded = _Loaded(body, manifest, Snapshot(model, segments, live))
+        self._loaded = loaded = _Loaded(token, manifest, Snapshot(model, segments, live))
         return loaded
 
     def _write_files(self, folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
@@ -169,18 +164,51 @@ class Store:
         segments = [segment.stored for segment in snapshot.segments]
         return replace(manifest, model_file=model_file, segments=segments, live_file=live_file)
 
-    def _clear_up(self, folder: Path, new: bool) -> None:
-        """After a failed write, delete what it wrote, and the folder too if it made that."""
-        with suppress(OSError, StorageError):
+    def _claim(self, folder: Path, create: bool) -> bool:
+        """Before anything is written, see that the folder is ours. True if it had to be made."""
+        if create and not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            files.sync_folder(folder.parent)
+            return True
+        if folder.is_file():
+            raise StorageError(f"{folder} is a file; --index takes a folder")
+        if (folder / database.NAME).exists():
             with self.database.transaction(write=False) as connection:
-                manifest = self.last_manifest(Tables(connection))
-            if manifest or new:
-                files.sweep(folder, {entry["name"] for entry in manifest.files} if manifest else ())
-            if new and not manifest:
-                self.database.close()
-                for name in (database.NAME, lock.HOLDER, lock.LOCK):
-                    (folder / name).unlink(missing_ok=True)
-                folder.rmdir()
+                if database.is_ours(connection):
+                    return False
+        if not create:
+            raise database.no_index(folder)
+        usual = (*database.FILES, lock.LOCK, lock.HOLDER, *_HARMLESS)
+        if not all(path.name in usual or files.is_ours(path.name) for path in folder.iterdir()):
+            raise StorageError(
+                f"{folder} holds other files and is no index; choose another --index"
+            )
+        return False
+
+    def _clear_leftovers(self, folder: Path) -> None:
+        """Delete the files of writes that failed or were killed."""
+        with self.database.transaction(write=False) as connection:
+            tables = Tables(connection)
+            manifest = self.last_manifest(tables)
+            if manifest is None and tables.commit_token() is not None:
+                return  # the manifest is damaged, so any file may be needed
+        if leftovers := files.leftovers(folder, manifest.files if manifest else ()):
+            self.database.settle()
+            files.delete(leftovers)
+
+    def _undo(self, folder: Path, new: bool) -> None:
+        """After a failed write, delete what it wrote, and the folder too if it made that."""
+        if new and (folder / database.NAME).exists():
+            with self.database.transaction(write=False) as connection:
+                new = Tables(connection).commit_token() is None
+        if not new:
+            self._clear_leftovers(folder)
+            self.database.close()  # which gives back the log's room
+            return
+        self.database.close()
+        files.delete(folder / name for name in (*database.FILES, lock.HOLDER, lock.LOCK))
+        files.delete(files.leftovers(folder, ()))
+        folder.rmdir()
 
     def _explained(self, error: Exception, verb: str) -> Exception:
         if not isinstance(error, OSError):
@@ -189,17 +217,3 @@ class Store:
             f"cannot {verb} {error.filename or self.folder}: {error.strerror or error}; "
             "the index is as it was"
         )
-
-
-def _claim(folder: Path) -> bool:
-    """Make sure that the folder is ours to write in, and say whether it had to be made."""
-    if not folder.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        files.sync_folder(folder.parent)
-        return True
-    if not folder.is_dir():
-        raise StorageError(f"{folder} is a file; --index takes a folder")
-    names = {path.name for path in folder.iterdir()}
-    if database.NAME not in names and lock.LOCK not in names and names:
-        raise StorageError(f"{folder} holds other files and is no index; choose another --index")
-    return False

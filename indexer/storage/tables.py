@@ -1,8 +1,9 @@
 """The SQLite tables: the manifest, documents, their metadata and source files, and supervision."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -29,6 +30,10 @@ _DOCUMENT = "SELECT number, id, text, title, metadata, pages, origin FROM docume
 _AT_ONCE = 500  # values in one IN (...)
 
 
+class DamagedRowError(sqlite3.DatabaseError):
+    """Reported just as the damage that SQLite finds itself."""
+
+
 def checksum(row: Iterable[Any]) -> int:
     """SQLite checks its own structure, but not what the rows hold."""
     return crc32("\0".join(map(str, row)).encode("utf-8", "replace"))
@@ -41,6 +46,36 @@ class Tables:
         self.execute = connection.execute
         self._execute_many = connection.executemany
 
+    def commit_token(self) -> int | None:
+        """Differs for every commit, so that a query need not read the manifest to know it."""
+        try:
+            row = self.execute("SELECT rowid FROM manifest").fetchone()
+        except sqlite3.OperationalError:
+            if self.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise
+            return None  # the first build stopped before it had made the tables
+        return row and row[0]
+
+    def manifest(self) -> str | None:
+        if self.commit_token() is None:
+            return None
+        body, expected = self.execute(
+            "SELECT CAST(body AS BLOB), checksum FROM manifest"
+        ).fetchone()
+        if body is None or crc32(body) != expected:
+            raise DamagedRowError("the manifest fails its checksum")
+        return body.decode()
+
+    def put_manifest(self, body: str) -> int:
+        """Returns the new commit's token."""
+        token = int.from_bytes(os.urandom(7))
+        self.execute("DELETE FROM manifest")
+        self.execute(
+            "INSERT INTO manifest (rowid, body, checksum) VALUES (?, ?, ?)",
+            [token, body, checksum([body])],
+        )
+        return token
+
     def documents(self) -> Iterator[tuple[int, Document]]:
         return map(_document, self.execute(f"{_DOCUMENT} ORDER BY number"))
 
@@ -51,8 +86,10 @@ class Tables:
         storable = (id.encode("utf-8", "replace").decode() for id in ids)
         return dict(self._among("SELECT id, number FROM documents WHERE id", storable))
 
-    def numbers_from(self, files: Iterable[int]) -> dict[str, int]:
-        return dict(self._among("SELECT id, number FROM documents WHERE file", files))
+    def numbers_from(self, files: Collection[int]) -> dict[str, int]:
+        """The documents that were read from these files."""
+        rows = self.execute("SELECT id, number, file FROM documents") if files else ()
+        return {id: number for id, number, file in rows if file in files}
 
     def ids(self) -> list[str]:
         return [id for (id,) in self.execute("SELECT id FROM documents ORDER BY number")]
@@ -98,7 +135,7 @@ class Tables:
         held = list(self._among("SELECT number, metadata FROM documents WHERE number", numbers))
         self._execute_many(
             "DELETE FROM fields WHERE name = ? AND text = ? AND document = ?",
-            [(k.name, k.text, n) for n, metadata in held for k in keys(json.loads(metadata))],
+            [(k.name, k.text, n) for n, metadata in held for k in keys(_parsed(metadata))],
         )
         self._execute_many("DELETE FROM documents WHERE number = ?", [(n,) for n, _ in held])
 
@@ -123,7 +160,7 @@ class Tables:
 
     def supervision(self, kind: str) -> Iterator[tuple[Any, Any]]:
         rows = self.execute("SELECT key, value FROM supervision WHERE kind = ?", [kind])
-        return ((json.loads(key), json.loads(value)) for key, value in rows)
+        return ((_parsed(key), _parsed(value)) for key, value in rows)
 
     def put_supervision(self, kind: str, entries: Iterable[tuple[Any, Any]]) -> None:
         self._put("supervision", [(kind, json.dumps(k), json.dumps(v)) for k, v in entries])
@@ -134,9 +171,10 @@ class Tables:
     def clear_supervision(self) -> None:
         self.execute("DELETE FROM supervision")
 
-    def put_manifest(self, body: str) -> None:
-        self.execute("DELETE FROM manifest")
-        self._put("manifest", [(body,)])
+    def size(self) -> int:
+        """In bytes, once the log is folded in."""
+        pages = self.execute("PRAGMA page_count").fetchone()[0]
+        return pages * self.execute("PRAGMA page_size").fetchone()[0]
 
     def _put(self, table: str, rows: Sequence[tuple], on_conflict: str = "REPLACE") -> None:
         if rows:
@@ -170,5 +208,13 @@ def _row(number: int, document: Document, file: int | None) -> tuple:
 
 def _document(row: tuple) -> tuple[int, Document]:
     number, id, text, title, metadata, pages, origin = row
-    starts = () if pages == "[]" else tuple(json.loads(pages))
-    return number, Document(id, text, title, json.loads(metadata), starts, origin)
+    starts = () if pages == "[]" else tuple(_parsed(pages))
+    fields = {} if metadata == "{}" else _parsed(metadata)
+    return number, Document(id, text, title, fields, starts, origin)
+
+
+def _parsed(stored: str) -> Any:
+    try:
+        return json.loads(stored)
+    except (ValueError, TypeError) as error:
+        raise DamagedRowError("a row is garbled") from error
