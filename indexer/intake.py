@@ -1,11 +1,14 @@
 """Take documents into the tables, from files or from a program, and count their passages."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import sqlite3
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from corpora.errors import InputError
 from corpora.records import Document
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
 from corpora.streams import STANDARD_INPUT
+from indexer.metadata import field_name
 from indexer.model.model import load_encoder
 from indexer.passages import Passages
 from indexer.settings import Settings
@@ -23,6 +27,14 @@ Record = str | Mapping[str, Any] | Document
 Incoming = tuple[Document, int | None]  # with its source file's number; an id of "" is made up
 
 _BATCH = 500
+
+
+class Listed(NamedTuple):
+    """A file to read, as the index's sources place it."""
+
+    file: SourceFile
+    folder: str | None  # its documents' `folder` field
+    followed: bool  # by `sync`
 
 
 @dataclass
@@ -48,23 +60,28 @@ class Intake:
         self.skipped = Skipped()
         self._fresh = next_number == 0  # so there is nothing to replace
 
-    def from_files(self, files: Iterable[SourceFile], roots: Sequence[Path]) -> Iterator[Incoming]:
-        known = self.tables.files()
-        spare = max((number for number, _ in known.values()), default=0)
-        for file in files:
-            number, path, stamped = None, os.fsencode(file.path), stamp(file.path)
-            if stamped:
-                number = known[path][0] if path in known else (spare := spare + 1)
-            folder = _folder(file, roots)
-            for document in read_file(file, fields_of(self.settings), self.skipped):
-                if folder and "folder" not in document.metadata:
+    def from_files(self, listed: Iterable[Listed], *, restamp: bool = False) -> Iterator[Incoming]:
+        """Only a caller that also removes what a file has lost may `restamp` a known one."""
+        known, fields = self.tables.files(), fields_of(self.settings)
+        spare = count(max((number for number, _ in known.values()), default=0) + 1)
+        for file, folder, followed in listed:
+            number, path = None, os.fsencode(file.path)
+            if stamped := followed and stamp(file.path):
+                number = known[path][0] if path in known else next(spare)
+            for document in read_file(file, fields, self.skipped):
+                if folder and "folder" not in map(field_name, document.metadata):
                     document = replace(document, metadata={"folder": folder, **document.metadata})
                 yield document, number
-            if number is not None and file.path not in self.skipped.paths:
+            read = file.path not in self.skipped.paths
+            if number and stamped and read and (restamp or path not in known):
                 self.tables.put_file(number, path, stamped)
 
     def from_records(self, records: Iterable[Record]) -> Iterator[Incoming]:
-        return ((document, None) for document in as_documents(records, self.settings))
+        try:
+            for document in as_documents(records, self.settings):
+                yield document, None
+        except (OSError, sqlite3.Error) as error:  # the caller's, and so not the index's fault
+            raise InputError(f"cannot read the documents: {error}") from error
 
     def take(self, incoming: Iterator[Incoming], analyzer: Analyzer) -> Passages:
         """Store the new and changed documents, and return their passages."""
@@ -81,14 +98,14 @@ class Intake:
 
     def _stored(self, incoming: Iterator[Incoming]) -> Iterator[tuple[int, Document]]:
         while batch := list(islice(incoming, _BATCH)):
-            batch = self._identified(batch)
+            self._identify(batch)
             known = {} if self._fresh else self.tables.numbers_by_id(d.id for d, _ in batch)
             before = self.tables.documents_by_number(known.values())
             rows, stale = [], []
             for document, file in batch:
                 if (number := known.get(document.id)) is None:
                     self.changes.added.append(document.id)
-                elif before[number] == document:
+                elif _same(before[number], document):
                     self.tables.move_document(number, document, file)
                     continue
                 else:
@@ -100,15 +117,12 @@ class Intake:
             self.tables.insert_documents(rows)
             yield from (row[:2] for row in rows)
 
-    def _identified(self, batch: list[Incoming]) -> list[Incoming]:
-        """Refuse an id given twice, and number each document that has none."""
+    def _identify(self, batch: list[Incoming]) -> None:
+        """Number each document that has no id, and refuse an id that is given twice."""
+        spare = self._spare_ids({document.id for document, _ in batch})
         for place, (document, file) in enumerate(batch):
             if not document.id:
-                taken = {other.id for other, _ in batch}
-                number = self.next_number + place
-                while (id := str(number)) in taken or self.tables.numbers_by_id([id]):
-                    number += 1
-                batch[place] = (document := replace(document, id=id)), file
+                batch[place] = (document := replace(document, id=next(spare))), file
             if document.id in self.seen:
                 stored = self.tables.numbers_by_id([document.id]).values()
                 earlier = [other for other, _ in batch[:place] if other.id == document.id]
@@ -118,7 +132,18 @@ class Intake:
                     f"{document.origin}; give each document its own, or name --id-field"
                 )
             self.seen.add(document.id)
-        return batch
+
+    def _spare_ids(self, taken: set[str]) -> Iterator[str]:
+        for start in count(self.next_number, _BATCH):
+            ids = list(map(str, range(start, start + _BATCH)))
+            stored = self.tables.numbers_by_id(ids)
+            yield from (id for id in ids if id not in taken and id not in stored)
+
+
+def _same(stored: Document, given: Document) -> bool:
+    """To Python, a field that went from 1 to true has not changed."""
+    first, second = (json.dumps(d.metadata, sort_keys=True) for d in (stored, given))
+    return stored == given and first == second
 
 
 def fields_of(settings: Settings) -> Fields:
@@ -138,7 +163,7 @@ def as_documents(records: Iterable[Record], settings: Settings) -> Iterator[Docu
             read = document_from_record(
                 own | {"m": [record.metadata]}, named, default_id="", origin=origin
             )
-            yield replace(read, metadata=read.metadata["m"][0], pages=tuple(record.pages))
+            yield replace(read, metadata=read.metadata["m"][0], pages=tuple(map(int, record.pages)))
         elif isinstance(record, Mapping):
             yield document_from_record(record, fields_of(settings), default_id="", origin=origin)
         else:
@@ -163,14 +188,10 @@ def encoded(
 
 def stamp(path: Path) -> str:
     """Changes whenever the file may have; "" for what cannot be read again, such as a pipe."""
-    if path == STANDARD_INPUT or not os.path.isfile(path):  # noqa: PTH113, as this never raises
+    try:
+        status = path.stat()
+    except OSError:
         return ""
-    status = path.stat()
+    if path == STANDARD_INPUT or not stat.S_ISREG(status.st_mode):
+        return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _folder(file: SourceFile, roots: Sequence[Path]) -> str | None:
-    """The file's top sub-folder or, if it lies right in one of several roots, that root."""
-    *folders, _ = file.id.split("/")
-    led = len(roots) > 1 and len(folders) > 1 and any(root.name == folders[0] for root in roots)
-    return folders[led] if folders else None
