@@ -2,11 +2,12 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 LONGEST_VALUE = 1000  # a longer value is prose, which no one filters by
 
@@ -23,24 +24,34 @@ class Key(NamedTuple):
 def keys(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[Key]:
     """A list gives a key for each item, and a nested object gives names such as `author.name`."""
     for name, value in metadata.items():
-        path = prefix + field_name(name)
-        for item in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(item, Mapping):
-                yield from keys(item, path + ".")
-            elif item is not None and 0 < len(text := as_text(item)) <= LONGEST_VALUE:
-                yield Key(path, text, as_number(text), as_time(text))
+        yield from _keys(prefix + field_name(name), value)
+
+
+def _keys(name: str, value: Any) -> Iterator[Key]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _keys(name, item)
+    elif isinstance(value, dict):
+        yield from keys(value, name + ".")
+    elif value is not None and 0 < len(text := as_text(value)) <= LONGEST_VALUE:
+        yield Key(name, text, as_number(text), as_time(text))
 
 
 def field_name(name: str) -> str:
-    return name.strip().casefold()
+    return _composed(name.strip().casefold())
 
 
 def as_text(value: Any) -> str:
     """2020, 2020.0 and "2020" are one value, and so are True and "TRUE"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    text = value.isoformat() if isinstance(value, date) else _composed(str(value).strip())
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _composed(text: str) -> str:
+    """Some systems write the é of a folder's name as two characters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def as_number(text: str) -> float | None:

@@ -21,6 +21,7 @@ Where = Mapping[str, Any]
 
 OPERATORS = (">=", "<=", ">", "<")
 _CLAUSE = re.compile(r"([^=<>]+)(>=|<=|==|=|>|<)(.+)", re.DOTALL)
+_WHOLE = re.compile(r"(-?\d+)(\.0+)?")
 _DAY = 86_400
 _REMEMBERED = 16  # filters, for each snapshot
 
@@ -58,6 +59,8 @@ def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
             test = {op: end for op, end in zip((">=", "<="), ends, strict=True) if end}
         if not isinstance(where.setdefault(name, type(test)()), type(test)):
             raise UsageError(f"give the filter on {name!r} either values or a range, not both")
+        if isinstance(test, dict) and (twice := sorted(test.keys() & where[name].keys())):
+            raise UsageError(f"the filter on {name!r} gives {twice[0]} twice; keep one")
         where[name] = where[name] | test if isinstance(test, dict) else where[name] + test
     return where
 
@@ -74,14 +77,20 @@ def conditions(where: Where | None) -> tuple[Condition, ...]:
 def _condition(name: str, test: Any) -> Condition:
     if isinstance(test, Mapping):
         return Condition(name, (), (_range(name, test),))
-    values = list(test) if isinstance(test, list | tuple | set | frozenset) else [test]
-    for value in values:
-        if not isinstance(value, str | int | float | date | np.generic):
+    texts: list[str] = []
+    ranges: list[Range] = []
+    for value in test if isinstance(test, list | tuple | set | frozenset | range) else [test]:
+        if isinstance(value, np.generic):
+            value = str(value) if isinstance(value, np.datetime64) else value.item()
+        if not isinstance(value, str | int | float | date):
             raise UsageError(f"the filter on {name!r} cannot compare {value!r}")
-    texts = tuple(dict.fromkeys(_storable(as_text(value)) for value in values))
-    # A day also matches every time within it.
-    days = [text for text in texts if is_day(text) and _point(text)]
-    return Condition(name, texts, tuple(_range(name, {">=": day, "<=": day}) for day in days))
+        texts.append(text := _storable(as_text(value)))
+        if whole := _WHOLE.fullmatch(text):  # tables often write 2020 as 2020.0
+            texts += (whole[1] + zeros for zeros in ("", ".0", ".00"))
+        # A day matches every time within it. Other strings match as written: 3.10 is not 3.1.
+        elif (point := _point(text)) and (point.scale == "time" or isinstance(value, float)):
+            ranges.append(point)
+    return Condition(name, tuple(dict.fromkeys(texts)), tuple(ranges))
 
 
 def _range(name: str, bounds: Mapping[str, Any]) -> Range:
@@ -146,13 +155,15 @@ def _meeting(tables: Tables, condition: Condition) -> list[int]:
     queries: list[tuple[str, list]] = [("text = ?", [text]) for text in condition.texts]
     queries += [(f"{scale} BETWEEN ? AND ?", ends) for scale, *ends in condition.ranges]
     numbers = [n for test, ends in queries for (n,) in tables.execute(select + test, [name, *ends])]
-    if not numbers and name not in (names := tables.field_names()):
-        log.warning(
-            f"No document has the field {name!r}; they have: {', '.join(names[:20]) or 'none'}."
-        )
-    elif not numbers and not condition.texts:
-        scale = condition.ranges[0].scale
-        if not tables.execute(f"{select}{scale} IS NOT NULL", [name]).fetchone():
-            form = "a plain number" if scale == "number" else "a date such as 2024-01-31"
-            log.warning(f"No value of the field {name!r} is {form}, so no range can match it.")
+    if not numbers and queries:
+        log.warning(_why_none(tables, condition))
     return numbers
+
+
+def _why_none(tables: Tables, condition: Condition) -> str:
+    name, names = condition.name, tables.field_names()
+    if name not in names:
+        return f"No document has the field {name!r}; they have: {', '.join(names[:20]) or 'none'}."
+    wanted = repr(condition.texts[0][:80]) if condition.texts else "in that range"
+    values = ", ".join(repr(value[:80]) for value in tables.commonest_values(name, 5))
+    return f"No document's {name!r} is {wanted}; the commonest values are {values}."
