@@ -15,6 +15,38 @@ NAMES = {
     "uk": "ukrainian", "vi": "vietnamese", "yi": "yiddish", "zh": "chinese",
 }  # fmt: skip
 
+# The longer lists of the stop-words package hold words that people search for: "trabajo",
+# "valeur", "жизнь". Those languages get only function words, from here, or no list at all.
+_LONGEST_LIST = 300
+_FUNCTION_WORDS = {
+    "es": """al algo ante como con contra cual cuando de del desde donde el ella ellas ellos en
+        entre es esa ese eso esta este esto estas estos fue ha han hasta hay la las le les lo los
+        mas me mi mis muy ni no nos para pero por porque que quien se si sin sobre son su sus
+        también te tu tus un una unas uno unos ya yo""",
+    "fr": """au aux avec ce ces cet cette comme dans de des donc dont du elle elles en est et eux
+        il ils je la le les leur leurs lui ma mais me mes moi mon ne ni nos notre nous on ont ou
+        par pas pour qu que quel quelle qui sa sans se ses si sont sur ta te tes toi tu un une
+        vos votre vous""",
+    "it": """ad agli ai al all alla alle allo anche che chi ci come con cui da dagli dai dal dall
+        dalla dalle degli dei del dell della delle dello di ed fra gli ha hanno ho il in io la le
+        lei lo loro lui ma mi ne negli nei nel nell nella nelle noi non per quella quello questa
+        questo se si sono su sua sue sui sul sull sulla suo ti tra tu un una uno vi voi""",
+    "pl": """aby ale ani bo by był była było ci co czy dla do go ich im ja jak jako je jego jej
+        jest już ku która które który lub ma mi mnie mu my na nad nie nim od on ona one oni ono
+        oraz po pod przez przy się są ta tak te tego tej ten to tu ty tym we wy za ze że""",
+    "pt": """ao aos as até com como da das de do dos ela elas ele eles em entre essa esse esta
+        este eu foi há isso isto já lhe mais mas me meu minha muito na nas nem no nos não num numa
+        os ou para pela pelas pelo pelos por qual quando que quem se sem seu seus sua suas também
+        te tem tu um uma você""",
+    "ru": """без бы был была были было быть вам вас во вот вы где да для до его ее её ей ему если
+        есть еще ещё же за из или им их как ко когда кто ли меня мне мы на над нас не нет ни но
+        об он она они оно от по под при про со так там те то того тоже только тот ты уже чем что
+        чтобы эта эти это этот""",
+    "sv": """att av de dem den denna deras dess det detta dig din du efter ej eller en ett från
+        för ha hade han hans har henne hennes hon honom hur här inte jag kan med men mig min mot
+        ni nu när och om oss på sig sin som så till under upp ur ut vad var vara vi vid är""",
+}
+
 
 def code(language: str) -> str:
     """The two-letter code for "de", "de-AT" or "German"."""
@@ -30,7 +62,10 @@ def stop_words(code: str) -> Iterable[str]:
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         return ENGLISH_STOP_WORDS
+    if code in _FUNCTION_WORDS:
+        return _FUNCTION_WORDS[code].split()
     import stop_words as lists
 
     name = NAMES[code]
-    return lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else ()
+    words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
+    return words if len(set(words)) <= _LONGEST_LIST else ()
