@@ -1,0 +1,166 @@
+import random
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pytest
+
+from indexer.settings import METHODS, PAPER_METHODS
+from retriever import Retriever, UsageError
+from retriever.filters import parse_where
+
+FIELDS = {
+    "a": {"year": 2019, "Tag": "red", "day": "2024-01-31", "price": 10.5, "open": True},
+    "b": {"year": "2020", "tag": ["red", "blue"], "day": "2024-01-31T23:59:59Z", "price": "10.50"},
+    "c": {"year": 2021.0, "tag": "Smith, J.", "day": date(2024, 2, 1), "open": "FALSE"},
+    "d": {"year": "2022.0", "day": "2024-01-31T20:00:00-05:00", "by": {"name": "Zoe\u0308"}},
+    "e": {"year": "unknown", "code": "007", "version": "3.10", "price": -2, "url": "a?b=c"},
+    "f": {"year": None, "code": 7, "version": "3.1", "by": [{"name": "Al"}], "tag": [["deep"]]},
+}
+
+
+@pytest.fixture(scope="module")
+def small():
+    documents = [{"id": id, "text": "common"} | fields for id, fields in FIELDS.items()]
+    return Retriever.build(documents, method="bm25")
+
+
+def passing(search, where):
+    return "".join(sorted(hit.id for hit in search.search("common", where=where)))
+
+
+@pytest.mark.parametrize(
+    "clauses, ids",
+    [
+        ("year=2020", "b"),
+        ("YEAR == 2021", "c"),
+        ("year=2022", "d"),
+        ("year=2019.0", "a"),
+        ("year=2019,2021, unknown", "ace"),
+        ("year=2019;year=2020", "ab"),
+        ("year>=2020", "bcd"),
+        ("year>2020", "cd"),
+        ("year<2020", "a"),
+        ("year>2019;year<=2021", "bc"),
+        ("year=2020..2021", "bc"),
+        ("year=2021..", "cd"),
+        ("year=..2019", "a"),
+        ("year=2021..2020", ""),
+        ("price=-5..0", "e"),
+        ("price=10.5..10.5", "ab"),
+        ("tag=red", "ab"),
+        ("tag=red;year>2019", "b"),
+        ("tag=Smith, J.", "c"),
+        ("tag=deep", "f"),
+        ("open=true", "a"),
+        ("open=False", "c"),
+        ("code=007", "e"),
+        ("code=7", "f"),
+        ("version=3.10", "e"),
+        ("url=a?b=c", "e"),
+        ("by.name=Zoë,Al", "df"),
+        ("day=2024-01-31", "ab"),
+        ("day=2024-02-01T01:00:00+00:00", "d"),
+        ("day<=2024-01-31", "ab"),
+        ("day>2024-01-31", "cd"),
+        ("day=2024-01-31T12:00..2024-02-01", "bcd"),
+        ("tag=' OR 1=1 --", ""),
+        ("tag=\udcff", ""),
+    ],
+)
+def test_the_command_lines_forms(small, clauses, ids):
+    assert passing(small, parse_where(clauses.split(";"))) == ids
+
+
+@pytest.mark.parametrize(
+    "where, ids",
+    [
+        ({}, "abcdef"),
+        ({"year": 2020}, "b"),
+        ({"year": np.float32(2020)}, "b"),
+        ({"year": {2019, np.int64(2021)}}, "ac"),
+        ({"year": range(2020, 2023)}, "bcd"),
+        ({"year": []}, ""),
+        ({"year": {">=": 2020, "<": "2022"}}, "bc"),
+        ({"price": 10.5}, "ab"),
+        ({"open": np.True_}, "a"),
+        ({"day": date(2024, 2, 1)}, "cd"),
+        ({"day": np.datetime64("2024-01-31")}, "ab"),
+        ({"day": {">": datetime(2024, 2, 1, tzinfo=UTC)}}, "d"),
+    ],
+)
+def test_the_librarys_forms(small, where, ids):
+    assert passing(small, where) == ids
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    ["year", "=1", "year=", "tag!=red", "year>soon", "year=1;year>1", "year>=1;year=0..5"],
+)
+def test_a_clause_that_makes_no_sense_is_refused(small, clauses):
+    with pytest.raises(UsageError):
+        passing(small, parse_where(clauses.split(";")))
+
+
+@pytest.mark.parametrize(
+    "test",
+    [None, {}, {"$gt": 1}, {">": float("nan")}, {">": 1, "<": "2024-01-31"}, [[1]], b"red"],
+)
+def test_a_test_that_makes_no_sense_is_refused_by_its_fields_name(small, test):
+    with pytest.raises(UsageError, match="'year'"):
+        passing(small, {"year": test})
+
+
+@pytest.mark.parametrize(
+    "where, note",
+    [
+        ({"yaer": 2020}, "No document has the field 'yaer'; they have: by.name, code, day"),
+        ({"tag": "RED"}, "No document's 'tag' is 'RED'; the commonest values are 'red', "),
+        ({"tag": {">": 1}}, "No document's 'tag' is in that range"),
+    ],
+)
+def test_a_filter_that_nothing_meets_says_what_there_is(small, caplog, where, note):
+    assert passing(small, where) == ""
+    assert note in caplog.text
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Two needles, which match the query worse than thousands of other documents do."""
+    rng, words = random.Random(0), [f"w{n}" for n in range(400)]
+    documents = [
+        {
+            "id": f"d{n}",
+            "text": " ".join([*rng.choices(words[n % 4 :: 4], k=8), *["w0", "w4"] * (n % 4 == 0)]),
+            "kind": n % 4,
+            "number": n,
+        }
+        for n in range(10_000)
+    ]
+    for number in (1234, 8767):
+        documents[number] |= {"text": f"w0 w4 {documents[number]['text']}", "needle": True}
+    return documents
+
+
+@pytest.mark.parametrize("compress", [False, True], ids=["flat", "compressed"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_filter_applies_within_both_stages(large, method, compress):
+    labels = "kind" if method in PAPER_METHODS else None
+    search = Retriever.build(large, method=method, labels=labels, rank=16, compress=compress)
+    query, needles = "w0 w4", {"d1234", "d8767"}
+    assert needles.isdisjoint(hit.id for hit in search.search(query, 200))
+    where = {"needle": True}
+    assert {hit.id for hit in search.search(query, 5, where=where)} == needles
+    assert {hit.id for hit in search.search_many([query], 5, where=where)[0]} == needles
+    assert set(search.run({"q": query}, 5, where=where)["q"]) == needles
+    assert {hit.id for hit in search.similar("d0", 5, where=where)} == needles
+
+    # More rows than stage 1 asks for, so that FAISS does the filtering.
+    for where in ({"number": {">=": 9000}}, {"kind": [1, 2], "number": {"<": 5000}}):
+        hits, exact = (search.search("w1 w5", where=where, exact=e) for e in (False, True))
+        assert len(hits) == 10
+        assert all(hit.metadata["number"] >= 9000 for hit in hits) == ("kind" not in where)
+        assert len({h.id for h in hits} & {h.id for h in exact}) >= (7 if compress else 10)
+
+    search.remove("d1234")
+    search.add({"id": "late", "text": query, "needle": True})
+    assert {hit.id for hit in search.search(query, 5, where={"needle": True})} == {"d8767", "late"}
