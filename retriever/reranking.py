@@ -33,12 +33,15 @@ def rerank(
     asked = question(model, text)
     known = tables.numbers_by_id(c for c in candidates if isinstance(c, str)) if tables else {}
     documents = tables.documents_by_number(known.values()) if tables else {}
+    read = list(as_documents(candidates, model.settings))
+    places = _first_places(candidates, read, known)
     # Numbered below 0, they stay apart from the index's own documents.
-    outside = dict(enumerate(_outsiders(candidates, known, model), -len(candidates)))
+    outside = {place - len(read): id for id, place in places.items() if id not in known}
     if outside:
-        passages = passages_of(outside, model)
+        # A record keeps its lack of an id here, or it would take the judgments on a namesake.
+        passages = passages_of({number: read[number] for number in outside}, model)
         snapshot = snapshot.followed_by(Segment.of(passages, model, compress=False))
-    documents |= outside
+    documents |= {number: replace(read[number], id=id) for number, id in outside.items()}
     allowed = snapshot.mask(documents)
     scoring = Scoring(snapshot, asked, allowed, statistics=statistics)
     rows = np.flatnonzero(allowed)
@@ -47,9 +50,7 @@ def rerank(
         scores[empty] = min(scores.min(), 0) - 1
     hits = as_hits(snapshot, ranked(scoring, rows, scores, len(rows), group=True), documents)
     # Where the model cannot tell candidates apart, the other engine's order stands.
-    given = [*(c for c in candidates if isinstance(c, str)), *(d.id for d in outside.values())]
-    order = {id: place for place, id in reversed(list(enumerate(given)))}
-    return sorted(hits, key=lambda hit: (-hit.score, order[hit.id]))
+    return sorted(hits, key=lambda hit: (-hit.score, places[hit.id]))
 
 
 def passages_of(documents: Mapping[int, Document], model: Model) -> Passages:
@@ -58,15 +59,14 @@ def passages_of(documents: Mapping[int, Document], model: Model) -> Passages:
     return encoded(passages, model.settings.encoder, lambda _: documents)
 
 
-def _outsiders(candidates: list[Record], known: Mapping[str, int], model: Model) -> list[Document]:
-    """A bare text is its own id, and a record without one gets its place in the list."""
-    found: dict[str, Document] = {}
-    read = as_documents(candidates, model.settings)
+def _first_places(
+    candidates: list[Record], read: list[Document], known: Mapping[str, int]
+) -> dict[str, int]:
+    """By id. A bare text is its own id, and a record without one gets its place in the list."""
+    places: dict[str, int] = {}
     for place, (candidate, document) in enumerate(zip(candidates, read, strict=True)):
-        if isinstance(candidate, str) and candidate in known:
-            continue
         id = document.text if isinstance(candidate, str) else document.id or str(place)
-        document = replace(document, id=id)
-        if found.setdefault(id, document) != document:
+        first = read[places.setdefault(id, place)]
+        if id not in known and replace(first, id=id) != replace(document, id=id):
             raise InputError(f"two different candidates have the id {id!r}")
-    return [document for id, document in found.items() if id not in known]
+    return places
