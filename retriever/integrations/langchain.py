@@ -1,0 +1,91 @@
+"""A LangChain retriever, and a document compressor that reranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from corpora.extras import require
+from retriever import Retriever, SavedModel
+from retriever.integrations.exchange import (
+    metadata_of,
+    open_index,
+    open_ranker,
+    reranked,
+    unique_id,
+)
+
+require("langchain_core", "langchain")
+
+# ruff: noqa: E402
+from langchain_core.callbacks import Callbacks
+from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import run_in_executor
+from pydantic import ConfigDict, PositiveInt, field_validator
+
+__all__ = ["HdilrReranker", "HdilrRetriever"]
+
+_SCORE = "relevance_score"  # where LangChain's own rerankers put it
+
+
+class HdilrRetriever(BaseRetriever):
+    """`index` is a `Retriever` or its folder, and `filter` is the library's `where`.
+
+    `k` and `filter` may also be given to `invoke`, where they replace these.
+    """
+
+    # A misspelt filter must not give unfiltered results.
+    model_config = ConfigDict(extra="forbid")
+
+    index: Retriever
+    k: PositiveInt = 4
+    filter: dict[str, Any] | None = None
+
+    _open = field_validator("index", mode="before")(open_index)
+
+    def _get_relevant_documents(
+        self,
+        query: str,
+        *,
+        run_manager: Any,
+        k: int | None = None,
+        filter: dict[str, Any] | None = None,
+        verbose: bool = False,  # `invoke` has used it, and passes it on
+    ) -> list[Document]:
+        where = self.filter if filter is None else filter
+        return [
+            Document(hit.text, id=unique_id(hit), metadata=metadata_of(hit) | {_SCORE: hit.score})
+            for hit in self.index.search(query, self.k if k is None else k, where=where)
+        ]
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: Any, **options: Any
+    ) -> list[Document]:
+        # The inherited method would drop the options.
+        return await run_in_executor(
+            None, self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
+        )
+
+
+class HdilrReranker(BaseDocumentCompressor):
+    """Orders any retriever's documents by their text, and keeps the best `top_n`, or all.
+
+    `model` is a `Retriever`, a `SavedModel`, or the path of either.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    model: Retriever | SavedModel
+    top_n: PositiveInt | None = None
+
+    _open = field_validator("model", mode="before")(open_ranker)
+
+    def compress_documents(
+        self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
+    ) -> list[Document]:
+        candidates = ((d.id, d.metadata.get("title"), d.page_content) for d in documents)
+        return [
+            documents[place].model_copy(
+                update={"metadata": documents[place].metadata | {_SCORE: score}}
+            )
+            for place, score in reranked(self.model, query, candidates)[: self.top_n]
+        ]
