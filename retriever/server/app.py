@@ -50,8 +50,9 @@ def create_app(index: Retriever, token: str | None = None) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
-        exception_handlers={HdilrError: refuse, RequestValidationError: refuse},
     )
+    app.add_exception_handler(HdilrError, refuse)
+    app.add_exception_handler(RequestValidationError, refuse)
     writer = Writer(index)
     # This only describes the token; the guard checks it.
     described = [Depends(HTTPBearer(auto_error=False))] if token else []

@@ -87,15 +87,22 @@ def _shown(
 ) -> list[schemas.MarkedHit]:
     shown = []
     for hit in hits:
-        snippet = index.snippet(query, hit.text)
-        fields = summary(hit, snippet) | {"marks": snippet.marks}
+        snippet = index.snippet(query, _below_title(hit))
+        fields = summary(hit, snippet)
         if hit.explanation:
             words = _spellings(index, f"{query} {hit.title} {hit.text[:_SPELT_FROM]}")
             for part in fields["explanation"].values():
                 part["words"] = [words.get(stem, stem) for stem in part["stems"]]
+        fields |= {"marks": snippet.marks, "text": hit.text if with_text else None}
         # The schema has no place for a location's source, which is a path.
-        shown.append(schemas.MarkedHit(**fields, text=hit.text if with_text else None))
+        shown.append(schemas.MarkedHit(**fields))
     return shown
+
+
+def _below_title(hit: Hit) -> str:
+    """A file's first line is often its title, which a snippet need not repeat."""
+    first, _, rest = hit.text.partition("\n")
+    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else hit.text
 
 
 def _spellings(index: Retriever, text: str) -> dict[str, str]:

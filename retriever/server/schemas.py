@@ -42,12 +42,14 @@ class _Sent(BaseModel):
 
 
 class Options(_Sent):
-    k: int = Field(10, ge=1, le=MOST_HITS, description="The most hits.")
+    k: int = Field(default=10, ge=1, le=MOST_HITS, description="The most hits.")
     where: Where | None = None
-    exact: bool = Field(False, description="Score every passage, not only candidates.")
-    group: bool = Field(False, description="Give only each document's best passage.")
-    explain: bool = Field(False, description="Split each score into its parts.")
-    with_text: bool = Field(False, description="Give each hit's whole text beside its snippet.")
+    exact: bool = Field(default=False, description="Score every passage, not only candidates.")
+    group: bool = Field(default=False, description="Give only each document's best passage.")
+    explain: bool = Field(default=False, description="Split each score into its parts.")
+    with_text: bool = Field(
+        default=False, description="Give each hit's whole text beside its snippet."
+    )
 
 
 class Search(Options):
@@ -132,7 +134,7 @@ class MarkedHit(Hit):
 
 class Hits(BaseModel):
     hits: list[MarkedHit]
-    note: str | None = Field(None, description="Why there are no hits.")
+    note: str | None = Field(default=None, description="Why there are no hits.")
 
 
 class Changes(BaseModel):

@@ -72,6 +72,11 @@ async function showHealth() {
 
 // Filters. Each reads and writes its own part of `where`.
 
+// Writing even the same value would interrupt someone who is typing a date.
+function fill(control, value = "") {
+  if (control.value !== value) control.value = value;
+}
+
 function valueFilter({ name, values, complete }, number) {
   const names = Object.keys(values).sort(new Intl.Collator("en", { numeric: true }).compare);
   const options = names.map((value) => new Option(`${clipped(value, 60)} (${values[value]})`, value));
@@ -82,7 +87,7 @@ function valueFilter({ name, values, complete }, number) {
     label.append(element("datalist", { id: `values-${number}` }, ...options));
     control.setAttribute("list", `values-${number}`);
   }
-  return { name, node: label, get: () => control.value || undefined, set: (value) => (control.value = value ?? "") };
+  return { name, node: label, get: () => control.value || undefined, set: (value) => fill(control, value) };
 }
 
 function rangeFilter({ name, kind }) {
@@ -95,7 +100,7 @@ function rangeFilter({ name, kind }) {
       const given = ends.filter(([, input]) => input.value).map(([operator, input]) => [operator, input.value]);
       return given.length ? Object.fromEntries(given) : undefined;
     },
-    set: (range) => ends.forEach(([operator, input]) => (input.value = range?.[operator] ?? "")),
+    set: (range) => ends.forEach(([operator, input]) => fill(input, range?.[operator])),
   };
 }
 

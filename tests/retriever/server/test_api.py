@@ -57,6 +57,7 @@ def test_a_hit_has_marks_its_text_and_its_reasons_when_asked(http, library):
     [plain] = http.post("/search", json=asked).json()["hits"]
     assert set(plain) == {"id", "score", "title", "snippet", "marks", "metadata"}
     assert {plain["snippet"][start:end] for start, end in plain["marks"]} == {"money"}
+    assert not plain["snippet"].lstrip("# ").startswith(plain["title"])
 
     [hit] = http.post("/search", json=asked | {"explain": True, "with_text": True}).json()["hits"]
     assert hit["text"] == library.get(hit["id"]).text

@@ -110,6 +110,10 @@ def test_filters_narrow_the_hits_and_back_undoes_them(page):
     page.reload()
     expect(titles(page)).to_have_text(["new"])
 
+    page.get_by_label("year from").fill("")
+    page.get_by_label("seen to").press_sequentially("01012020")
+    expect(titles(page)).to_have_text(["old"])
+
 
 def test_it_works_by_keyboard_alone(page, shared):
     keys, hits, library = page.keyboard, page.locator(".hit"), Retriever.open(shared.folder)
