@@ -1,5 +1,7 @@
 import os
+import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,3 +26,52 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public collections are absent; set HDILR_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """The project's own sample corpus; its judgments lie beside it."""
+    return ROOT / "corpora" / "sample"
+
+
+@pytest.fixture
+def hdilr(capsys, monkeypatch, tmp_path):
+    """Run the command line in this process, in a scratch folder."""
+    from retriever.commands.app import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HDILR_INDEX", raising=False)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return SimpleNamespace(code=ended.value.code or 0, **capsys.readouterr()._asdict())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def topics():
+    """Make a corpus in which queries use other words than the documents that answer them.
+
+    Topic t has words of its own in documents ("d3w7") and in queries ("q3w1"), among shared ones.
+    """
+
+    def make(topics=12, each=8, queries_each=6, seed=0):
+        rng = random.Random(seed)
+
+        def words(kind, topic, own, vocabulary, shared):
+            chosen = [f"{kind}{topic}w{rng.randrange(vocabulary)}" for _ in range(own)]
+            return " ".join(chosen + [f"common{rng.randrange(60)}" for _ in range(shared)])
+
+        documents = [
+            {"id": f"{t}-{n}", "text": words("d", t, 3, 15, 12), "label": f"topic {t}"}
+            for t in range(topics)
+            for n in range(each)
+        ]
+        asked = [(t, n) for t in range(topics) for n in range(queries_each)]
+        queries = {f"q{t}-{n}": words("q", t, 3, 4, 2) for t, n in asked}
+        qrels = {f"q{t}-{n}": {f"{t}-{d}": 1 for d in range(each)} for t, n in asked}
+        return SimpleNamespace(documents=documents, queries=queries, qrels=qrels)
+
+    return make

@@ -16,9 +16,8 @@ from indexer.text.analysis import Analyzer
 from indexer.text.counting import unpacked
 
 _AUTO_RANK = 128
-_LSA = {"weight": 1.2, "feedback": 3.0}
-_LSA_BESIDE_ENCODER = {"weight": 0.6, "feedback": 3.0}
-_ENCODER = {"weight": 2.0, "feedback": 1.0}
+_LSA_WEIGHT, _LSA_FEEDBACK = 1.2, 3.0
+_ENCODER_WEIGHT = 3.0
 
 # A basis is found from a sample of the passages, and `auto`'s covers only the commonest terms.
 _SAMPLE = 30_000
@@ -46,12 +45,11 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     space = lsa_space(model, passages, rng)
     if method != "auto":
         return replace(model, spaces=(space,))
-    if not model.settings.encoder:
-        return replace(model, spaces=(space.weighted(**_LSA),))
-    encoder = Space("encoder", np.zeros((0, passages.encodings.shape[1]), np.float32))
-    return replace(
-        model, spaces=(space.weighted(**_LSA_BESIDE_ENCODER), encoder.weighted(**_ENCODER))
-    )
+    spaces = [replace(space, weight=_LSA_WEIGHT, feedback=_LSA_FEEDBACK)]
+    if model.settings.encoder:
+        no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
+        spaces.append(Space("encoder", no_terms, weight=_ENCODER_WEIGHT))
+    return replace(model, spaces=tuple(spaces))
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:

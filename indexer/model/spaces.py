@@ -1,6 +1,6 @@
 """A space of factors: a basis U, and the metric M = root · rootᵀ learned within it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,9 +73,6 @@ class Space:
     @property
     def rank(self) -> int:
         return self.basis.shape[1]
-
-    def weighted(self, weight: float, feedback: float) -> "Space":
-        return replace(self, weight=weight, feedback=feedback)
 
     def coordinates(self, vectors: Vectors) -> np.ndarray:
         """Uᵀx for each row."""

@@ -1,6 +1,9 @@
 """The languages that an index can be analysed in, and their stop words."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
 
 from corpora.errors import UsageError
 
@@ -59,9 +62,7 @@ def code(language: str) -> str:
 
 def stop_words(code: str) -> Iterable[str]:
     if code == "en":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS
+        return _english_stop_words()
     if code in _FUNCTION_WORDS:
         return _FUNCTION_WORDS[code].split()
     import stop_words as lists
@@ -69,3 +70,15 @@ def stop_words(code: str) -> Iterable[str]:
     name = NAMES[code]
     words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
     return words if len(set(words)) <= _LONGEST_LIST else ()
+
+
+def _english_stop_words() -> Iterable[str]:
+    """scikit-learn's list. Importing the package takes a second, so its one file is run alone."""
+    package = find_spec("sklearn")
+    try:
+        file = Path(str(package and package.origin)).parent / "feature_extraction/_stop_words.py"
+        return run_path(str(file))["ENGLISH_STOP_WORDS"]
+    except (OSError, KeyError, ImportError):  # a release that keeps it elsewhere
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return ENGLISH_STOP_WORDS

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from retriever.kernels import COMPILED, PLAIN
+
+SEEDS = st.integers(0, 10_000)
+
+
+@given(SEEDS, st.integers(0, 3000), st.integers(1, 40))
+def test_leaders_match_their_twin_with_ties_and_negatives(seed, size, depth):
+    scores = np.random.default_rng(seed).integers(-20, 1 + seed % 300, size).astype(np.float32)
+    np.testing.assert_array_equal(COMPILED.leaders(scores, depth), PLAIN.leaders(scores, depth))
+
+
+@given(SEEDS, st.sampled_from([1, 3]))
+def test_bm25_matches_its_twin(seed, title_weight):
+    rng = np.random.default_rng(seed)
+    lists = [np.sort(rng.choice(50, rng.integers(30), replace=False)) for _ in range(4)]
+    edges = np.cumsum([0, *map(len, lists)])
+    counts = rng.integers(1, 9, edges[-1]) + (rng.integers(2, size=edges[-1]) << 12)
+    postings = np.concatenate(lists).astype("u4"), counts.astype("u2"), rng.random(50, "f4") * 99
+    rest = edges[:-1], edges[1:], rng.random(4, "f4"), title_weight, tuple(rng.random(2, "f4"))
+    compiled, plain = np.zeros((2, 50), np.float32)
+    COMPILED.add_bm25(compiled, postings, *rest)
+    PLAIN.add_bm25(plain, postings, *rest)
+    np.testing.assert_array_equal(compiled, plain)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_dots_match_their_twin(dtype):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-127, 127, (40, 37)).astype(dtype)
+    arguments = values, rng.random(40, "f4"), rng.permutation(40)[:9], rng.random(37, "f4")
+    np.testing.assert_allclose(COMPILED.dots(*arguments), PLAIN.dots(*arguments), atol=1e-3)
