@@ -4,8 +4,8 @@ import base64
 import json
 import os
 import re
-import time
 from collections.abc import Mapping
+from time import sleep
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -23,6 +23,7 @@ _READ_PAUSES = (0.2, 1.0)
 _WRITE_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _CONNECT_SECONDS, _READ_SECONDS, _WRITE_SECONDS = 5, 60, 600
 _PASSING = (429, 500, 502, 503, 504, 510)  # 500 is also how a node reports another's death
+_SOLRS_OWN = {"responseHeader", "response"}  # every answer has one
 _LOST_SHARD = re.compile("no (active )?servers hosting shard|no live solrservers", re.IGNORECASE)
 
 
@@ -38,6 +39,8 @@ class Client:
     """`url` is one node, or several parted by commas; the next is tried when one fails."""
 
     def __init__(self, url: str) -> None:
+        if "@" in url:  # no message repeats a URL before this is known
+            raise UsageError(f"keep credentials out of the URL; set {USER} and {PASSWORD}")
         self._nodes = [_node(address.strip()) for address in url.split(",")]
         self._current = 0
         self._headers = _authorization()
@@ -92,9 +95,10 @@ class Client:
             except SolrError as error:
                 if not waits or error.status not in (0, *_PASSING):
                     raise
-                progress.info("Trying again: %s", error)
+                if pauses is _WRITE_PAUSES:
+                    progress.info("Trying again: %s", error)
             self._current = (place + 1) % len(self._nodes)
-            time.sleep(waits.pop(0))
+            sleep(waits.pop(0))
 
     def _once(
         self, node: str, method: str, path: str, body: bytes | None, kind: str, seconds: float
@@ -115,7 +119,7 @@ class Client:
             answer = json.loads(response.data)
         except ValueError:
             answer = None
-        if response.status == 200 and isinstance(answer, dict):
+        if response.status == 200 and isinstance(answer, dict) and answer.keys() & _SOLRS_OWN:
             return answer
         raise SolrError(self._explained(node, response.status, answer), response.status)
 
@@ -144,9 +148,6 @@ class Client:
 
 
 def _node(address: str) -> str:
-    """No message repeats the address, which may hold a password."""
-    if "@" in address:
-        raise UsageError(f"keep credentials out of the URL; set {USER} and {PASSWORD}")
     try:
         parts = urlsplit(address)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

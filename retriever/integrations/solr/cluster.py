@@ -92,7 +92,7 @@ class LocalCluster:
         if account:
             os.chown(home, account["user"], account["group"])
         # Any other SOLR_ or ZK_ setting is meant for another cluster.
-        kept = ("PATH", "LANG", "JAVA_HOME", "SOLR_JAVA_HOME", "SOLR_HEAP")
+        kept = ("PATH", "LANG", "JAVA_HOME", "SOLR_JAVA_HOME", "SOLR_HEAP", "GC_TUNE")
         settings = {"SOLR_HEAP": "1g"} | {k: v for k, v in os.environ.items() if k in kept}
         if (java := self._script.parent.parent / "lib" / "jvm").is_dir():  # conda's own
             settings.setdefault("SOLR_JAVA_HOME", str(java))

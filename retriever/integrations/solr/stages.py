@@ -13,8 +13,15 @@ import numpy as np
 from indexer.model.model import Question
 from retriever.integrations.solr.collection import Collection
 from retriever.integrations.solr.schema import STEPS, Fields, factor_of, name_of
-from retriever.integrations.solr.syntax import any_of, number, weighted
-from retriever.scoring import FEEDBACK_HITS, RIVAL_DEPTH, query_factor, rival_cosine, term_weights
+from retriever.integrations.solr.syntax import all_of, any_of, number, weighted
+from retriever.scoring import (
+    FEEDBACK_HITS,
+    RIVAL_DEPTH,
+    complete_bonus,
+    query_factor,
+    rival_cosine,
+    term_weights,
+)
 
 _LEAST_DEPTH = 100
 _NOISE = 1e-4  # a total below this is rounding, not likeness
@@ -76,6 +83,8 @@ class _Stages:
         model, question = self._model, self._question
         weights = term_weights(model, question, model)
         terms = weighted(self._schema.terms, question.terms[: len(weights)], weights, "^")
+        if bonus := complete_bonus(model, question):
+            terms[0] += f" {all_of(self._schema.terms, question.terms, bonus * weights)}"
         leaders = self._by_terms(terms)
         more = len(leaders) == self._depth
         added = self._judged(leaders)
@@ -96,7 +105,7 @@ class _Stages:
         factor = self._factor(first, leaders, favoured)
         if not (leaders or favoured or factor is not None):
             return [], more
-        totals = self._totals(first, factor, leaders, favoured, -min([0.0, *added.values()]))
+        totals = self._totals(first, factor, leaders, favoured, abs(min([0.0, *added.values()])))
         if not model.by_distance:  # under a cosine, a passage that matches nothing is no hit
             matching = {leader["key"] for leader in leaders}
             totals = [

@@ -25,6 +25,12 @@ def weighted(field: str, terms: Sequence[str], weights: Iterable[float], boost: 
     ]
 
 
+def all_of(field: str, terms: Sequence[str], weights: Iterable[float]) -> str:
+    """The same sum, for only the passages that hold every term."""
+    clauses = (f"+{_quoted(t)}^{number(w)}" for t, w in zip(terms, weights, strict=True))
+    return f"{field}:({' '.join(clauses)})"
+
+
 def any_of(field: str, digests: Iterable[str]) -> str:
     """One clause, however many values."""
     return f"{{!terms f={field}}}{','.join(digests)}"
