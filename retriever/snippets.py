@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Set
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ def snippet(analyzer: Analyzer, query: str, text: str) -> Snippet:
         found = re.search(rf"(?<![a-z0-9])(?:{starts})", text, re.IGNORECASE)
         offset = max(0, found.start() - _SCANNED // 10) if found else 0
     scanned = " ".join(text[offset : offset + _SCANNED].split())
-    matches = sorted(span for span in analyzer.spans(scanned) if span[2] in terms)
+    matches = matching(analyzer, scanned, terms.keys())
     start, end = _window(scanned, matches)
     before = "…" if start or offset else ""
     after = "…" if end < len(scanned) or offset + _SCANNED < len(text) else ""
@@ -40,6 +41,22 @@ def snippet(analyzer: Analyzer, query: str, text: str) -> Snippet:
                 first, last = marks[-1][0], max(last, marks.pop()[1])
             marks.append((first, last))
     return Snippet(before + scanned[start:end] + after, tuple(marks))
+
+
+def matching(analyzer: Analyzer, text: str, terms: Set[str]) -> list[tuple[int, int, str]]:
+    """The spans of these terms, in order. Spans are slow to find, so other words are passed by."""
+    words = text.split(" ")
+    spans = {
+        word: sorted(span for span in analyzer.spans(word) if span[2] in terms)
+        for word in set(words)
+        if not terms.isdisjoint(analyzer.terms(word))
+    }
+    found, offset = [], 0
+    for word in words:
+        if word in spans:
+            found += [(offset + start, offset + end, term) for start, end, term in spans[word]]
+        offset += len(word) + 1
+    return found
 
 
 def _window(text: str, matches: list[tuple[int, int, str]]) -> tuple[int, int]:

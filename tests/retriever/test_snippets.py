@@ -1,7 +1,8 @@
 import pytest
+from hypothesis import given, settings, strategies
 
 from indexer.text.analysis import Analyzer
-from retriever.snippets import snippet
+from retriever.snippets import matching, snippet
 
 ENGLISH = Analyzer.for_language("en")
 
@@ -36,3 +37,15 @@ def test_the_stretch_with_the_most_query_words_is_shown():
 
 def test_a_match_deep_in_a_long_text_is_found():
     assert marked("studies", "filler " * 100_000 + "a study") == ["study"]
+
+
+PIECES = ["Cards", "card", "the", "E-1042", "v2.3", "C++", "café", "東京都", "😀", *" \n-,#"]
+TEXTS = strategies.lists(strategies.sampled_from(PIECES), max_size=20).map("".join)
+
+
+@settings(max_examples=300)
+@given(TEXTS, TEXTS)
+def test_passing_words_by_loses_no_match(query, text):
+    terms = set(ENGLISH.terms(query))
+    expected = sorted(span for span in ENGLISH.spans(text) if span[2] in terms)
+    assert matching(ENGLISH, text, terms) == expected
