@@ -6,7 +6,7 @@ import socket
 import uvicorn
 
 from corpora.errors import HdilrError, UsageError
-from corpora.notes import log
+from corpora.notes import log, progress
 from retriever import Retriever
 from retriever.server.app import create_app
 from retriever.server.guard import is_local
@@ -29,6 +29,7 @@ def serve(index: Retriever, host: str, port: int, token: str | None) -> None:
     check_exposure(host, token)
     with _listener(host, port) as listener:
         warm(index)
+        progress.disabled = True  # or every write would leave a line in the log
         config = uvicorn.Config(
             create_app(index, token),
             ws="none",

@@ -9,7 +9,7 @@ from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
 from retriever import Hit, Retriever
 from retriever.server import schemas
-from retriever.snippets import summary
+from retriever.snippets import matching, summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50
@@ -90,7 +90,8 @@ def _shown(
         snippet = index.snippet(query, _below_title(hit))
         fields = summary(hit, snippet)
         if hit.explanation:
-            words = _spellings(index, f"{query} {hit.title} {hit.text[:_SPELT_FROM]}")
+            stems = {stem for part in hit.explanation.values() for stem in part.stems}
+            words = _spellings(index, f"{query} {hit.title} {hit.text[:_SPELT_FROM]}", stems)
             for part in fields["explanation"].values():
                 part["words"] = [words.get(stem, stem) for stem in part["stems"]]
         fields |= {"marks": snippet.marks, "text": hit.text if with_text else None}
@@ -105,11 +106,11 @@ def _below_title(hit: Hit) -> str:
     return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else hit.text
 
 
-def _spellings(index: Retriever, text: str) -> dict[str, str]:
+def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     """For each stem, the first word of the text that has it."""
     with index._store.reading() as commit:
-        spans = sorted(commit.snapshot.model.analyzer.spans(text), reverse=True)
-    return {stem: text[start:end].lower() for start, end, stem in spans}
+        spans = matching(commit.snapshot.model.analyzer, text, stems)
+    return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
 
 
 def _why_none(index: Retriever, filtered: Iterable[str]) -> str:

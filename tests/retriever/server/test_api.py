@@ -1,9 +1,12 @@
 import json
 import subprocess
+from dataclasses import replace
 
 import pytest
 
-from retriever import Retriever
+from indexer.model.model import load_encoder
+from retriever import InputError, Retriever
+from retriever.server import problems
 
 
 @pytest.fixture
@@ -204,3 +207,12 @@ def test_no_answer_holds_a_path_of_the_server(serve, tmp_path):
 
     (tmp_path / "moved").rename(served.folder)
     assert served.http.get("/health").status_code == 200
+
+
+def test_a_broken_encoders_folder_is_not_told(library, tmp_path, monkeypatch):
+    settings = replace(library._settings(), encoder=str(tmp_path))
+    monkeypatch.setattr(library, "_settings", lambda: settings)
+    with pytest.raises(InputError, match=tmp_path.name) as raised:
+        load_encoder(settings.encoder)
+    status, detail = problems.told(raised.value, library)
+    assert (status, tmp_path.name in detail) == (503, False)
