@@ -34,9 +34,9 @@ _CHUNKING = bytes(
 ).lower()
 
 
-def chunks(text: str) -> list[bytes]:
-    """Cut at ASCII spaces and punctuation, at C speed. No term spans two chunks."""
-    return text.encode("utf-8", "replace").translate(_CHUNKING).split()
+def spaced(text: str) -> bytes:
+    """With spaces for ASCII punctuation, at C speed. No term spans two of the chunks between."""
+    return text.encode("utf-8", "replace").translate(_CHUNKING)
 
 
 def fold(text: str) -> str:
@@ -76,7 +76,7 @@ class Analyzer:
         }
 
     def terms(self, text: str) -> list[str]:
-        return list(chain.from_iterable(map(self._remembered, chunks(text))))
+        return list(chain.from_iterable(map(self._remembered, spaced(text).split())))
 
     def chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
         if chunk.isalpha():

@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 
 from corpora.notes import progress
-from indexer.metric.constraints import Constraints
 from indexer.model.fitting import base_model
 from indexer.model.judged import Judged, matrix_of
 from indexer.model.model import Model
@@ -31,6 +30,7 @@ _SEARCHED = 30_000  # in a larger collection, they are run against only the like
 # and cost the queries whose answers were never judged.
 _GRID = tuple(product((1.0, 2.0), (1.0, 5 / 3)))
 _GAMMA = 0.1
+_GAMMA_FOR_CLICKS = 0.005  # a skipped result is very like the clicked one: pushing hard does harm
 _ANCHOR = 1.5
 
 
@@ -93,17 +93,18 @@ class Lessons:
         ids = Vocabulary.of(sorted({id for some in answers for id in some}))
         links = matrix_of([dict.fromkeys(some, 1.0) for some in answers], ids)
 
-        def taught(space: Space, constraints: Constraints) -> Space:
+        mostly_clicks = len(constraints.triplets) > len(constraints.pairs)
+        gamma = model.settings.gamma or (_GAMMA_FOR_CLICKS if mostly_clicks else _GAMMA)
+
+        def taught(space: Space) -> Space:
             if space.kind == "class-means":
                 return space
             pulls = _ANCHOR * unit(links.T @ space.coordinates(queries))
             space = replace(space, anchors=Anchors(ids, np.arange(len(ids)), pulls))
-            return refined(space, vectors, constraints, model.settings.gamma or _GAMMA, rng)
+            return refined(space, vectors, constraints, gamma, rng)
 
         judged = Judged.of(passages, [self.questions[i] for i in which], answers, verdicts)
-        return replace(
-            model, spaces=tuple(taught(s, constraints) for s in model.spaces), judged=judged
-        )
+        return replace(model, spaces=tuple(map(taught, model.spaces)), judged=judged)
 
 
 def weighted(model: Model, judged: float, factors: float) -> Model:

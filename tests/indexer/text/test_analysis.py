@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpora.errors import UsageError
-from indexer.text.analysis import Analyzer
-from indexer.text.counting import TermCounter, unpacked
+from indexer.text.analysis import Analyzer, spaced
+from indexer.text.counting import TermCounter, number_chunks, number_chunks_plainly, unpacked
 from indexer.text.vocabulary import Vocabulary
 
 ENGLISH = Analyzer.for_language("en")
@@ -72,6 +72,13 @@ def test_counting_in_bulk_gives_the_terms_of_each_text(documents):
         row = counts[[number]]
         found = dict(zip((terms[c] for c in row.indices), unpacked(row.data, 3), strict=True))
         assert found == Counter(ENGLISH.terms(title) * 3 + ENGLISH.terms(text))
+
+
+@given(st.lists(TEXTS, max_size=8))
+def test_the_compiled_numbering_of_chunks_matches_its_twin(texts):
+    texts = list(map(spaced, texts))
+    for compiled, plain in zip(number_chunks(texts), number_chunks_plainly(texts), strict=True):
+        assert list(compiled) == list(plain)
 
 
 def test_a_count_stops_at_its_largest_value_without_spilling_into_the_titles():
