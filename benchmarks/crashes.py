@@ -145,7 +145,8 @@ class Writer:
         (wait, self._go), (self._reports, report) = os.pipe(), os.pipe()
         self.pid = os.fork()
         if self.pid:
-            os.close(wait), os.close(report)
+            os.close(wait)
+            os.close(report)
             os.read(self._reports, 1)
             return
         ending = 2
@@ -180,7 +181,8 @@ class Writer:
 
     def ending(self) -> int:
         status = os.waitpid(self.pid, 0)[1]
-        os.close(self._go), os.close(self._reports)
+        os.close(self._go)
+        os.close(self._reports)
         return os.waitstatus_to_exitcode(status)
 
 

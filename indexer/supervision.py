@@ -87,8 +87,8 @@ class Supervision:
             "clicks": [(id,) for impression in self.clicks for id in impression.clicked],
         }
         for kind, entries in named.items():
-            missing = [[id for id in entry if id not in ids] for entry in entries]
-            if not (missing := [some[0] for some in missing if some]):
+            unknown = ([id for id in entry if id not in ids] for entry in entries)
+            if not (missing := [some[0] for some in unknown if some]):
                 continue
             if len(missing) == len(entries):
                 raise InputError(

@@ -47,15 +47,16 @@ class Database:
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """A write is kept only if the caller commits it."""
         try:
-            connection = self._take(write)
+            connection, reusable = self._take(write), False
             try:
                 if write:
                     _begin_writing(connection)
                 else:
                     connection.execute("BEGIN")
                 yield connection
+                reusable = True  # whereas a traceback may hold a cursor, and so an old commit
             finally:
-                self._give_back(connection)
+                self._give_back(connection, reusable)
         except sqlite3.Error as error:
             self.close()  # so that the next attempt starts afresh
             raise self._explained(error) from error
@@ -125,14 +126,16 @@ class Database:
                     raise
         return self._open(self.path, last)
 
-    def _give_back(self, connection: _Connection) -> None:
+    def _give_back(self, connection: _Connection, reusable: bool) -> None:
         try:
             connection.rollback()
-            if self.path:
-                self._idle.append(connection)
         finally:
             if self.path is None:
                 self._turn.release()
+            elif reusable:
+                self._idle.append(connection)
+            else:
+                connection.close()
 
     def _identity(self, mode: str) -> object:
         """It changes when the index is deleted or swapped; without locks, also when written."""

@@ -31,7 +31,7 @@ def immutable_files(index):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if "sqlite-" not in path.name}
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def rows(index):
@@ -104,6 +104,7 @@ def test_a_garbled_row_is_an_error_that_names_the_file(index):
     path.write_bytes(path.read_bytes().replace(b'{"part"', b'["part"'))
     with pytest.raises(StorageError, match=r"index\.sqlite is damaged"):
         Retriever.open(index).get("d1")
+    assert Retriever.build(["repaired"], index).check() == []
 
 
 @pytest.mark.parametrize("damage", ["files", "manifest"])

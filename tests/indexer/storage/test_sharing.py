@@ -95,6 +95,15 @@ def test_a_reader_keeps_its_commit_while_the_index_is_rebuilt(index):
         assert set(snapshot.passages().ids) == set(tables.ids())
 
 
+def test_a_read_that_failed_halfway_does_not_pin_its_commit(index):
+    store = Store(index)
+    with pytest.raises(ZeroDivisionError), store.reading() as commit:
+        unfinished = commit.tables.documents()
+        next(unfinished)[0] / 0
+    Retriever.open(index).remove("d1")
+    assert Retriever(store).get("d1") is None
+
+
 def test_an_open_index_follows_its_folder_through_deletion_and_rebuilding(index):
     search = Retriever.open(index)
     search.add(["leaves a log"])
