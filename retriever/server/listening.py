@@ -28,8 +28,8 @@ def check_exposure(host: str, token: str | None) -> None:
 def serve(index: Retriever, host: str, port: int, token: str | None) -> None:
     check_exposure(host, token)
     with _listener(host, port) as listener:
-        warm(index)
         progress.disabled = True  # or every write would leave a line in the log
+        warm(index)
         config = uvicorn.Config(
             create_app(index, token),
             ws="none",
