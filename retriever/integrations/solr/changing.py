@@ -43,8 +43,8 @@ def add(collection: Collection, source: Source, roots: list[str], exclude: Path 
         except HdilrError:
             if added + replaced:
                 log.warning(
-                    f"The first {added + replaced:,} documents are in Solr. To add them again "
-                    "does no harm."
+                    f"At least the first {added + replaced:,} documents are in Solr. To add them "
+                    "again does no harm."
                 )
             raise
     if not added + replaced and paths_or_records(source)[0]:

@@ -33,7 +33,7 @@ class Collection:
 
     def firsts(self, ids: Iterable[str], fields: str) -> dict[str, Fields]:
         """The first passage of each document that is there, committed or not, by id."""
-        found = {}
+        found: dict[str, Fields] = {}
         for keys in _some_at_a_time([key_of(id, 0) for id in dict.fromkeys(ids)]):
             with self._explaining():
                 asked = {"ids": ",".join(keys), "fl": f"id,{fields}"} | _WHOLE_OR_NOTHING

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,10 @@ def publish(
     stays as it was. The collection that it leaves is kept until the next time.
     """
     alias = checked_name(collection)
-    layout = {
+    layout: dict[str, Any] = {
         "numShards": whole_number("shards", shards, 1, 1024),
         "replicationFactor": whole_number("replicas", replicas, 1, 64),
+        "waitForFinalState": "true",
     }
     with closing(Client(url)) as client, retriever._store.reading() as commit:
         before = _serving(client, alias)
@@ -41,7 +43,7 @@ def publish(
         try:
             progress.info("Creating %s", name)
             client.administer("configs", "UPLOAD", schema.configset(), name=name)
-            layout |= {"collection.configName": name, "waitForFinalState": "true"}  # type: ignore[dict-item]
+            layout |= {"collection.configName": name}
             client.administer("collections", "CREATE", name=name, **layout)
             _fill(Collection(client, name, schema), commit)
         except BaseException:
@@ -109,13 +111,16 @@ def _clear_up(client: Client, alias: str, new: str, before: str | None, schema: 
     for name in _collections(client):
         if not _is_ours(name, alias) or name >= new:
             continue
-        if streamed := Collection(client, name, schema).count("streamed:true"):
-            log.warning(
-                f"{name} holds {streamed:,} documents that were added straight to Solr. Add them "
-                "again if you want them served; that collection stays until you delete it."
-            )
-        elif name not in in_use:
-            _drop(client, name)
+        try:
+            if streamed := Collection(client, name, schema).count("streamed:true"):
+                log.warning(
+                    f"{name} holds {streamed:,} documents that were added straight to Solr. Add "
+                    "them again if you want them served; that collection stays until you delete it."
+                )
+            elif name not in in_use:
+                _drop(client, name)
+        except StorageError as error:
+            log.warning(f"Published, but the older {name} is still there: {error}")
 
 
 def _drop(client: Client, name: str) -> None:

@@ -8,7 +8,7 @@ import base64
 import io
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from hashlib import blake2b
 from importlib.resources import files
 from string import Template
@@ -71,7 +71,7 @@ class Schema:
                     f"{document.origin}: the id is longer than Solr's {_LONGEST_ID:,} bytes"
                 )
             rows = range(*segment.numbers.searchsorted([number, number + 1]))
-            shared = {"id": document.id, "document": name_of(document.id)} | _filterable(document)
+            shared = _filterable(document) | {"id": document.id, "document": name_of(document.id)}
             passages = []
             for place, row in enumerate(rows):
                 entries = slice(*counts.indptr[row : row + 2])
@@ -158,7 +158,7 @@ def _record(document: Document) -> Fields:
     return {"title": document.title, "text": document.text, "details": json.dumps(details)}
 
 
-def _filterable(document: Document) -> Mapping[str, list]:
+def _filterable(document: Document) -> Fields:
     """`values` has a digest for each name, and one for each name with a value."""
     fields: dict[str, set] = {}
     for key in metadata.keys(document.metadata):

@@ -137,7 +137,7 @@ class _Stages:
         values = judged.scores(
             self._question, rival_cosine(self._model, self._question, scores, norms)
         )
-        return {judged.documents[slot]: float(values[slot]) for slot in np.flatnonzero(values)}
+        return {judged.documents[int(slot)]: float(values[slot]) for slot in values.nonzero()[0]}
 
     def _factor(self, first: _Sum, leaders: list[Fields], favoured: set[str]) -> np.ndarray | None:
         """The query's factor, or None if it says nothing."""
