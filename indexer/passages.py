@@ -1,15 +1,17 @@
 """Passages: what is scored. Unless it is split, a document is one passage."""
 
+from __future__ import annotations
+
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from corpora.notes import progress
 from corpora.records import Document
+from indexer.late import sparse
 from indexer.text.analysis import Analyzer
 from indexer.text.counting import TermCounter
 from indexer.text.splitting import split
@@ -30,7 +32,7 @@ class Passages:
     @classmethod
     def of(
         cls, documents: Iterable[tuple[int, Document]], analyzer: Analyzer, words: int | None
-    ) -> "Passages":
+    ) -> Passages:
         counter = TermCounter(analyzer)
         numbers, spans, ids = array("q"), array("q"), []
         for done, (number, document) in enumerate(documents):
@@ -48,7 +50,7 @@ class Passages:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Passages"]) -> "Passages":
+    def joined(cls, parts: Sequence[Passages]) -> Passages:
         """One after another, without the terms that none of them holds."""
         numbering: dict[str, int] = {}
         columns = [
@@ -70,7 +72,7 @@ class Passages:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: np.ndarray) -> "Passages":
+    def take(self, rows: np.ndarray) -> Passages:
         """Some of the rows, over the same vocabulary."""
         return replace(
             self,

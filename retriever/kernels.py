@@ -1,4 +1,4 @@
-"""The three inner loops of a query, each compiled and in plain NumPy.
+"""The inner loops of a query, each compiled and in plain NumPy.
 
 Loading compiled code takes longer than a thousand queries, so a process that will answer only a
 few uses the plain twins. The tests hold each pair to the same results.
@@ -6,6 +6,7 @@ few uses the plain twins. The tests hold each pair to the same results.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,29 @@ def _add_bm25_plain(
     for start, end, weight in zip(starts, ends, weights, strict=True):
         held, count = rows[start:end], unpacked(counts[start:end], title_weight)
         scores[held] += weight * (count / (count + damping[0] + damping[1] * lengths[held]))
+
+
+@compiled()
+def _holding_all(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The rows that are in every one of these postings."""
+    shortest = np.argmin(ends - starts)
+    found = rows[starts[shortest] : ends[shortest]].copy()
+    for term in range(len(starts)):
+        others, place, kept = rows[starts[term] : ends[term]], 0, 0
+        for row in found:
+            step = 1
+            while step:  # gallop up to it, and then close in
+                ahead = place + step <= len(others) and others[place + step - 1] < row
+                place, step = (place + step, step * 2) if ahead else (place, step // 2)
+            found[kept] = row
+            kept += place < len(others) and others[place] == row
+        found = found[:kept]
+    return found
+
+
+def _holding_all_plain(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    lists = sorted((rows[start:end] for start, end in zip(starts, ends, strict=True)), key=len)
+    return reduce(lambda found, others: found[np.isin(found, others)], lists)
 
 
 @compiled()
@@ -106,12 +130,13 @@ def _dots_plain(
 
 class Kernels(NamedTuple):
     add_bm25: Callable[..., None]
+    holding_all: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     leaders: Callable[[np.ndarray, int], np.ndarray]
     dots: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-COMPILED = Kernels(_add_bm25, _leaders, _dots)
-PLAIN = Kernels(_add_bm25_plain, _leaders_plain, _dots_plain)
+COMPILED = Kernels(_add_bm25, _holding_all, _leaders, _dots)
+PLAIN = Kernels(_add_bm25_plain, _holding_all_plain, _leaders_plain, _dots_plain)
 
 active = COMPILED
 

@@ -34,14 +34,18 @@ class Statistics(Protocol):
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray: ...
 
 
-def term_weights(model: Model, question: Question, statistics: Statistics) -> np.ndarray:
+def term_weights(
+    model: Model, question: Question, statistics: Statistics, frequencies: np.ndarray | None = None
+) -> np.ndarray:
     """What each query term's weight in a passage is multiplied by; empty if terms do not count."""
     method = model.settings.method
     if method in ("hdlr", "lsa"):
         return np.zeros(0, np.float32)
     if method in ("hdilr", "tfidf"):
         return question.weights * question.idf
-    idf = model.bm25.idf(statistics.frequencies_of(question.terms), statistics.size)
+    if frequencies is None:
+        frequencies = statistics.frequencies_of(question.terms)
+    idf = model.bm25.idf(frequencies, statistics.size)
     return (
         idf.astype(np.float32) * _emphasised(model, question) * model.burstiness[question.columns]
     )
@@ -115,8 +119,9 @@ class Scoring:
         self.snapshot, self.question, self.allowed = snapshot, question, allowed
         self.model = model = snapshot.model
         self._statistics = statistics or snapshot
-        self._weights = term_weights(model, question, self._statistics)
         self._postings = [segment.postings(question.terms) for segment in snapshot.segments]
+        frequencies = None if statistics else snapshot.frequencies_in(self._postings)
+        self._weights = term_weights(model, question, self._statistics, frequencies)
         # Stage 1's scores are `first` times `scale`, which saves a pass over every row.
         self.first = self.term_scores(slice(None))
         self.leaders = kernels.active.leaders(self.first, RIVAL_DEPTH if model.judged else depth)
@@ -142,7 +147,7 @@ class Scoring:
                     scores[rows], lists, starts, ends, weights, bm25.title_weight, damping
                 )
                 if bonus:
-                    scores[rows][segment.holding_all(*postings)] *= 1 + bonus
+                    scores[rows][kernels.active.holding_all(segment.rows, *postings)] *= 1 + bonus
                 continue
             for start, end, weight in zip(starts, ends, weights, strict=True):
                 held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])

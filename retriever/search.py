@@ -13,6 +13,7 @@ from retriever.scoring import Scoring, Statistics
 _NOISE = 1e-4  # a cosine below this is rounding, not likeness
 _ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
 _LEAST_DEPTH = 100
+_WITHOUT_BOUND = 4  # times as many candidates by terms, which are the cheap ones
 
 
 class Ranking(NamedTuple):
@@ -34,8 +35,9 @@ class Request(NamedTuple):
 def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Scoring, Ranking]:
     has_factors = bool(snapshot.model.spaces)
     depth = max(2 * request.k, _LEAST_DEPTH) if has_factors else request.k
+    wider = _WITHOUT_BOUND if snapshot.approximate else 1
     scoring = Scoring(
-        snapshot, question, request.allowed, depth=depth, statistics=request.statistics
+        snapshot, question, request.allowed, depth=wider * depth, statistics=request.statistics
     )
     if not question.terms or not (len(scoring.leaders) or _has_factor(scoring)):
         return scoring, NOTHING
@@ -51,7 +53,7 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
             near, factor_bound = _nearest(scoring, depth)
             rows = np.union1d(leaders, near)
         ranking = best(scoring, rows, request)
-        more_terms = len(leaders) >= depth
+        more_terms = len(leaders) >= wider * depth
         if factor_bound == -math.inf or depth >= snapshot.rows:
             return scoring, ranking
         if len(ranking.rows) == request.k:
@@ -63,7 +65,7 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
         elif not more_terms and not snapshot.model.by_distance and factor_bound < _NOISE / 2:
             return scoring, ranking
         depth *= 4
-        leaders = kernels.active.leaders(scoring.first, depth)
+        leaders = kernels.active.leaders(scoring.first, wider * depth)
 
 
 def best(scoring: Scoring, rows: np.ndarray, request: Request) -> Ranking:

@@ -5,14 +5,16 @@ that document q·V, less what the best unjudged document earns from its own word
 deduction, documents that were judged before would crowd out those that never were.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from indexer.late import sparse
 from indexer.passages import Passages
 from indexer.storage.packs import Arrays, nested, under
 from indexer.supervision import Judgments, query_key
@@ -35,10 +37,10 @@ class Judged:
     def of(
         cls,
         passages: Passages,
-        questions: Sequence["Question"],
+        questions: Sequence[Question],
         answers: Sequence[Mapping[str, float]],
         verdicts: Judgments,
-    ) -> "Judged":
+    ) -> Judged:
         """`answers` follows `questions`. `verdicts` apply only when their query comes again."""
         ids = Vocabulary.of(sorted({id for some in (*answers, *verdicts.values()) for id in some}))
         terms = Vocabulary.of(sorted({term for question in questions for term in question.terms}))
@@ -74,7 +76,7 @@ class Judged:
         """A factor for each query term's weight; 1 for a term that no judged query held."""
         return self.arrays["emphasis"][self._terms.find_all(terms)]
 
-    def scores(self, question: "Question", rival: float) -> np.ndarray:
+    def scores(self, question: Question, rival: float) -> np.ndarray:
         """For each of `documents`. `rival` is the best cosine of a document that has no V."""
         scores = self.weight * np.maximum(self._likeness(question, slice(None)) - rival, 0)
         if (text := self._texts.find(query_key(question.text))) >= 0:
@@ -82,7 +84,7 @@ class Judged:
             scores[slots] += _VERDICT * signs
         return scores
 
-    def shares(self, question: "Question", slot: int) -> np.ndarray:
+    def shares(self, question: Question, slot: int) -> np.ndarray:
         """How much of one document's score each query term carries."""
         terms = range(len(question.terms))
         each = np.array([self._likeness(question, slice(t, t + 1))[slot] for t in terms])
@@ -96,7 +98,7 @@ class Judged:
     def _texts(self) -> Vocabulary:
         return Vocabulary(under("texts", self.arrays))
 
-    def _likeness(self, question: "Question", which: slice) -> np.ndarray:
+    def _likeness(self, question: Question, which: slice) -> np.ndarray:
         """q·V, over some of the query's terms."""
         likeness = np.zeros(len(self.documents), np.float32)
         for term, weight in zip(question.terms[which], question.weights[which], strict=True):

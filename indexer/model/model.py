@@ -1,5 +1,7 @@
 """The model: all that is needed to score a text, and no document."""
 
+from __future__ import annotations
+
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -7,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from indexer.late import sparse
 from indexer.model.judged import Judged
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import BM25, TUNED_BM25, Bm25, row_sums, sublinear, tfidf_idf
@@ -148,7 +150,7 @@ class Model:
         return arrays | nested("judged", self.judged.arrays if self.judged else {})
 
     @classmethod
-    def restore(cls, header: dict[str, Any], arrays: Arrays) -> "Model":
+    def restore(cls, header: dict[str, Any], arrays: Arrays) -> Model:
         return cls(
             Settings(**header["settings"]),
             Analyzer(**header["analysis"]),
@@ -165,7 +167,7 @@ class Model:
 
 
 @functools.lru_cache(2)
-def load_encoder(name: str) -> "Encoder":
+def load_encoder(name: str) -> Encoder:
     from indexer.text.encoder import Encoder
 
     return Encoder(name)

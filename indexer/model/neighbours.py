@@ -1,11 +1,13 @@
 """Each passage's nearest others by Tf-Idf cosine, found in time linear in the collection."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
-from scipy import sparse
 
 from indexer.compiling import compiled
+from indexer.late import sparse
 
 _NEIGHBOURS = 5
 _WORK = 130_000_000  # multiplications in all, unless that leaves a passage fewer than:

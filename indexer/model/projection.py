@@ -3,12 +3,14 @@
 A passage's factor score is the dot product of its row with the query's.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy import sparse
 
 from corpora.notes import progress
+from indexer.late import sparse
 from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors

@@ -1,11 +1,13 @@
 """A space of factors: a basis U, and the metric M = root · rootᵀ learned within it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from indexer.late import sparse
 from indexer.model.weighting import unit
 from indexer.storage.packs import Arrays, nested, under
 from indexer.text.vocabulary import Vocabulary
@@ -17,10 +19,10 @@ class Vectors(NamedTuple):
     tfidf: sparse.csr_array  # over the model's vocabulary
     encodings: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Vectors":
+    def take(self, rows: np.ndarray | slice) -> Vectors:
         return Vectors(self.tfidf[rows], self.encodings[rows])
 
-    def followed_by(self, others: "Vectors") -> "Vectors":
+    def followed_by(self, others: Vectors) -> Vectors:
         return Vectors(
             sparse.vstack([self.tfidf, others.tfidf], format="csr"),
             np.concatenate([self.encodings, others.encodings]),
@@ -56,7 +58,7 @@ class Space:
         return {name: array for name, array in held.items() if array is not None}
 
     @classmethod
-    def restore(cls, header: dict[str, Any], arrays: Arrays) -> "Space":
+    def restore(cls, header: dict[str, Any], arrays: Arrays) -> Space:
         anchors = None
         if "pulls" in arrays:
             anchors = Anchors(

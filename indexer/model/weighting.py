@@ -1,9 +1,12 @@
 """Tf-Idf and BM25 weights."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+
+from indexer.late import sparse
 
 
 class Bm25(NamedTuple):

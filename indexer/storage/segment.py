@@ -1,12 +1,14 @@
 """A segment: some passages' postings and factors. It never changes once built."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from zlib import crc32
 
 import numpy as np
-from scipy import sparse
 
+from indexer.late import sparse
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
 from indexer.model.weighting import row_sums
@@ -42,7 +44,7 @@ class Segment:
         return len(self.lengths)
 
     @classmethod
-    def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Segment":
+    def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> Segment:
         size, factors = len(passages), None
         vectors, norms = vectors_of(passages, model)
         if model.spaces:
@@ -89,17 +91,6 @@ class Segment:
         columns = self.vocabulary.find_all(terms)
         return self.starts[np.maximum(columns, 0)], self.starts[columns + 1]
 
-    def holding_all(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The rows that are in every one of these postings."""
-        spans = sorted(zip(starts.tolist(), ends.tolist(), strict=True), key=lambda s: s[1] - s[0])
-        found = self.rows[slice(*spans[0])]
-        for start, end in spans[1:]:
-            if not len(found):
-                break
-            rows = self.rows[start:end]
-            found = found[rows.take(rows.searchsorted(found), mode="clip") == found]
-        return found
-
     def write(self, folder: Path) -> None:
         arrays = dict(self._arrays)
         if self.factors:
@@ -110,7 +101,7 @@ class Segment:
         self.stored = stored
 
     @classmethod
-    def read(cls, folder: Path, stored: list[files.Entry]) -> "Segment":
+    def read(cls, folder: Path, stored: list[files.Entry]) -> Segment:
         paths = [files.whole(folder, entry) for entry in stored]
         arrays, _ = unpack(paths[0])
         factors = Factors.read(arrays["factors"], arrays["scales"], paths[1]) if paths[1:] else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -47,15 +48,17 @@ class Snapshot:
 
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
         """In how many live passages each term is."""
-        frequencies = np.zeros(len(terms), np.int64)
-        for segment, rows in self.parts:
-            starts, ends = segment.postings(terms)
-            if self.live is None:
-                frequencies += ends - starts
-                continue
-            live = self.live[rows]
-            for term, (start, end) in enumerate(zip(starts, ends, strict=True)):
-                frequencies[term] += np.count_nonzero(live.take(segment.rows[start:end]))
+        return self.frequencies_in([segment.postings(terms) for segment in self.segments])
+
+    def frequencies_in(self, postings: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """The same, from where each term's postings start and end in each segment."""
+        frequencies: Any = 0
+        for (segment, rows), (starts, ends) in zip(self.parts, postings, strict=True):
+            counts = ends - starts
+            if self.live is not None and not (live := self.live[rows]).all():
+                for term, (start, end) in enumerate(zip(starts, ends, strict=True)):
+                    counts[term] = np.count_nonzero(live.take(segment.rows[start:end]))
+            frequencies = frequencies + counts
         return frequencies
 
     @cached_property

@@ -4,14 +4,16 @@ A count is 16 bits: the low 12 say how often the term is in the title and text t
 high 4 how often in the title alone. Each stops at its largest value, where weights are flat.
 """
 
+from __future__ import annotations
+
 from array import array
 from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
-from scipy import sparse
 
 from indexer.compiling import compiled
+from indexer.late import sparse
 from indexer.text.analysis import JOINERS, Analyzer, spaced
 
 TITLE_SHIFT = 12

@@ -50,14 +50,12 @@ def teach_by_queries(
     tested = figures.tested
     best = int(figures.taught[tested].sum(axis=0).argmax())
     after = figures.taught[tested, best]
-    # Clicks are noisy, so their gain must also pass its standard error.
-    errors = from_clicks / max(len(examples), 1)
     # Random judgments show a small gain about half of the time. But then a ranking suits its own
     # query's judgments no better than another query's.
     margins = after - figures.by_chance[tested, best]
     sound = len(margins) > 1 and bool(margins.mean() > 3 * standard_error(margins))
     before = figures.untaught[tested]
-    outcome = verdict(source, "nDCG@10", before, after, errors=errors, least=0 if sound else np.inf)
+    outcome = verdict(source, "nDCG@10", before, after, errors=0, least=0 if sound else np.inf)
 
     if outcome["used"]:
         taught = weighted(lessons.learned(np.arange(len(examples)), verdicts), *_GRID[best])

@@ -34,3 +34,13 @@ def test_dots_match_their_twin(dtype):
     values = rng.integers(-127, 127, (40, 37)).astype(dtype)
     arguments = values, rng.random(40, "f4"), rng.permutation(40)[:9], rng.random(37, "f4")
     np.testing.assert_allclose(COMPILED.dots(*arguments), PLAIN.dots(*arguments), atol=1e-3)
+
+
+@given(st.lists(st.sets(st.integers(0, 60), max_size=60), min_size=1, max_size=4))
+def test_the_rows_holding_all_terms_are_the_intersection(lists):
+    edges = np.cumsum([0, *map(len, lists)])
+    rows = np.array([row for some in lists for row in sorted(some)], np.uint32)
+    for kernels in (COMPILED, PLAIN):
+        assert list(kernels.holding_all(rows, edges[:-1], edges[1:])) == sorted(
+            set.intersection(*lists)
+        )

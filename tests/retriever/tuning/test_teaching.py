@@ -71,6 +71,21 @@ def test_clicks_teach_too(corpus):
     assert precision(index, corpus, asked) > 0.7
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_that_follow_position_alone_teach_nothing(corpus, seed):
+    rng, index = random.Random(seed), Retriever.build(corpus.documents)
+    log = [
+        (
+            corpus.queries[query],
+            list(hits),
+            [id for n, id in enumerate(hits, 2) if rng.random() < 1 / n],
+        )
+        for query, hits in index.run(corpus.queries, 10).items()
+        for _ in range(10)
+    ]
+    assert not index.learn(clicks=log)["queries"]["used"]
+
+
 def test_a_document_that_was_not_shown_or_not_reached_is_no_negative():
     log = [Impression("Pump", ("a", "b", "c"), ("b",))]
     (example,) = examples_of(Supervision(clicks=log))
