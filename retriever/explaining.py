@@ -14,10 +14,12 @@ _MOST_STEMS = 8
 def explain(scoring: Scoring, rows: np.ndarray, hits: Sequence[Hit]) -> list[dict[str, Part]]:
     """For each row, parts that add up to its score."""
     question, model = scoring.question, scoring.model
-    by_term = np.array(
-        [scoring.term_scores(slice(t, t + 1))[rows] for t in range(len(question.terms))]
-    ).reshape(len(question.terms), len(rows))
-    by_term *= scoring.scale
+    passages = [model.question(f"{hit.title} {hit.text}", question.encoding * 0) for hit in hits]
+    held = {term for passage in passages for term in passage.terms}
+    by_term = np.zeros((len(question.terms), len(rows)))
+    for number, term in enumerate(question.terms):
+        if term in held:
+            by_term[number] = scoring.term_scores(slice(number, number + 1))[rows] * scoring.scale
     judged, slots = np.zeros(scoring.snapshot.rows, np.float32), {}
     if model.judged:
         judged_rows, values = scoring.judged
@@ -25,11 +27,10 @@ def explain(scoring: Scoring, rows: np.ndarray, hits: Sequence[Hit]) -> list[dic
         slots = {hit.id: model.judged.documents.find(hit.id) for hit in hits}
     factors = scoring.factor_scores(rows)
     explanations = []
-    for place, (row, hit) in enumerate(zip(rows, hits, strict=True)):
+    for place, (row, hit, passage) in enumerate(zip(rows, hits, passages, strict=True)):
         shares = np.zeros(len(question.terms))
         if model.judged and judged[row]:
             shares = judged[row] * model.judged.shares(question, slots[hit.id])
-        passage = model.question(f"{hit.title} {hit.text}", question.encoding * 0)
         explanations.append(
             {
                 "terms": _part(by_term[:, place].sum(), question.terms, by_term[:, place]),

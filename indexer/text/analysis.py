@@ -27,6 +27,7 @@ _JOINER = regex.compile(r"[-._/]")
 _DASH_BESIDE_LETTER = regex.compile(r"(?<=\p{L})[-_]|[-_](?=\p{L})")
 # Marks on other scripts make other letters (й, が). Soft hyphens and joiners are invisible.
 _IGNORED = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+|[\xad\u200c\u200d\u2060\ufe0f]")
+_FEMININE = regex.compile(r"ees?$")
 _PLAIN = str.maketrans("øłđı\u2010\u2011", "oldi--")
 _CHUNKING = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in JOINERS + "+#" else 32
@@ -136,4 +137,7 @@ def _stemming(stemmer: str, language: str) -> Callable[[str], str]:
 
         return PorterStemmer(PorterStemmer.ORIGINAL_ALGORITHM).stem
     algorithm = "porter" if stemmer == "porter" else languages.NAMES[language]
-    return Stemmer.Stemmer(algorithm, 0).stemWord  # its own cache is not safe across threads
+    stem = Stemmer.Stemmer(algorithm, 0).stemWord  # its own cache is not safe across threads
+    if language == "fr":  # the accents are gone by now, and Snowball knows -ée only with its own
+        return lambda word: stem(_FEMININE.sub("e", word))
+    return stem

@@ -11,7 +11,8 @@ from indexer.metric.constraints import Constraints, from_judgments
 from indexer.passages import Passages
 from indexer.supervision import Supervision, query_key
 
-_LEAST_CLICK_RATE = 0.25
+_LEAST_CLICK_RATE = 0.2
+_SHARE_OF_BEST_RATE = 0.4
 
 
 class Example(NamedTuple):
@@ -44,17 +45,18 @@ def examples_of(supervision: Supervision) -> list[Example]:
 def _from_clicks(text: str, impressions: Sequence[Impression]) -> Example:
     """A result is relevant if it is clicked in a fair share of the times that it is looked at.
 
-    Results down to the last click were looked at. Below that, the chance is taken as 1/rank.
+    The chance of a look is taken as 1/rank. One more look is added, so that a lone click on a
+    result that is seldom seen does not outweigh many on another.
     """
     clicks: Counter[str] = Counter()
     looks: dict[str, float] = defaultdict(float)
     for _, shown, clicked in impressions:
         clicks.update(set(clicked))
-        last = max((rank for rank, id in enumerate(shown, 1) if id in clicked), default=0)
         for rank, id in enumerate(shown, 1):
-            looks[id] += 1.0 if rank <= last else 1 / rank
+            looks[id] += 1 / rank
     rates = {id: clicks[id] / (looks[id] + 1) for id in sorted(clicks)}
-    relevant = {id: 1.0 for id, rate in rates.items() if rate >= _LEAST_CLICK_RATE}
+    least = max(_LEAST_CLICK_RATE, _SHARE_OF_BEST_RATE * min(1.0, max(rates.values(), default=0)))
+    relevant = {id: 1.0 for id, rate in rates.items() if rate >= least}
     skips = {pair for impression in impressions for pair in _skips(impression)}
     preferences = sorted(pair for pair in skips if pair[0] in relevant and pair[1] not in relevant)
     return Example(text, relevant, frozenset(), frozenset(looks), tuple(preferences))

@@ -1,31 +1,8 @@
-from typing import NamedTuple
-
 import pytest
 from threadpoolctl import threadpool_limits
 
 from benchmarks.crashes import records
 from retriever import Retriever
-from retriever.commands.app import main
-
-
-class Result(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def hdilr(tmp_path, capsys, monkeypatch):
-    """The command line, run in an empty folder. A traceback would fail the test."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("HDILR_INDEX", raising=False)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(list(map(str, arguments)))
-        return Result(ending.value.code, *capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture

@@ -56,6 +56,11 @@ def test_the_default_stemmer_agrees_with_nltk_on_a_real_vocabulary(data):
     assert len(differing) <= 3, differing
 
 
+def test_french_participles_meet_their_verb_with_or_without_accents():
+    terms = Analyzer.for_language("fr").terms("réserver réservé réservée RESERVEES")
+    assert terms == ["reserv"] * 4
+
+
 def test_a_stemmer_that_does_not_suit_the_language_is_refused():
     with pytest.raises(UsageError, match="use snowball"):
         Analyzer.for_language("de", "porter")
