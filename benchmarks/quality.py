@@ -134,6 +134,18 @@ def noise(folder: Path) -> Column:
 
         return teach
 
+    def by_position(train: Qrels) -> Retriever:
+        clicks = [
+            (
+                task.queries[q],
+                list(hits),
+                [id for n, id in enumerate(hits, 1) if rng.random() < 0.3 / n],
+            )
+            for q, hits in asked(index, task, train).items()
+            for _ in range(20)
+        ]
+        return Retriever.build(task.documents, clicks=clicks)
+
     def by_first_page(train: Qrels) -> Retriever:
         pages = asked(index, task, train)
         seen = {q: {id: g for id, g in train[q].items() if id in pages[q]} for q in train}
@@ -142,6 +154,7 @@ def noise(folder: Path) -> Column:
     untaught = ndcg(asked(index, task, task.test), task.test)
     for name, teach in {
         "random judgments": at_random,
+        "simulated clicks that follow position alone": by_position,
         "true judgments": lambda train: index._trial(queries=task.queries, qrels=train),
         "true judgments of the first 10 hits only": by_first_page,
         "simulated clicks: 10 hits shown, 20 searches a query": by_clicks(10, 20),

@@ -18,11 +18,11 @@ from statistics import mean, median
 from typing import NamedTuple
 
 import speed_inputs
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from indexer.text.languages import stop_words  # noqa: E402
 from retriever import Retriever  # noqa: E402
 
 SYSTEMS = [sys.executable, ROOT / "benchmarks" / "speed_systems.py"]
@@ -128,7 +128,7 @@ def run(data: Path, scratch: Path, times: int) -> None:
     entries = speed_inputs.records(data / "gcide" / "corpus.jsonl.gz")
     queries = speed_inputs.queries(data, entries)
     (scratch / "queries.json").write_text(json.dumps(queries))
-    (scratch / "stop-words.txt").write_text("\n".join(ENGLISH_STOP_WORDS))
+    (scratch / "stop-words.txt").write_text("\n".join(stop_words("en")))
     small, large = scratch / "gcide.jsonl", scratch / f"gcide-x{times}.jsonl"
     speed_inputs.write_corpus(entries, small, 1)
     print("| corpus | system | build, s | peak, GiB | MB | short, ms | long, ms | batch, ms |")

@@ -170,7 +170,7 @@ class Hybrid:
 
 
 def _stop_words() -> list[str]:
-    """From a file, so that no peer pays for importing scikit-learn."""
+    """From a file, so that no peer pays for importing hdilr."""
     return (Path(sys.argv[4]).parent / "stop-words.txt").read_text().split()
 
 

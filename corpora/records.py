@@ -1,9 +1,11 @@
 """The records that readers produce."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+File = str | os.PathLike
 Queries = Mapping[str, str]  # query id -> text
 Qrels = Mapping[str, Mapping[str, int]]  # query id -> document id -> grade
 Run = Mapping[str, Mapping[str, float]]  # query id -> document id -> score

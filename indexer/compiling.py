@@ -24,7 +24,7 @@ def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callab
                 # Beside the source or, where that is read-only, in the user's cache folder.
                 return jit(cache=True)(function)
             except RuntimeError:
-                log.warning("No folder can hold compiled code; set NUMBA_CACHE_DIR to keep it.")
+                _warn_of_no_cache()
                 return jit()(function)
 
         @functools.wraps(function)
@@ -34,6 +34,11 @@ def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callab
         return call
 
     return decorate
+
+
+@functools.cache
+def _warn_of_no_cache() -> None:
+    log.warning("No folder can hold compiled code; set NUMBA_CACHE_DIR to keep it.")
 
 
 @functools.cache

@@ -33,6 +33,13 @@ class Settings:
     text_field: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name in ("labels", "language", "stemmer", "id_field", "title_field"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UsageError(f"{name} takes a name, as a string, not {type(value).__name__}")
+        if self.compress not in (None, True, False):
+            raise UsageError(f"compress takes True or False, not {self.compress!r}")
+        if self.compress is not None:
+            object.__setattr__(self, "compress", bool(self.compress))
         _check_choice("method", self.method, METHODS)
         if self.basis is not None:
             _check_choice("basis", self.basis, BASES)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
+from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.notes import log
 from corpora.records import Impression, Pair, Qrels, Queries
@@ -18,7 +19,7 @@ Labels = Mapping[str, tuple[str, ...]]  # document id -> classes
 
 def query_key(text: str) -> str:
     """A query is known by its text, since ids from different files collide."""
-    return " ".join(text.casefold().split())
+    return " ".join(encodable(text).casefold().split())
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,18 @@ class Supervision:
         tables.put_supervision("clicks", entries)
 
     @classmethod
-    def stored(cls, tables: Tables) -> "Supervision":
+    def stored(cls, tables: Tables, new: "Supervision") -> "Supervision":
+        """All that is stored, with what is about to be. Feedback overrules a judgment."""
         pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
         clicks = [
             Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")
         ]
         feedback = cls(stored_judgments(tables, "feedback"))
-        return cls(stored_judgments(tables, "judgments"), pairs, clicks).joined(feedback)
+        return (
+            cls(stored_judgments(tables, "judgments"), pairs, clicks)._joined(new)._joined(feedback)
+        )
 
-    def joined(self, newer: "Supervision") -> "Supervision":
+    def _joined(self, newer: "Supervision") -> "Supervision":
         """Both together; where they differ, `newer` is right."""
         judgments = {text: dict(grades) for text, grades in self.judgments.items()}
         for text, grades in newer.judgments.items():

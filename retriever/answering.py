@@ -1,6 +1,6 @@
 """From a query's text to hits, within one commit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,13 @@ def checked_text(text: Any) -> str:
     if len(text) > LONGEST_QUERY:
         raise InputError(f"the query has {len(text):,} characters; the limit is {LONGEST_QUERY:,}")
     return text
+
+
+def checked_list(values: Any) -> list:
+    """A string or a dict would be read as its letters or its keys."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise UsageError(f"expected a list, not {type(values).__name__}")
+    return list(values)
 
 
 def question(model: Model, text: str) -> Question:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -59,6 +60,14 @@ def _start(work: Callable[[int], object]) -> None:
     _work = work
     if faiss := sys.modules.get("faiss"):
         faiss.omp_set_num_threads(1)  # OpenMP's threads do not survive a fork
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def _chunk(numbers: range) -> list:

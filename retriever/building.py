@@ -1,20 +1,18 @@
 """Build an index, and learn again: the two writes that make a new model."""
 
-import os
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from numpy.random import default_rng
+
 from corpora.errors import InputError, UsageError
 from corpora.ids import match_ids
-from corpora.judgments import read_clicks, read_pairs, read_qrels
 from corpora.notes import log, progress
-from corpora.queries import read_queries
-from corpora.records import Impression, Pair, Qrels, Queries
 from corpora.sources import supervision_hint
 from indexer.changing import Source, incoming, no_documents, paths_or_records
 from indexer.intake import Intake, encoded
+from indexer.model.classes import Classes
 from indexer.model.model import load_encoder
 from indexer.passages import Passages
 from indexer.settings import PAPER_METHODS, Settings
@@ -22,57 +20,20 @@ from indexer.storage.manifest import Manifest
 from indexer.storage.snapshot import Snapshot
 from indexer.storage.store import Commit, Store
 from indexer.storage.tables import Tables
-from indexer.supervision import Supervision, by_query_text, stored_labels
+from indexer.supervision import Supervision, stored_labels
 from indexer.text.analysis import Analyzer
+from retriever.tuning.labels import label_constraints
 from retriever.tuning.teaching import NOTHING_TO_LEARN_FROM, teach
 
-File = str | os.PathLike
-
+_LEARNING = ("auto", *PAPER_METHODS)
 _FIXED = ("language", "stemmer", "split", "id_field", "title_field", "text_field")
-
-
-def read_supervision(
-    queries: Queries | File | None = None,
-    qrels: Qrels | File | None = None,
-    pairs: Iterable[tuple[str, str, bool]] | File | None = None,
-    clicks: Iterable[Any] | File | None = None,
-) -> Supervision:
-    """Each kind may be a file, or the values themselves."""
-    if (queries is None) != (qrels is None):
-        raise UsageError("--queries and --qrels go together: the texts, and their judgments")
-    if isinstance(queries, File):
-        queries = read_queries(Path(queries))
-    if isinstance(qrels, File):
-        qrels = read_qrels(Path(qrels), queries)
-    if isinstance(pairs, File):
-        pairs = read_pairs(Path(pairs))
-    if isinstance(clicks, File):
-        clicks = read_clicks(Path(clicks))
-    try:
-        texts = {str(query): text + "" for query, text in (queries or {}).items()}
-        grades = {
-            str(q): {str(d): int(g) for d, g in row.items()} for q, row in (qrels or {}).items()
-        }
-        linked = [Pair(str(a), str(b), bool(alike > 0)) for a, b, alike in pairs or ()]
-        shown = [_impression(click) for click in clicks or ()]
-    except (TypeError, ValueError, AttributeError, KeyError) as error:
-        raise InputError(
-            "give queries as {id: text}, qrels as {query id: {document id: grade}}, pairs as "
-            f"(id, id, similar) and clicks as (query, shown ids, clicked ids): {error}"
-        ) from error
-    return Supervision(by_query_text(grades, texts) if qrels is not None else {}, linked, shown)
-
-
-def _impression(click: Any) -> Impression:
-    query, *lists = [click[f] for f in Impression._fields] if isinstance(click, Mapping) else click
-    if any(isinstance(ids, str) for ids in lists):
-        raise TypeError("the ids shown and clicked are lists")
-    return Impression(query + "", *(tuple(map(str, ids)) for ids in lists))
 
 
 def build(store: Store, source: Source, options: dict[str, Any], given: Supervision) -> None:
     settings = _settings(Settings(), options)
-    _check_method(settings, bool(given), required=True)
+    _check_learns(settings, given, options)
+    if settings.method in PAPER_METHODS and not (given or settings.labels):
+        raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
     analyzer = Analyzer.for_language(settings.language, settings.stemmer)
     with store.locked("index", create=True), store.changing() as tables:
         last = store.last_manifest(tables)
@@ -94,9 +55,9 @@ def build(store: Store, source: Source, options: dict[str, Any], given: Supervis
         store.commit(
             tables, replace(manifest, documents=size, next_number=size, learned_from=size), snapshot
         )
-    if kept and not given:
+    if kept:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kept.items())
-        log.info(f"Kept the stored supervision ({counts}); run `learn` to use it.")
+        log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
     elif not (given or settings.labels) and settings.method == "auto":
         hint = supervision_hint(paths_or_records(source)[0])
         if hint:
@@ -112,11 +73,24 @@ def learn(store: Store, options: dict[str, Any], given: Supervision, forget: boo
             model = commit.snapshot.model
             before = without_labels(model.settings) if forget else model.settings
             settings = _settings(for_method(before, options.get("method")), options)
+            _check_learns(settings, given, options)
             passages = _passages(commit, settings)
             given = _checked(given, passages)
-            stored = Supervision() if forget else Supervision.stored(commit.tables)
-            supervision = _with_labels(stored.joined(given), commit.tables, settings)
-        _check_method(settings, bool(given), required=False)
+            supervision = given if forget else Supervision.stored(commit.tables, given)
+            try:
+                supervision = _with_labels(supervision, commit.tables, settings)
+                if supervision.labels:
+                    label_constraints(Classes.of(passages, supervision.labels), default_rng(0))
+            except InputError as error:
+                if options.get("labels") is not None:
+                    raise
+                # The documents have changed since these labels were asked for.
+                log.warning(f"The labels in {settings.labels!r} are left out: {error}")
+                supervision = replace(supervision, labels={})
+        if supervision and settings.method not in _LEARNING:
+            log.warning(
+                f"{settings.method} does not use the stored supervision; --method auto does."
+            )
         # No transaction is open meanwhile, so feedback can still be stored.
         snapshot = taught(passages, settings, model.analyzer, supervision)
         with store.changing() as tables:
@@ -142,12 +116,10 @@ def taught(
 
 
 def for_method(settings: Settings, method: str | None) -> Settings:
-    """The settings, less those that another method cannot use."""
-    if method in (None, settings.method):
+    """The settings, less those that were chosen for another method."""
+    if method is None or method == settings.method:
         return settings
-    if method not in ("auto", *PAPER_METHODS):
-        settings = without_labels(settings)
-    return replace(settings, method=method, encoder=None)  # type: ignore[arg-type]
+    return replace(settings, method=method, rank=None, basis=None, gamma=None, encoder=None)
 
 
 def without_labels(settings: Settings) -> Settings:
@@ -163,14 +135,11 @@ def _settings(before: Settings, options: dict[str, Any]) -> Settings:
     return settings
 
 
-def _check_method(settings: Settings, given: bool, *, required: bool) -> None:
-    supervised = given or settings.labels is not None
-    if supervised and settings.method not in ("auto", *PAPER_METHODS):
+def _check_learns(settings: Settings, given: Supervision, options: dict[str, Any]) -> None:
+    if (given or options.get("labels") is not None) and settings.method not in _LEARNING:
         raise UsageError(
             f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
         )
-    if required and not supervised and settings.method in PAPER_METHODS:
-        raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
 
 
 def _passages(commit: Commit, settings: Settings) -> Passages:
@@ -190,6 +159,6 @@ def _checked(given: Supervision, passages: Passages) -> Supervision:
 
 
 def _with_labels(supervision: Supervision, tables: Tables, settings: Settings) -> Supervision:
-    if settings.labels is None:
+    if settings.labels is None or settings.method not in _LEARNING:
         return supervision
     return replace(supervision, labels=stored_labels(tables, settings.labels))

@@ -1,7 +1,6 @@
 """`Retriever`: the one way in, for programs, the command line, the server and the adapters."""
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from corpora.errors import InputError, UsageError
-from corpora.records import Document, Qrels, Queries
+from corpora.records import Document, File, Qrels, Queries
 from indexer.settings import Settings
 from indexer.storage.store import Commit, Store
 from indexer.supervision import Labels, query_key, store_judgments, stored_judgments, stored_labels
 from retriever import answering
-from retriever.answering import LONGEST_QUERY, checked_k, checked_text
+from retriever.answering import LONGEST_QUERY, checked_k, checked_list, checked_text
 from retriever.describing import describe
 from retriever.filters import Where, allowed_rows
 from retriever.hits import Hit
@@ -24,8 +23,6 @@ from retriever.snippets import Snippet, snippet
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
     from indexer.changing import Source
     from indexer.intake import Changes, Record
-
-File = str | os.PathLike
 
 
 class Retriever:
@@ -39,6 +36,8 @@ class Retriever:
     """
 
     def __init__(self, store: Store) -> None:
+        if not isinstance(store, Store):
+            raise UsageError("use Retriever.open(path), or Retriever.build(source)")
         self._store = store
 
     @classmethod
@@ -61,11 +60,10 @@ class Retriever:
         text_field.
         """
         from retriever import building
+        from retriever.given import read_supervision
 
         store = Store(None if path is None else Path(path))
-        building.build(
-            store, source, options, building.read_supervision(queries, qrels, pairs, clicks)
-        )
+        building.build(store, source, options, read_supervision(queries, qrels, pairs, clicks))
         return cls(store)
 
     @classmethod
@@ -103,17 +101,17 @@ class Retriever:
         group: bool = False,
     ) -> list[list[Hit]]:
         """`search` for each text, all from one commit."""
-        if isinstance(texts, str):
-            raise UsageError("search_many takes a list of queries; for one, use search")
         with self._store.reading() as commit:
             request = Request(checked_k(k), allowed_rows(commit, where), exact, group)
-            rankings = answering.rankings(commit.snapshot, list(texts), request)
+            rankings = answering.rankings(commit.snapshot, checked_list(texts), request)
             return [answering.fetched(commit, ranking) for ranking in rankings]
 
     def run(
         self, queries: Queries, k: int = 100, *, where: Where | None = None, exact: bool = False
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
+        if not isinstance(queries, Mapping):
+            raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
         with self._store.reading() as commit:
             request = Request(checked_k(k), allowed_rows(commit, where), exact, group=True)
         rankings = answering.rankings(commit.snapshot, list(queries.values()), request)
@@ -185,7 +183,7 @@ class Retriever:
         """Remove documents; if any id is unknown, remove none."""
         from indexer.changing import remove
 
-        return remove(self._store, [ids] if isinstance(ids, str) else [str(id) for id in ids])
+        return remove(self._store, list(map(str, [ids] if isinstance(ids, str | int) else ids)))
 
     def sync(self) -> "Changes":
         """Follow new, changed and deleted files in the indexed sources."""
@@ -209,8 +207,9 @@ class Retriever:
         gamma, seed, encoder and compress.
         """
         from retriever import building
+        from retriever.given import read_supervision
 
-        given = building.read_supervision(queries, qrels, pairs, clicks)
+        given = read_supervision(queries, qrels, pairs, clicks)
         building.learn(self._store, options, given, forget)
         return self.info()["learning"]
 
@@ -221,7 +220,15 @@ class Retriever:
         with self._store.reading() as commit:
             _, document = _find(commit, id)
         with self._store.changing() as tables:
-            store_judgments(tables, "feedback", {query_key(query): {document.id: int(relevant)}})
+            store_judgments(
+                tables, "feedback", {query_key(query): {document.id: int(bool(relevant))}}
+            )
+            tables.execute("COMMIT")
+
+    def remove_feedback(self, query: str, id: str) -> None:
+        """Withdraw a verdict, if there is one."""
+        with self._store.changing() as tables:
+            tables.delete_supervision("feedback", [query_key(checked_text(query)), str(id)])
             tables.execute("COMMIT")
 
     def feedback(self) -> dict[str, dict[str, int]]:
@@ -234,7 +241,7 @@ class Retriever:
         from retriever.saved_model import save
 
         with self._store.reading() as commit:
-            save(commit.snapshot.model, Path(path))
+            save(commit.snapshot.model, Path(path).expanduser())
 
     def info(self) -> dict[str, Any]:
         with self._store.reading() as commit:
@@ -282,8 +289,9 @@ class Retriever:
         """The same documents, or some of them, learned afresh in memory from just this."""
         from indexer.passages import Passages
         from retriever import building
+        from retriever.given import read_supervision
 
-        supervision = building.read_supervision(queries, qrels)
+        supervision = read_supervision(queries, qrels)
         with self._store.reading() as (tables, _, snapshot):
             if labels:
                 supervision = replace(supervision, labels=stored_labels(tables, labels))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corpora.errors import InputError, UsageError
+from corpora.errors import InputError
 from corpora.records import Document
 from indexer.intake import Record, as_documents, encoded
 from indexer.model.model import Model
@@ -13,7 +13,7 @@ from indexer.passages import Passages
 from indexer.storage.segment import Segment
 from indexer.storage.snapshot import Snapshot
 from indexer.storage.tables import Tables
-from retriever.answering import as_hits, question
+from retriever.answering import as_hits, checked_list, question
 from retriever.hits import Hit
 from retriever.scoring import Scoring, Statistics
 from retriever.search import ranked
@@ -27,9 +27,7 @@ def rerank(
     candidates: Iterable[Record],
 ) -> list[Hit]:
     """Every candidate once, best first. With no `tables`, every string is a text."""
-    if isinstance(candidates, str | Mapping):
-        raise UsageError("rerank takes a list of candidates")
-    model, candidates = snapshot.model, list(candidates)
+    model, candidates = snapshot.model, checked_list(candidates)
     asked = question(model, text)
     known = tables.numbers_by_id(c for c in candidates if isinstance(c, str)) if tables else {}
     documents = tables.documents_by_number(known.values()) if tables else {}

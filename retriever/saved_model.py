@@ -16,7 +16,7 @@ from indexer.storage import files
 from indexer.storage.manifest import FORMAT, check_format
 from indexer.storage.packs import checksum, pack, unpack
 from indexer.storage.snapshot import Snapshot
-from retriever.answering import question
+from retriever.answering import checked_list, question
 from retriever.hits import Hit
 from retriever.reranking import rerank
 from retriever.scoring import query_factor
@@ -30,7 +30,7 @@ class SavedModel:
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "SavedModel":
-        path = Path(path)
+        path = Path(path).expanduser()
         try:
             arrays, header = unpack(path)
         except OSError as error:
@@ -52,7 +52,7 @@ class SavedModel:
         Under `auto`, documents given together are drawn toward their neighbours among them.
         """
         model = self._with_factors()
-        numbered = dict(enumerate(as_documents(_listed(documents), model.settings)))
+        numbered = dict(enumerate(as_documents(checked_list(documents), model.settings)))
         passages = Passages.of(numbered.items(), model.analyzer, None)
         passages = encoded(passages, model.settings.encoder, lambda _: numbered)
         return np.vstack(list(project(vectors_of(passages, model)[0], passages.ids, model)))
@@ -61,7 +61,9 @@ class SavedModel:
         """A float32 row for each query."""
         model = self._with_factors()
         no_hits = np.zeros(0, np.float32), np.zeros((0, model.width), np.float32)
-        rows = [query_factor(model, question(model, text), *no_hits) for text in _listed(texts)]
+        rows = [
+            query_factor(model, question(model, text), *no_hits) for text in checked_list(texts)
+        ]
         return np.array(rows, np.float32).reshape(len(rows), model.width)
 
     def _settings(self) -> Settings:
@@ -86,9 +88,3 @@ def save(model: Model, path: Path) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _listed(values: Iterable) -> Iterable:
-    if isinstance(values, str):
-        raise UsageError("give a list of texts, not one string")
-    return values

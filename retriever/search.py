@@ -39,7 +39,7 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
     scoring = Scoring(
         snapshot, question, request.allowed, depth=wider * depth, statistics=request.statistics
     )
-    if not question.terms or not (len(scoring.leaders) or _has_factor(scoring)):
+    if not (len(scoring.leaders) or (question.terms and _has_factor(scoring))):
         return scoring, NOTHING
     if request.exact:
         rows = np.arange(snapshot.rows) if request.allowed is None else request.allowed.nonzero()[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.metric.constraints import Constraints
-from indexer.metric.learning import DEFAULT_GAMMA, choose_gamma, learn_metric
+from indexer.metric.learning import DEFAULT_GAMMA, MAX_SWEEPS, choose_gamma, learn_metric
 from indexer.metric.solver import Solution
 from indexer.model.fitting import vectors_at
 from indexer.model.model import Model
@@ -15,6 +15,7 @@ from indexer.model.spaces import Space, Vectors
 from indexer.passages import Passages
 
 _SWEEPS = 8  # for `auto`, where stopping early does no harm
+_WORK = 1e11  # multiplications that the paper's metrics may take: about ten seconds
 _MOST = 50_000  # pairs, and likewise triplets
 
 
@@ -52,6 +53,7 @@ def paper_metric(
         constraints,
         model.settings.gamma or DEFAULT_GAMMA[method],
         identity=method == "hdilr",
+        max_sweeps=int(np.clip(_WORK / (len(constraints) * space.rank**2), _SWEEPS, MAX_SWEEPS)),
         rng=rng,
     )
     return replace(space, root=solution.root.astype(np.float32)), solution, gamma

@@ -56,6 +56,9 @@ class Segment:
             factors = Factors.of(blocks, shape, compress=compress, unit=not model.by_distance)
         del vectors
         lengths = row_sums(passages.counts, unpacked(passages.counts.data, model.bm25.title_weight))
+        empty = lengths == 0
+        if factors and model.settings.method == "hdlr":  # it sees only the words of its basis
+            empty |= ~factors.values.any(axis=1)
         postings = passages.counts.tocsc()
         slots = model.judged.documents.find_all(passages.ids) if model.judged else np.zeros(0, int)
         arrays = {
@@ -64,7 +67,7 @@ class Segment:
             "counts": postings.data,
             "lengths": lengths,
             "total_length": np.array([lengths.sum(dtype=np.float64)]),
-            "empty_rows": np.flatnonzero(lengths == 0),
+            "empty_rows": np.flatnonzero(empty),
             "norms": norms,
             "numbers": passages.numbers,
             "spans": passages.spans,

@@ -165,6 +165,9 @@ class Tables:
     def put_supervision(self, kind: str, entries: Iterable[tuple[Any, Any]]) -> None:
         self._put("supervision", [(kind, json.dumps(k), json.dumps(v)) for k, v in entries])
 
+    def delete_supervision(self, kind: str, key: Any) -> None:
+        self.execute("DELETE FROM supervision WHERE kind = ? AND key = ?", [kind, json.dumps(key)])
+
     def supervision_counts(self) -> dict[str, int]:
         return dict(self.execute("SELECT kind, count(*) FROM supervision GROUP BY kind"))
 

@@ -1,9 +1,6 @@
 """The languages that an index can be analysed in, and their stop words."""
 
 from collections.abc import Iterable
-from importlib.util import find_spec
-from pathlib import Path
-from runpy import run_path
 
 from corpora.errors import UsageError
 
@@ -18,10 +15,25 @@ NAMES = {
     "uk": "ukrainian", "vi": "vietnamese", "yi": "yiddish", "zh": "chinese",
 }  # fmt: skip
 
-# The longer lists of the stop-words package hold words that people search for: "trabajo",
-# "valeur", "жизнь". Those languages get only function words, from here, or no list at all.
+# The usual longer lists hold words that people search for: "bill", "fire", "trabajo", "valeur",
+# "жизнь". Those languages get only function words, from here, or no list at all.
 _LONGEST_LIST = 300
 _FUNCTION_WORDS = {
+    "en": """about above across after again against all almost along already also although always
+        am among amongst an and another any anyone anything are around as at be became because
+        become becomes been before being below beside besides between beyond both but by can cannot
+        could did do does doing done during each eg either else enough especially etc even ever
+        every everyone everything except few for from further get had has have having he hence her
+        here hers herself him himself his how however ie if in indeed into is it its itself just
+        least less ll many may me might more moreover most mostly much must my myself neither never
+        nevertheless no nobody none nor not nothing now of often on once one only onto or other
+        others otherwise our ours ourselves over own per perhaps please rather re same seem seemed
+        seems several shall she should since so some someone something sometimes still such than
+        that the their theirs them themselves then there thereby therefore these they this those
+        though through throughout thus to together too toward towards under until upon us ve very
+        via was we well were what whatever when whenever where whereas whereby wherever whether
+        which while who whoever whom whose why will with within without would yet you your yours
+        yourself aren couldn didn doesn don hadn hasn isn shouldn wasn weren wouldn""",
     "es": """al algo ante como con contra cual cuando de del desde donde el ella ellas ellos en
         entre es esa ese eso esta este esto estas estos fue ha han hasta hay la las le les lo los
         mas me mi mis muy ni no nos para pero por porque que quien se si sin sobre son su sus
@@ -61,8 +73,6 @@ def code(language: str) -> str:
 
 
 def stop_words(code: str) -> Iterable[str]:
-    if code == "en":
-        return _english_stop_words()
     if code in _FUNCTION_WORDS:
         return _FUNCTION_WORDS[code].split()
     import stop_words as lists
@@ -70,15 +80,3 @@ def stop_words(code: str) -> Iterable[str]:
     name = NAMES[code]
     words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
     return words if len(set(words)) <= _LONGEST_LIST else ()
-
-
-def _english_stop_words() -> Iterable[str]:
-    """scikit-learn's list. Importing the package takes a second, so its one file is run alone."""
-    package = find_spec("sklearn")
-    try:
-        file = Path(str(package and package.origin)).parent / "feature_extraction/_stop_words.py"
-        return run_path(str(file))["ENGLISH_STOP_WORDS"]
-    except (OSError, KeyError, ImportError):  # a release that keeps it elsewhere
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS

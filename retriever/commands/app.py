@@ -51,6 +51,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit 0 on success, 1 for bad data, and 2 for a wrong call."""
+    sys.stdout, sys.stderr = (s or io.StringIO() for s in (sys.stdout, sys.stderr))  # if closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A run or JSON file is UTF-8 everywhere; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")

@@ -100,7 +100,11 @@ def learn(
     clicks: ClicksFile = None,
     forget: Annotated[
         bool,
-        typer.Option("--forget", help="Drop all stored supervision first.", rich_help_panel=_TEACH),
+        typer.Option(
+            "--forget",
+            help="Drop all stored supervision first, feedback too.",
+            rich_help_panel=_TEACH,
+        ),
     ] = False,
     method: Method = None,
     rank: Rank = None,

@@ -71,7 +71,7 @@ def query(
     shown = [(hit, searcher.snippet(text, hit.text)) for hit in hits]
     if not hits:
         among = " among those that pass the filter" if where else ""
-        note(f"No hits: no document{among} holds a word of the query. Stop words are not searched.")
+        note(f"No hits: no document{among} matches the query. Stop words are not searched.")
     if as_json:
         print_json([summary(*pair) for pair in shown])
         return

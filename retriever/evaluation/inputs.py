@@ -14,10 +14,9 @@ from corpora.errors import InputError, UsageError
 from corpora.ids import match_ids
 from corpora.judgments import read_qrels
 from corpora.queries import read_queries
-from corpora.records import Qrels, Queries, Run
+from corpora.records import File, Qrels, Queries, Run
 from corpora.runs import read_run
 
-File = str | PathLike[str]
 Runs = File | Sequence[File] | Mapping[str, File | Run]
 
 

@@ -1,7 +1,6 @@
 """The server's writes, which take turns. One that waits holds no thread, so searches go on."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -9,7 +8,6 @@ from typing import Any, TypeVar
 from corpora.errors import BusyError
 from corpora.records import Document
 from indexer.intake import Changes
-from indexer.supervision import query_key
 from retriever import Retriever
 from retriever.server import learner
 from retriever.server.reading import fetch
@@ -45,13 +43,7 @@ class Writer:
         await self._write(lambda: index.add_feedback(query, fetch(index, id).id, relevant))
 
     async def withdraw(self, query: str, id: str) -> None:
-        def withdraw() -> None:
-            with self._index._store.changing() as tables:
-                key = json.dumps([query_key(query), id])
-                tables.execute("DELETE FROM supervision WHERE kind = 'feedback' AND key = ?", [key])
-                tables.execute("COMMIT")
-
-        await self._write(withdraw)
+        await self._write(lambda: self._index.remove_feedback(query, id))
 
     async def learn(self) -> dict[str, Any]:
         folder = self._index._store.folder

@@ -62,6 +62,23 @@ def _from_clicks(text: str, impressions: Sequence[Impression]) -> Example:
     return Example(text, relevant, frozenset(), frozenset(looks), tuple(preferences))
 
 
+def beyond_position(impressions: Sequence[Impression]) -> bool:
+    """Whether a result is clicked again for its query more often than its ranks would explain."""
+    results = [
+        ((query_key(query), id), rank, id in clicked)
+        for query, shown, clicked in impressions
+        for rank, id in enumerate(shown)
+    ]
+    numbers: dict[tuple[str, str], int] = {}
+    result = np.array([numbers.setdefault(key, len(numbers)) for key, _, _ in results])
+    ranks, clicked = np.array([row[1:] for row in results]).T
+    chance = (np.bincount(ranks, clicked) / np.bincount(ranks))[ranks]
+    # Under position alone, one showing's surprise says nothing of another's.
+    surprise = clicked - chance
+    agreement = np.bincount(result, surprise) ** 2 - np.bincount(result, surprise**2)
+    return bool(agreement.sum() > 3 * np.sqrt((agreement**2).sum()))
+
+
 def _skips(impression: Impression) -> Iterator[tuple[str, str]]:
     for rank, id in enumerate(impression.shown):
         if id in impression.clicked:

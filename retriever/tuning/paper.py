@@ -1,4 +1,4 @@
-"""Teach HDILR or HDLR, as in the paper: every constraint is used, and nothing is tuned."""
+"""Teach HDILR or HDLR, as in the paper: with no held-out test, and no falling back."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from indexer.storage.snapshot import Snapshot
 from indexer.supervision import Supervision
 from indexer.text.vocabulary import Strings
 from retriever.search import term_matches
-from retriever.tuning.examples import example_constraints, examples_of
+from retriever.tuning.examples import Example, example_constraints, examples_of
 from retriever.tuning.labels import label_constraints
 from retriever.tuning.pairs import pair_constraints
 from retriever.tuning.verdicts import counted
@@ -35,9 +35,10 @@ def teach_paper_metric(
         if settings.basis != "lsa":
             space = class_space(model, passages, classes, settings.rank, rng)
             note_rank(settings, space.rank)
-    texts = [example.text for example in examples_of(supervision)]
+    examples = examples_of(supervision)
+    texts = [example.text for example in examples]
     if texts:
-        constraints += _query_constraints(model, passages, supervision, rng)
+        constraints += _query_constraints(model, passages, examples, rng)
     if not len(constraints):
         raise InputError(
             f"{settings.method} found nothing to learn from: no judgment has a grade above 0, "
@@ -64,9 +65,8 @@ def teach_paper_metric(
 
 
 def _query_constraints(
-    model: Model, passages: Passages, supervision: Supervision, rng: np.random.Generator
+    model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
 ) -> Constraints:
     bm25 = Snapshot.of(passages, base_model(passages, Settings(method="bm25"), model.analyzer))
-    examples = examples_of(supervision)
     matches = [term_matches(bm25, bm25.model.question(example.text), 100) for example in examples]
     return example_constraints(passages, examples, matches, rng)

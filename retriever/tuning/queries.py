@@ -20,7 +20,7 @@ from indexer.supervision import Judgments, Supervision
 from indexer.text.vocabulary import Strings, Vocabulary
 from retriever.scoring import Scoring
 from retriever.search import Request, ranked, search, term_matches
-from retriever.tuning.examples import Example, example_constraints, examples_of
+from retriever.tuning.examples import Example, beyond_position, example_constraints, examples_of
 from retriever.tuning.verdicts import LEAST_EXAMPLES, Outcome, counted, standard_error, verdict
 
 _FOLDS = 5
@@ -39,10 +39,11 @@ def teach_by_queries(
 ) -> tuple[Model, Outcome]:
     lessons = Lessons(model, passages, examples_of(supervision), rng)
     examples, verdicts = lessons.examples, supervision.judgments
-    from_clicks = sum(example.shown is not None for example in examples)
-    source = counted(len(examples), "query", "queries")
-    source += " with clicks" if from_clicks == len(examples) > 0 else " with judgments"
-    source += " or clicks" if 0 < from_clicks < len(examples) else ""
+    clicks = supervision.clicks
+    kinds = " or ".join(
+        kind for kind, some in (("judgments", verdicts), ("clicks", clicks)) if some
+    )
+    source = f"{counted(len(examples), 'query', 'queries')} with {kinds}" if examples else kinds
 
     figures = _Figures(len(examples))
     if len(examples) >= LEAST_EXAMPLES:
@@ -54,8 +55,12 @@ def teach_by_queries(
     # query's judgments no better than another query's.
     margins = after - figures.by_chance[tested, best]
     sound = len(margins) > 1 and bool(margins.mean() > 3 * standard_error(margins))
+    # Clicks that follow position alone pass that test too. So unless repeated searches show that
+    # they follow the documents, their gain must be beyond doubt.
+    from_clicks = sum(example.shown is not None for example in examples)
+    errors = 3 if 2 * from_clicks > len(examples) and not beyond_position(clicks) else 0
     before = figures.untaught[tested]
-    outcome = verdict(source, "nDCG@10", before, after, errors=0, least=0 if sound else np.inf)
+    outcome = verdict(source, "nDCG@10", before, after, errors=errors, least=0 if sound else np.inf)
 
     if outcome["used"]:
         taught = weighted(lessons.learned(np.arange(len(examples)), verdicts), *_GRID[best])

@@ -19,7 +19,8 @@ from retriever.tuning.queries import teach_by_queries
 
 NOTHING_TO_LEARN_FROM = (
     "--method {} needs something to learn from: --labels FIELD, --labels folder, "
-    "--queries with --qrels, --pairs or --clicks. The default, auto, needs none"
+    "--queries with --qrels, --pairs or --clicks; `learn` also uses what an index has stored. "
+    "The default, auto, needs none"
 )
 
 

@@ -215,3 +215,22 @@ def test_k_out_of_range_is_refused(k):
 def test_a_query_past_the_limit_is_refused():
     with pytest.raises(InputError, match="the limit is 1,000,000"):
         Retriever.build(["text"]).search("a" * 1_000_001)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda index: index.search_many({"q1": "text"}),
+        lambda index: index.search_many("text"),
+        lambda index: index.run(["text"]),
+        lambda index: index.rerank("text", {"id": "a", "text": "text"}),
+        lambda index: index.learn(labels=["a", "b"]),
+        lambda index: index.learn(compress="no"),
+        lambda index: index.learn(split=100),
+        lambda index: index.learn(rnak=5),
+        lambda _: Retriever(".hdilr"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused(call):
+    with pytest.raises(UsageError):
+        call(Retriever.build(["text"]))

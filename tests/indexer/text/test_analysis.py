@@ -18,10 +18,9 @@ def test_stop_words_and_lone_letters_go_and_digits_stay():
     assert ENGLISH.terms("The running of a B test, 3 times") == ["run", "test", "3", "time"]
 
 
-def test_the_english_stop_words_are_those_of_scikit_learn():
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    assert ENGLISH.stop_words == ENGLISH_STOP_WORDS
+def test_everyday_nouns_and_verbs_are_no_stop_words():
+    words = "fire bill interest system down call amount name part empty back first"
+    assert len(ENGLISH.terms(words)) == len(words.split())
 
 
 @pytest.mark.parametrize("spelling", ["café", "CAFE", "cafe\u0301", "ｃａｆｅ", "ca\xadfé"])

@@ -8,7 +8,7 @@ from corpora.records import Impression
 from indexer.supervision import Supervision
 from retriever import InputError, Retriever, UsageError
 from retriever.tuning import queries as tuning
-from retriever.tuning.examples import examples_of
+from retriever.tuning.examples import beyond_position, examples_of
 
 
 @pytest.fixture(scope="module")
@@ -236,3 +236,54 @@ class TestAwkwardSupervision:
     @pytest.mark.parametrize("method", ["auto", "hdilr"])
     def test_gamma_is_cross_validated_on_request(self, method):
         assert self.build(["a", "a", "b", "b"], method=method, gamma="cv").search("apple")
+
+
+class TestLearningAgain:
+    def test_feedback_overrules_a_judgment_every_time_until_withdrawn(self, sample):
+        index, query, id = Retriever.build(sample), "call me\ud83d", "billing/vat.md"
+        index.add_feedback(query, id, True)
+        for given in ({"queries": {"q": query}, "qrels": {"q": {id: 0}}}, {}):
+            index.learn(**given)
+            assert index.search(query)[0].id == id
+        index.remove_feedback(query, id)
+        index.learn()
+        assert id not in [hit.id for hit in index.search(query)]
+
+    def test_a_verdict_holds_for_a_query_of_stop_words(self, sample):
+        index = Retriever.build(
+            sample, queries={"q": "who am I"}, qrels={"q": {"billing/vat.md": 1}}
+        )
+        assert index.search("who am I")[0].id == "billing/vat.md"
+
+    @pytest.mark.parametrize("grade", [0.9, float("inf"), "high"])
+    def test_a_grade_must_be_a_whole_number(self, grade):
+        with pytest.raises(InputError, match="grade"):
+            Retriever.build(["text"], queries={"q": "text"}, qrels={"q": {"0": grade}})
+
+    def test_labels_outlast_another_method_but_its_rank_does_not(self, sample):
+        index = Retriever.build(sample, method="hdilr", labels="folder", rank=8)
+        index.learn(method="lsa")
+        assert index.info()["factors"] == {"lsa": 32}
+        index.learn(method="hdilr")
+        assert index.info()["factors"] == {"class-means": 4}
+
+    def test_labels_that_no_longer_serve_do_not_block_learning(self, sample, caplog):
+        index = Retriever.build(sample, labels="folder")
+        index.remove([id for id in index.ids() if not id.startswith("billing/")])
+        assert index.learn() == {}
+        assert "left out" in caplog.text
+        with pytest.raises(InputError, match="one class"):
+            index.learn(labels="folder")
+
+    def test_under_hdlr_a_document_of_unknown_words_is_no_hit(self, sample):
+        index = Retriever.build(sample, method="hdlr", labels="folder")
+        index.add([{"id": "new", "text": "zebra giraffe"}])
+        assert "new" not in [hit.id for hit in index.search("refund", 100)]
+
+
+def test_clicks_follow_the_documents_only_if_searches_agree():
+    rng, shown = random.Random(0), tuple("abcde")
+    steady = [Impression(f"q{q}", shown, (shown[q % 5],)) for q in range(30) for _ in range(4)]
+    assert beyond_position(steady)
+    assert not beyond_position([i._replace(clicked=(rng.choice(shown),)) for i in steady])
+    assert not beyond_position(steady[::4])
