@@ -80,6 +80,12 @@ def _window(text: str, matches: list[tuple[int, int, str]]) -> tuple[int, int]:
     return start, end if space < 0 else space
 
 
+def below_title(hit: Hit) -> str:
+    """A file's first line is often its title, which a snippet need not repeat."""
+    first, _, rest = hit.text.partition("\n")
+    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else hit.text
+
+
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
     """A hit as JSON, with a snippet in place of its whole text."""
     fields = {"id": hit.id, "score": hit.score, "title": hit.title, "snippet": shown.text}

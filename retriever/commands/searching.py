@@ -52,7 +52,7 @@ def query(
         raise UsageError("give the query's text, or --like ID, but not both")
     from retriever import kernels
     from retriever.filters import parse_where
-    from retriever.snippets import summary
+    from retriever.snippets import below_title, summary
 
     searcher, text = open_searcher(index, solr, collection), " ".join(words or ())
     options = {
@@ -68,7 +68,7 @@ def query(
             hits = searcher.similar(like, k, **options)
             liked = searcher.get(like)
             text = f"{liked.title} {liked.text[:10_000]}" if liked else ""
-    shown = [(hit, searcher.snippet(text, hit.text)) for hit in hits]
+    shown = [(hit, searcher.snippet(text, below_title(hit))) for hit in hits]
     if not hits:
         among = " among those that pass the filter" if where else ""
         note(f"No hits: no document{among} matches the query. Stop words are not searched.")

@@ -9,7 +9,7 @@ from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
 from retriever import Hit, Retriever
 from retriever.server import schemas
-from retriever.snippets import matching, summary
+from retriever.snippets import below_title, matching, summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50
@@ -87,7 +87,7 @@ def _shown(
 ) -> list[schemas.MarkedHit]:
     shown = []
     for hit in hits:
-        snippet = index.snippet(query, _below_title(hit))
+        snippet = index.snippet(query, below_title(hit))
         fields = summary(hit, snippet)
         if hit.explanation:
             stems = {stem for part in hit.explanation.values() for stem in part.stems}
@@ -98,12 +98,6 @@ def _shown(
         # The schema has no place for a location's source, which is a path.
         shown.append(schemas.MarkedHit(**fields))
     return shown
-
-
-def _below_title(hit: Hit) -> str:
-    """A file's first line is often its title, which a snippet need not repeat."""
-    first, _, rest = hit.text.partition("\n")
-    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else hit.text
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:

@@ -11,10 +11,10 @@ CLI = Path(__file__).resolve().parents[3] / "cli.py"
 
 def test_a_learned_metric_finds_a_document_that_shares_no_word(hdilr, sample):
     assert hdilr("index", sample, "--labels", "folder", "--method", "hdilr").code == 0
-    hits = json.loads(hdilr("query", "reimburse", "-k", 4, "--json").out)
+    hits = json.loads(hdilr("query", "overheating", "-k", 4, "--json").out)
     assert list(hits[0]) == ["id", "score", "title", "snippet", "metadata"]
-    assert all(hit["id"].startswith("billing/") for hit in hits)
-    assert "reimburs" not in (sample / hits[1]["id"]).read_text().lower()
+    assert all(hit["id"].startswith("hardware/") for hit in hits)
+    assert "overheat" not in (sample / hits[1]["id"]).read_text().lower()
 
 
 def test_hits_show_a_title_and_marked_words_and_notes_go_to_standard_error(hdilr, sample):
