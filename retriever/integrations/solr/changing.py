@@ -29,15 +29,15 @@ class Counts(NamedTuple):
     removed: int = 0
 
 
-def add(collection: Collection, source: Source, roots: list[str], exclude: Path | None) -> Counts:
-    """Files get their ids from the folders `roots`, and the folder `exclude` is not read."""
+def add(collection: Collection, source: Source, manifest: Manifest, folder: Path | None) -> Counts:
+    """Files get the ids that they would in the index with this manifest and folder."""
     collection.check_model()
+    paths, records = paths_or_records(source)
     scratch, added, replaced = Store(None), 0, 0  # an intake notes its files in some tables
     with scratch.locked("add"), scratch.changing() as tables:
         intake = Intake(tables, collection.schema.model.settings, 0)
-        manifest = Manifest(roots=roots, next_number=len(roots))
         try:
-            for batch in _batches(incoming(intake, source, manifest, exclude)[0]):
+            for batch in _batches(incoming(intake, paths or records, manifest, folder)[0]):
                 known = _put(collection, batch, added + replaced)
                 added, replaced = added + len(batch) - known, replaced + known
         except HdilrError:
@@ -47,8 +47,8 @@ def add(collection: Collection, source: Source, roots: list[str], exclude: Path 
                     "again does no harm."
                 )
             raise
-    if not added + replaced and paths_or_records(source)[0]:
-        raise no_documents(source, intake)
+    if paths and not added + replaced:
+        raise no_documents(paths, intake)
     if summary := intake.skipped.summary():
         log.warning(summary)
     return Counts(added, replaced)

@@ -10,6 +10,7 @@ from corpora.errors import InputError, StorageError, UsageError
 from corpora.notes import log, progress
 from corpora.records import Document, Queries
 from indexer.settings import whole_number
+from indexer.storage.manifest import Manifest
 from indexer.storage.store import Store
 from retriever.answering import LONGEST_QUERY, checked_text
 from retriever.filters import Where, conditions
@@ -38,12 +39,12 @@ class SolrRetriever:
 
     def __init__(self, url: str, collection: str, model: str | os.PathLike) -> None:
         client, name, path = Client(url), checked_name(collection), Path(model).expanduser()
-        self._roots: list[str] = []
+        self._manifest = Manifest()
         self._folder = path.absolute() if path.is_dir() else None
         if self._folder:
             store = Store(self._folder)
             with store.reading() as commit:
-                self._model, self._roots = commit.snapshot.model, commit.manifest.roots
+                self._model, self._manifest = commit.snapshot.model, commit.manifest
             store.close()
         elif path.exists():
             self._model = SavedModel.load(path)._model
@@ -123,7 +124,7 @@ class SolrRetriever:
         """Stream what `Retriever.add` would take into Solr. A known id replaces its document."""
         from retriever.integrations.solr.changing import add
 
-        return add(self._collection, source, self._roots, self._folder)
+        return add(self._collection, source, self._manifest, self._folder)
 
     def remove(self, ids: str | Iterable[str]) -> "Counts":
         """Remove documents from Solr; if any id is unknown, remove none."""

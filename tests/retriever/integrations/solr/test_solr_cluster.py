@@ -3,6 +3,7 @@
 These tests share one cluster, which is why they share one file.
 """
 
+import doctest
 import json
 import logging
 import random
@@ -403,6 +404,17 @@ def test_the_commands_reach_solr(cluster, tmp_path, capsys, monkeypatch):
     assert "**parcel**" in run("query", "--like", "shipping/drones.md", *solr)
     assert run("batch", TEACHING["queries"], *solr).startswith("q1 Q0 billing/")
     assert "removed 1; the collection holds 44" in run("remove", "shipping/drones.md", *solr)
+
+
+def test_the_manuals_example_runs(cluster, tmp_path, monkeypatch):
+    page = (SAMPLE.parent.parent / "docs" / "solr.md").read_text("utf-8")
+    example = page.split("```pycon\n")[1].split("```")[0]
+    example = example.replace("http://127.0.0.1:8983/solr", cluster.urls[0])
+    shutil.copytree(SAMPLE, tmp_path / "corpora" / "sample")
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(example, {}, "solr.md", None, 0)
+    failed, tried = doctest.DocTestRunner().run(test)
+    assert tried and not failed
 
 
 @pytest.mark.parametrize("method", ["auto", "hdilr", "hdlr"])
