@@ -160,7 +160,7 @@ class Scoring:
         """The allowed rows to which judged queries give anything, and what they give."""
         judged, snapshot = self.model.judged, self.snapshot
         assert judged
-        rivals = self.leaders[self.order(self.leaders, self.first[self.leaders])[:RIVAL_DEPTH]]
+        rivals = self.foremost(RIVAL_DEPTH)
         rivals = rivals[~snapshot.answering[rivals]]
         rival = rival_cosine(self.model, self.question, self.first[rivals], snapshot.norms[rivals])
         rows, slots = snapshot.judged
@@ -170,8 +170,11 @@ class Scoring:
 
     @cached_property
     def vector(self) -> np.ndarray:
-        best = self.leaders if self.model.settings.method == "auto" else self.leaders[:0]
-        best = best[self.order(best, self.first[best])[:FEEDBACK_HITS]]
+        best = (
+            self.foremost(FEEDBACK_HITS)
+            if self.model.settings.method == "auto"
+            else self.leaders[:0]
+        )
         return query_factor(
             self.model, self.question, self.first[best], self.snapshot.factors(best)
         )
@@ -187,6 +190,11 @@ class Scoring:
 
     def totals(self, rows: np.ndarray) -> np.ndarray:
         return self.first[rows] * np.float32(self.scale) + self.factor_scores(rows)
+
+    def foremost(self, count: int) -> np.ndarray:
+        """Stage 1's best few rows, in order."""
+        rows = self.leaders[kernels.active.leaders(self.first[self.leaders], count)]
+        return rows[self.order(rows, self.first[rows])[:count]]
 
     def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The places in `rows`, best first. Equal scores keep one order on every run."""

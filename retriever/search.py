@@ -49,9 +49,10 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
     leaders = scoring.leaders
     while True:
         rows, factor_bound = leaders, 0.0
+        least = scoring.first[leaders].min(initial=np.inf)  # every row that reaches it is a leader
         if has_factors:
             near, factor_bound = _nearest(scoring, depth)
-            rows = np.union1d(leaders, near)
+            rows = np.concatenate([leaders, near[scoring.first[near] < least]])
         ranking = best(scoring, rows, request)
         more_terms = len(leaders) >= wider * depth
         if factor_bound == -math.inf or depth >= snapshot.rows:
@@ -59,7 +60,7 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
         if len(ranking.rows) == request.k:
             if not has_factors or snapshot.approximate:
                 return scoring, ranking
-            term_bound = scoring.first[leaders].min() * scoring.scale if more_terms else 0.0
+            term_bound = least * scoring.scale if more_terms else 0.0
             if ranking.scores[-1] > term_bound + factor_bound + _ROUNDING * (1 + abs(factor_bound)):
                 return scoring, ranking
         elif not more_terms and not snapshot.model.by_distance and factor_bound < _NOISE / 2:
@@ -93,7 +94,7 @@ def ranked(scoring: Scoring, rows: np.ndarray, scores: np.ndarray, k: int, group
 def term_matches(snapshot: Snapshot, question: Question, depth: int) -> np.ndarray:
     """Stage 1's best rows, in order."""
     scoring = Scoring(snapshot, question, snapshot.findable, depth=depth)
-    return scoring.leaders[scoring.order(scoring.leaders, scoring.first[scoring.leaders])[:depth]]
+    return scoring.foremost(depth)
 
 
 def _has_factor(scoring: Scoring) -> bool:

@@ -17,12 +17,12 @@ def test_leaders_match_their_twin_with_ties_and_negatives(seed, size, depth):
 @given(SEEDS, st.sampled_from([1, 3]))
 def test_bm25_matches_its_twin(seed, title_weight):
     rng = np.random.default_rng(seed)
-    lists = [np.sort(rng.choice(50, rng.integers(30), replace=False)) for _ in range(4)]
+    lists = [np.sort(rng.choice(2000, rng.integers(1500), replace=False)) for _ in range(4)]
     edges = np.cumsum([0, *map(len, lists)])
     counts = rng.integers(1, 9, edges[-1]) + (rng.integers(2, size=edges[-1]) << 12)
-    postings = np.concatenate(lists).astype("u4"), counts.astype("u2"), rng.random(50, "f4") * 99
+    postings = np.concatenate(lists).astype("u4"), counts.astype("u2"), rng.random(2000, "f4") * 99
     rest = edges[:-1], edges[1:], rng.random(4, "f4"), title_weight, tuple(rng.random(2, "f4"))
-    compiled, plain = np.zeros((2, 50), np.float32)
+    compiled, plain = np.zeros((2, 2000), np.float32)
     COMPILED.add_bm25(compiled, postings, *rest)
     PLAIN.add_bm25(plain, postings, *rest)
     np.testing.assert_array_equal(compiled, plain)
