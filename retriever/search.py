@@ -10,9 +10,9 @@ from indexer.storage.snapshot import Snapshot
 from retriever import kernels
 from retriever.scoring import Scoring, Statistics
 
-_NOISE = 1e-4  # a cosine below this is rounding, not likeness
+NOISE = 1e-4  # a cosine below this is rounding, not likeness
 _ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
-_LEAST_DEPTH = 100
+LEAST_DEPTH = 100
 _WITHOUT_BOUND = 4  # times as many candidates by terms, which are the cheap ones
 
 
@@ -34,7 +34,7 @@ class Request(NamedTuple):
 
 def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Scoring, Ranking]:
     has_factors = bool(snapshot.model.spaces)
-    depth = max(2 * request.k, _LEAST_DEPTH) if has_factors else request.k
+    depth = max(2 * request.k, LEAST_DEPTH) if has_factors else request.k
     wider = _WITHOUT_BOUND if snapshot.approximate else 1
     scoring = Scoring(
         snapshot, question, request.allowed, depth=wider * depth, statistics=request.statistics
@@ -63,7 +63,7 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
             term_bound = least * scoring.scale if more_terms else 0.0
             if ranking.scores[-1] > term_bound + factor_bound + _ROUNDING * (1 + abs(factor_bound)):
                 return scoring, ranking
-        elif not more_terms and not snapshot.model.by_distance and factor_bound < _NOISE / 2:
+        elif not more_terms and not snapshot.model.by_distance and factor_bound < NOISE / 2:
             return scoring, ranking
         depth *= 4
         leaders = kernels.active.leaders(scoring.first, wider * depth)
@@ -73,7 +73,7 @@ def best(scoring: Scoring, rows: np.ndarray, request: Request) -> Ranking:
     """Stage 2. Under a cosine, a row that matches nothing is no hit; any distance counts."""
     scores = scoring.totals(rows)
     if not scoring.model.by_distance:
-        matching = (scores > _NOISE) | (scoring.first[rows] > 0)
+        matching = (scores > NOISE) | (scoring.first[rows] > 0)
         rows, scores = rows[matching], scores[matching]
     return ranked(scoring, rows, scores, request.k, request.group)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.metric.constraints import Constraints
-from indexer.metric.learning import DEFAULT_GAMMA, MAX_SWEEPS, choose_gamma, learn_metric
+from indexer.metric.learning import MAX_SWEEPS, choose_gamma, learn_metric
 from indexer.metric.solver import Solution
 from indexer.model.fitting import vectors_at
 from indexer.model.model import Model
@@ -41,22 +41,27 @@ def gathered(
 
 
 def paper_metric(
-    model: Model, space: Space, vectors: Vectors, constraints: Constraints, rng: np.random.Generator
+    model: Model,
+    space: Space,
+    vectors: Vectors,
+    constraints: Constraints,
+    gamma: float | str,
+    rng: np.random.Generator,
 ) -> tuple[Space, Solution, float]:
     """HDILR or HDLR, exactly. Also returns how the solver fared, and its γ."""
     method, covered = model.settings.method, len(space.basis)
     used = np.unique(vectors.tfidf.indices)
     basis = space.basis[np.minimum(used, covered - 1)] * (used < covered)[:, None]
-    gamma, solution = _solved(
+    chosen, solution = _solved(
         vectors.tfidf[:, used],
         basis,
         constraints,
-        model.settings.gamma or DEFAULT_GAMMA[method],
+        gamma,
         identity=method == "hdilr",
         max_sweeps=int(np.clip(_WORK / (len(constraints) * space.rank**2), _SWEEPS, MAX_SWEEPS)),
         rng=rng,
     )
-    return replace(space, root=solution.root.astype(np.float32)), solution, gamma
+    return replace(space, root=solution.root.astype(np.float32)), solution, chosen
 
 
 def refined(

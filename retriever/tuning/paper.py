@@ -7,6 +7,7 @@ import numpy as np
 from corpora.errors import InputError
 from corpora.notes import log
 from indexer.metric.constraints import Constraints
+from indexer.metric.learning import DEFAULT_GAMMA
 from indexer.model.classes import Classes, class_space
 from indexer.model.fitting import base_model, lsa_space, note_rank
 from indexer.model.model import Model
@@ -21,6 +22,9 @@ from retriever.tuning.examples import Example, example_constraints, examples_of
 from retriever.tuning.labels import label_constraints
 from retriever.tuning.pairs import pair_constraints
 from retriever.tuning.verdicts import counted
+
+# A short query has a short factor, so a large M ranks by the documents' own lengths under it.
+_GAMMA_FOR_QUERIES = DEFAULT_GAMMA | {"hdilr": 0.01}
 
 
 def teach_paper_metric(
@@ -46,7 +50,10 @@ def teach_paper_metric(
         )
     space = space or lsa_space(model, passages, rng)
     vectors, constraints = gathered(model, passages, constraints, rng, model.query_vectors(texts))
-    space, solution, gamma = paper_metric(model, space, vectors, constraints, rng)
+    usual = (_GAMMA_FOR_QUERIES if texts else DEFAULT_GAMMA)[settings.method]
+    space, solution, gamma = paper_metric(
+        model, space, vectors, constraints, settings.gamma or usual, rng
+    )
     if solution.skipped:
         log.warning(f"Skipped {counted(solution.skipped, 'pair')} of identical documents.")
     ending = "converged" if solution.converged else "stopped short of converging"

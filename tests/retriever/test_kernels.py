@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -44,3 +49,25 @@ def test_the_rows_holding_all_terms_are_the_intersection(lists):
         assert list(kernels.holding_all(rows, edges[:-1], edges[1:])) == sorted(
             set.intersection(*lists)
         )
+
+
+def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(tmp_path):
+    for package in ("corpora", "indexer", "retriever"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package, ignore=ignored)
+    (tmp_path / "retriever" / "__pycache__").touch()  # unlike permissions, this also stops root
+    script = (
+        "import logging, numpy; from retriever.kernels import COMPILED as kernels;"
+        "logging.basicConfig(level=logging.INFO); ones = numpy.ones(2, 'f4');"
+        "print(kernels.dots(ones[None], ones, numpy.array([0]), ones))"
+    )
+    env = {"HOME": str(tmp_path / "home")}
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        for _ in range(2)
+    )
+    assert first.stdout == second.stdout == "[2.]\n"
+    assert "this happens once" in first.stderr
+    assert second.stderr == ""

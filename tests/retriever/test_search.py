@@ -47,7 +47,7 @@ def test_two_stages_equal_brute_force(method, seed, k):
     index.add([{"id": f"new{n}", "text": text(9), "label": 0} for n in range(rng.randrange(9))])
     index.remove(rng.sample(index.ids(), 2))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "_LEAST_DEPTH", 5)  # so that the lists must widen
+        patch.setattr(search, "LEAST_DEPTH", 5)  # so that the lists must widen
         for _ in range(8):
             query, where = text(5), rng.choice([None, {"label": 1}])
             assert index.search(query, k, where=where) == index.search(

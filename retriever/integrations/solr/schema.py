@@ -65,6 +65,7 @@ class Schema:
     ) -> Iterator[list[Fields]]:
         """For each of the segment's numbered `documents`, what Solr is to hold."""
         counts, vocabulary = segment.passages().counts, list(segment.vocabulary)
+        empty = set(segment.empty_rows.tolist())
         for number, document in documents:
             if len(document.id.encode()) > _LONGEST_ID:
                 raise InputError(
@@ -90,7 +91,7 @@ class Schema:
                     fields["start"], fields["end"] = segment.spans[row].tolist()
                 if self.model.judged:
                     fields["norm"] = float(segment.norms[row])
-                if not len(steps):
+                if row in empty:
                     fields["empty"] = True
                 elif segment.factors:
                     fields |= self._factor(segment.factors.rows(slice(row, row + 1))[0])

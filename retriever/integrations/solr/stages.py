@@ -22,11 +22,10 @@ from retriever.scoring import (
     rival_cosine,
     term_weights,
 )
+from retriever.search import LEAST_DEPTH, NOISE
 
-_LEAST_DEPTH = 100
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
 _WIDER_BY_DISTANCE = 4
-_NOISE = 1e-4  # a total below this is rounding, not likeness
 _ORDER = "score desc,key asc"
 
 
@@ -39,9 +38,9 @@ class Request(NamedTuple):
 def search(collection: Collection, question: Question, request: Request) -> list[Fields]:
     """The best passages, each with its id, score and, in a split index, start and end."""
     model = collection.schema.model
-    if not question.terms:
+    if not (question.terms or model.judged):  # a verdict may be on a query of stop words
         return []
-    depth = max(2 * request.k, _LEAST_DEPTH) if model.spaces or model.judged else request.k
+    depth = max(2 * request.k, LEAST_DEPTH) if model.spaces or model.judged else request.k
     while True:
         found, more = _Stages(collection, question, request.filters, depth).run()
         if request.group:
@@ -113,7 +112,7 @@ class _Stages:
             totals = [
                 p
                 for p in totals
-                if p["score"] > _NOISE or p["key"] in matching or p["id"] in favoured
+                if p["score"] > NOISE or p["key"] in matching or p["id"] in favoured
             ]
         return totals, more or len(totals) == self._depth
 
@@ -144,7 +143,7 @@ class _Stages:
     def _factor(self, first: _Sum, leaders: list[Fields], favoured: set[str]) -> np.ndarray | None:
         """The query's factor, or None if it says nothing."""
         model, best = self._model, []
-        if not model.spaces:
+        if not model.spaces or not (self._question.terms or favoured):
             return None
         if model.settings.method == "auto" and (leaders or favoured):
             asked, among = _candidates(leaders[:FEEDBACK_HITS], favoured)

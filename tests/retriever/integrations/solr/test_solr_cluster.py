@@ -226,6 +226,14 @@ def test_solr_syntax_stays_text_in_a_query_an_id_and_a_filter(taught, text):
         assert [hit.id for hit in solr.search("parcel", where=where)] == [text]
 
 
+def test_a_verdict_holds_for_a_query_of_stop_words(serve):
+    texts = ["red apple", "blue whale"]
+    local = Retriever.build(texts, queries={"q": "who am I"}, qrels={"q": {"1": 1}})
+    solr = serve(local, "verdicts")
+    assert [hit.id for hit in solr.search("who am I")] == ["1"]
+    assert solr.search("the of") == []
+
+
 def test_an_id_that_is_not_there_is_reported(taught):
     assert taught[1].get("*") is None and taught[1].get("\ud800") is None
     with pytest.raises(InputError, match="no document '\\*'"):
