@@ -1,0 +1,53 @@
+"""Every `sh` and `python` block of a page runs, in order, in a scratch copy of the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def named(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@named([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
+def test_the_examples_run(page, tmp_path):
+    shutil.copy(ROOT / "cli.py", tmp_path)
+    for folder in ("sample", "sample-judgments"):
+        shutil.copytree(ROOT / "corpora" / folder, tmp_path / "corpora" / folder)
+    env = {name: value for name, value in os.environ.items() if name != "HDILR_INDEX"}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    env |= {"PYTHONPATH": str(ROOT), "HAYSTACK_TELEMETRY_ENABLED": "False"}
+    # Python blocks that follow one another are one program.
+    steps = []
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if steps and language == steps[-1][0] == "python":
+            steps[-1][1] += code
+        else:
+            steps.append([language, code])
+    for language, code in steps:
+        runner = ["bash", "-euo", "pipefail"] if language == "sh" else [sys.executable]
+        done = subprocess.run(
+            [*runner, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@named(PAGES)
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")
+    ):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
