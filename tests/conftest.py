@@ -1,5 +1,6 @@
 import os
 import random
+from collections import namedtuple
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).resolve().parent.parent
+Result = namedtuple("Result", "code out err")
 
 settings.register_profile(
     "seeded",
@@ -45,7 +47,7 @@ def hdilr(capsys, monkeypatch, tmp_path):
     def run(*arguments):
         with pytest.raises(SystemExit) as ended:
             main([str(argument) for argument in arguments])
-        return SimpleNamespace(code=ended.value.code or 0, **capsys.readouterr()._asdict())
+        return Result(ended.value.code or 0, *capsys.readouterr())
 
     return run
 

@@ -88,7 +88,7 @@ def test_a_split_text_counts_as_its_best_passage():
 
 
 def test_bad_candidates_are_refused(index):
-    with pytest.raises(UsageError, match="list of candidates"):
+    with pytest.raises(UsageError, match="expected a list"):
         index.rerank(QUERY, "one text")
     with pytest.raises(InputError, match="two different candidates have the id 'a'"):
         index.rerank(QUERY, [Document("a", "one"), Document("a", "two")])

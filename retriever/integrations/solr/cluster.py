@@ -46,7 +46,8 @@ class LocalCluster:
         try:
             if account := _account():
                 os.chown(self.folder, account["user"], account["group"])
-            self.start(0, 1)
+            self.start(0)  # first, as a node that cannot reach ZooKeeper in time never joins
+            self.start(1)
         except BaseException:
             self.__exit__()
             raise
@@ -58,16 +59,17 @@ class LocalCluster:
             process.wait()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def start(self, *nodes: int) -> None:
+    def start(self, node: int) -> None:
         """Return once every running node has joined and every replica on one is active."""
         progress.info("Starting Solr")
-        for node in nodes:
-            self._nodes[node] = self._launch(node)
+        self._nodes[node] = self._launch(node)
         deadline = time.monotonic() + _START_SECONDS
         while not all(map(self._is_ready, self._nodes)):
             self.check(*self._nodes)
             if time.monotonic() > deadline:
-                raise StorageError(f"Solr did not start within {_START_SECONDS} seconds")
+                raise StorageError(
+                    f"Solr did not start within {_START_SECONDS} s: {self._last_words(node)}"
+                )
             time.sleep(0.2)
 
     def stop(self, node: int) -> None:
@@ -81,10 +83,10 @@ class LocalCluster:
         """Raise, with its last words, if one of these nodes has ended by itself."""
         for node in nodes:
             if self._nodes[node].poll() is not None:
-                said = (self.folder / f"{node}.out").read_text(errors="replace")
-                raise StorageError(
-                    f"the node at {self.urls[node]} ended: {' '.join(said.split())[-400:]}"
-                )
+                raise StorageError(f"the node at {self.urls[node]} ended: {self._last_words(node)}")
+
+    def _last_words(self, node: int) -> str:
+        return " ".join((self.folder / f"{node}.out").read_text(errors="replace").split())[-400:]
 
     def _launch(self, node: int) -> subprocess.Popen:
         home, account = self.folder / str(node), _account()
