@@ -1,8 +1,8 @@
 """From a query's text to hits, within one commit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from retriever import batch
 from retriever.explaining import explain
 from retriever.hits import Hit, passage_hit
 from retriever.search import Ranking, Request, search
+
+T = TypeVar("T")
 
 LONGEST_QUERY = 1_000_000  # characters
 LARGEST_K = 100_000
@@ -54,14 +56,23 @@ def hits(commit: Commit, text: str, request: Request, explained: bool) -> list[H
     return [replace(hit, explanation=part) for hit, part in zip(found, parts, strict=True)]
 
 
-def rankings(snapshot: Snapshot, texts: Sequence[str], request: Request) -> list[Ranking]:
+def answers(
+    snapshot: Snapshot, texts: Sequence[str], request: Request, finish: Callable[[Ranking], T]
+) -> list[T]:
+    """`finish` of each text's ranking. It may run in another process, so it reads no table."""
     model = snapshot.model
     encodings = model.encode([checked_text(text) for text in texts], query=True)
 
-    def answer(number: int) -> Ranking:
-        return search(snapshot, model.question(texts[number], encodings[number]), request)[1]
+    def answer(number: int) -> T:
+        return finish(
+            search(snapshot, model.question(texts[number], encodings[number]), request)[1]
+        )
 
     return list(batch.each(answer, len(texts)))
+
+
+def scores_by_id(snapshot: Snapshot, ranking: Ranking) -> dict[str, float]:
+    return dict(zip(snapshot.ids(ranking.rows), ranking.scores.tolist(), strict=True))
 
 
 def fetched(commit: Commit, ranking: Ranking) -> list[Hit]:

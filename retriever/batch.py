@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from corpora.notes import progress
@@ -27,7 +27,7 @@ def each(work: Callable[[int], T], count: int) -> Iterator[T]:
     if count < _LEAST_TO_SHARE or cores == 1 or threading.active_count() > 1:
         results: Iterator[T] = map(work, range(count))
     else:
-        results = _shared_out(work, count, min(cores, count // _CHUNK))
+        results = _shared_out(work, count, min(cores - 1, 1 + count // _CHUNK))
     for done, result in enumerate(results, 1):
         if not done % 500:
             progress.info("Searching: %s of %s", f"{done:,}", f"{count:,}")
@@ -45,14 +45,13 @@ def _shared_out(work: Callable[[int], T], count: int, workers: int) -> Iterator[
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, initializer=_start, initargs=(work,))
     try:
-        for results in pool.map(_chunk, _ranges(1, count)):
-            yield from results
+        # The workers take chunks from the end, and this process from the start, until they meet.
+        chunks = [range(first, min(first + _CHUNK, count)) for first in range(1, count, _CHUNK)]
+        offered = [pool.submit(_chunk, chunk) for chunk in reversed(chunks)]
+        for chunk, future in zip(chunks, reversed(offered), strict=True):
+            yield from map(work, chunk) if future.cancel() else future.result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _ranges(start: int, stop: int) -> Sequence[range]:
-    return [range(first, min(first + _CHUNK, stop)) for first in range(start, stop, _CHUNK)]
 
 
 def _start(work: Callable[[int], object]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -103,7 +104,7 @@ class Retriever:
         """`search` for each text, all from one commit."""
         with self._store.reading() as commit:
             request = Request(checked_k(k), allowed_rows(commit, where), exact, group)
-            rankings = answering.rankings(commit.snapshot, checked_list(texts), request)
+            rankings = answering.answers(commit.snapshot, checked_list(texts), request, lambda r: r)
             return [answering.fetched(commit, ranking) for ranking in rankings]
 
     def run(
@@ -114,11 +115,9 @@ class Retriever:
             raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
         with self._store.reading() as commit:
             request = Request(checked_k(k), allowed_rows(commit, where), exact, group=True)
-        rankings = answering.rankings(commit.snapshot, list(queries.values()), request)
-        return {
-            query: dict(zip(commit.snapshot.ids(rows), scores.tolist(), strict=True))
-            for query, (rows, scores) in zip(queries, rankings, strict=True)
-        }
+        finish = partial(answering.scores_by_id, commit.snapshot)
+        found = answering.answers(commit.snapshot, list(queries.values()), request, finish)
+        return dict(zip(queries, found, strict=True))
 
     def similar(
         self,

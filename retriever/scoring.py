@@ -137,17 +137,19 @@ class Scoring:
         """The sum over some of the query's terms, for every row, before `scale`."""
         scores = np.zeros(self.snapshot.rows, np.float32)
         weights, bm25 = self._weights[which], self.model.bm25
+        if not len(weights):
+            return scores
         bonus = complete_bonus(self.model, self.question)
         for (segment, rows), postings in zip(self.snapshot.parts, self._postings, strict=True):
-            starts, ends = (edges[which][: len(weights)] for edges in postings)
+            starts, ends = postings[0][which], postings[1][which]
             if self.model.settings.method in ("auto", "bm25"):
                 lists = segment.rows, segment.counts, segment.lengths
                 damping = bm25.damping(self._statistics.average_length)
                 kernels.active.add_bm25(
                     scores[rows], lists, starts, ends, weights, bm25.title_weight, damping
                 )
-                if bonus:
-                    scores[rows][kernels.active.holding_all(segment.rows, *postings)] *= 1 + bonus
+                if bonus and len(complete := kernels.active.holding_all(segment.rows, *postings)):
+                    scores[rows][complete] *= 1 + bonus
                 continue
             for start, end, weight in zip(starts, ends, weights, strict=True):
                 held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])
@@ -189,7 +191,9 @@ class Scoring:
         return scores
 
     def totals(self, rows: np.ndarray) -> np.ndarray:
-        return self.first[rows] * np.float32(self.scale) + self.factor_scores(rows)
+        if not self.model.spaces:
+            return self.first[rows]
+        return self.first[rows] * self.scale + self.factor_scores(rows)
 
     def foremost(self, count: int) -> np.ndarray:
         """Stage 1's best few rows, in order."""

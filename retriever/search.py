@@ -49,8 +49,8 @@ def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Sc
     leaders = scoring.leaders
     while True:
         rows, factor_bound = leaders, 0.0
-        least = scoring.first[leaders].min(initial=np.inf)  # every row that reaches it is a leader
         if has_factors:
+            least = scoring.first[leaders].min(initial=np.inf)  # all that reach it are leaders
             near, factor_bound = _nearest(scoring, depth)
             rows = np.concatenate([leaders, near[scoring.first[near] < least]])
         ranking = best(scoring, rows, request)

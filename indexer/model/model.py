@@ -89,6 +89,8 @@ class Model:
     def question_of(
         self, terms: list[str], counts: np.ndarray, encoding: np.ndarray, text: str = ""
     ) -> Question:
+        if self.settings.method == "bm25":  # it reads only the terms and their counts
+            return Question(text, terms, counts, np.full(len(terms), -1), counts, counts, encoding)
         columns = self.vocabulary.find_all(terms)
         idf = self.idf(columns)
         weights = sublinear(counts) * idf

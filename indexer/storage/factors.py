@@ -1,5 +1,6 @@
 """A segment's factors: the rows that stage 2 scores, and the FAISS index that stage 1 asks."""
 
+import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,15 +44,13 @@ class Factors:
                 np.rint(block, out=block)
             values[rows] = block
         lists = max(1, round(math.sqrt(shape[0])))
-        layout = "Flat" if not compress else f"IVF{lists},SQ4" if unit else "SQ8"
+        layout = "Flat" if not compress else f"IVF{lists},SQ4" if unit else "SQfp16"
         index: Any = faiss.index_factory(shape[1], layout, faiss.METRIC_INNER_PRODUCT)
         factors = cls(values, scales, index)
         if factors.approximate:
             index.by_residual = False
             index.cp.niter, index.cp.min_points_per_centroid, index.cp.spherical = 5, 1, True
             index.train(factors.rows(slice(None, None, max(1, shape[0] // (40 * lists)))))
-        elif compress:
-            index.train(np.stack([values.min(axis=0), values.max(axis=0)]))  # only ranges count
         for start in range(0, shape[0], _BLOCK):
             progress.info("Indexing factors: %s of %s", f"{start:,}", f"{shape[0]:,}")
             index.add(factors.rows(slice(start, start + _BLOCK)))
@@ -71,7 +70,7 @@ class Factors:
 
         return faiss.serialize_index(self.index).data
 
-    @property
+    @functools.cached_property
     def approximate(self) -> bool:
         """Whether a search looks at only some of the rows."""
         return hasattr(self.index, "nlist")
@@ -83,23 +82,32 @@ class Factors:
         self, vector: np.ndarray, depth: int, allowed: np.ndarray | None
     ) -> tuple[np.ndarray, float]:
         """The best `depth` allowed rows, and the last one's score; −∞ if no row is left out."""
-        import faiss
-
         size = len(self.values)
         among = size if allowed is None else np.count_nonzero(allowed)
         if among <= depth:
             return np.arange(size) if allowed is None else np.flatnonzero(allowed), -math.inf
-        parameters: Any = (
-            faiss.SearchParametersIVF if self.approximate else faiss.SearchParameters
-        )()
-        if allowed is not None:
-            bits = np.packbits(allowed, bitorder="little")
-            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-            parameters.sel = selector
+        probes = 0
         if self.approximate:
             # A filter thins every list, so that more of them must be searched.
-            lists = max(_PROBES, 8 * depth * self.index.nlist / size) * size / among
-            parameters.nprobe = min(self.index.nlist, math.ceil(lists))
+            lists = self.index.nlist
+            probes = min(lists, math.ceil(max(_PROBES, 8 * depth * lists / size) * size / among))
+        parameters = _shared_parameters(probes)
+        if allowed is not None:
+            import faiss
+
+            bits = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+            parameters = _parameters(probes)
+            parameters.sel = selector
         scores, rows = self.index.search(vector[None], depth, params=parameters)
-        found = rows[0][(rows[0] >= 0) & (rows[0] < size)]  # FAISS pads with -1
+        found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
         return found, float(scores[0, len(found) - 1]) if len(found) else math.inf
+
+
+def _parameters(probes: int) -> Any:
+    import faiss
+
+    return faiss.SearchParametersIVF(nprobe=probes) if probes else faiss.SearchParameters()
+
+
+_shared_parameters = functools.lru_cache(64)(_parameters)

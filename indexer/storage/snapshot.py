@@ -123,6 +123,8 @@ class Snapshot:
         return next((segment, row - span.start) for segment, span in self.parts if row < span.stop)
 
     def ids(self, rows: np.ndarray) -> list[str]:
+        if len(self.segments) == 1:
+            return list(map(self.segments[0].ids.__getitem__, rows.tolist()))
         ids = np.empty(len(rows), object)
         for segment, own, places in self.by_segment(rows):
             ids[places] = [segment.ids[row] for row in own.tolist()]

@@ -76,7 +76,7 @@ def test_a_compressed_index_finds_nearly_the_same_hits(method, corpus, tmp_path)
     found, true = index.run(queries, 10), plain.run(queries, 10, exact=True)
     assert np.mean([len(found[q].keys() & true[q].keys()) / 10 for q in queries]) > 0.97
     sizes = [path.stat().st_size for path in (tmp_path / "index").glob("*.faiss")]
-    assert sum(sizes) < 2 * len(corpus.documents) * (1 + sum(index.info()["factors"].values()))
+    assert sum(sizes) < 3 * len(corpus.documents) * (1 + sum(index.info()["factors"].values()))
 
 
 @pytest.mark.parametrize("method", ["tfidf", "hdilr", "hdlr"])
