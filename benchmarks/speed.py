@@ -13,10 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
 
+import numpy as np
 import speed_inputs
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -63,25 +65,41 @@ def timed(command: list, cores: int = 1) -> tuple[float, str]:
     return time.perf_counter() - start, done.stdout
 
 
-def measure(system: str, corpus: Path, tries: int) -> Figures:
-    folder, builds = corpus.with_name(f"{corpus.stem}-{system}"), []
-    for _ in range(tries):
-        shutil.rmtree(folder, ignore_errors=True)
-        builds.append(
-            timed([sys.executable, "-c", PEAK, *SYSTEMS, system, "build", corpus, folder])
-        )
-    seconds, peak = min(builds)
-    size = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
-    queries = json.loads(
-        timed([*SYSTEMS, system, "query", corpus.with_name("queries.json"), folder])[1]
-    )
-    figures = Figures(seconds, int(peak) / 2**20, size, **queries)
-    times = " | ".join(f"{1000 * each:.2f}" for each in figures[3:])
-    built = f"{seconds:.1f} | {figures.memory:.2f} | {size:.0f}"
-    print(
-        f"| {corpus.stem} | {system} | {built} | {times} |",
-        flush=True,
-    )
+def folder_of(system: str, corpus: Path) -> Path:
+    return corpus.with_name(f"{corpus.stem}-{system}")
+
+
+def build(system: str, corpus: Path) -> list[float]:
+    folder = folder_of(system, corpus)
+    shutil.rmtree(folder, ignore_errors=True)
+    seconds, peak = timed([sys.executable, "-c", PEAK, *SYSTEMS, system, "build", corpus, folder])
+    return [seconds, int(peak) / 2**20, sum(path.stat().st_size for path in folder.iterdir()) / 1e6]
+
+
+def query(system: str, corpus: Path) -> list[float]:
+    command = [
+        *SYSTEMS,
+        system,
+        "query",
+        corpus.with_name("queries.json"),
+        folder_of(system, corpus),
+    ]
+    return list(json.loads(timed(command)[1]).values())
+
+
+def best_of(rounds: int, step: Callable, systems: Sequence[str], corpus: Path) -> list[list[float]]:
+    """The systems take turns, so that a slow spell of the machine does not fall on one alone."""
+    taken = [[step(system, corpus) for system in systems] for _ in range(rounds)]
+    return np.min(taken, axis=0).tolist()
+
+
+def measure(systems: Sequence[str], corpus: Path, builds: int, queries: int) -> dict[str, Figures]:
+    built, asked = best_of(builds, build, systems, corpus), best_of(queries, query, systems, corpus)
+    figures = {name: Figures(*b, *a) for name, b, a in zip(systems, built, asked, strict=True)}
+    for name, each in figures.items():
+        cells = [f"{each.build:.1f}", f"{each.memory:.2f}", f"{each.size:.0f}"]
+        cells += [f"{1000 * seconds:.2f}" for seconds in each[3:]]
+        print(f"| {corpus.stem} | {name} | {' | '.join(cells)} |", flush=True)
     return figures
 
 
@@ -92,8 +110,8 @@ def shared_with_exact(index: Retriever, queries: dict[str, str]) -> float:
 
 def process_against_imports(folder: Path) -> float:
     imports = [sys.executable, "-c", "import numpy, scipy.sparse, faiss, typer"]
-    query = [*CLI, "query", "a small sailing vessel", "--index", folder]
-    return median(timed(query)[0] / timed(imports)[0] for _ in range(9))
+    asking = [*CLI, "query", "a small sailing vessel", "--index", folder]
+    return median(timed(asking)[0] / timed(imports)[0] for _ in range(9))
 
 
 def two_cores_against_one(folder: Path, queries: dict[str, list[str]]) -> float:
@@ -132,12 +150,12 @@ def run(data: Path, scratch: Path, times: int) -> None:
     small, large = scratch / "gcide.jsonl", scratch / f"gcide-x{times}.jsonl"
     speed_inputs.write_corpus(entries, small, 1)
     print("| corpus | system | build, s | peak, GiB | MB | short, ms | long, ms | batch, ms |")
-    on = {name: measure(name, small, 2) for name in ("auto", "bm25", "bm25s", "tantivy")}
-    on["hybrid"] = measure("hybrid", small, 1)
+    systems = ("auto", "bm25", "bm25s", "tantivy")
+    on = measure(systems, small, 2, 4) | measure(["hybrid"], small, 1, 1)
     if times > 1:
         if not large.exists():
             speed_inputs.write_corpus(entries, large, times)
-        on_large = {name: measure(name, large, 1) for name in ("auto", "bm25", "bm25s", "tantivy")}
+        on_large = measure(systems, large, 1, 1)
 
     print("\n| measure | figure |")
     for ours, peer in (("auto", "bm25s"), ("auto", "tantivy")):
