@@ -107,7 +107,11 @@ class Factors:
 def _parameters(probes: int) -> Any:
     import faiss
 
-    return faiss.SearchParametersIVF(nprobe=probes) if probes else faiss.SearchParameters()
+    if not probes:
+        return faiss.SearchParameters()
+    parameters = faiss.SearchParametersIVF()
+    parameters.nprobe = probes
+    return parameters
 
 
 _shared_parameters = functools.lru_cache(64)(_parameters)
