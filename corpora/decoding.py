@@ -1,72 +1,144 @@
-"""Bytes to text, in the encodings that people save."""
+"""Bytes to text. Beautiful Soup's `UnicodeDammit` chooses the encoding."""
 
 import codecs
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
+from corpora.errors import UsageError
 from corpora.notes import log
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_SAMPLE = 65_536
-_CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
-_HIGH = re.compile(rb"[\x80-\xff]")
-_HIGH_RUNS = re.compile(rb"[\x80-\xff]+")
-# What other Latin code pages look like when they are read as Windows-1252: a symbol inside a
-# word, or one of its rare capitals after a small letter.
-_NOT_WESTERN = re.compile("[a-z][ƒ†‡ˆ‰‹˜›¡¢£¤¥¦§¨ª¬¯±³¶¸¹¼½¾¿][a-z]|[a-z][ŠŒŽŸ]|\ufffd")
-_LATIN = ("cp1252", "mac_roman", "cp1250", "iso8859_2", "cp850")
-_OTHERS = (
-    *("cp1251", "koi8_r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
-    *("cp932", "euc_jp", "gb18030", "big5", "cp949"),
-)
+# Printable ASCII reads alike in every usual encoding, so it says nothing about which is in use.
+_PLAIN = bytes(byte for byte in range(1, 128) if byte != 0x1B)
+_SAMPLE_SIZE = 65_536
+_CONTEXT_SIZE = 4096
+
+# The library logs that it replaced characters, but not where. `decode` names the file.
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+class Encoding(NamedTuple):
+    """A Python codec, and whether it is a guess that the user should be told of."""
+
+    codec: str
+    guessed: bool = False
 
 
-# Files joined from several exports are UTF-8 but for a few Windows-1252 bytes.
-codecs.register_error("hdilr-western", _as_western)
+def check_encoding(name: str) -> str:
+    """The Python codec for an encoding that a user named. An unknown name is a `UsageError`."""
+    codec = codec_for(name)
+    if codec is None:
+        raise UsageError(
+            f"{name!r} is not a known text encoding; give --encoding a name such as utf-8, "
+            "windows-1252, windows-1251, shift_jis or gb18030"
+        )
+    return codec
 
 
-def is_binary(head: bytes) -> bool:
-    """Whether a file that starts with `head` is something other than text."""
-    if _unicode_form(head) not in (None, "utf-8-sig"):
-        return False
-    sample = head[:8192]
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    return controls > max(1, len(sample) // 50)
+def codec_for(label: str) -> str | None:
+    """The codec that a charset label means. As in a browser, `gb2312` means its superset."""
+    import webencodings
+
+    try:
+        web = webencodings.lookup(label)
+        known = web is not None and web.name not in ("replacement", "x-user-defined")
+        codec = web.codec_info.name if known else codecs.lookup(label).name
+        b"text".decode(codec, "replace")  # Python also has codecs such as base64.
+    except (LookupError, ValueError):
+        return None
+    if codec.endswith("escape") or codec in ("idna", "punycode"):
+        return None
+    return "gb18030" if codec == "gbk" else codec
 
 
-def decode(blocks: Iterable[bytes], name: str, declared: str | None = None) -> Iterator[str]:
-    """Decode a stream. The choice waits for the first block that is not plain ASCII.
+def declared_encoding(markup: bytes) -> str | None:
+    """The codec that an HTML or XML file declares."""
+    from bs4.dammit import EncodingDetector
 
-    `declared` is the encoding that the file claims. It counts only if the bytes are not UTF-8,
-    since editors convert a file and leave its declaration behind.
+    codec = codec_for(EncodingDetector.find_declared_encoding(markup[:8192], True, True) or "")
+    # A declaration that could be read as ASCII is not itself in UTF-16, whatever it says.
+    return None if codec is None or codec.startswith("utf") else codec
+
+
+def choose_encoding(
+    sample: bytes, declared: str | None = None, given: str | None = None
+) -> Encoding:
+    """The encoding of `sample`, which must not end inside a character.
+
+    A byte-order mark or sound UTF-8 comes first, because editors convert a file and leave its
+    declaration behind, and because a folder may mix UTF-8 with the encoding that the user gave.
+    """
+    from bs4.dammit import UnicodeDammit
+
+    # UTF-16 and ISO-2022 can pass for UTF-8, but only in bytes that are all ASCII.
+    preferred = [] if sample.isascii() else ["utf-8"]
+    preferred += [codec for codec in (given, declared) if codec]
+    found = UnicodeDammit(sample, user_encodings=preferred)
+    codec = codecs.lookup(found.original_encoding or "utf-8").name
+    if given and codec != "utf-8" and not found.detector.sniffed_encoding:
+        return Encoding(given)
+    if codec == "ascii":
+        return Encoding("utf-8")
+    return Encoding(codec, guessed=codec != declared and not codec.startswith("utf"))
+
+
+def decode(
+    blocks: Iterable[bytes], name: str, declared: str | None = None, given: str | None = None
+) -> Iterator[str]:
+    """Decode a stream, and tell the user of a guess and of bytes that had to be replaced.
+
+    `declared` is the codec that the file claims, and `given` the one that the user named.
+    The choice waits for the first bytes that are not plain ASCII.
     """
     blocks = iter(blocks)
-    block = next(blocks, b"")
-    encoding = _unicode_form(block)
-    if encoding is None:
-        while block.isascii():
-            yield block.decode("ascii")
-            if not (block := next(blocks, b"")):
-                return
-        block += next(blocks, b"")  # the first odd byte may be the block's last
-        encoding = _guess(block, name, declared)
-    errors = "hdilr-western" if encoding.startswith("utf-8") else "replace"
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
-    for part in chain([block], blocks):
-        yield decoder.decode(part)
-    yield decoder.decode(b"", True)
+    for block in blocks:
+        if block.translate(None, _PLAIN) or (given or declared) == "utf-7":
+            break
+        yield block.decode("ascii")
+    else:
+        return
+    start = max(0, len(block) - len(block.lstrip(_PLAIN)) - _CONTEXT_SIZE)
+    while len(block) < start + 2 * _SAMPLE_SIZE and (more := next(blocks, b"")):
+        block += more
+    codec, guessed = choose_encoding(_sample(block[start:]), declared, given)
+    decoder = codecs.getincrementaldecoder(codec)()
+    faulty = False
+    for count, part in enumerate(chain([block], blocks, [b""])):
+        state = decoder.getstate()
+        try:
+            text = decoder.decode(part, final=not part)
+        except UnicodeError:
+            decoder.errors, faulty = "replace", True
+            decoder.setstate(state)
+            text = decoder.decode(part, final=not part)
+        yield text if count else text.removeprefix("\ufeff")
+    # These notes come last, so that a file which proves not to be text gets none.
+    if guessed:
+        log.warning(
+            "%s is not UTF-8, so it was read as %s; if that guess is wrong, name its --encoding",
+            *(name, codec),
+        )
+    elif faulty:
+        log.warning("%s has bytes that are not %s; each was read as \ufffd", name, codec)
+
+
+def decode_bytes(
+    data: bytes, name: str, declared: str | None = None, given: str | None = None
+) -> str:
+    """As `decode`, for bytes that are already in memory."""
+    return "".join(decode([data], name, declared, given))
+
+
+def _sample(data: bytes) -> bytes:
+    """The start of `data`, cut between two characters."""
+    for boundary in (rb"[\n ,]", rb"[^\x80-\xbf]"):
+        if found := re.compile(boundary).search(data, _SAMPLE_SIZE):
+            end = found.start()
+            # In big-endian UTF-16, a separator is the second byte of its character.
+            return data[: end + 1 if data[end - 1] == 0 and end % 2 else end]
+    return data
 
 
 def encodable(text: str) -> str:
@@ -77,67 +149,3 @@ def encodable(text: str) -> str:
         except UnicodeEncodeError:
             return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
-
-
-def _unicode_form(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    sample = head[:4096]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 4 and min(even, odd) <= len(sample) / 100:
-        encoding = "utf-16-be" if even > odd else "utf-16-le"
-        text = sample.decode(encoding, "ignore")
-        if sum(c.isprintable() or c.isspace() for c in text) > 0.98 * len(text):
-            return encoding
-    return None
-
-
-def _guess(block: bytes, name: str, declared: str | None) -> str:
-    first = _HIGH.search(block)
-    start = block.rfind(b"\n", 0, first.start()) + 1 if first else 0
-    start = max(start, first.start() - 200) if first else 0
-    sample = block[start : start + _SAMPLE]
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample, len(sample) < _SAMPLE)
-    broken = text.count("\ufffd") - sample.count("\ufffd".encode())
-    sound = len(text) - len(text.encode("ascii", "ignore")) - broken
-    if sound >= broken:
-        return "utf-8"
-    if declared and (known := _declared_codec(declared)):
-        return known
-    encoding = _code_page(sample)
-    if encoding != "cp1252":
-        log.warning("%s is not UTF-8; it was read as %s, the likeliest encoding", name, encoding)
-    return encoding
-
-
-def _declared_codec(declared: str) -> str | None:
-    try:
-        name = codecs.lookup(declared).name
-        if b"a <\\u".decode(name) != "a <\\u" or name.startswith(("utf", "idna", "ascii")):
-            return None
-    except (LookupError, ValueError):
-        return None
-    return "cp1252" if name == "iso8859-1" else name  # as browsers do
-
-
-def _code_page(sample: bytes) -> str:
-    runs = [len(run) for run in _HIGH_RUNS.findall(sample)]
-    # Latin scripts have an accent here and there; the others have whole words of high bytes.
-    if sum(runs) >= 8 and sum(run for run in runs if run >= 3) > sum(runs) / 3:
-        from charset_normalizer import from_bytes
-
-        whole_lines = sample[: sample.rfind(b"\n") + 1] if len(sample) == _SAMPLE else sample
-        best = from_bytes(whole_lines or sample, cp_isolation=["cp1252", *_OTHERS]).best()
-        return best.encoding if best else "cp1252"
-    if len(_NOT_WESTERN.findall(sample.decode("cp1252", "replace"))) * 20 < len(runs):
-        return "cp1252"
-    return min(_LATIN, key=lambda page: _oddness(sample.decode(page, "replace")))
-
-
-def _oddness(text: str) -> int:
-    """How many characters are out of place: symbols and capitals that follow a small letter."""
-    return text.count("\ufffd") + sum(
-        not (c.islower() or c in "’”“»…–—\xa0®™")
-        for c in re.findall(r"(?<=[a-z])[^\x00-\x7f]|[^\x00-\x7f‘“„«¿¡À-Ž](?=[a-z])", text)
-    )

@@ -147,10 +147,11 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> _Layout:
 
 def _document(record: Mapping[str, Any], layout: _Layout, default_id: str, origin: str) -> Document:
     id_key, title_key, text_keys, others = layout
+    spans: tuple[tuple[str, int, int], ...] = ()
     if len(text_keys) == 1:
         text = _as_text(record[text_keys[0]], text_keys[0], origin)
     else:
-        text = "\n\n".join(filter(None, (_as_text(record[key], key, origin) for key in text_keys)))
+        text, spans = _joined({key: _as_text(record[key], key, origin) for key in text_keys})
     return Document(
         default_id if id_key is None else _as_document_id(record[id_key], origin),
         text,
@@ -158,7 +159,18 @@ def _document(record: Mapping[str, Any], layout: _Layout, default_id: str, origi
         {encodable(str(key)): json_value(record[key], origin) for key in others} if others else {},
         (),
         origin,
+        fields=spans,
     )
+
+
+def _joined(texts: Mapping[str, str]) -> tuple[str, tuple[tuple[str, int, int], ...]]:
+    """The fields' texts as paragraphs, and where each one lies. An empty field has no place."""
+    spans, start = [], 0
+    for name, text in texts.items():
+        if text:
+            spans.append((encodable(str(name)), start, start + len(text)))
+            start += len(text) + 2
+    return "\n\n".join(filter(None, texts.values())), tuple(spans)
 
 
 def _as_document_id(value: object, origin: str) -> str:

@@ -3,12 +3,14 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from corpora.errors import InputError, UsageError
 from corpora.formats.smart import is_smart
+from corpora.globs import Globs
 from corpora.skipped import Skipped
 from corpora.streams import (
     NOT_READ,
@@ -19,6 +21,8 @@ from corpora.streams import (
     printable,
     suffix_of,
 )
+
+Parts = tuple[str, ...]  # the names along a path
 
 # Other binary files are known by their content. These are spared the look, or pass for text.
 _NOT_DOCUMENTS = re.compile(
@@ -50,29 +54,36 @@ def list_files(
     sources: Sequence[str | Path],
     *,
     roots: Sequence[Path] | None = None,
-    exclude: Path | None = None,
+    index_folder: Path | None = None,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] | Path | None = (),
     skipped: Skipped,
 ) -> list[SourceFile]:
     """The files of `sources`, each once, in the order given and then by name.
 
     `roots` are the source folders from which ids are counted; by default, the folders among
-    `sources`. `exclude` is the index's own folder.
+    `sources`. `include` and `exclude` are patterns as in .gitignore, for paths from the source
+    folder. They choose among the files that are found there, not among those given by name.
     """
+    if exclude is None or isinstance(exclude, Path):  # the former name of `index_folder`
+        index_folder, exclude = index_folder or exclude, ()
+    globs = Globs(include, exclude)
     paths = [_existing(source) for source in sources]
     folders = [path for path in paths if path != STANDARD_INPUT and path.is_dir()]
     leads = _leads(folders if roots is None else roots)
+    resolve = cache(Path.resolve)  # Many sources share their parents.
+    index_folder = index_folder.resolve() if index_folder else None
     files: dict[Path, SourceFile] = {}
     for path in paths:
         if path == STANDARD_INPUT:
             files[path] = SourceFile(path, "stdin", named=True)
             continue
-        path, parts = _locate(path, leads)
+        path, lead, inside = _locate(path, leads, resolve)
         if not path.is_dir():
-            files[path] = SourceFile(path, printable("/".join(parts)), named=True)
+            files[path] = SourceFile(path, printable("/".join((*lead, *inside))), named=True)
             continue
-        for found in _walk(path, exclude, skipped):
-            id_ = printable("/".join((*parts, *found.relative_to(path).parts)))
-            files.setdefault(found, SourceFile(found, id_))
+        for found, parts in _walk(path, inside, index_folder, globs, skipped):
+            files.setdefault(found, SourceFile(found, printable("/".join((*lead, *parts)))))
     return list(files.values())
 
 
@@ -91,11 +102,8 @@ def supervision_hint(sources: Sequence[str | Path]) -> str | None:
                 f"--queries {_argument(queries[0])} --qrels {_argument(best)}"
             )
     for folder in folders:
-        tops = {
-            parts[0]
-            for file in _walk(folder, None, Skipped())
-            if len(parts := file.relative_to(folder).parts) > 1
-        }
+        files = _walk(folder, (), None, Globs(), Skipped())
+        tops = {parts[0] for _, parts in files if len(parts) > 1}
         if len(tops) > 1:
             return f"the {len(tops)} sub-folders could be learned from: add --labels folder"
     return None
@@ -128,10 +136,10 @@ def _existing(source: str | Path) -> Path:
     return Path(os.path.abspath(source))  # noqa: PTH100, as a link to a file keeps its own name
 
 
-def _leads(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
+def _leads(roots: Sequence[Path]) -> dict[Path, Parts]:
     """What each root puts before the ids of its files."""
-    distinct = list(dict.fromkeys(root.resolve() for root in roots))
-    outer = [root for root in distinct if not any(other in root.parents for other in distinct)]
+    distinct = dict.fromkeys(root.resolve() for root in roots)
+    outer = [root for root in distinct if distinct.keys().isdisjoint(root.parents)]
     by_name: dict[str, Path] = {}
     for root in outer:
         if by_name.setdefault(root.name, root) != root:
@@ -142,28 +150,33 @@ def _leads(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
     return {root: (root.name,) if len(outer) > 1 else () for root in outer}
 
 
-def _locate(path: Path, leads: dict[Path, tuple[str, ...]]) -> tuple[Path, tuple[str, ...]]:
-    """The path as a walk of its root would spell it, and the parts of its id."""
+def _locate(
+    path: Path, leads: dict[Path, Parts], resolve: Callable[[Path], Path]
+) -> tuple[Path, Parts, Parts]:
+    """The path as a walk of its root would spell it, that root's lead, and the path from it."""
     for above in (*reversed(path.parents), path):
-        if (root := above.resolve()) in leads:
+        if (root := resolve(above)) in leads:
             inside = path.relative_to(above)
-            return root / inside, (*leads[root], *inside.parts)
-    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    for root, lead in leads.items():
-        if root in path.parents:
-            return path, (*lead, *path.relative_to(root).parts)
-    return path, (path.name,)
+            return root / inside, leads[root], inside.parts
+    is_folder = path.is_dir()
+    path = resolve(path) if is_folder else resolve(path.parent) / path.name
+    for root in path.parents:
+        if root in leads:
+            return path, leads[root], path.relative_to(root).parts
+    return path, (path.name,), ()
 
 
-def _walk(top: Path, exclude: Path | None, skipped: Skipped) -> Iterator[Path]:
+def _walk(
+    top: Path, inside: Parts, index_folder: Path | None, globs: Globs, skipped: Skipped
+) -> Iterator[tuple[Path, Parts]]:
+    """Each file under `top`, and its path from the source folder. That of `top` is `inside`."""
     real_top = top.resolve()
-    excluded = exclude.resolve() if exclude else None
     seen: set[Path] = set()
-    pending = [(top, True)]
+    pending = [(top, inside, True)]
     while pending:
-        path, is_folder = pending.pop()
+        path, parts, is_folder = pending.pop()
         if not is_folder:
-            yield path
+            yield path, parts
             continue
         real = path.resolve()
         linked = path != top and path.is_symlink()
@@ -179,13 +192,29 @@ def _walk(top: Path, exclude: Path | None, skipped: Skipped) -> Iterator[Path]:
                 raise InputError(f"{display_name(top)}: {describe(error)}") from error
             skipped.add(path, describe(error))
             continue
-        if real == excluded or any(entry.name == "index.sqlite" for entry in entries):
+        if real == index_folder or any(entry.name == "index.sqlite" for entry in entries):
             skipped.add(path, "an index")
-        else:
-            pending.extend(reversed(list(_chosen(entries, skipped))))
+            continue
+        allowed = [
+            entry
+            for entry in entries
+            if globs.allows((*parts, entry.name), is_folder=_kind(entry)[0])
+        ]
+        chosen = list(_chosen(allowed, globs, skipped))
+        pending += [(found, (*parts, found.name), folder) for found, folder in reversed(chosen)]
 
 
-def _chosen(entries: list[os.DirEntry[str]], skipped: Skipped) -> Iterator[tuple[Path, bool]]:
+def _kind(entry: os.DirEntry[str]) -> tuple[bool, bool]:
+    """Whether the entry is a folder, and whether it is a regular file."""
+    try:
+        return entry.is_dir(), entry.is_file()
+    except OSError:
+        return False, False
+
+
+def _chosen(
+    entries: list[os.DirEntry[str]], globs: Globs, skipped: Skipped
+) -> Iterator[tuple[Path, bool]]:
     """The entries of one folder that are worth reading, and whether each is a folder."""
     corpus = _corpus_files(entries)
     judged = any(_is_qrels(entry.name) for entry in entries)
@@ -194,12 +223,9 @@ def _chosen(entries: list[os.DirEntry[str]], skipped: Skipped) -> Iterator[tuple
         supervision = bool(
             _is_qrels(name) or _FEEDBACK.fullmatch(name) or (judged and _QUERIES.fullmatch(name))
         )
-        try:
-            is_folder, is_file = entry.is_dir(), entry.is_file()
-        except OSError:
-            is_folder = is_file = False
-        if name in corpus:
-            yield path, False
+        is_folder, is_file = _kind(entry)
+        if name in corpus or (globs.asks_for(name) and (is_folder or is_file)):
+            yield path, is_folder
         elif name.startswith((".", "~$")) or name.endswith("~") or name in _CLUTTER:
             skipped.add(path, "hidden or generated")
         elif corpus:

@@ -11,12 +11,28 @@ Qrels = Mapping[str, Mapping[str, int]]  # query id -> document id -> grade
 Run = Mapping[str, Mapping[str, float]]  # query id -> document id -> score
 
 
+class Heading(NamedTuple):
+    """The heading of a section. `start` is the offset of its line in the document's text.
+
+    `level` counts from 1, and `anchor` is what follows the `#` in a link to the section.
+    """
+
+    start: int
+    level: int
+    text: str
+    anchor: str
+
+
 @dataclass(frozen=True, slots=True)
 class Document:
     """Only `title` and `text` are searched. `metadata` holds JSON values.
 
     `pages` gives the offset in `text` at which each page starts, where the format has pages.
     `origin` says where the document was read, such as "corpus.jsonl, line 41", for messages.
+
+    The rest describes the structure of `text` by offsets, in order, and takes no part in
+    comparisons. `headings` are those of its sections, and `blocks` the start and end of each code
+    block. If the text was joined from several fields, `fields` has the name, start and end of each.
     """
 
     id: str
@@ -25,6 +41,9 @@ class Document:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     pages: tuple[int, ...] = ()
     origin: str = field(default="", compare=False)
+    headings: tuple[Heading, ...] = field(default=(), compare=False)
+    blocks: tuple[tuple[int, int], ...] = field(default=(), compare=False)
+    fields: tuple[tuple[str, int, int], ...] = field(default=(), compare=False)
 
 
 class Pair(NamedTuple):

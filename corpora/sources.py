@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from corpora.decoding import check_encoding, declared_encoding
 from corpora.errors import MissingExtraError
 from corpora.fields import Fields, document_from_record, documents_from_records
 from corpora.folders import SourceFile, list_files, supervision_hint
@@ -24,6 +25,7 @@ __all__ = [
     "Fields",
     "Skipped",
     "SourceFile",
+    "check_encoding",
     "document_from_record",
     "list_files",
     "read_file",
@@ -33,15 +35,17 @@ __all__ = [
 _HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+\r?\n")
 
 
-def read_file(file: SourceFile, fields: Fields, skipped: Skipped) -> Iterator[Document]:
-    """The documents in one file.
+def read_file(
+    file: SourceFile, fields: Fields, skipped: Skipped, encoding: str | None = None
+) -> Iterator[Document]:
+    """The documents in one file. `encoding` is that of text which is not UTF-8.
 
     A file that was only found in a folder, and gives no document at all, goes into `skipped`.
     Broken records are always an error: part of a file is never dropped in silence.
     """
     started = False
     try:
-        with open_stream(file.path) as stream:
+        with open_stream(file.path, encoding) as stream:
             documents = _documents(stream, file, fields)
             for first in documents:
                 started = True
@@ -79,7 +83,7 @@ def _documents(stream: Stream, file: SourceFile, fields: Fields) -> Iterator[Doc
     if magic.startswith(b"{\\rtf"):
         raise UnreadableError(stream.name, NOT_READ)
     if suffix in web.SUFFIXES or magic.lstrip().startswith(b"<"):
-        stream.declared_encoding = web.declared_encoding(magic)
+        stream.declared_encoding = declared_encoding(magic)
     return _textual_documents(stream, file, fields)
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from pathlib import Path
 from typing import IO
 
 from corpora import limits
-from corpora.decoding import decode, is_binary
+from corpora.decoding import check_encoding, decode
 from corpora.errors import InputError
 
 STANDARD_INPUT = Path("-")
 NOT_READ = "not text, nor a format that hdilr reads"
 _BLOCK = 2**18
+_CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
 
 
 class UnreadableError(InputError):
@@ -62,10 +64,11 @@ def quote(value: object) -> str:
 class Stream:
     """An open input. Look at `magic` and `head` freely; then read it once, in one way."""
 
-    def __init__(self, path: Path, blocks: Iterator[bytes]) -> None:
+    def __init__(self, path: Path, blocks: Iterator[bytes], encoding: str | None = None) -> None:
         self.name = display_name(path)
         self.suffix = suffix_of(path)
         self.magic = next(blocks, b"")
+        self.given_encoding = encoding
         self.declared_encoding: str | None = None
         self._blocks = chain([self.magic], blocks)
 
@@ -91,9 +94,11 @@ class Stream:
             raise UnreadableError(
                 self.name, "a spreadsheet or archive; save it as CSV, or unpack it"
             )
-        if is_binary(self.magic):
+        pieces = decode(self._blocks, self.name, self.declared_encoding, self.given_encoding)
+        first = next(pieces, "")
+        if _is_binary(first[:8192]):
             raise UnreadableError(self.name, NOT_READ)
-        return self._with_plain_newlines(decode(self._blocks, self.name, self.declared_encoding))
+        return self._with_plain_newlines(chain([first], pieces))
 
     @staticmethod
     def _with_plain_newlines(pieces: Iterator[str]) -> Iterator[str]:
@@ -141,9 +146,17 @@ class Stream:
             yield ["".join(unfinished)]
 
 
+def _is_binary(start: str) -> bool:
+    return len(_CONTROLS.findall(start)) > max(1, len(start) // 50)
+
+
 @contextmanager
-def open_stream(path: str | Path) -> Iterator[Stream]:
-    """Open a file, or standard input for `-`. Gzip is recognised by content."""
+def open_stream(path: str | Path, encoding: str | None = None) -> Iterator[Stream]:
+    """Open a file, or standard input for `-`. Gzip is recognised by content.
+
+    `encoding` is the one to use if the text is not UTF-8 and has no byte-order mark.
+    """
+    codec = check_encoding(encoding) if encoding else None
     path = Path(path)
     name = display_name(path)
     with ExitStack() as stack:
@@ -156,7 +169,7 @@ def open_stream(path: str | Path) -> Iterator[Stream]:
                 raise InputError(f"{name} is a folder; name a file in it") from error
             except OSError as error:
                 raise UnreadableError(name, describe(error)) from error
-        yield Stream(path, _blocks(file, name))
+        yield Stream(path, _blocks(file, name), codec)
 
 
 def describe(error: OSError) -> str:

@@ -10,7 +10,7 @@ from email.message import Message
 from email.utils import parsedate_to_datetime
 
 from corpora import limits
-from corpora.decoding import decode, encodable
+from corpora.decoding import codec_for, decode_bytes, encodable
 from corpora.formats.markup import strip_tags
 from corpora.records import Document
 from corpora.streams import Stream, UnreadableError
@@ -115,7 +115,4 @@ def _body(part: Message, origin: str) -> str:
 
 
 def _decoded(data: bytes, charset: str | None, origin: str) -> str:
-    if charset and charset.startswith(("iso-2022", "utf-7", "utf-16")):  # these can pass for ASCII
-        with suppress(LookupError, ValueError):
-            return encodable(data.decode(charset, "replace"))
-    return "".join(decode([data], origin, charset))
+    return encodable(decode_bytes(data, origin, codec_for(charset or "")))

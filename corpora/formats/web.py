@@ -12,7 +12,6 @@ from corpora.streams import Stream
 SUFFIXES = frozenset({".html", ".htm", ".xhtml"})
 
 _START = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?<(?:!doctype\s+html|html[\s>])", re.IGNORECASE)
-_CHARSET = re.compile(rb"""(?:charset|encoding)\s*=\s*["']?([\w-]{1,30})""", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)([A-Za-z][\w:-]*)")
 # Tags that need no end tag, and so do not pile up.
 _UNNESTED = re.compile(
@@ -30,11 +29,6 @@ _BREAK = "\u2029"  # the paragraph separator, since a newline in the source is o
 
 def is_html(head: str) -> bool:
     return _START.match(head) is not None
-
-
-def declared_encoding(magic: bytes) -> str | None:
-    found = _CHARSET.search(magic, 0, 2048)
-    return found[1].decode() if found else None
 
 
 def read_html(stream: Stream, file_id: str) -> Document:

@@ -72,7 +72,43 @@ def test_clutter_is_skipped_with_one_line(write, read, skipped, tmp_path):
 
 def test_the_index_being_built_is_left_out(write, tmp_path):
     write("a.txt", "words")
-    assert ids(tmp_path, exclude=write("index/terms.txt", "x").parent) == ["a.txt"]
+    assert ids(tmp_path, index_folder=write("index/terms.txt", "x").parent) == ["a.txt"]
+
+
+TREE = ["a.md", "b.txt", "drafts/c.md", "guide/d.md", "guide/drafts/e.txt"]
+
+
+@pytest.mark.parametrize(
+    ("include", "exclude", "expected"),
+    [
+        (["*.md"], [], ["a.md", "drafts/c.md", "guide/d.md"]),
+        (["*.{md,txt}"], ["drafts"], ["a.md", "b.txt", "guide/d.md"]),
+        ([], ["/drafts/", "*.txt", "!e.txt"], ["a.md", "guide/d.md", "guide/drafts/e.txt"]),
+        (["guide"], [], ["guide/d.md", "guide/drafts/e.txt"]),
+        (["./guide/*.md", "**/b.*"], [], ["b.txt", "guide/d.md"]),
+        (["!*.md"], ["guide/**"], ["b.txt"]),
+        ([".github/**"], [], [".github/f.md"]),
+    ],
+)
+def test_globs_choose_files_as_in_gitignore(write, tmp_path, include, exclude, expected):
+    for name in (*TREE, ".github/f.md", "node_modules/g.md"):
+        write(name, "words")
+    assert ids(tmp_path, include=include, exclude=exclude) == expected
+
+
+def test_globs_count_from_the_source_folder_and_spare_named_files(write, tmp_path, skipped):
+    for name in TREE:
+        write(name, "words")
+    later = ids(tmp_path / "guide", roots=[tmp_path], exclude=["guide/drafts"])
+    assert later == ["guide/d.md"]
+    assert ids(tmp_path / "b.txt", exclude=["*.txt"]) == ["b.txt"]
+    list_files([tmp_path], exclude=["*.txt"], skipped=skipped)
+    assert skipped.summary() == ""
+
+
+def test_a_broken_glob_is_a_usage_error(tmp_path):
+    with pytest.raises(UsageError, match="--exclude takes patterns"):
+        ids(tmp_path, exclude=["drafts\\"])
 
 
 def test_an_unreadable_file_is_skipped_unless_named(write, read, skipped, monkeypatch):

@@ -170,6 +170,14 @@ def test_named_fields_win_and_the_rest_is_metadata(write, read):
         read(path, id="code")
 
 
+def test_a_text_joined_from_fields_knows_where_each_lies(write, read):
+    path = write("a.csv", "Name,Brand,Blurb\nPan,,fries eggs\n")
+    (document,) = read(path, text=("name", "brand", "blurb"))
+    parts = [(name, document.text[start:end]) for name, start, end in document.fields]
+    assert parts == [("Name", "Pan"), ("Blurb", "fries eggs")]
+    assert read(path, text=("blurb",))[0].fields == ()
+
+
 def test_a_record_without_text_is_empty_and_noted_and_its_label_is_not_searched(
     write, read, caplog
 ):

@@ -1,17 +1,18 @@
 import gzip
+from itertools import product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpora.errors import InputError
+from corpora.errors import InputError, UsageError
 from corpora.streams import STANDARD_INPUT, Stream, open_stream
 
 WESTERN = "Señor Müller’s café – “naïve” €5\nsecond line\n"
 
 
-def text_of(path):
-    with open_stream(path) as stream:
+def text_of(path, encoding=None):
+    with open_stream(path, encoding) as stream:
         return stream.text()
 
 
@@ -23,12 +24,40 @@ def test_usual_encodings_and_line_ends_give_the_same_text(write, encoding, newli
     assert text_of(write("a.txt", WESTERN.replace("\n", newline).encode(encoding))) == WESTERN
 
 
+@pytest.mark.parametrize("text", ["é", "Größe", "¿Qué año?", "5 m² à 20 °C"])
+def test_a_guess_from_a_few_words_is_named_and_can_be_overruled(write, caplog, text):
+    path = write("a.txt", text.encode("cp1252"))
+    assert text_of(path, "Windows-1252") == text
+    assert caplog.text == ""
+    text_of(path)
+    assert "a.txt is not UTF-8, so it was read as" in caplog.text
+    assert "--encoding" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_files_stay_unicode_when_an_encoding_is_given(write, encoding):
+    assert text_of(write("a.txt", WESTERN.encode(encoding)), "cp1251") == WESTERN
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64", "rot13", "unicode_escape", "a\0"])
+def test_an_unknown_encoding_is_a_usage_error(write, name):
+    with pytest.raises(UsageError, match="not a known text encoding"):
+        text_of(write("a.txt", "words"), name)
+
+
 @pytest.mark.parametrize(
-    "text",
-    ["café", "é", "Größe", "£5", "não há ação", "¿Qué año?", "5 m² à 20 °C", "cœur", "Škoda"],
+    ("encoding", "gap"),
+    [
+        *product(["utf-8", "utf-16", "utf-16-le", "utf-16-be"], ["", "a", " and\n"]),
+        ("gb18030", "\n"),
+    ],
 )
-def test_short_windows_1252_is_not_taken_for_something_else(write, text):
-    assert text_of(write("a.txt", text.encode("cp1252"))) == text
+def test_a_long_file_is_not_misjudged_by_where_its_sample_ends(write, encoding, gap):
+    if encoding.startswith("utf-16-"):  # Without a mark, UTF-16 is known by its Latin letters.
+        text = gap + "Your parcel left the café today. " * 9000
+    else:
+        text = gap + ("您的包裹已经从北京的仓库发出，预计明天上午可以送到。" + gap) * 9000
+    assert text_of(write("a.txt", text.encode(encoding))) == text
 
 
 @pytest.mark.parametrize(
@@ -38,6 +67,8 @@ def test_short_windows_1252_is_not_taken_for_something_else(write, text):
         ("cp932", "東京の倉庫から荷物を発送しました。明日の午前中に到着する予定です。"),
         ("gb18030", "您的包裹已经从北京的仓库发出，预计明天上午可以送到，请保持电话畅通。"),
         ("cp1250", "Przesyłka została wysłana i będzie doręczona w ciągu dwóch dni, może później."),
+        ("cp1254", "Siparişiniz dağıtıma çıktı; kargo görevlisi yarın öğleden önce İzmir'e gelir."),
+        ("cp1252", "Die Größe des Pakets für Herrn Müller wird später geprüft – schöne Grüße."),
         ("mac_roman", "Le café de Müller est fermé, mais la crêperie à côté reste ouverte."),
     ],
 )
@@ -46,13 +77,17 @@ def test_other_code_pages_are_recognised_with_a_note(write, caplog, encoding, te
     assert "is not UTF-8" in caplog.text
 
 
-def test_the_first_accent_may_come_late(write):
-    text = "plain line\n" * 100_000 + "café\n"
-    assert text_of(write("a.txt", text.encode("cp1252"))) == text
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(write, encoding):
+    text = "plain line\n" * 95_000 + WESTERN
+    assert text_of(write("a.txt", text.encode(encoding))) == text
 
 
-def test_a_stray_byte_does_not_spoil_utf8(write):
-    assert text_of(write("a.txt", "東京 née ".encode() + b"caf\xe9")) == "東京 née café"
+@pytest.mark.parametrize(("lines", "given"), [(100_000, None), (1, "utf-8")])
+def test_a_stray_byte_in_utf8_is_replaced_with_a_note(write, caplog, lines, given):
+    text = "東京 née\n" * lines
+    assert text_of(write("a.txt", text.encode() + b"caf\xe9!"), given) == text + "caf\ufffd!"
+    assert "a.txt has bytes that are not utf-8" in caplog.text
 
 
 @given(st.text("ab é東\r\n", max_size=40), st.integers(4, 9))
