@@ -29,8 +29,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from threadpoolctl import threadpool_limits
 
-from indexer.storage import database, lock
-from indexer.storage.store import Store
+from indexer.store import database, lock
+from indexer.store.store import Store
 from retriever import Retriever, StorageError
 
 WRITES = ("first index", "index", "add", "remove", "sync", "learn")

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from corpora.sources import Fields, Skipped, list_files, read_file
 from corpora.svmlight import read_svmlight
-from indexer.text.analysis import Analyzer
+from indexer.analysis.analyzer import Analyzer
 
 TERMS = 5000
 GENRES = 5  # as in the paper's songs

@@ -20,8 +20,8 @@ import numpy as np
 from benchmarks import quality_sets as sets
 from benchmarks.quality_sets import Task
 from corpora.records import Qrels, Run
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
-from indexer.storage.snapshot import Snapshot
 from retriever import Retriever
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -60,9 +60,9 @@ def by_judgments(index: Retriever, task: Task, method: str = "auto") -> Run:
 
 def without(index: Retriever, part: Callable[[Model], Model]) -> Retriever:
     """The same model less one part, with nothing chosen or learned again."""
-    with index._store.reading() as commit:
+    with index.store.reading() as commit:
         snapshot = Snapshot.of(commit.snapshot.passages(), part(commit.snapshot.model))
-    return Retriever(index._store.viewed_as(snapshot))
+    return Retriever(index.store.viewed_as(snapshot))
 
 
 def _spaces(**changes: object) -> Callable[[Model], Model]:

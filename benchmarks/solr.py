@@ -21,10 +21,10 @@ from corpora.queries import read_queries
 from corpora.records import Document
 from corpora.sources import Fields, Skipped, list_files, read_file
 from retriever import Retriever
+from retriever.backends.solr.client import Client
+from retriever.backends.solr.cluster import LocalCluster
 from retriever.evaluation import evaluate
 from retriever.integrations.solr import SolrRetriever, publish
-from retriever.integrations.solr.client import Client
-from retriever.integrations.solr.cluster import LocalCluster
 
 LEAST_SHARED, MOST_LOST = 0.98, 0.005
 SHARDS, REPLICAS, SAMPLED = 2, 2, 4  # one document in SAMPLED is learned from

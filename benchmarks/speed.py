@@ -24,7 +24,7 @@ import speed_inputs
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from indexer.text.languages import stop_words  # noqa: E402
+from indexer.analysis.languages import stop_words  # noqa: E402
 from retriever import Retriever  # noqa: E402
 
 SYSTEMS = [sys.executable, ROOT / "benchmarks" / "speed_systems.py"]

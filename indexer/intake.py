@@ -16,12 +16,12 @@ from corpora.errors import InputError
 from corpora.records import Document
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
 from corpora.streams import STANDARD_INPUT
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.passages import Passages
 from indexer.metadata import field_name
 from indexer.model.model import load_encoder
-from indexer.passages import Passages
 from indexer.settings import Settings
-from indexer.storage.tables import Tables
-from indexer.text.analysis import Analyzer
+from indexer.store.sql import Tables
 
 Record = str | Mapping[str, Any] | Document
 Incoming = tuple[Document, int | None]  # with its source file's number; an id of "" is made up

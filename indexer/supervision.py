@@ -11,7 +11,7 @@ from corpora.errors import InputError
 from corpora.notes import log
 from corpora.records import Impression, Pair, Qrels, Queries
 from indexer.metadata import field_name
-from indexer.storage.tables import Tables
+from indexer.store.sql import Tables
 
 Judgments = dict[str, dict[str, int]]  # query text -> document id -> grade
 Labels = Mapping[str, tuple[str, ...]]  # document id -> classes

@@ -15,7 +15,7 @@ from corpora.records import Document
 from retriever.hits import Hit
 
 if TYPE_CHECKING:
-    from retriever.facade import Retriever
+    from retriever.api import Retriever
     from retriever.saved_model import SavedModel
 
 __version__ = "0.1.0"
@@ -32,7 +32,7 @@ __all__ = [
     "UsageError",
 ]
 
-_LATE = {"Retriever": "retriever.facade", "SavedModel": "retriever.saved_model"}
+_LATE = {"Retriever": "retriever.api", "SavedModel": "retriever.saved_model"}
 
 
 def __getattr__(name: str) -> Any:

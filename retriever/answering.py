@@ -8,14 +8,14 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Document
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model, Question
 from indexer.settings import whole_number
-from indexer.storage.snapshot import Snapshot
-from indexer.storage.store import Commit
-from retriever import batch
-from retriever.explaining import explain
+from indexer.store.store import Commit
 from retriever.hits import Hit, passage_hit
-from retriever.search import Ranking, Request, search
+from retriever.search import batch
+from retriever.search.explanations import explain
+from retriever.search.searcher import Ranking, Request, search
 
 T = TypeVar("T")
 

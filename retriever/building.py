@@ -10,20 +10,20 @@ from corpora.errors import InputError, UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.sources import supervision_hint
-from indexer.changing import Source, incoming, no_documents, paths_or_records
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.passages import Passages
+from indexer.index.snapshot import Snapshot
 from indexer.intake import Intake, encoded
 from indexer.model.classes import Classes
 from indexer.model.model import load_encoder
-from indexer.passages import Passages
 from indexer.settings import PAPER_METHODS, Settings
-from indexer.storage.manifest import Manifest
-from indexer.storage.snapshot import Snapshot
-from indexer.storage.store import Commit, Store
-from indexer.storage.tables import Tables
+from indexer.store.manifest import Manifest
+from indexer.store.sql import Tables
+from indexer.store.store import Commit, Store
 from indexer.supervision import Supervision, stored_labels
-from indexer.text.analysis import Analyzer
-from retriever.tuning.labels import label_constraints
-from retriever.tuning.teaching import NOTHING_TO_LEARN_FROM, teach
+from indexer.writer import Source, incoming, no_documents, paths_or_records
+from retriever.training.from_labels import label_constraints
+from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
 _LEARNING = ("auto", *PAPER_METHODS)
 _FIXED = ("language", "stemmer", "split", "id_field", "title_field", "text_field")

@@ -7,16 +7,16 @@ import numpy as np
 
 from corpora.errors import InputError
 from corpora.records import Document
+from indexer.analysis.passages import Passages
+from indexer.index.segment import Segment
+from indexer.index.snapshot import Snapshot
 from indexer.intake import Record, as_documents, encoded
 from indexer.model.model import Model
-from indexer.passages import Passages
-from indexer.storage.segment import Segment
-from indexer.storage.snapshot import Snapshot
-from indexer.storage.tables import Tables
+from indexer.store.sql import Tables
 from retriever.answering import as_hits, checked_list, question
 from retriever.hits import Hit
-from retriever.scoring import Scoring, Statistics
-from retriever.search import ranked
+from retriever.search.scoring import Scoring, Statistics
+from retriever.search.searcher import ranked
 
 
 def rerank(

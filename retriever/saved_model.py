@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from corpora.errors import StorageError, UsageError
+from indexer.analysis.passages import Passages
+from indexer.index.snapshot import Snapshot
 from indexer.intake import Record, as_documents, encoded
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
-from indexer.passages import Passages
 from indexer.settings import Settings
-from indexer.storage import files
-from indexer.storage.manifest import FORMAT, check_format
-from indexer.storage.packs import checksum, pack, unpack
-from indexer.storage.snapshot import Snapshot
+from indexer.store import files
+from indexer.store.manifest import FORMAT, check_format
+from indexer.store.packs import checksum, pack, unpack
 from retriever.answering import checked_list, question
 from retriever.hits import Hit
 from retriever.reranking import rerank
-from retriever.scoring import query_factor
+from retriever.search.scoring import query_factor
 
 
 class SavedModel:

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from corpora.notes import progress
+from indexer.analysis.passages import Passages
 from indexer.metric.bases import MAX_DEFAULT_RANK, class_means_basis
 from indexer.model.fitting import basis_terms, sampled, vectors_at
 from indexer.model.model import Model
 from indexer.model.spaces import Anchors, Space
 from indexer.model.weighting import unit
-from indexer.passages import Passages
+from indexer.strings import Vocabulary
 from indexer.supervision import Labels
-from indexer.text.vocabulary import Vocabulary
 
 _SAMPLE = 120_000  # labelled passages that a basis is found from
 

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from corpora.notes import log, progress
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.counting import unpacked
+from indexer.analysis.passages import Passages, document_frequencies
 from indexer.metric.bases import MAX_DEFAULT_RANK, lsa_basis
 from indexer.model.model import Model
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
-from indexer.passages import Passages, document_frequencies
 from indexer.settings import Settings
-from indexer.text.analysis import Analyzer
-from indexer.text.counting import unpacked
 
 _AUTO_RANK = 128
 _LSA_WEIGHT, _LSA_FEEDBACK = 1.2, 3.0

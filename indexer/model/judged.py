@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from indexer.late import sparse
-from indexer.passages import Passages
-from indexer.storage.packs import Arrays, nested, under
+from indexer.analysis.passages import Passages
+from indexer.lazy_sparse import sparse
+from indexer.store.packs import Arrays, nested, under
+from indexer.strings import Vocabulary
 from indexer.supervision import Judgments, query_key
-from indexer.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from indexer.model.model import Question

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from indexer.late import sparse
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.counting import count_terms, unpacked
+from indexer.lazy_sparse import sparse
 from indexer.model.judged import Judged
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import BM25, TUNED_BM25, Bm25, row_sums, sublinear, tfidf_idf
 from indexer.settings import PAPER_METHODS, Settings
-from indexer.storage.packs import Arrays, nested, under
-from indexer.text.analysis import Analyzer
-from indexer.text.counting import count_terms, unpacked
-from indexer.text.vocabulary import Strings, Vocabulary
+from indexer.store.packs import Arrays, nested, under
+from indexer.strings import Strings, Vocabulary
 
 if TYPE_CHECKING:
-    from indexer.text.encoder import Encoder
+    from indexer.encoders.onnx import Encoder
 
 
 class Question(NamedTuple):
@@ -170,6 +170,6 @@ class Model:
 
 @functools.lru_cache(2)
 def load_encoder(name: str) -> Encoder:
-    from indexer.text.encoder import Encoder
+    from indexer.encoders.onnx import Encoder
 
     return Encoder(name)

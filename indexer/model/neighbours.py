@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from indexer.compiling import compiled
-from indexer.late import sparse
+from indexer.lazy_sparse import sparse
 
 _NEIGHBOURS = 5
 _WORK = 130_000_000  # multiplications in all, unless that leaves a passage fewer than:

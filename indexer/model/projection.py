@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from corpora.notes import progress
-from indexer.late import sparse
+from indexer.analysis.passages import Passages
+from indexer.lazy_sparse import sparse
 from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import unit
-from indexer.passages import Passages
 
 _BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
 _SMOOTHING = 0.7

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from corpora.notes import progress
+from indexer.analysis.passages import Passages
 from indexer.metric.constraints import Constraints
 from indexer.metric.learning import MAX_SWEEPS, choose_gamma, learn_metric
 from indexer.metric.solver import Solution
 from indexer.model.fitting import vectors_at
 from indexer.model.model import Model
 from indexer.model.spaces import Space, Vectors
-from indexer.passages import Passages
 
 _SWEEPS = 8  # for `auto`, where stopping early does no harm
 _WORK = 1e11  # multiplications that the paper's metrics may take: about ten seconds

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from indexer.late import sparse
+from indexer.lazy_sparse import sparse
 from indexer.model.weighting import unit
-from indexer.storage.packs import Arrays, nested, under
-from indexer.text.vocabulary import Vocabulary
+from indexer.store.packs import Arrays, nested, under
+from indexer.strings import Vocabulary
 
 
 class Vectors(NamedTuple):

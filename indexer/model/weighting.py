@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.late import sparse
+from indexer.lazy_sparse import sparse
 
 
 class Bm25(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from corpora.errors import HdilrError, UsageError
-from retriever.commands import building, changing, inspecting, searching, serving, solr
+from retriever.commands import build, change, inspect, publish, search, serve
 from retriever.commands.evaluate import evaluate
 from retriever.commands.output import note, showing_notes
 
@@ -21,15 +21,15 @@ app = typer.Typer(
 )
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Build": [building.index, building.learn, changing.add, changing.remove, changing.sync],
-    "Search": [searching.query, searching.batch, searching.rerank],
-    "Serve": [serving.serve, serving.mcp, solr.cluster],
-    "Inspect": [evaluate, inspecting.info, inspecting.check, inspecting.export],
+    "Build": [build.index, build.learn, change.add, change.remove, change.sync],
+    "Search": [search.query, search.batch, search.rerank],
+    "Serve": [serve.serve, serve.mcp, publish.cluster],
+    "Inspect": [evaluate, inspect.info, inspect.check, inspect.export],
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.add_typer(solr.publish, name="publish", rich_help_panel="Serve")
+app.add_typer(publish.publish, name="publish", rich_help_panel="Serve")
 
 
 def _show_version(asked: bool) -> None:

@@ -126,7 +126,7 @@ def evaluate(
     from rich.console import Console
 
     from retriever import evaluation
-    from retriever.evaluation import exports, files, terminal
+    from retriever.evaluation import destinations, exports, terminal
 
     if as_json and as_csv:
         raise UsageError("give --json or --csv, not both")
@@ -159,7 +159,7 @@ def evaluate(
     else:
         terminal.show(result, Console(highlight=False), plain)
     if per_query:
-        files.write(per_query, exports.per_query_csv(result).encode())
+        destinations.write(per_query, exports.per_query_csv(result).encode())
     if plot:
         result.save_plot(plot)
     if report:
@@ -171,11 +171,11 @@ def _check_outputs(
 ) -> None:
     """Find what would stop a file from being written now, not after minutes of learning."""
     from corpora.extras import require
-    from retriever.evaluation import files, plots
+    from retriever.evaluation import destinations, plots
 
     used = [path.resolve() for path in inputs if path]
     for path in filter(None, (per_query, plot, report)):
-        files.check(path)
+        destinations.check(path)
         if path.resolve() in used:
             raise UsageError(f"{path} is given twice, and would be overwritten")
         used.append(path.resolve())

@@ -13,8 +13,7 @@ from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
 from retriever.answering import LONGEST_QUERY
-from retriever.evaluation import inputs, leaks, systems
-from retriever.evaluation import labels as labelled
+from retriever.evaluation import class_queries, inputs, leaks, systems
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
 from retriever.evaluation.results import Evaluation
@@ -195,7 +194,7 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
     names = {method: method} | systems.rivals(method, learning=learning)
     baseline = _baseline(settings.baseline, list(names), default="bm25")
     classes = {document: labels for document, labels in retriever._labels(field).items() if labels}
-    folds = labelled.split(classes, field, settings.folds or LABEL_FOLDS)
+    folds = class_queries.split(classes, field, settings.folds or LABEL_FOLDS)
     asked = dict.fromkeys(document for fold in folds for document in fold.asked)
     texts = {
         d.id: f"{d.title} {d.text}".strip()[:LONGEST_QUERY]
@@ -203,14 +202,14 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
         if d.id in asked
     }
     searched = max(len(fold.kept) for fold in folds)
-    depth = min(settings.k or labelled.MOST_RESULTS, searched)
+    depth = min(settings.k or class_queries.MOST_RESULTS, searched)
 
     batches: dict[str, list[Scores]] = {name: [] for name in names}
     for number, fold in enumerate(folds, 1):
         for name, kind in names.items():
             taught = field if learning and name == method else None
             trial = systems.trial(retriever, method=kind, labels=taught, only=fold.kept)
-            for batch in labelled.score(
+            for batch in class_queries.score(
                 trial, fold, classes, texts, settings.measures, depth, settings.exact
             ):
                 progress.info("Fold %d of %d: searching with %s", number, len(folds), name)

@@ -92,15 +92,15 @@ class Evaluation:
 
     def save_plot(self, path: str | PathLike[str]) -> None:
         """Draw the precision-recall curves, and any learning curve, as .png or .svg."""
-        from retriever.evaluation import files, plots
+        from retriever.evaluation import destinations, plots
 
-        files.write(Path(path), plots.overview(self, plots.format_of(Path(path))))
+        destinations.write(Path(path), plots.overview(self, plots.format_of(Path(path))))
 
     def save_report(self, path: str | PathLike[str]) -> None:
         """Write one HTML page that needs no other file and no network."""
-        from retriever.evaluation import files, report
+        from retriever.evaluation import destinations, report
 
-        files.write(Path(path), report.page(self).encode(errors="replace"))
+        destinations.write(Path(path), report.page(self).encode(errors="replace"))
 
     def _aggregate(self, scores: Scores) -> dict[str, float]:
         return {

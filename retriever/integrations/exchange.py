@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from corpora.records import Document
-from retriever.facade import Retriever
+from retriever.api import Retriever
 from retriever.hits import Hit
 from retriever.saved_model import SavedModel
 

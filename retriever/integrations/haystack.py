@@ -6,7 +6,7 @@ from typing import Any
 from corpora.errors import UsageError
 from corpora.extras import require
 from retriever.integrations.exchange import Index, metadata_of, open_index, unique_id
-from retriever.integrations.filters import Filter, combination, comparison
+from retriever.integrations.framework_filters import Filter, combination, comparison
 
 require("haystack", "haystack")
 

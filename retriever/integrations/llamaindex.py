@@ -5,7 +5,7 @@ import asyncio
 from corpora.extras import require
 from retriever.hits import Hit
 from retriever.integrations.exchange import Index, metadata_of, open_index, unique_id
-from retriever.integrations.filters import Filter, combination, comparison
+from retriever.integrations.framework_filters import Filter, combination, comparison
 
 require("llama_index.core", "llamaindex")
 

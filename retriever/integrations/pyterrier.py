@@ -7,8 +7,8 @@ from typing import Any
 from corpora.errors import InputError, UsageError
 from corpora.extras import require
 from retriever import Hit, Retriever
-from retriever.filters import Where
 from retriever.integrations.exchange import Index, Ranker, open_index, open_ranker, reranked
+from retriever.query.filters import Where
 
 require("pyterrier", "pyterrier")
 

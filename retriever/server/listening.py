@@ -8,7 +8,7 @@ import uvicorn
 from corpora.errors import HdilrError, UsageError
 from corpora.notes import log, progress
 from retriever import Retriever
-from retriever.server.app import create_app
+from retriever.server.application import create_app
 from retriever.server.guard import is_local
 from retriever.server.reading import warm
 

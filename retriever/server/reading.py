@@ -8,8 +8,8 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
 from retriever import Hit, Retriever
+from retriever.search.snippets import below_title, matching, summary
 from retriever.server import schemas
-from retriever.snippets import below_title, matching, summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50
@@ -50,7 +50,7 @@ def as_document(sent: schemas.Document) -> Document:
 
 
 def facets(index: Retriever) -> list[schemas.Facet]:
-    with index._store.reading() as (tables, _, _):
+    with index.store.reading() as (tables, _, _):
         names = tables.field_names()[:_MOST_FIELDS]
         found = {name: tables.commonest_values(name, _MOST_VALUES + 1) for name in names}
     return [
@@ -66,7 +66,7 @@ def facets(index: Retriever) -> list[schemas.Facet]:
 
 def warm(index: Retriever) -> None:
     """Load the compiled kernels and any encoder, so that no client waits for them."""
-    with index._store.reading() as commit:
+    with index.store.reading() as commit:
         some = [f"{d.title} {d.text[:200]}" for _, d in islice(commit.tables.documents(), 5)]
     text = " ".join(some)[: schemas.LONGEST_QUERY] or "nothing"
     search(index, schemas.Search(query=text, k=1, explain=True))
@@ -102,13 +102,13 @@ def _shown(
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     """For each stem, the first word of the text that has it."""
-    with index._store.reading() as commit:
+    with index.store.reading() as commit:
         spans = matching(commit.snapshot.model.analyzer, text, stems)
     return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
 
 
 def _why_none(index: Retriever, filtered: Iterable[str]) -> str:
-    with index._store.reading() as commit:
+    with index.store.reading() as commit:
         names = commit.tables.field_names()
     for name in filtered:
         if field_name(name) not in names:

@@ -46,7 +46,7 @@ class Writer:
         await self._write(lambda: self._index.remove_feedback(query, id))
 
     async def learn(self) -> dict[str, Any]:
-        folder = self._index._store.folder
+        folder = self._index.store.folder
         assert folder
         async with self._documents:
             self.learning = True

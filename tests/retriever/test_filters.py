@@ -6,7 +6,7 @@ import pytest
 
 from indexer.settings import METHODS, PAPER_METHODS
 from retriever import Retriever, UsageError
-from retriever.filters import parse_where
+from retriever.query.filters import parse_where
 
 FIELDS = {
     "a": {"year": 2019, "Tag": "red", "day": "2024-01-31", "price": 10.5, "open": True},

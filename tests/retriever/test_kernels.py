@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retriever.kernels import COMPILED, PLAIN
+from retriever.backends.local.kernels import COMPILED, PLAIN
 
 SEEDS = st.integers(0, 10_000)
 
@@ -57,7 +57,7 @@ def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(
         shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package, ignore=ignored)
     (tmp_path / "retriever" / "__pycache__").touch()  # unlike permissions, this also stops root
     script = (
-        "import logging, numpy; from retriever.kernels import COMPILED as kernels;"
+        "import logging, numpy; from retriever.backends.local.kernels import COMPILED as kernels;"
         "logging.basicConfig(level=logging.INFO); ones = numpy.ones(2, 'f4');"
         "print(kernels.dots(ones[None], ones, numpy.array([0]), ones))"
     )

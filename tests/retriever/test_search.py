@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from indexer.settings import METHODS, PAPER_METHODS
-from retriever import InputError, Retriever, UsageError, batch, scoring, search
+from retriever import InputError, Retriever, UsageError
+from retriever.search import batch, scoring
+from retriever.search import searcher as search
 
 
 def build(documents, method, **options):
@@ -83,7 +85,7 @@ def test_a_compressed_index_finds_nearly_the_same_hits(method, corpus, tmp_path)
 def test_scores_are_those_of_the_dense_formula(method, topics):
     documents = topics(topics=4).documents
     index, query = build(documents, method), "d1w3 d2w4 common5 common5"
-    with index._store.reading() as commit:
+    with index.store.reading() as commit:
         model = commit.snapshot.model
     weighting = TfidfVectorizer(sublinear_tf=True, vocabulary=list(model.vocabulary))
     X = weighting.fit_transform(d["text"] for d in documents).toarray()

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import given, settings, strategies
 
-from indexer.text.analysis import Analyzer
-from retriever.snippets import matching, snippet
+from indexer.analysis.analyzer import Analyzer
+from retriever.search.snippets import matching, snippet
 
 ENGLISH = Analyzer.for_language("en")
 

@@ -10,7 +10,7 @@ from corpora.errors import InputError, UsageError
 from corpora.judgments import read_qrels
 from corpora.queries import read_queries
 from retriever import Retriever
-from retriever.evaluation import evaluate, labels, summary
+from retriever.evaluation import class_queries, evaluate, summary
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +163,7 @@ def test_labels_score_each_document_against_the_other_fold(shop, index):
     assert list(result.means) == ["auto", "auto-untaught", "bm25", "tfidf"]
     assert result.differences["auto"]["Rprec"].value > 0
     by_id, right = {d["id"]: d for d in shop[0]}, []
-    for fold in labels.split(index._labels("topic"), "topic", 2):
+    for fold in class_queries.split(index._labels("topic"), "topic", 2):
         half = Retriever.build([by_id[d] for d in fold.kept], method="bm25")
         for query in map(by_id.get, fold.asked):
             hits = half.search(query["text"], k=60)
@@ -198,12 +198,15 @@ def test_one_class_is_refused(shop):
 
 def test_a_tied_vote_goes_to_the_nearest_neighbour():
     classes = {"a": ("x",), "b": ("y",), "c": ("y",), "d": ("x",)}
-    assert [labels.vote(order, classes) for order in ("abcd", "badc", "abc", "")] == [*"xyy", None]
+    assert [class_queries.vote(order, classes) for order in ("abcd", "badc", "abc", "")] == [
+        *"xyy",
+        None,
+    ]
 
 
 def test_a_large_collection_is_sampled_evenly_and_never_finds_itself():
-    folds = labels.split({str(n): (str(n % 3),) for n in range(9000)}, "topic", 2)
-    assert sum(len(fold.asked) for fold in folds) == labels.MOST_QUERIES
+    folds = class_queries.split({str(n): (str(n % 3),) for n in range(9000)}, "topic", 2)
+    assert sum(len(fold.asked) for fold in folds) == class_queries.MOST_QUERIES
     for fold in folds:
         assert len(fold.asked) > 900
         assert not set(fold.asked) & set(fold.kept)

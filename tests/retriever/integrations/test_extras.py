@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from retriever import MissingExtraError
-from retriever.commands import serving
+from retriever.commands import serve
 
 ROOT = Path(__file__).resolve().parents[3]
 ADAPTERS = {
@@ -29,7 +29,7 @@ def test_an_adapter_names_its_missing_extra(monkeypatch, extra, framework):
 
 @pytest.mark.parametrize(
     ("command", "module", "extra"),
-    [(serving.serve, "fastapi", "server"), (serving.mcp, "mcp", "mcp")],
+    [(serve.serve, "fastapi", "server"), (serve.mcp, "mcp", "mcp")],
 )
 def test_a_command_names_its_missing_extra(monkeypatch, command, module, extra):
     monkeypatch.setitem(sys.modules, module, None)

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from corpora.errors import BusyError
-from indexer.storage import lock
+from indexer.store import lock
 from retriever import Document, Retriever
 from retriever.server import problems, writing
 

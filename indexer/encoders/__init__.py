@@ -1,0 +1,1 @@
+"""Pretrained encoders, which turn texts into vectors."""

@@ -1,0 +1,1 @@
+"""The searchable data of one commit: segments, their postings and vectors, and snapshots."""

@@ -1,0 +1,179 @@
+"""One commit's searchable state: a model, its segments, and which of their rows still count."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from indexer.analysis.passages import Passages
+from indexer.index.segment import Segment
+from indexer.model.model import Model
+
+_MOST_REMOVED = 0.3  # the share of a segment past which it is rewritten
+
+
+class Snapshot:
+    """Immutable, so any number of threads may search it. Rows run on through the segments."""
+
+    def __init__(
+        self, model: Model, segments: Sequence[Segment], live: np.ndarray | None = None
+    ) -> None:
+        self.model = model
+        self.segments = tuple(segments)
+        self.live = live  # None if no row was removed
+        self._starts = [0, *accumulate(map(len, segments))]
+        self.rows = self._starts[-1]
+        self.parts = [
+            (segment, slice(*edges))
+            for segment, edges in zip(segments, pairwise(self._starts), strict=True)
+        ]
+
+    @classmethod
+    def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Snapshot":
+        return cls(model, [Segment.of(passages, model, compress=compress)])
+
+    @cached_property
+    def size(self) -> int:
+        """The number of live passages."""
+        return self.rows if self.live is None else int(np.count_nonzero(self.live))
+
+    @cached_property
+    def average_length(self) -> float:
+        total = sum(segment.total_length for segment in self.segments)
+        if self.live is not None:
+            total -= sum(s.lengths[~self.live[rows]].sum(dtype=float) for s, rows in self.parts)
+        return total / max(self.size, 1)
+
+    def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
+        """In how many live passages each term is."""
+        return self.frequencies_in([segment.postings(terms) for segment in self.segments])
+
+    def frequencies_in(self, postings: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """The same, from where each term's postings start and end in each segment."""
+        frequencies: Any = 0
+        for (segment, rows), (starts, ends) in zip(self.parts, postings, strict=True):
+            counts = ends - starts
+            if self.live is not None and not (live := self.live[rows]).all():
+                for term, (start, end) in enumerate(zip(starts, ends, strict=True)):
+                    counts[term] = np.count_nonzero(live.take(segment.rows[start:end]))
+            frequencies = frequencies + counts
+        return frequencies
+
+    @cached_property
+    def findable(self) -> np.ndarray | None:
+        """The live rows that hold a term; None if all do.
+
+        A passage with no terms has a zero vector, which is nearer to a query than most others.
+        """
+        if not any(len(segment.empty_rows) for segment in self.segments):
+            return self.live
+        findable = np.ones(self.rows, bool) if self.live is None else self.live.copy()
+        for segment, rows in self.parts:
+            findable[rows][segment.empty_rows] = False
+        return findable
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        return _joined([segment.numbers for segment in self.segments], np.int64)
+
+    @cached_property
+    def ties(self) -> np.ndarray:
+        return _joined([segment.ties for segment in self.segments], np.uint32)
+
+    @cached_property
+    def judged(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of judged documents, and each one's place among the model's."""
+        rows = [segment.judged_rows + span.start for segment, span in self.parts]
+        return _joined(rows, np.int64), _joined([s.judged_slots for s in self.segments], np.int64)
+
+    @cached_property
+    def answering(self) -> np.ndarray:
+        """True at the rows of documents that answered a judged query."""
+        answering, (rows, slots) = np.zeros(self.rows, bool), self.judged
+        if self.model.judged:
+            answering[rows] = self.model.judged.answers[slots]
+        return answering
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return _joined([segment.norms for segment in self.segments], np.float32)
+
+    @cached_property
+    def approximate(self) -> bool:
+        return any(segment.factors and segment.factors.approximate for segment in self.segments)
+
+    def mask(self, numbers: Iterable[int]) -> np.ndarray:
+        """True at every row of these documents."""
+        return np.isin(self.numbers, np.fromiter(numbers, np.int64))
+
+    def by_segment(
+        self, rows: np.ndarray
+    ) -> Iterator[tuple[Segment, np.ndarray, np.ndarray | slice]]:
+        """Each segment, its own numbers for those of `rows` that it holds, and their places."""
+        if len(self.parts) == 1:
+            yield self.segments[0], rows, slice(None)
+            return
+        for segment, span in self.parts:
+            places = np.flatnonzero((rows >= span.start) & (rows < span.stop))
+            yield segment, rows[places] - span.start, places
+
+    def locate(self, row: int) -> tuple[Segment, int]:
+        return next((segment, row - span.start) for segment, span in self.parts if row < span.stop)
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        if len(self.segments) == 1:
+            return list(map(self.segments[0].ids.__getitem__, rows.tolist()))
+        ids = np.empty(len(rows), object)
+        for segment, own, places in self.by_segment(rows):
+            ids[places] = [segment.ids[row] for row in own.tolist()]
+        return ids.tolist()
+
+    def factors(self, rows: np.ndarray) -> np.ndarray:
+        factors = np.empty((len(rows), self.model.width), np.float32)
+        for segment, own, places in self.by_segment(rows):
+            if segment.factors:
+                factors[places] = segment.factors.rows(own)
+        return factors
+
+    def passages(self, first_segment: int = 0) -> Passages:
+        """The live passages, from the given segment on."""
+        parts = self.parts[first_segment:]
+        if self.live is not None:
+            live = self.live
+            return Passages.joined([s.passages().take(np.flatnonzero(live[r])) for s, r in parts])
+        whole = [segment.passages() for segment, _ in parts]
+        return whole[0] if len(whole) == 1 else Passages.joined(whole)
+
+    def without(self, numbers: Sequence[int]) -> "Snapshot":
+        if not numbers:
+            return self
+        kept = ~self.mask(numbers)
+        return Snapshot(self.model, self.segments, kept if self.live is None else kept & self.live)
+
+    def followed_by(self, segment: Segment) -> "Snapshot":
+        live = None if self.live is None else np.append(self.live, np.ones(len(segment), bool))
+        return Snapshot(self.model, [*self.segments, segment], live)
+
+    def merged(self) -> "Snapshot":
+        """Each segment stays over twice the size of the next, so there are few of them, and a
+        passage is rewritten only a logarithmic number of times."""
+        sizes = [len(s) if self.live is None else int(self.live[r].sum()) for s, r in self.parts]
+        worn = [i for i, s in enumerate(self.segments) if sizes[i] < (1 - _MOST_REMOVED) * len(s)]
+        first = min([*worn, len(sizes) - 1])
+        while first > 0 and sizes[first - 1] <= 2 * sum(sizes[first:]):
+            first -= 1
+        if first < 0 or (first == len(sizes) - 1 and not worn):
+            return self
+        live = None if self.live is None else self.live[: self._starts[first]]
+        kept = Snapshot(
+            self.model, self.segments[:first], None if live is None or live.all() else live
+        )
+        if not sum(sizes[first:]):
+            return kept
+        return kept.followed_by(Segment.of(self.passages(first), self.model))
+
+
+def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, dtype), *arrays])

@@ -1,0 +1,66 @@
+"""Verify every byte that an index depends on."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from corpora.errors import StorageError
+from indexer.metadata import keys
+from indexer.store import files
+from indexer.store.manifest import Manifest
+from indexer.store.sql import CHECKSUMMED, SCHEMA, Tables, checksum
+from indexer.store.store import Store
+
+
+def problems(store: Store) -> list[str]:
+    """A line for each damaged file. Damaged files are never handed to native code."""
+    checked = None
+    found: list[str] = []
+    while True:
+        try:
+            with store.database.transaction(write=False) as connection:
+                tables = Tables(connection)
+                manifest = store.manifest(tables)
+                if manifest == checked:  # so no writer swept those files meanwhile
+                    return found
+                checked, found = manifest, list(_in_files(store, manifest))
+                _verify_tables(tables, manifest)
+        except StorageError as error:
+            return [*found, str(error)]
+        if not found:
+            return found
+
+
+def _in_files(store: Store, manifest: Manifest) -> Iterator[str]:
+    for entry in manifest.files:
+        try:
+            assert store.folder
+            files.verify(store.folder, entry)
+        except (StorageError, OSError) as error:
+            yield str(error)
+
+
+def _verify_tables(tables: Tables, manifest: Manifest) -> None:
+    schema = {sql for (sql,) in tables.execute("SELECT sql FROM sqlite_master")}
+    if not schema.issuperset(SCHEMA):
+        raise sqlite3.DatabaseError("its schema has changed")
+    (verdict,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
+    if verdict != "ok":
+        raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+    for table in CHECKSUMMED:
+        for row in tables.execute(f"SELECT * FROM {table}"):
+            if checksum(row[:-1]) != row[-1]:
+                raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
+    if tables.execute("SELECT count(*) FROM documents").fetchone()[0] != manifest.documents:
+        raise sqlite3.DatabaseError("the documents do not match the manifest")
+    expected = 0
+    for number, document in tables.documents():
+        for key in {key[:2]: key for key in keys(document.metadata)}.values():
+            expected += 1
+            stored = tables.execute(
+                "SELECT number, time FROM fields WHERE name = ? AND text = ? AND document = ?",
+                [key.name, key.text, number],
+            )
+            if stored.fetchone() != (key.number, key.time):
+                raise sqlite3.DatabaseError(f"the field {key.name} of {document.id} is wrong")
+    if tables.execute("SELECT count(*) FROM fields").fetchone()[0] != expected:
+        raise sqlite3.DatabaseError("the fields do not match the documents")

@@ -1,0 +1,47 @@
+"""The manifest: the one record that says what a commit holds."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from corpora.errors import StorageError
+from indexer.store.files import Entry
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    commit: int = 0
+    model: dict[str, Any] = field(default_factory=dict)  # the settings, analysis and weights
+    model_file: Entry | None = None
+    segments: list[list[Entry]] = field(default_factory=list)
+    live_file: Entry | None = None
+    documents: int = 0
+    next_number: int = 0
+    sources: list[str] = field(default_factory=list)  # absolute, in the order given
+    roots: list[str] = field(default_factory=list)  # those that ids are relative to
+    learned_from: int = 0  # documents held when the model was learned
+    changed: int = 0  # documents added, replaced or removed since
+
+    @property
+    def files(self) -> list[Entry]:
+        named = [self.model_file, self.live_file, *(e for s in self.segments for e in s)]
+        return [entry for entry in named if entry]
+
+    def dumps(self) -> str:
+        return json.dumps({"format": FORMAT} | vars(self))
+
+    @classmethod
+    def loads(cls, body: str, path: Path | None) -> "Manifest":
+        values = json.loads(body)
+        check_format(values.pop("format"), path)
+        return cls(**values)
+
+
+def check_format(found: int, path: Path | None) -> None:
+    if found > FORMAT:
+        raise StorageError(
+            f"{path} is in format {found}, newer than this hdilr's {FORMAT}; upgrade hdilr"
+        )

@@ -1,0 +1,219 @@
+"""Reading one commit of an index, and making the next."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from corpora.errors import StorageError
+from indexer.index.segment import Segment
+from indexer.index.snapshot import Snapshot
+from indexer.model.model import Model
+from indexer.store import database, files, lock
+from indexer.store.manifest import Manifest
+from indexer.store.packs import pack, unpack
+from indexer.store.sql import DamagedRowError, Tables
+
+# What a folder may hold before an index is built in it.
+_HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
+
+
+class Commit(NamedTuple):
+    tables: Tables
+    manifest: Manifest
+    snapshot: Snapshot
+
+
+class _Loaded(NamedTuple):
+    token: int
+    manifest: Manifest
+    snapshot: Snapshot
+
+
+class Store:
+    """An index in a folder or, with None, in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder and folder.expanduser().absolute()
+        self.database = database.Database(self.folder)
+        self._loaded: _Loaded | None = None
+        self._stand_in: Snapshot | None = None
+        self._memory_writer = threading.Lock()
+
+    def viewed_as(self, snapshot: Snapshot) -> "Store":
+        """The same documents under another snapshot, for reading."""
+        view = copy.copy(self)
+        view._stand_in = snapshot
+        return view
+
+    @contextmanager
+    def reading(self) -> Iterator[Commit]:
+        """The latest commit, which stays whole until the block ends, whatever a writer does."""
+        failed_on = None
+        while True:
+            with self.database.transaction(write=False) as connection:
+                tables, loaded = Tables(connection), self._loaded
+                token = tables.commit_token()
+                if loaded is None or loaded.token != token:
+                    try:
+                        loaded = self._load(tables)
+                    except (StorageError, OSError) as error:
+                        # If a writer has just swept this commit's files, there is a newer one.
+                        if token is None or token == failed_on:
+                            raise self._explained(error, "read") from None
+                        failed_on = token
+                        continue
+                yield Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
+                return
+
+    @contextmanager
+    def locked(self, purpose: str, *, create: bool = False) -> Iterator[None]:
+        """Be the one writer. With `create`, make the index's folder if need be."""
+        if self.folder is None:
+            with self._memory_writer:
+                self.database.create()
+                yield
+            return
+        try:
+            new = self._claim(self.folder, create)
+            with lock.held(self.folder, purpose):
+                try:
+                    if create:
+                        self.database.create()
+                    self._clear_leftovers(self.folder)  # first, since their room may be needed
+                    yield
+                except BaseException:
+                    with suppress(OSError, StorageError):
+                        self._undo(self.folder, new)
+                    raise
+        except OSError as error:
+            raise self._explained(error, "write") from error
+
+    @contextmanager
+    def changing(self) -> Iterator[Tables]:
+        """Change the tables; unless the block calls `commit`, nothing is kept."""
+        with self.database.transaction(write=True) as connection:
+            yield Tables(connection)
+
+    def manifest(self, tables: Tables) -> Manifest:
+        if (body := tables.manifest()) is None:
+            raise database.no_index(self.folder)
+        return Manifest.loads(body, self.folder)
+
+    def last_manifest(self, tables: Tables) -> Manifest | None:
+        """Opens no other file, so a damaged index can still be rebuilt."""
+        try:
+            body = tables.manifest()
+        except DamagedRowError:
+            return None
+        return None if body is None else Manifest.loads(body, self.folder)
+
+    def commit(self, tables: Tables, manifest: Manifest, snapshot: Snapshot) -> None:
+        """Write whatever `snapshot` holds that is new, then name it: the only commit point."""
+        manifest = replace(manifest, commit=manifest.commit + 1, model=snapshot.model.header())
+        if self.folder:
+            manifest = self._write_files(self.folder, manifest, snapshot)
+        token = tables.put_manifest(manifest.dumps())
+        tables.execute("COMMIT")
+        if self.folder:
+            with suppress(OSError):  # the commit stands, and the next write sweeps again
+                files.delete(files.leftovers(self.folder, manifest.files))
+        else:
+            self._loaded = _Loaded(token, manifest, snapshot)
+
+    def close(self) -> None:
+        self.database.close()
+        if self.folder:
+            self._loaded = None
+
+    def _load(self, tables: Tables) -> _Loaded:
+        """Files that the last commit also named stay open."""
+        last, folder = self._loaded, self.folder
+        manifest, token = self.manifest(tables), tables.commit_token()
+        assert folder and manifest.model_file and token is not None  # memory is always loaded
+        if last and last.manifest.model_file == manifest.model_file:
+            model = last.snapshot.model
+        else:
+            arrays, _ = unpack(files.whole(folder, manifest.model_file))
+            model = Model.restore(manifest.model, arrays)
+        opened = {s.stored[0]["name"]: s for s in last.snapshot.segments} if last else {}
+        segments = [opened.get(s[0]["name"]) or Segment.read(folder, s) for s in manifest.segments]
+        live = None
+        if manifest.live_file:
+            live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
+        self._loaded = loaded = _Loaded(token, manifest, Snapshot(model, segments, live))
+        return loaded
+
+    def _write_files(self, folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
+        """A manifest that names no model file has a new model."""
+        for segment in snapshot.segments:
+            if not segment.stored:
+                segment.write(folder)
+        model_file = manifest.model_file or files.write(
+            folder, "model", pack(snapshot.model.arrays())
+        )
+        live_file = None
+        if snapshot.live is not None:
+            live_file = files.write(folder, "live", pack({"live": np.asarray(snapshot.live)}))
+        files.sync_folder(folder)
+        segments = [segment.stored for segment in snapshot.segments]
+        return replace(manifest, model_file=model_file, segments=segments, live_file=live_file)
+
+    def _claim(self, folder: Path, create: bool) -> bool:
+        """Before anything is written, see that the folder is ours. True if it had to be made."""
+        if create and not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            files.sync_folder(folder.parent)
+            return True
+        if folder.is_file():
+            raise StorageError(f"{folder} is a file; --index takes a folder")
+        if (folder / database.NAME).exists():
+            with self.database.transaction(write=False) as connection:
+                if database.is_ours(connection):
+                    return False
+        if not create:
+            raise database.no_index(folder)
+        usual = (*database.FILES, lock.LOCK, lock.HOLDER, *_HARMLESS)
+        if not all(path.name in usual or files.is_ours(path.name) for path in folder.iterdir()):
+            raise StorageError(
+                f"{folder} holds other files and is no index; choose another --index"
+            )
+        return False
+
+    def _clear_leftovers(self, folder: Path) -> None:
+        """Delete the files of writes that failed or were killed."""
+        with self.database.transaction(write=False) as connection:
+            tables = Tables(connection)
+            manifest = self.last_manifest(tables)
+            if manifest is None and tables.commit_token() is not None:
+                return  # the manifest is damaged, so any file may be needed
+        if leftovers := files.leftovers(folder, manifest.files if manifest else ()):
+            self.database.settle()
+            files.delete(leftovers)
+
+    def _undo(self, folder: Path, new: bool) -> None:
+        """After a failed write, delete what it wrote, and the folder too if it made that."""
+        if new and (folder / database.NAME).exists():
+            with self.database.transaction(write=False) as connection:
+                new = Tables(connection).commit_token() is None
+        if not new:
+            self._clear_leftovers(folder)
+            self.database.close()  # which gives back the log's room
+            return
+        self.database.close()
+        files.delete(folder / name for name in (*database.FILES, lock.HOLDER, lock.LOCK))
+        files.delete(files.leftovers(folder, ()))
+        folder.rmdir()
+
+    def _explained(self, error: Exception, verb: str) -> Exception:
+        if not isinstance(error, OSError):
+            return error
+        return StorageError(
+            f"cannot {verb} {error.filename or self.folder}: {error.strerror or error}; "
+            "the index is as it was"
+        )

@@ -1,0 +1,152 @@
+"""The inner loops of a query, each compiled and in plain NumPy.
+
+Loading compiled code takes longer than a thousand queries, so a process that will answer only a
+few uses the plain twins. The tests hold each pair to the same results.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.analysis.counting import TITLE_SHIFT, TOTAL_MASK, unpacked
+from indexer.compiling import compiled
+
+_BLOCK = 128
+
+
+@compiled()
+def _add_bm25(
+    scores: np.ndarray,
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    title_weight: int,
+    damping: tuple[np.float32, np.float32],
+) -> None:
+    rows, counts, lengths = postings
+    for term in range(len(weights)):
+        span = slice(starts[term], ends[term])
+        term_rows, term_counts, weight = rows[span], counts[span], weights[term]
+        for entry in range(len(term_rows)):
+            row, packed = term_rows[entry], term_counts[entry]
+            if row < len(scores):  # a damaged file must not write outside the array
+                in_title = np.int32(packed >> TITLE_SHIFT)
+                count = np.float32(np.int32(packed & TOTAL_MASK) + in_title * (title_weight - 1))
+                scores[row] += weight * (count / (count + damping[0] + damping[1] * lengths[row]))
+
+
+def _add_bm25_plain(
+    scores: np.ndarray,
+    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    title_weight: int,
+    damping: tuple[np.float32, np.float32],
+) -> None:
+    rows, counts, lengths = postings
+    for start, end, weight in zip(starts, ends, weights, strict=True):
+        held, count = rows[start:end], unpacked(counts[start:end], title_weight)
+        scores[held] += weight * (count / (count + damping[0] + damping[1] * lengths[held]))
+
+
+@compiled()
+def _holding_all(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The rows that are in every one of these postings."""
+    shortest = np.argmin(ends - starts)
+    found = rows[starts[shortest] : ends[shortest]].copy()
+    for term in range(len(starts)):
+        others, place, kept = rows[starts[term] : ends[term]], 0, 0
+        for row in found:
+            step = 1
+            while step:  # gallop up to it, and then close in
+                ahead = place + step <= len(others) and others[place + step - 1] < row
+                place, step = (place + step, step * 2) if ahead else (place, step // 2)
+            found[kept] = row
+            kept += place < len(others) and others[place] == row
+        found = found[:kept]
+    return found
+
+
+def _holding_all_plain(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    lists = sorted((rows[start:end] for start, end in zip(starts, ends, strict=True)), key=len)
+    return reduce(lambda found, others: found[np.isin(found, others)], lists)
+
+
+@compiled()
+def _leaders(scores: np.ndarray, depth: int) -> np.ndarray:
+    """The rows with the `depth` best scores above 0, and all that tie with the last, in order."""
+    bits = scores.view(np.int32)  # positive floats order as their bits do, and that vectorises
+    peaks = np.zeros((len(bits) + _BLOCK - 1) // _BLOCK, np.int32)
+    for block in range(len(peaks)):
+        peak = np.int32(0)
+        for value in range(block * _BLOCK, min((block + 1) * _BLOCK, len(bits))):
+            peak = np.int32(max(peak, bits[np.uint64(value)]))
+        peaks[block] = peak
+    # At least `depth` scores reach the depth-th highest peak, so lower blocks hold no leader.
+    least = max(1, np.partition(peaks, -depth % len(peaks))[-depth]) if len(peaks) > depth else 1
+    blocks = np.flatnonzero(peaks >= least)
+    rows, found = np.empty(len(blocks) * _BLOCK + 1, np.int64), 0
+    for place in range(len(blocks)):
+        for row in range(blocks[place] * _BLOCK, min((blocks[place] + 1) * _BLOCK, len(bits))):
+            rows[found] = row
+            found += bits[np.uint64(row)] >= least
+    rows = rows[:found]
+    if found <= depth:
+        return rows
+    return rows[bits[rows] >= np.partition(bits[rows], found - depth)[found - depth]]
+
+
+def _leaders_plain(scores: np.ndarray, depth: int) -> np.ndarray:
+    rows = np.flatnonzero(scores > 0)
+    if len(rows) <= depth:
+        return rows
+    return rows[scores[rows] >= np.partition(scores[rows], -depth)[-depth]]
+
+
+@compiled(fastmath=True)
+def _dots(
+    values: np.ndarray, scales: np.ndarray, rows: np.ndarray, vector: np.ndarray
+) -> np.ndarray:
+    """Unlike BLAS, it gives a row the same result whichever others are asked for with it."""
+    products = np.empty(len(rows), np.float32)
+    for place in range(len(rows)):
+        factor, total = values[rows[place]], np.float32(0)
+        for column in range(len(factor)):
+            total += np.float32(factor[column]) * vector[column]
+        products[place] = total * scales[rows[place]]
+    return products
+
+
+def _dots_plain(
+    values: np.ndarray, scales: np.ndarray, rows: np.ndarray, vector: np.ndarray
+) -> np.ndarray:
+    return np.einsum("ij,j->i", values[rows], vector, dtype=np.float32) * scales[rows]
+
+
+class Kernels(NamedTuple):
+    add_bm25: Callable[..., None]
+    holding_all: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    leaders: Callable[[np.ndarray, int], np.ndarray]
+    dots: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+COMPILED = Kernels(_add_bm25, _holding_all, _leaders, _dots)
+PLAIN = Kernels(_add_bm25_plain, _holding_all_plain, _leaders_plain, _dots_plain)
+
+active = COMPILED
+
+
+@contextmanager
+def plain() -> Iterator[None]:
+    """Use the plain twins, throughout the process, until the block ends."""
+    global active
+    active = PLAIN
+    try:
+        yield
+    finally:
+        active = COMPILED

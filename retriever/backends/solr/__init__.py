@@ -1,0 +1,1 @@
+"""The learned ranking inside SolrCloud, with no plugin."""

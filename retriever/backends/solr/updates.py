@@ -1,0 +1,109 @@
+"""Add and remove documents straight in Solr, with no local index of them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from corpora.errors import HdilrError, InputError
+from corpora.notes import log, progress
+from corpora.records import Document
+from indexer.index.segment import Segment
+from indexer.intake import Incoming, Intake
+from indexer.store.manifest import Manifest
+from indexer.store.store import Store
+from indexer.writer import Source, incoming, no_documents, paths_or_records
+from retriever.backends.solr.collection import Collection
+from retriever.backends.solr.schema import key_of
+from retriever.reranking import passages_of
+
+# Documents are projected together, and under `auto` find their neighbours, in batches this large.
+_BATCH_DOCUMENTS = 50_000
+_BATCH_CHARACTERS = 100_000_000
+
+
+class Counts(NamedTuple):
+    """Of documents. A stream's ids may be too many to list."""
+
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+
+
+def add(collection: Collection, source: Source, manifest: Manifest, folder: Path | None) -> Counts:
+    """Files get the ids that they would in the index with this manifest and folder."""
+    collection.check_model()
+    paths, records = paths_or_records(source)
+    scratch, added, replaced = Store(None), 0, 0  # an intake notes its files in some tables
+    with scratch.locked("add"), scratch.changing() as tables:
+        intake = Intake(tables, collection.schema.model.settings, 0)
+        try:
+            for batch in _batches(incoming(intake, paths or records, manifest, folder)[0]):
+                known = _put(collection, batch, added + replaced)
+                added, replaced = added + len(batch) - known, replaced + known
+        except HdilrError:
+            if added + replaced:
+                log.warning(
+                    f"At least the first {added + replaced:,} documents are in Solr. To add them "
+                    "again does no harm."
+                )
+            raise
+    if paths and not added + replaced:
+        raise no_documents(paths, intake)
+    if summary := intake.skipped.summary():
+        log.warning(summary)
+    return Counts(added, replaced)
+
+
+def remove(collection: Collection, ids: Sequence[str]) -> Counts:
+    collection.check_model()
+    known = collection.firsts(ids, "passages")
+    if missing := [id for id in ids if id not in known]:
+        more = f" or {len(missing) - 1:,} more of those ids" if missing[1:] else ""
+        raise InputError(
+            f"the collection has no document {missing[0]!r}{more}; nothing was removed"
+        )
+    collection.delete([key for id in known for key in _keys(id, 0, known[id]["passages"])])
+    collection.commit()
+    return Counts(removed=len(known))
+
+
+def _put(collection: Collection, batch: list[Document], done: int) -> int:
+    """Write and commit the documents, and return how many of them were there before."""
+    schema, numbered = collection.schema, dict(enumerate(batch))
+    passages = passages_of(numbered, schema.model)
+    segment = Segment.of(passages, schema.model, compress=False)
+    known = collection.firsts((document.id for document in batch), "passages")
+    sizes = {id: (len(passages.rows_by_id[id]), known[id]["passages"]) for id in known}
+    collection.delete([key for id, (now, then) in sizes.items() for key in _keys(id, now, then)])
+    marked = (
+        [first | {"streamed": True}, *rest]
+        for first, *rest in schema.passages(segment, iter(numbered.items()))
+    )
+    for sent in collection.write(marked):
+        progress.info("Adding: %s documents", f"{done + sent * len(batch) // len(segment):,}")
+    collection.commit()
+    return len(known)
+
+
+def _keys(id: str, start: int, stop: int) -> list[str]:
+    """Last first: the first passage says how many there are, so it must outlive the others."""
+    return [key_of(id, passage) for passage in reversed(range(start, stop))]
+
+
+def _batches(documents: Iterator[Incoming]) -> Iterator[list[Document]]:
+    batch: dict[str, Document] = {}
+    characters = 0
+    for document, _ in documents:
+        if not document.id:
+            raise InputError(f"{document.origin} has no id, which a document in Solr needs")
+        if (first := batch.setdefault(document.id, document)) is not document:
+            raise InputError(
+                f"the id {document.id!r} is used twice: at {first.origin} and at "
+                f"{document.origin}; give each document its own"
+            )
+        characters += len(document.text)
+        if len(batch) >= _BATCH_DOCUMENTS or characters >= _BATCH_CHARACTERS:
+            yield list(batch.values())
+            batch, characters = {}, 0
+    if batch:
+        yield list(batch.values())

@@ -1,0 +1,132 @@
+"""`index` and `learn`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from retriever.commands.inspect import learning_lines
+from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
+from retriever.commands.output import note
+
+
+def _option(panel: str, metavar: str, help: str, default: str | bool = False) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=default, rich_help_panel=panel)
+
+
+_TEACH, _MODEL, _TEXT = "What to learn from", "The model", "Reading and analysis"
+
+Labels = Annotated[
+    str | None, _option(_TEACH, "FIELD", "Classes from this field, or 'folder' for sub-folders.")
+]
+QueriesFile = Annotated[Path | None, _option(_TEACH, "FILE", "The queries that --qrels judges.")]
+QrelsFile = Annotated[Path | None, _option(_TEACH, "FILE", "Judgments: TREC, BEIR or CSV.")]
+PairsFile = Annotated[Path | None, _option(_TEACH, "FILE", "Must-link and cannot-link pairs.")]
+ClicksFile = Annotated[Path | None, _option(_TEACH, "FILE", "A click log, as JSONL or CSV.")]
+Method = Annotated[
+    str | None, _option(_MODEL, "NAME", "auto, hdilr, hdlr, lsa, tfidf or bm25.", "auto")
+]
+Rank = Annotated[int | None, _option(_MODEL, "K", "The number of factors.")]
+Basis = Annotated[str | None, _option(_MODEL, "NAME", "lsa, or class-means (with labels).")]
+Gamma = Annotated[
+    str | None, _option(_MODEL, "X", "How hard constraints pull; 'cv' cross-validates it.")
+]
+Seed = Annotated[int | None, _option(_MODEL, "N", "For every random choice.", "0")]
+EncoderName = Annotated[
+    str | None, _option(_MODEL, "MODEL", "Add a pretrained encoder: a hub name or a folder.")
+]
+Compress = Annotated[
+    bool | None,
+    typer.Option(
+        "--compress/--no-compress",
+        help="Use a compressed FAISS index.",
+        show_default="above 20,000 passages",
+        rich_help_panel=_MODEL,
+    ),
+]
+Sources = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="SOURCE...", help="Folders or files; - is standard input.", readable=False
+    ),
+]
+
+
+def index(
+    sources: Sources,
+    labels: Labels = None,
+    queries: QueriesFile = None,
+    qrels: QrelsFile = None,
+    pairs: PairsFile = None,
+    clicks: ClicksFile = None,
+    method: Method = None,
+    rank: Rank = None,
+    basis: Basis = None,
+    gamma: Gamma = None,
+    seed: Seed = None,
+    encoder: EncoderName = None,
+    compress: Compress = None,
+    language: Annotated[
+        str | None, _option(_TEXT, "CODE", "For stems and stop words.", "en")
+    ] = None,
+    stemmer: Annotated[
+        str | None, _option(_TEXT, "NAME", "porter, nltk-porter, snowball or none.")
+    ] = None,
+    split: Annotated[
+        int | None, _option(_TEXT, "WORDS", "Score passages of at most this many words.")
+    ] = None,
+    id_field: Annotated[str | None, _option(_TEXT, "FIELD", "A record's id.")] = None,
+    title_field: Annotated[str | None, _option(_TEXT, "FIELD", "A record's title.")] = None,
+    text_field: Annotated[
+        list[str] | None, _option(_TEXT, "FIELD", "A record's text. Repeatable.")
+    ] = None,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Build an index. An old one is replaced only once the new one is whole."""
+    options = {name: value for name, value in locals().items() if name not in ("sources", "index")}
+    started = time.monotonic()
+    from retriever import Retriever
+
+    with Retriever.build(sources, index, **options) as built:
+        _report("Indexed", built.info(), index, started)
+
+
+def learn(
+    labels: Labels = None,
+    queries: QueriesFile = None,
+    qrels: QrelsFile = None,
+    pairs: PairsFile = None,
+    clicks: ClicksFile = None,
+    forget: Annotated[
+        bool,
+        typer.Option(
+            "--forget",
+            help="Drop all stored supervision first, feedback too.",
+            rich_help_panel=_TEACH,
+        ),
+    ] = False,
+    method: Method = None,
+    rank: Rank = None,
+    basis: Basis = None,
+    gamma: Gamma = None,
+    seed: Seed = None,
+    encoder: EncoderName = None,
+    compress: Compress = None,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Learn again from stored and new supervision. Options not given stay as they were."""
+    options = {name: value for name, value in locals().items() if name != "index"}
+    started = time.monotonic()
+    with open_index(index) as opened:
+        opened.learn(**options)
+        _report("Learned from", opened.info(), index, started)
+
+
+def _report(verb: str, info: dict[str, Any], index: Path, started: float) -> None:
+    for line in learning_lines(info["learning"]):
+        note(line)
+    documents = f"{info['documents']:,} document{'s' * (info['documents'] != 1)}"
+    passages = f" in {info['passages']:,} passages" if info["split"] else ""
+    seconds = time.monotonic() - started
+    note(f"{verb} {documents}{passages} with {info['method']} in {seconds:.1f} s: {index}")

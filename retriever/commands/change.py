@@ -1,0 +1,68 @@
+"""`add`, `remove` and `sync`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retriever.commands.build import Sources
+from retriever.commands.inspect import drift_line
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    Collection,
+    IndexPath,
+    SolrUrl,
+    open_index,
+    open_searcher,
+)
+from retriever.commands.output import note
+
+if TYPE_CHECKING:
+    from indexer.intake import Changes
+    from retriever import Retriever
+    from retriever.backends.solr.updates import Counts
+    from retriever.integrations.solr import SolrRetriever
+
+
+def add(
+    sources: Sources,
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
+    """Add documents without a rebuild. A known id replaces its document."""
+    with open_searcher(index, solr, collection) as opened:
+        (_report_solr if solr else _report)(opened.add(sources), opened)
+
+
+def remove(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
+    """Remove documents. Their files are not touched."""
+    with open_searcher(index, solr, collection) as opened:
+        (_report_solr if solr else _report)(opened.remove(ids), opened)
+
+
+def sync(index: IndexPath = DEFAULT_INDEX) -> None:
+    """Follow new, changed and deleted files in the indexed sources."""
+    with open_index(index) as opened:
+        _report(opened.sync(), opened)
+
+
+def _report(changes: "Changes", opened: "Retriever") -> None:
+    info = opened.info()
+    note(
+        f"Added {len(changes.added):,}, replaced {len(changes.replaced):,}, removed "
+        f"{len(changes.removed):,}; the index holds {info['documents']:,}."
+    )
+    if info["learn_again"]:
+        note(drift_line(info))
+
+
+def _report_solr(counts: "Counts", opened: "SolrRetriever") -> None:
+    note(
+        f"Added {counts.added:,}, replaced {counts.replaced:,}, removed {counts.removed:,}; "
+        f"the collection holds {opened.info()['documents']:,}."
+    )

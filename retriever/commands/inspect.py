@@ -1,0 +1,91 @@
+"""`info`, `check` and `export`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from corpora.errors import InputError, UsageError
+from retriever.commands.options import DEFAULT_INDEX, AsJson, IndexPath, open_index
+from retriever.commands.output import note, plain, print_json
+
+
+def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
+    """Show what the index holds, and what learning gained."""
+    facts = open_index(index).info()
+    if as_json:
+        print_json(facts)
+        return
+    rows = {
+        "index": f"{facts['path']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format']})",
+        "sources": ", ".join(facts["sources"]),
+        "documents": f"{facts['documents']:,}",
+        "passages": facts["split"] and f"{facts['passages']:,}, of up to {facts['split']} words",
+        "fields": ", ".join(facts["fields"]),
+        "terms": f"{facts['terms']:,} ({facts['language']}, {facts['stemmer']} stems)",
+        "method": facts["method"],
+        "factors": ", ".join(f"{rank} {kind}" for kind, rank in facts["factors"].items()),
+        "encoder": facts["encoder"],
+        "labels": facts["labels"],
+        "stored": ", ".join(f"{count:,} {kind}" for kind, count in facts["supervision"].items()),
+    }
+    lines = [*rows.items(), *(("learning", line) for line in learning_lines(facts["learning"]))]
+    for name, value in (*lines, ("drift", facts["drift"] and drift_line(facts))):
+        if value:
+            print(f"{name:11}{plain(value)}")
+
+
+def learning_lines(learning: dict[str, Any]) -> Iterator[str]:
+    return (outcome["summary"] for outcome in learning.values())
+
+
+def drift_line(facts: dict[str, Any]) -> str:
+    advice = "`learn` would pay" if facts["learn_again"] else "no need to `learn` yet"
+    return f"Changes since learning come to {facts['drift']:.0%} of the documents; {advice}."
+
+
+def check(index: IndexPath = DEFAULT_INDEX) -> None:
+    """Verify every checksum, and name each damaged file."""
+    from indexer.store.store import Store
+    from retriever import Retriever
+
+    problems = Retriever(Store(index)).check()  # not `open`, which stops at the first of them
+    for problem in problems:
+        note(f"error: {problem}")
+    if problems:
+        raise typer.Exit(1)
+    print(f"{plain(str(index))} is sound")
+
+
+def export(
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the model, without the documents.")
+    ] = None,
+    queries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the feedback's queries, as JSONL.")
+    ] = None,
+    qrels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the feedback, as TREC qrels.")
+    ] = None,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Save the learned model, or the stored feedback."""
+    from corpora.judgments import format_qrels
+    from indexer.supervision import with_query_ids
+
+    if not (model or queries or qrels):
+        raise UsageError("name what to export: --model FILE, or --queries FILE --qrels FILE")
+    opened = open_index(index)
+    if model:
+        opened.save_model(model)
+    if not (queries or qrels):
+        return
+    texts, grades = with_query_ids(opened.feedback())
+    if not texts:
+        raise InputError("the index holds no feedback; the page of `serve` collects it")
+    lines = (json.dumps({"_id": id, "text": text}) + "\n" for id, text in texts.items())
+    for path, content in ((queries, "".join(lines)), (qrels, format_qrels(grades))):
+        if path:
+            path.write_text(content, "utf-8")

@@ -1,0 +1,164 @@
+"""`query`, `batch` and `rerank`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corpora.errors import UsageError
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    Collection,
+    Exact,
+    IndexPath,
+    SolrUrl,
+    Where,
+    open_index,
+    open_searcher,
+)
+from retriever.commands.output import end_progress, in_colour, note, plain, print_json, styled
+
+if TYPE_CHECKING:
+    from corpora.records import Run
+    from retriever import Hit
+    from retriever.search.snippets import Snippet
+
+K = Annotated[int, typer.Option("-k", metavar="N", help="The most hits a query.")]
+
+
+def query(
+    words: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="What to find.")] = None,
+    k: K = 10,
+    like: Annotated[
+        str | None, typer.Option(metavar="ID", help="Find documents like this one.")
+    ] = None,
+    where: Where = None,
+    group: Annotated[
+        bool, typer.Option("--group", help="Show only each document's best passage.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Split each score into its parts.")
+    ] = False,
+    exact: Exact = False,
+    as_json: AsJson = False,
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
+    """Search the index."""
+    if (like is None) == (not words):
+        raise UsageError("give the query's text, or --like ID, but not both")
+    from retriever.backends.local import kernels
+    from retriever.query.filters import parse_where
+    from retriever.search.snippets import below_title, summary
+
+    searcher, text = open_searcher(index, solr, collection), " ".join(words or ())
+    options = {
+        "where": parse_where(where or ()),
+        "exact": exact,
+        "group": group,
+        "explain": explain,
+    }
+    with kernels.plain():
+        if like is None:
+            hits = searcher.search(text, k, **options)
+        else:
+            hits = searcher.similar(like, k, **options)
+            liked = searcher.get(like)
+            text = f"{liked.title} {liked.text[:10_000]}" if liked else ""
+    shown = [(hit, searcher.snippet(text, below_title(hit))) for hit in hits]
+    if not hits:
+        among = " among those that pass the filter" if where else ""
+        note(f"No hits: no document{among} matches the query. Stop words are not searched.")
+    if as_json:
+        print_json([summary(*pair) for pair in shown])
+        return
+    for rank, (hit, snippet) in enumerate(shown, 1):
+        _print_hit(rank, hit, snippet)
+
+
+def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
+    place = ""
+    if hit.location:
+        place = (
+            f", page {hit.location.page}" if hit.location.page else f", line {hit.location.line}"
+        )
+    title = styled(plain(hit.title[:120]), "1") + "  " if hit.title else ""
+    print(
+        f"{rank:2}. {title}{styled(plain(hit.id) + place, '36')}  {styled(f'{hit.score:.3f}', '2')}"
+    )
+    pieces, done = [], 0
+    for start, end in snippet.marks:
+        word = plain(snippet.text[start:end])
+        pieces += [
+            plain(snippet.text[done:start]),
+            styled(word, "1;33") if in_colour() else f"**{word}**",
+        ]
+        done = end
+    print(f"    {''.join(pieces)}{plain(snippet.text[done:])}")
+    for name, part in (hit.explanation or {}).items():
+        stems = ", ".join(f"{stem} {share:.3f}" for stem, share in part.stems.items())
+        print(styled(f"    {name:8}{part.score:7.3f}  {plain(stems)}".rstrip(), "2"))
+
+
+def batch(
+    queries: Annotated[
+        Path, typer.Argument(metavar="QUERIES", help="A file of queries; - is standard input.")
+    ],
+    k: K = 100,
+    where: Where = None,
+    exact: Exact = False,
+    index: IndexPath = DEFAULT_INDEX,
+    solr: SolrUrl = None,
+    collection: Collection = None,
+) -> None:
+    """Answer a file of queries, and print a TREC run."""
+    from corpora.queries import read_queries
+    from retriever.query.filters import parse_where
+
+    searcher = open_searcher(index, solr, collection)
+    run = searcher.run(read_queries(queries), k, where=parse_where(where or ()), exact=exact)
+    if unanswered := [query for query, scores in run.items() if not scores]:
+        note(
+            f"{len(unanswered):,} of {len(run):,} queries have no hits, such as {unanswered[0]!r}."
+        )
+    _print_run(run)
+
+
+def rerank(
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="Any engine's TREC run; - is standard input.")
+    ],
+    queries: Annotated[Path, typer.Option(metavar="FILE", help="The run's queries.")],
+    corpus: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SOURCE", help="The texts of candidates that are not in the index."),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use a saved model and --corpus, and no index."),
+    ] = None,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Reorder another engine's TREC run."""
+    from corpora.queries import read_queries
+    from corpora.runs import read_run
+    from retriever import SavedModel
+    from retriever.run_reranking import rerank_run
+
+    if model and not corpus:
+        raise UsageError("a saved model holds no documents; give their texts with --corpus")
+    ranker = SavedModel.load(model) if model else open_index(index)
+    _print_run(rerank_run(ranker, read_run(run), read_queries(queries), corpus or []))
+
+
+def _print_run(run: "Run") -> None:
+    from corpora.runs import run_lines
+
+    end_progress()
+    lines = run_lines(run, "hdilr")
+    sys.stdout.writelines(
+        f"{line}\n" for line in (map(plain, lines) if sys.stdout.isatty() else lines)
+    )

@@ -1,0 +1,40 @@
+"""What an index holds, as `info` reports it."""
+
+from pathlib import Path
+from typing import Any
+
+from indexer.store.manifest import FORMAT
+from indexer.store.store import Commit
+
+# Past this share of changed documents, enough words lack a factor that learning again pays.
+DRIFT = 0.2
+
+
+def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
+    tables, manifest, snapshot = commit
+    model, settings = snapshot.model, snapshot.model.settings
+    drift = manifest.changed / max(manifest.learned_from, 1)
+    size = sum(entry["size"] for entry in manifest.files)
+    return {
+        "path": folder and str(folder),
+        "format": FORMAT,
+        "commit": manifest.commit,
+        "documents": manifest.documents,
+        "passages": snapshot.size,
+        "segments": len(snapshot.segments),
+        "bytes": folder and size + tables.size(),
+        "sources": list(manifest.sources),
+        "fields": tables.field_names(),
+        "method": settings.method,
+        "terms": len(model.vocabulary),
+        "factors": {space.kind: space.rank for space in model.spaces},
+        "language": model.analyzer.language,
+        "stemmer": model.analyzer.stemmer,
+        "split": settings.split,
+        "encoder": settings.encoder,
+        "labels": settings.labels,
+        "supervision": tables.supervision_counts(),
+        "learning": {kind: dict(outcome) for kind, outcome in model.report.items()},
+        "drift": drift,
+        "learn_again": drift >= DRIFT and settings.method != "bm25",
+    }

@@ -1,0 +1,1 @@
+"""What is asked: queries, filters, and the plan that a model makes of them."""

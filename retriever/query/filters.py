@@ -1,0 +1,169 @@
+"""`where`: conditions on metadata, and the rows that meet them."""
+
+import math
+import re
+import threading
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from corpora.errors import UsageError
+from corpora.notes import log
+from indexer.index.snapshot import Snapshot
+from indexer.metadata import as_number, as_text, as_time, field_name, is_day
+from indexer.store.sql import Tables
+from indexer.store.store import Commit
+
+Where = Mapping[str, Any]
+
+OPERATORS = (">=", "<=", ">", "<")
+_CLAUSE = re.compile(r"([^=<>]+)(>=|<=|==|=|>|<)(.+)", re.DOTALL)
+_WHOLE = re.compile(r"(-?\d+)(\.0+)?")
+_DAY = 86_400
+_REMEMBERED = 16  # filters, for each snapshot
+
+
+class Range(NamedTuple):
+    scale: str  # "number", or "time" in seconds since 1970
+    low: float  # both ends are included
+    high: float
+
+
+class Condition(NamedTuple):
+    """Met if any value of the field is one of `texts`, or lies in one of `ranges`."""
+
+    name: str
+    texts: tuple[str, ...]
+    ranges: tuple[Range, ...]
+
+
+def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
+    """Read `tag=a`, `tag=a,b`, `year>=2020` and `year=2019..2021`."""
+    where: dict[str, Any] = {}
+    for clause in clauses:
+        match = _CLAUSE.fullmatch(clause)
+        if not match or match[1].endswith("!"):
+            raise UsageError(
+                f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A,B, FIELD>=LOW "
+                "or FIELD=LOW..HIGH"
+            )
+        name, operator, value = field_name(match[1]), match[2], match[3].strip()
+        ends = value.split("..")
+        test: Any = [value, *value.split(",")]  # a value may itself hold a comma
+        if operator in OPERATORS:
+            test = {operator: value}
+        elif len(ends) == 2 and any(ends) and all(_point(end) for end in ends if end):
+            test = {op: end for op, end in zip((">=", "<="), ends, strict=True) if end}
+        if not isinstance(where.setdefault(name, type(test)()), type(test)):
+            raise UsageError(f"give the filter on {name!r} either values or a range, not both")
+        if isinstance(test, dict) and (twice := sorted(test.keys() & where[name].keys())):
+            raise UsageError(f"the filter on {name!r} gives {twice[0]} twice; keep one")
+        where[name] = where[name] | test if isinstance(test, dict) else where[name] + test
+    return where
+
+
+def conditions(where: Where | None) -> tuple[Condition, ...]:
+    """A document must meet them all."""
+    if where is None:
+        return ()
+    if not isinstance(where, Mapping):
+        raise UsageError(f'where takes a dict, such as {{"year": 2020}}, not {where!r}')
+    return tuple(_condition(field_name(_storable(str(n))), test) for n, test in where.items())
+
+
+def _condition(name: str, test: Any) -> Condition:
+    if isinstance(test, Mapping):
+        return Condition(name, (), (_range(name, test),))
+    texts: list[str] = []
+    ranges: list[Range] = []
+    for value in test if isinstance(test, list | tuple | set | frozenset | range) else [test]:
+        if isinstance(value, np.generic):
+            value = str(value) if isinstance(value, np.datetime64) else value.item()
+        if not isinstance(value, str | int | float | date):
+            raise UsageError(f"the filter on {name!r} cannot compare {value!r}")
+        texts.append(text := _storable(as_text(value)))
+        if whole := _WHOLE.fullmatch(text):  # tables often write 2020 as 2020.0
+            texts += (whole[1] + zeros for zeros in ("", ".0", ".00"))
+        # A day matches every time within it. Other strings match as written: 3.10 is not 3.1.
+        elif (point := _point(text)) and (point.scale == "time" or isinstance(value, float)):
+            ranges.append(point)
+    return Condition(name, tuple(dict.fromkeys(texts)), tuple(ranges))
+
+
+def _range(name: str, bounds: Mapping[str, Any]) -> Range:
+    low, high, scales = -math.inf, math.inf, set()
+    for operator, value in bounds.items():
+        if operator not in OPERATORS:
+            raise UsageError(f"unknown operator {operator!r} for {name!r}; use >=, <=, > or <")
+        if not (point := _point(as_text(value))):
+            raise UsageError(
+                f"a range on {name!r} needs a number or a date such as 2024-01-31, not {value!r}"
+            )
+        scales.add(point.scale)
+        if operator[0] == ">":
+            low = max(low, point.low if "=" in operator else math.nextafter(point.high, math.inf))
+        else:
+            high = min(
+                high, point.high if "=" in operator else math.nextafter(point.low, -math.inf)
+            )
+    if len(scales) != 1:
+        raise UsageError(f"a range on {name!r} needs its ends to be both numbers or both dates")
+    return Range(scales.pop(), low, high)
+
+
+def _point(text: str) -> Range | None:
+    """What a number, a time or a whole day covers."""
+    if (number := as_number(text.strip())) is not None:
+        return Range("number", number, number)
+    if (time := as_time(text.strip())) is not None:
+        end = math.nextafter(time + _DAY, -math.inf) if is_day(text.strip()) else time
+        return Range("time", time, end)
+    return None
+
+
+def _storable(text: str) -> str:
+    return text.encode("utf-8", "replace").decode()
+
+
+_masks: WeakKeyDictionary[Snapshot, dict[Condition, np.ndarray]] = WeakKeyDictionary()
+_masks_lock = threading.Lock()
+
+
+def allowed_rows(commit: Commit, where: Where | None) -> np.ndarray | None:
+    """The rows that may be hits; None for all."""
+    snapshot = commit.snapshot
+    allowed = snapshot.findable
+    for condition in conditions(where):
+        with _masks_lock:
+            masks = _masks.setdefault(snapshot, {})
+            mask = masks.pop(condition, None)
+        if mask is None:
+            mask = snapshot.mask(_meeting(commit.tables, condition))
+        with _masks_lock:
+            masks[condition] = mask
+            if len(masks) > _REMEMBERED:
+                del masks[next(iter(masks))]
+        allowed = mask if allowed is None else allowed & mask
+    return allowed
+
+
+def _meeting(tables: Tables, condition: Condition) -> list[int]:
+    name, select = condition.name, "SELECT document FROM fields WHERE name = ? AND "
+    queries: list[tuple[str, list]] = [("text = ?", [text]) for text in condition.texts]
+    queries += [(f"{scale} BETWEEN ? AND ?", ends) for scale, *ends in condition.ranges]
+    numbers = [n for test, ends in queries for (n,) in tables.execute(select + test, [name, *ends])]
+    if not numbers and queries:
+        log.warning(_why_none(tables, condition))
+    return numbers
+
+
+def _why_none(tables: Tables, condition: Condition) -> str:
+    name, names = condition.name, tables.field_names()
+    if name not in names:
+        return f"No document has the field {name!r}; they have: {', '.join(names[:20]) or 'none'}."
+    wanted = repr(condition.texts[0][:80]) if condition.texts else "in that range"
+    values = ", ".join(repr(value[:80]) for value in tables.commonest_values(name, 5))
+    return f"No document's {name!r} is {wanted}; the commonest values are {values}."

@@ -1,0 +1,1 @@
+"""The one search pipeline: candidates, signals, the last stage, explanations and snippets."""

@@ -1,0 +1,79 @@
+"""Teach HDILR or HDLR, as in the paper: with no held-out test, and no falling back."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corpora.errors import InputError
+from corpora.notes import log
+from indexer.analysis.passages import Passages
+from indexer.index.snapshot import Snapshot
+from indexer.metric.constraints import Constraints
+from indexer.metric.learning import DEFAULT_GAMMA
+from indexer.model.classes import Classes, class_space
+from indexer.model.fitting import base_model, lsa_space, note_rank
+from indexer.model.model import Model
+from indexer.model.refining import gathered, paper_metric
+from indexer.settings import Settings
+from indexer.strings import Strings
+from indexer.supervision import Supervision
+from retriever.search.searcher import term_matches
+from retriever.training.examples import Example, example_constraints, examples_of
+from retriever.training.from_labels import label_constraints
+from retriever.training.from_pairs import pair_constraints
+from retriever.training.validation import counted
+
+# A short query has a short factor, so a large M ranks by the documents' own lengths under it.
+_GAMMA_FOR_QUERIES = DEFAULT_GAMMA | {"hdilr": 0.01}
+
+
+def teach_paper_metric(
+    model: Model, passages: Passages, supervision: Supervision, rng: np.random.Generator
+) -> Model:
+    settings = model.settings
+    constraints = pair_constraints(passages, supervision.pairs, rng)
+    space = None
+    if supervision.labels:
+        classes = Classes.of(passages, supervision.labels)
+        constraints += label_constraints(classes, rng)
+        if settings.basis != "lsa":
+            space = class_space(model, passages, classes, settings.rank, rng)
+            note_rank(settings, space.rank)
+    examples = examples_of(supervision)
+    texts = [example.text for example in examples]
+    if texts:
+        constraints += _query_constraints(model, passages, examples, rng)
+    if not len(constraints):
+        raise InputError(
+            f"{settings.method} found nothing to learn from: no judgment has a grade above 0, "
+            "and no click lies below a skipped result"
+        )
+    space = space or lsa_space(model, passages, rng)
+    vectors, constraints = gathered(model, passages, constraints, rng, model.query_vectors(texts))
+    usual = (_GAMMA_FOR_QUERIES if texts else DEFAULT_GAMMA)[settings.method]
+    space, solution, gamma = paper_metric(
+        model, space, vectors, constraints, settings.gamma or usual, rng
+    )
+    if solution.skipped:
+        log.warning(f"Skipped {counted(solution.skipped, 'pair')} of identical documents.")
+    ending = "converged" if solution.converged else "stopped short of converging"
+    outcome = {
+        "used": True,
+        "constraints": len(constraints),
+        "gamma": gamma,
+        "sweeps": solution.sweeps,
+        "converged": solution.converged,
+        "skipped": solution.skipped,
+        "summary": f"Learned a rank-{space.rank} metric on the {space.kind} basis from "
+        f"{counted(len(constraints), 'constraint')}, with gamma {gamma:g}; "
+        f"it {ending} after {counted(solution.sweeps, 'sweep')}.",
+    }
+    return replace(model, spaces=(space,), taught=Strings.of(texts), report={"metric": outcome})
+
+
+def _query_constraints(
+    model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
+) -> Constraints:
+    bm25 = Snapshot.of(passages, base_model(passages, Settings(method="bm25"), model.analyzer))
+    matches = [term_matches(bm25, bm25.model.question(example.text), 100) for example in examples]
+    return example_constraints(passages, examples, matches, rng)

@@ -1,0 +1,50 @@
+"""From passages and supervision to a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corpora.errors import UsageError
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.passages import Passages
+from indexer.model.classes import Classes
+from indexer.model.fitting import base_model, untaught
+from indexer.model.model import Model
+from indexer.settings import PAPER_METHODS, Settings
+from indexer.supervision import Supervision
+from retriever.training.from_labels import teach_by_labels
+from retriever.training.from_pairs import teach_by_pairs
+from retriever.training.from_queries import teach_by_queries
+from retriever.training.paper_metrics import teach_paper_metric
+
+NOTHING_TO_LEARN_FROM = (
+    "--method {} needs something to learn from: --labels FIELD, --labels folder, "
+    "--queries with --qrels, --pairs or --clicks; `learn` also uses what an index has stored. "
+    "The default, auto, needs none"
+)
+
+
+def teach(
+    passages: Passages, settings: Settings, analyzer: Analyzer, supervision: Supervision
+) -> Model:
+    rng = np.random.default_rng(settings.seed)
+    model = base_model(passages, settings, analyzer)
+    if supervision:
+        supervision = supervision.about(passages.rows_by_id)
+    if settings.method in PAPER_METHODS:
+        if not supervision:
+            raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
+        return teach_paper_metric(model, passages, supervision, rng)
+    model = untaught(model, passages, rng)
+    if settings.method != "auto":
+        return model
+    # Each kind is tested against the model so far. Queries come last, as they choose the weights.
+    report = {}
+    if supervision.pairs:
+        model, report["pairs"] = teach_by_pairs(model, passages, supervision.pairs, rng)
+    if supervision.labels:
+        classes = Classes.of(passages, supervision.labels)
+        model, report["labels"] = teach_by_labels(model, passages, classes, rng)
+    if supervision.judgments or supervision.clicks:
+        model, report["queries"] = teach_by_queries(model, passages, supervision, rng)
+    return replace(model, report=report)

@@ -1,0 +1,107 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from indexer.analysis.splitting import split
+from retriever import Document, Retriever
+
+
+def passages(text, words, pages=()):
+    return [text[start:end] for start, end in split(Document("a", text, pages=pages), words)]
+
+
+PIECES = ["word", "é", "3.5", " ", " ", " ", "\n", "\n\n", ". ", "!", "\xa0", "\t", "東京", "。"]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), max_size=80).map("".join), min_size=1, max_size=3),
+    st.integers(1, 12),
+)
+def test_passages_cover_the_text_in_order_within_the_limit_and_the_pages(pages, words):
+    text = "".join(pages)
+    starts = tuple(len("".join(pages[:n])) for n in range(len(pages)))
+    spans = split(Document("a", text, pages=starts), words)
+    assert all(first[1] <= second[0] for first, second in pairwise(spans))
+    assert "".join("".join(text[a:b] for a, b in spans).split()) == "".join(text.split())
+    for start, end in spans if text.strip() else ():
+        assert 0 < len(text[start:end].split()) <= words
+        assert not any(start < page < end for page in starts)
+
+
+@pytest.mark.parametrize("text", ["", " \n "])
+def test_an_empty_document_is_one_passage(text):
+    assert passages(text, 10) == [text]
+
+
+def test_a_passage_ends_with_a_paragraph_or_a_sentence_in_its_second_half():
+    assert passages("a b c d e f\n\ng h. i j k l", 10) == ["a b c d e f", "g h. i j k l"]
+    assert passages("a b c d e f g. h i j k l", 10) == ["a b c d e f g.", "h i j k l"]
+    assert passages("a. b c d e f g h i j k l", 10) == ["a. b c d e f g h i j", "k l"]
+    assert passages("a b c d e f g. h i j", 10) == ["a b c d e f g. h i j"]
+
+
+def test_text_without_spaces_is_split_too():
+    assert passages("東京" * 25, 10) == ["東京" * 10, "東京" * 10, "東京" * 5]
+    assert passages("今日は東京に行きます。" * 2, 10) == ["今日は東京に行きます。"] * 2
+
+
+def chapters(count=24):
+    """Each document has three passages; its kind shows in the second alone."""
+    return [
+        {
+            "id": f"d{n}",
+            "kind": n % 3,
+            "text": "\n\n".join(
+                f"{word} shared " * 5 for word in (f"own{n}", f"kind{n % 3}", f"tail{n % 2}")
+            ),
+        }
+        for n in range(count)
+    ]
+
+
+def test_a_hit_says_where_its_passage_lies():
+    search = Retriever.build(chapters(), split=10)
+    hit = search.search("kind1")[0]
+    assert hit.text == ("kind1 shared " * 5).strip()
+    assert search.get(hit.id).text[hit.location.start : hit.location.end] == hit.text
+    assert (hit.location.line, hit.location.page) == (3, None)
+    assert (search.info()["documents"], search.info()["passages"]) == (24, 72)
+
+
+@pytest.mark.parametrize("method", ["auto", "bm25", "lsa"])
+def test_grouping_keeps_each_documents_best_passage_and_still_fills_k(method):
+    crowding = {"id": "long", "text": "shared " * 5000}
+    search = Retriever.build([crowding, *chapters()], split=10, method=method)
+    every = search.search("shared", 1000, exact=True)
+    best = {}
+    for hit in every:
+        best.setdefault(hit.id, hit)
+    assert len(every) > 500
+    assert search.search("shared", 5, group=True) == list(best.values())[:5]
+    assert list(search.run({"q": "shared"}, 5)["q"]) == list(best)[:5]
+
+
+def test_a_document_is_replaced_filtered_and_removed_with_all_its_passages():
+    search = Retriever.build(chapters(), split=10)
+    search.add({"id": "d0", "text": "shared again", "kind": 9})
+    search.remove("d1")
+    assert search.info()["passages"] == 3 * 22 + 1
+    assert len(search.search("shared", 100, where={"kind": 1})) == 3 * 7
+    assert [hit.text for hit in search.search("shared", where={"kind": 9})] == ["shared again"]
+    assert "d2" not in {hit.id for hit in search.similar("d2", 100)}
+
+
+def test_labels_for_documents_teach_their_passages():
+    search = Retriever.build(chapters(), split=10, method="hdilr", labels="kind")
+    assert search.info()["factors"] == {"class-means": 3}
+    assert {hit.metadata["kind"] for hit in search.search("kind2", 8)} == {2}
+
+
+def test_judgments_for_documents_teach_their_passages():
+    queries = {f"q{n}": f"asking{n % 8} variant{n}" for n in range(48)}
+    qrels = {f"q{n}": {f"d{n % 8}": 1} for n in range(48)}
+    assert Retriever.build(chapters(), split=10).search("asking5") == []
+    search = Retriever.build(chapters(), split=10, queries=queries, qrels=qrels)
+    assert search.search("asking5", group=True)[0].id == "d5"
