@@ -50,6 +50,12 @@ class Vocabulary(Strings):
         }
         return cls(_packed(encoded) | table)
 
+    def renamed(self, new_names: Mapping[str, str | None]) -> "Vocabulary":
+        """Every string keeps its number. One that is renamed to None, or displaced, is hidden."""
+        taken = {new_names[name] for name in self if name in new_names}
+        names = [new_names.get(name, None if name in taken else name) for name in self]
+        return Vocabulary.of([name or f"\0{number}" for number, name in enumerate(names)])
+
     def find(self, string: str) -> int:
         """The string's number, or -1."""
         encoded = string.encode("utf-8", "replace")

@@ -11,8 +11,9 @@ import numpy as np
 from corpora.errors import InputError, UsageError
 from corpora.records import Document, File, Qrels, Queries
 from indexer.settings import Settings
+from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.store import Commit, Store
-from indexer.supervision import Labels, query_key, store_judgments, stored_judgments, stored_labels
+from indexer.supervision import Labels, stored_judgments, stored_labels
 from retriever import answering
 from retriever.answering import LONGEST_QUERY, checked_k, checked_list, checked_text
 from retriever.hits import Hit
@@ -214,21 +215,11 @@ class Retriever:
 
     def add_feedback(self, query: str, id: str, relevant: bool) -> None:
         """Store one verdict for the next `learn`. It is on the disk when this returns."""
-        if not query_key(checked_text(query)):
-            raise InputError("feedback needs the query that it is about")
-        with self.store.reading() as commit:
-            _, document = _find(commit, id)
-        with self.store.changing() as tables:
-            store_judgments(
-                tables, "feedback", {query_key(query): {document.id: int(bool(relevant))}}
-            )
-            tables.execute("COMMIT")
+        put_feedback(self.store, checked_text(query), str(id), int(bool(relevant)))
 
     def remove_feedback(self, query: str, id: str) -> None:
         """Withdraw a verdict, if there is one."""
-        with self.store.changing() as tables:
-            tables.delete_supervision("feedback", [query_key(checked_text(query)), str(id)])
-            tables.execute("COMMIT")
+        delete_feedback(self.store, checked_text(query), str(id))
 
     def feedback(self) -> dict[str, dict[str, int]]:
         """The stored verdicts, as {query text: {document id: 1 or 0}}."""

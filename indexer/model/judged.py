@@ -8,7 +8,7 @@ deduction, documents that were judged before would crowd out those that never we
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,10 @@ class Judged:
         for name, table in tables.items():
             arrays |= nested(name, table.arrays)
         return cls(arrays)
+
+    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Judged:
+        documents = self.documents.renamed(new_ids)
+        return replace(self, arrays={**self.arrays, **nested("documents", documents.arrays)})
 
     def header(self) -> dict[str, Any]:
         return {"weight": self.weight}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -130,6 +130,21 @@ class Model:
     @functools.cached_property
     def _whole_idf(self) -> np.ndarray:
         return self.idf(slice(None))
+
+    def knows_any(self, ids: Sequence[str]) -> bool:
+        """Whether the model has learned something about one of these documents in particular."""
+        known = [space.anchors.documents for space in self.spaces if space.anchors]
+        known += [self.judged.documents] if self.judged else []
+        return any((documents.find_all(ids) >= 0).any() for documents in known)
+
+    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Model:
+        """What was learned about each document moves to its new id; None sets it aside.
+
+        Segments that were built under this model stay valid under the result.
+        """
+        spaces = tuple(space.with_renamed_documents(new_ids) for space in self.spaces)
+        judged = self.judged and self.judged.with_renamed_documents(new_ids)
+        return replace(self, spaces=spaces, judged=judged)
 
     def header(self) -> dict[str, Any]:
         """With `arrays`, the whole model."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,12 @@ class Space:
             anchors=anchors,
             **header,
         )
+
+    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Space:
+        if not self.anchors:
+            return self
+        documents = self.anchors.documents.renamed(new_ids)
+        return replace(self, anchors=self.anchors._replace(documents=documents))
 
     @property
     def rank(self) -> int:

@@ -13,6 +13,7 @@ FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    format: int = FORMAT  # of the model and the segments
     commit: int = 0
     model: dict[str, Any] = field(default_factory=dict)  # the settings, analysis and weights
     model_file: Entry | None = None
@@ -31,12 +32,12 @@ class Manifest:
         return [entry for entry in named if entry]
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT} | vars(self))
+        return json.dumps(vars(self))
 
     @classmethod
     def loads(cls, body: str, path: Path | None) -> "Manifest":
         values = json.loads(body)
-        check_format(values.pop("format"), path)
+        check_format(values["format"], path)
         return cls(**values)
 
 

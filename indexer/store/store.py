@@ -8,15 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from corpora.errors import StorageError
-from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
-from indexer.model.model import Model
 from indexer.store import database, files, lock
 from indexer.store.manifest import Manifest
-from indexer.store.packs import pack, unpack
+from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import DamagedRowError, Tables
 
 # What a folder may hold before an index is built in it.
@@ -115,9 +111,9 @@ class Store:
 
     def commit(self, tables: Tables, manifest: Manifest, snapshot: Snapshot) -> None:
         """Write whatever `snapshot` holds that is new, then name it: the only commit point."""
-        manifest = replace(manifest, commit=manifest.commit + 1, model=snapshot.model.header())
+        manifest = describe_model(replace(manifest, commit=manifest.commit + 1), snapshot)
         if self.folder:
-            manifest = self._write_files(self.folder, manifest, snapshot)
+            manifest = write_snapshot(self.folder, manifest, snapshot)
         token = tables.put_manifest(manifest.dumps())
         tables.execute("COMMIT")
         if self.folder:
@@ -132,37 +128,12 @@ class Store:
             self._loaded = None
 
     def _load(self, tables: Tables) -> _Loaded:
-        """Files that the last commit also named stay open."""
-        last, folder = self._loaded, self.folder
-        manifest, token = self.manifest(tables), tables.commit_token()
-        assert folder and manifest.model_file and token is not None  # memory is always loaded
-        if last and last.manifest.model_file == manifest.model_file:
-            model = last.snapshot.model
-        else:
-            arrays, _ = unpack(files.whole(folder, manifest.model_file))
-            model = Model.restore(manifest.model, arrays)
-        opened = {s.stored[0]["name"]: s for s in last.snapshot.segments} if last else {}
-        segments = [opened.get(s[0]["name"]) or Segment.read(folder, s) for s in manifest.segments]
-        live = None
-        if manifest.live_file:
-            live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
-        self._loaded = loaded = _Loaded(token, manifest, Snapshot(model, segments, live))
+        manifest, token, last = self.manifest(tables), tables.commit_token(), self._loaded
+        assert self.folder and token is not None  # an index in memory is always loaded
+        previous = (last.manifest, last.snapshot) if last else None
+        snapshot = read_snapshot(self.folder, manifest, previous)
+        self._loaded = loaded = _Loaded(token, manifest, snapshot)
         return loaded
-
-    def _write_files(self, folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
-        """A manifest that names no model file has a new model."""
-        for segment in snapshot.segments:
-            if not segment.stored:
-                segment.write(folder)
-        model_file = manifest.model_file or files.write(
-            folder, "model", pack(snapshot.model.arrays())
-        )
-        live_file = None
-        if snapshot.live is not None:
-            live_file = files.write(folder, "live", pack({"live": np.asarray(snapshot.live)}))
-        files.sync_folder(folder)
-        segments = [segment.stored for segment in snapshot.segments]
-        return replace(manifest, model_file=model_file, segments=segments, live_file=live_file)
 
     def _claim(self, folder: Path, create: bool) -> bool:
         """Before anything is written, see that the folder is ours. True if it had to be made."""
