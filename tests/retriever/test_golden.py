@@ -43,6 +43,13 @@ def build(case, path):
         {"id": d.id, "title": d.title, "text": d.text, **d.metadata}
         for d in Retriever.build(SAMPLE, method="bm25").documents()
     ]
+    # Halves of each text make the classes large enough to learn from.
+    records += [
+        record | {"id": f"{half}/{record['id']}", "title": "", "text": " ".join(words[half::2])}
+        for record in records
+        for words in [record["text"].split()]
+        for half in range(2)
+    ]
     options = {"method": case.partition("-")[0]}
     if case in ("hdilr", "hdlr", "auto-labels"):
         options["labels"] = "folder"
@@ -104,7 +111,7 @@ def write():
     ):
         for case in CASES:
             with build(case, Path(scratch, case)) as index:
-                assert all(outcome["used"] for outcome in index.info()["learning"].values())
+                assert all(outcome["used"] for outcome in index.info()["learning"].values()), case
                 recorded[case] = {"built": rankings(index)}
             archive.add(Path(scratch, case), case)
             change(index)
