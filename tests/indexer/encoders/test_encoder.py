@@ -1,8 +1,10 @@
 import json
 import logging
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from corpora.errors import InputError, UsageError
-from indexer.encoders.onnx import Encoder
+from indexer.encoders import EncoderIdentity, load_encoder
+from indexer.encoders.model_files import INT8_WEIGHTS
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = ["[UNK]", "[CLS]", "[SEP]", "red", "green", "blue", "ask", "tell"]
@@ -27,18 +30,27 @@ def unit(vector):
     return vector / np.linalg.norm(vector)
 
 
-def write_model(folder, files=None):
-    """A real ONNX model whose token vectors are the rows of TABLE."""
+def write_graph(path, table=TABLE, sentence_output=False):
+    """A real ONNX graph whose token vectors are the table's rows. It may also pool, by maximum."""
     shape = ["batch", "tokens"]
+    nodes = [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])]
+    if sentence_output:
+        pooled = (["last_hidden_state"], ["sentence_embedding"])
+        nodes.append(helper.make_node("ReduceMax", *pooled, axes=[1], keepdims=0))
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
+        nodes,
         "lookup",
         [helper.make_tensor_value_info("input_ids", TensorProto.INT64, shape)],
-        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, [*shape, 5])],
-        [numpy_helper.from_array(TABLE, "table")],
+        [helper.make_tensor_value_info(node.output[0], TensorProto.FLOAT, None) for node in nodes],
+        [numpy_helper.from_array(table, "table")],
     )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 14)])
-    onnx.save(model, folder / "model.onnx")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)
+
+
+def write_model(folder, files=None, **graph):
+    write_graph(folder / "model.onnx", **graph)
     tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(WORDS)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     ends = {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}
@@ -52,7 +64,7 @@ def write_model(folder, files=None):
 @pytest.fixture(scope="module")
 def minilm():
     try:
-        return Encoder(MINILM)
+        return load_encoder(MINILM)
     except InputError as error:
         if "cannot download" not in str(error):
             raise
@@ -77,7 +89,7 @@ def minilm():
 )
 def test_pooling_is_the_models_own_and_ignores_padding(tmp_path, pooling, expected):
     texts = ["red", "green blue blue red", "", "blue green"]
-    vectors = Encoder(write_model(tmp_path, {"1_Pooling/config.json": pooling})).encode(texts)
+    vectors = load_encoder(write_model(tmp_path, {"1_Pooling/config.json": pooling})).encode(texts)
     assert vectors.dtype == np.float32
     np.testing.assert_allclose(vectors, [unit(expected(rows(t))) for t in texts], atol=1e-6)
 
@@ -93,7 +105,7 @@ def test_pooling_is_the_models_own_and_ignores_padding(tmp_path, pooling, expect
     ],
 )
 def test_text_is_cut_at_the_models_limit(tmp_path, files):
-    (vector,) = Encoder(write_model(tmp_path, files)).encode(["red green blue blue"])
+    (vector,) = load_encoder(write_model(tmp_path, files)).encode(["red green blue blue"])
     np.testing.assert_allclose(vector, unit(rows("red green").mean(0)), atol=1e-6)
 
 
@@ -103,7 +115,7 @@ def test_queries_and_documents_get_their_prompts(tmp_path, pooled, first):
         "config_sentence_transformers.json": {"prompts": {"query": "ask ", "passage": "tell "}},
         "1_Pooling/config.json": {"pooling_mode_mean_tokens": True, "include_prompt": pooled},
     }
-    encoder = Encoder(write_model(tmp_path, files))
+    encoder = load_encoder(write_model(tmp_path, files))
     for query, text in [(True, "ask red"), (False, "tell red")]:
         expected = unit(rows(text)[first:].mean(0))
         np.testing.assert_allclose(encoder.encode(["red"], query=query)[0], expected, atol=1e-6)
@@ -113,13 +125,13 @@ def test_long_input_keeps_its_order_and_shows_progress(tmp_path, caplog):
     rng = np.random.default_rng(1)
     texts = [" ".join(rng.choice(WORDS[3:], rng.integers(1, 20))) for _ in range(5000)]
     with caplog.at_level(logging.INFO, "hdilr.progress"):
-        vectors = Encoder(write_model(tmp_path)).encode(texts)
+        vectors = load_encoder(write_model(tmp_path)).encode(texts)
     np.testing.assert_allclose(vectors, [unit(rows(t).mean(0)) for t in texts], atol=1e-5)
     assert "of 5,000" in caplog.text
 
 
 def test_no_texts_a_lone_surrogate_and_a_bare_string(tmp_path):
-    encoder = Encoder(write_model(tmp_path))
+    encoder = load_encoder(write_model(tmp_path))
     assert encoder.encode([]).shape == (0, 5)
     np.testing.assert_allclose(encoder.encode(["\ud800"])[0], unit(rows("[UNK]").mean(0)), 1e-5)
     with pytest.raises(UsageError, match="list of texts"):
@@ -143,29 +155,31 @@ def test_a_broken_folder_gets_one_clear_line(tmp_path, capfd, file, content, mes
     else:
         (tmp_path / file).write_text(content)
     with pytest.raises(InputError, match=message) as caught:
-        Encoder(str(tmp_path))
+        load_encoder(str(tmp_path))
     assert "\n" not in str(caught.value)
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_missing_folder_is_not_taken_for_a_hub_name(tmp_path):
     with pytest.raises(InputError, match="neither a folder nor a hub name"):
-        Encoder(str(tmp_path / "absent"))
+        load_encoder(str(tmp_path / "absent"))
 
 
 def test_minilm_gives_the_similarities_that_sentence_transformers_documents(minilm):
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
-    vectors = minilm.encode(texts)
-    assert (minilm.dimension, minilm.max_tokens) == (384, 256)
+    vectors = load_encoder(MINILM, quantized=False).encode(texts)
+    assert (minilm.dimension, minilm.identity.weights in INT8_WEIGHTS) == (384, True)
+    assert (minilm.encode(texts) * vectors).sum(axis=1).min() > 0.98
     cosines = (vectors @ vectors.T)[np.triu_indices(3)]
     np.testing.assert_allclose(cosines, [1, 0.6660, 0.1046, 1, 0.1411, 1], atol=2e-4)
 
 
-def test_a_vector_depends_on_neither_its_batch_nor_its_thread(minilm):
+def test_a_vector_depends_on_neither_its_batch_nor_its_thread(minilm, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     texts = [f"report {number} " + "on wing flutter " * number for number in range(8)]
     with ThreadPoolExecutor(4) as pool:
         alone = list(pool.map(lambda text: minilm.encode([text])[0], texts))
-    np.testing.assert_allclose(minilm.encode(texts), alone, atol=1e-5)
+    np.testing.assert_array_equal(minilm.encode(texts), alone)
 
 
 def test_a_downloaded_model_loads_in_silence_with_no_network(minilm):
@@ -173,10 +187,159 @@ def test_a_downloaded_model_loads_in_silence_with_no_network(minilm):
 import socket
 def refuse(*arguments, **options): raise SystemExit("the network was used")
 socket.socket.connect = socket.getaddrinfo = refuse
-from indexer.encoders.onnx import Encoder
-Encoder({MINILM!r}).encode(["wing"])
+from indexer.encoders import EncoderIdentity, load_encoder
+load_encoder({MINILM!r}).encode(["wing"])
+load_encoder({MINILM!r}, expected={minilm.identity!r}).encode(["wing"])
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, cwd=Path(__file__).parents[3]
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def rewrite_tokenizer(folder):
+    path = folder / "tokenizer.json"
+    path.write_text(path.read_text().replace('"red"', '"rose"'))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda folder: write_graph(folder / "model.onnx", TABLE[::-1]),
+        lambda folder: write_graph(folder / "model.onnx", TABLE[:, :3]),
+        lambda folder: (folder / "model.onnx").rename(folder / "model_quantized.onnx"),
+        lambda folder: (folder / "model.onnx_data").write_text("other tensors"),
+        lambda folder: write_model(folder, {"1_Pooling/config.json": {"pooling_mode": "cls"}}),
+        lambda folder: write_model(folder, {"sentence_bert_config.json": {"max_seq_length": 3}}),
+        rewrite_tokenizer,
+    ],
+)
+def test_an_encoder_whose_files_changed_is_refused(tmp_path, change):
+    identity = load_encoder(write_model(tmp_path)).identity
+    change(tmp_path)
+    with pytest.raises(InputError, match="not the one that the index was built with"):
+        load_encoder(tmp_path, expected=identity)
+
+
+def test_another_dimension_is_refused(tmp_path):
+    identity = replace(load_encoder(write_model(tmp_path)).identity, dimension=7)
+    with pytest.raises(InputError, match="5 dimensions, not 7"):
+        load_encoder(tmp_path, expected=identity)
+
+
+def test_a_stored_identity_keeps_its_weights_and_prompts_in_a_copied_folder(tmp_path):
+    first = load_encoder(write_model(tmp_path / "a"), query_prompt="ask ")
+    stored = EncoderIdentity(**json.loads(json.dumps(asdict(first.identity))))
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
+    write_graph(copy / "model_quantized.onnx", TABLE[::-1])
+    (copy / "README.md").write_text("A model card.")
+    again = load_encoder(copy, expected=stored).encode(["red"], query=True)
+    np.testing.assert_allclose(again[0], unit(rows("ask red").mean(0)), atol=1e-6)
+    assert load_encoder(copy).identity.weights == "model_quantized.onnx"
+
+
+def test_the_stored_revision_is_loaded_after_the_hub_moves_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    repo = tmp_path / "models--someone--colours"
+    (repo / "refs").mkdir(parents=True)
+
+    def publish(revision, table):
+        files = {"config.json": {}, "tokenizer_config.json": {}}
+        write_model(repo / "snapshots" / revision, files, table=table)
+        (repo / "refs" / "main").write_text(revision)
+
+    publish("a" * 40, TABLE)
+    identity = load_encoder("someone/colours").identity
+    assert identity.revision == "a" * 40
+    publish("b" * 40, -TABLE)
+    (vector,) = load_encoder("someone/colours", expected=identity).encode(["red"])
+    np.testing.assert_allclose(vector, unit(rows("red").mean(0)), atol=1e-6)
+    shutil.rmtree(repo / "snapshots" / identity.revision)
+    with pytest.raises(InputError, match="its files have changed"):
+        load_encoder("someone/colours", expected=identity)
+
+
+def test_a_graphs_own_sentence_embedding_is_used_whatever_the_batch(tmp_path):
+    texts = ["red", "green blue blue red"]
+    vectors = load_encoder(write_model(tmp_path, sentence_output=True)).encode(texts)
+    np.testing.assert_allclose(vectors, [unit(rows(text).max(0)) for text in texts], atol=1e-6)
+
+
+def test_format_1_keeps_its_weights_prompts_and_pooling_also_once_stored(tmp_path):
+    folder = write_model(tmp_path / "e5-small", sentence_output=True)
+    write_graph(Path(folder, "model_quantized.onnx"), -TABLE)
+    old = load_encoder(folder, format1=True)
+    for encoder in (old, load_encoder(folder, expected=old.identity)):
+        (vector,) = encoder.encode(["red"], query=True)
+        np.testing.assert_allclose(vector, unit(rows("red").mean(0)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "prompts"),
+    [
+        ("e5-small-v2", {}, ("query: ", "passage: ")),
+        ("multilingual-E5-base", {"passage_prompt": ""}, ("query: ", "")),
+        ("multilingual-e5-large-instruct", {}, ("", "")),
+        ("table5", {"query_prompt": "ask "}, ("ask ", "")),
+    ],
+)
+def test_prompts_are_the_users_or_else_the_known_ones(tmp_path, name, given, prompts):
+    identity = load_encoder(write_model(tmp_path / name), **given).identity
+    assert (identity.query_prompt, identity.passage_prompt) == prompts
+
+
+def test_a_guess_is_named_once_and_a_stated_setting_never(tmp_path, caplog):
+    identity = load_encoder(write_model(tmp_path)).identity
+    assert "the mean of its tokens is a guess" in caplog.text
+    assert "512 tokens is a guess" in caplog.text
+    caplog.clear()
+    load_encoder(tmp_path, expected=identity)
+    stated = {
+        "1_Pooling/config.json": {"pooling_mode": "mean"},
+        "sentence_bert_config.json": {"max_seq_length": 9},
+    }
+    load_encoder(write_model(tmp_path, stated))
+    assert caplog.text == ""
+
+
+def lengths(texts):
+    return [[len(text), 4] for text in texts]
+
+
+class WithEncode:
+    encode = staticmethod(lengths)
+
+
+class WithEmbed:
+    embed_documents = staticmethod(lengths)
+
+    def embed_query(self, text):
+        return [4, len(text)]
+
+
+@pytest.mark.parametrize(
+    ("source", "query"),
+    [(lengths, [0.6, 0.8]), (WithEncode(), [0.6, 0.8]), (WithEmbed(), [0.8, 0.6])],
+)
+def test_the_users_own_code_is_an_encoder(source, query):
+    encoder = load_encoder(source)
+    np.testing.assert_allclose(encoder.encode(["red", ""]), [[0.6, 0.8], [0, 1]])
+    np.testing.assert_allclose(encoder.encode(["red"], query=True), [query])
+    assert encoder.identity.dimension == 2
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [
+        ([[1, 2]], "one vector for each text"),
+        ([1, 2], "one vector for each text"),
+        ([[1, 2], [1]], "all of one length"),
+        ([[1, 2], [1, float("nan")]], "NaN"),
+        ([[1, 2, 3], [1, 2, 3]], "3 dimensions, not 2"),
+    ],
+)
+def test_bad_vectors_from_the_users_code_are_refused(returned, message):
+    encoder = load_encoder(lambda texts: returned, expected=load_encoder(lengths).identity)
+    with pytest.raises(InputError, match=message):
+        encoder.encode(["red", "blue"])
