@@ -39,7 +39,8 @@ def _in_files(store: Store, manifest: Manifest) -> Iterator[str]:
             yield str(error)
 
 
-def _verify_tables(tables: Tables, manifest: Manifest) -> None:
+def verify_rows(tables: Tables) -> None:
+    """Raise `sqlite3.DatabaseError` unless SQLite's structure and every row's checksum hold."""
     schema = {sql for (sql,) in tables.execute("SELECT sql FROM sqlite_master")}
     if not schema.issuperset(SCHEMA):
         raise sqlite3.DatabaseError("its schema has changed")
@@ -50,6 +51,10 @@ def _verify_tables(tables: Tables, manifest: Manifest) -> None:
         for row in tables.execute(f"SELECT * FROM {table}"):
             if checksum(row[:-1]) != row[-1]:
                 raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
+
+
+def _verify_tables(tables: Tables, manifest: Manifest) -> None:
+    verify_rows(tables)
     if tables.execute("SELECT count(*) FROM documents").fetchone()[0] != manifest.documents:
         raise sqlite3.DatabaseError("the documents do not match the manifest")
     expected = 0

@@ -4,29 +4,59 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from weakref import WeakSet
 
 from corpora.errors import BusyError, StorageError
+from indexer.store.forking import ForkGate
+from indexer.store.log_guard import LogGuard, sole_transaction
 from indexer.store.sql import SCHEMA
 
 NAME = "index.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm", f"{NAME}-journal")
 
 _APPLICATION_ID = int.from_bytes(b"hdlr")
-_PAGE = 16_384
+PAGE = 16_384
 _READER_WAITS = 60_000  # milliseconds; it only ever waits while the log is replayed or removed
 _WRITER_WAITS = 5_000
+_FORK_WAITS_FOR_READ, _FORK_WAITS_FOR_WRITE = 60.0, 5.0  # seconds
 _UNUSABLE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 
 # Ways to open the file. The last two write nothing, for a read-only folder or a full disk.
 _WRITABLE, _READ_ONLY, _UNLOCKED = "mode=rw", "mode=ro&readonly_shm=1", "immutable=1"
 
 
+class DamagedDatabaseError(StorageError):
+    """The SQLite file is damaged, as opposed to busy, out of reach or someone else's."""
+
+
 class _Connection(sqlite3.Connection):
     mode = _WRITABLE
     opened_on: object = None  # once the file's identity differs from this, it is stale
+    guarded: tuple[int, int] | None = None  # the device and inode, if it counts toward a guard
+    may_idle = True  # False if its locks could be lost while it waits for its next use
+
+    def close(self) -> None:
+        with _process.lock:
+            guarded, self.guarded = self.guarded, None
+            if guarded:
+                guard = _process.guards[guarded]
+                guard.connections -= 1
+                if not guard.connections:  # The last one to close may fold the log in.
+                    _process.guards.pop(guarded).release()
+            super().close()
+
+    def guard(self, path: Path) -> None:
+        status = path.stat()
+        self.guarded = status.st_dev, status.st_ino
+        guard = _process.guards.setdefault(self.guarded, LogGuard())
+        guard.connections += 1
+        guard.acquire(path)
+        self.may_idle = guard.holds
+
+    def lost_its_log(self) -> bool:
+        return self.guarded is not None and _process.guards[self.guarded].log_was_deleted()
 
 
 class Database:
@@ -37,7 +67,8 @@ class Database:
         self._file = str(self.path)
         self._idle: list[_Connection] = [] if folder else [_connect(":memory:")]
         self._turn = threading.RLock()
-        _databases.add(self)
+        with _process.lock:
+            _process.databases.add(self)
 
     def __del__(self) -> None:
         for connection in self._idle:
@@ -46,20 +77,44 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """A write is kept only if the caller commits it."""
+        if self.path is None:
+            self._turn.acquire()
+        ticket = _process.gate.enter(_FORK_WAITS_FOR_WRITE if write else _FORK_WAITS_FOR_READ)
         try:
             connection, reusable = self._take(write), False
             try:
                 if write:
-                    _begin_writing(connection)
+                    with self._writing(connection):
+                        yield connection
                 else:
                     connection.execute("BEGIN")
-                yield connection
+                    yield connection
                 reusable = True  # whereas a traceback may hold a cursor, and so an old commit
             finally:
                 self._give_back(connection, reusable)
         except sqlite3.Error as error:
             self.close()  # so that the next attempt starts afresh
             raise self._explained(error) from error
+        finally:
+            _process.gate.leave(ticket)
+            if self.path is None:
+                self._turn.release()
+
+    @contextmanager
+    def _writing(self, connection: _Connection) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.path:
+                try:
+                    stack.enter_context(sole_transaction(self.path.parent, _WRITER_WAITS / 1000))
+                except TimeoutError:
+                    raise self._busy() from None
+            stack.callback(connection.rollback)
+            _begin_writing(connection)
+            if connection.lost_its_log():
+                raise StorageError(
+                    f"{self.path}-shm was deleted while the index was in use; try again"
+                )
+            yield
 
     def create(self) -> None:
         """Make the tables, unless they are there."""
@@ -69,13 +124,7 @@ class Database:
             if has_tables(connection):
                 return
             connection.rollback()  # these settings cannot change inside a transaction
-            connection.execute(f"PRAGMA page_size = {_PAGE}")
-            connection.execute("PRAGMA auto_vacuum = FULL")  # so that the file also shrinks
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()  # so readers never wait
-            _begin_writing(connection)
-            for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *SCHEMA):
-                connection.execute(statement)
-            connection.commit()
+            create_tables(connection)
 
     def settle(self) -> None:
         """Make sure that an interrupted commit can never take effect.
@@ -95,6 +144,13 @@ class Database:
         while self.path and (connection := self._pop()):
             connection.close()
 
+    def after_fork(self) -> None:
+        """In the child, free a turn that a thread of the parent had just taken."""
+        if self._turn.acquire(blocking=False):
+            self._turn.release()
+        else:
+            self._turn = threading.RLock()
+
     def _pop(self) -> _Connection | None:
         try:
             return self._idle.pop()
@@ -103,14 +159,13 @@ class Database:
 
     def _take(self, write: bool) -> _Connection:
         if self.path is None:
-            self._turn.acquire()
             return self._idle[0]
         if connection := self._pop():
-            fit = connection.mode == _WRITABLE or not write
+            fit = not write or (connection.mode == _WRITABLE and not connection.lost_its_log())
             if fit and connection.opened_on == self._identity(connection.mode):
                 return connection
             connection.close()
-            self.close()
+            _process.close_idle(self.path)  # SQLite shares one log among them all.
         if self._identity(_WRITABLE) is None:
             raise no_index(self.path.parent)
         # SQLite would give a log that it made the permissions of a read-only file.
@@ -130,11 +185,9 @@ class Database:
         try:
             connection.rollback()
         finally:
-            if self.path is None:
-                self._turn.release()
-            elif reusable:
+            if self.path and reusable and connection.may_idle:
                 self._idle.append(connection)
-            else:
+            elif self.path:
                 connection.close()
 
     def _identity(self, mode: str) -> object:
@@ -156,6 +209,10 @@ class Database:
             return None
 
     def _open(self, path: Path, mode: str) -> _Connection:
+        with _process.lock:
+            return self._open_and_guard(path, mode)
+
+    def _open_and_guard(self, path: Path, mode: str) -> _Connection:
         identity = self._identity(mode)
         connection = _connect(f"{path.as_uri()}?{mode}")
         connection.mode, connection.opened_on = mode, identity
@@ -163,11 +220,15 @@ class Database:
             if not is_ours(connection) and has_tables(connection):
                 raise StorageError(f"{path} is not an hdilr index; choose another --index folder")
             # SQLite notices missing pages by itself, but pads a part of one with zeros.
-            if is_ours(connection) and path.stat().st_size % _PAGE and not self._log_size():
+            if is_ours(connection) and path.stat().st_size % PAGE and not self._log_size():
                 raise sqlite3.DatabaseError("it is cut off")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = FAST")
             connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+            if not is_ours(connection):
+                connection.may_idle = False  # It has no log to guard yet.
+            elif mode == _WRITABLE:
+                connection.guard(path)
         except BaseException as error:
             connection.close()
             if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the bad bytes
@@ -175,16 +236,33 @@ class Database:
             raise
         return connection
 
+    def _busy(self) -> BusyError:
+        name = self.path or "the index"
+        return BusyError(f"{name} is being written; try again when that has finished")
+
     def _explained(self, error: sqlite3.Error) -> StorageError:
         code, name = _code(error), self.path or "the index"
         if code.startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL")):
-            return BusyError(f"{name} is being written; try again when that has finished")
+            return self._busy()
         if code.startswith(_UNUSABLE):
             return StorageError(
                 f"cannot use {name}: {error}; check the disk's space and permissions"
             )
         reason = str(error).partition("\n")[0][:80]
-        return StorageError(f"{name} is damaged ({reason}); restore it, or index into a new folder")
+        return DamagedDatabaseError(
+            f"{name} is damaged ({reason}); restore it, or run `index` again, which saves what "
+            "can still be read"
+        )
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    connection.execute(f"PRAGMA page_size = {PAGE}")
+    connection.execute("PRAGMA auto_vacuum = FULL")  # so that the file also shrinks
+    connection.execute("PRAGMA journal_mode = WAL").fetchall()  # so readers never wait
+    _begin_writing(connection)
+    for statement in (f"PRAGMA application_id = {_APPLICATION_ID}", *SCHEMA):
+        connection.execute(statement)
+    connection.commit()
 
 
 def is_ours(connection: sqlite3.Connection) -> bool:
@@ -226,12 +304,42 @@ def _begin_writing(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA busy_timeout = {_READER_WAITS}")
 
 
-def _close_all() -> None:
-    """A forked child would believe that it held its parent's locks, and could lose commits."""
-    for database in list(_databases):
-        database.close()
+class _Process:
+    """What all databases of one process must share, since locks and forks concern all of it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # held while a connection is opened or closed
+        self.guards: dict[tuple[int, int], LogGuard] = {}
+        self.databases: WeakSet[Database] = WeakSet()
+        self.gate = ForkGate()
+
+    def close_idle(self, path: Path | None = None) -> None:
+        with self.lock:
+            for database in list(self.databases):
+                if path in (None, database.path):
+                    database.close()
+
+    def before_fork(self) -> None:
+        """A child would believe that it held the locks of the connections that it inherits."""
+        self.gate.shut()
+        self.lock.acquire()
+        self.close_idle()
+
+    def after_fork_in_parent(self) -> None:
+        self.lock.release()
+        self.gate.open_in_parent()
+
+    def after_fork_in_child(self) -> None:
+        self.lock = threading.RLock()
+        self.gate.open_in_child()
+        for database in self.databases:
+            database.after_fork()
 
 
-_databases: WeakSet[Database] = WeakSet()
+_process = _Process()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_all)
+    os.register_at_fork(
+        before=_process.before_fork,
+        after_in_parent=_process.after_fork_in_parent,
+        after_in_child=_process.after_fork_in_child,
+    )

@@ -11,6 +11,8 @@ from typing import TypedDict
 from corpora.errors import StorageError
 
 _OURS = re.compile(r"(model|segment|factors|live)-[0-9a-f]{16}\.(pack|faiss)")
+# What a folder may hold before an index is put in it.
+HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
 
 
 class Entry(TypedDict):
@@ -71,6 +73,10 @@ def verify(folder: Path, entry: Entry) -> None:
 
 def is_ours(name: str) -> bool:
     return bool(_OURS.fullmatch(name))
+
+
+def is_vacant(folder: Path) -> bool:
+    return all(path.name in HARMLESS for path in folder.iterdir())
 
 
 def leftovers(folder: Path, named: Iterable[Entry]) -> list[Path]:

@@ -32,13 +32,42 @@ class Manifest:
         return [entry for entry in named if entry]
 
     def dumps(self) -> str:
-        return json.dumps(vars(self))
+        """The keys are the stored format, and stay as they are if an attribute is renamed."""
+        return json.dumps(
+            {
+                "format": self.format,
+                "commit": self.commit,
+                "model": self.model,
+                "model_file": self.model_file,
+                "segments": self.segments,
+                "live_file": self.live_file,
+                "documents": self.documents,
+                "next_number": self.next_number,
+                "sources": self.sources,
+                "roots": self.roots,
+                "learned_from": self.learned_from,
+                "changed": self.changed,
+            }
+        )
 
     @classmethod
     def loads(cls, body: str, path: Path | None) -> "Manifest":
-        values = json.loads(body)
-        check_format(values["format"], path)
-        return cls(**values)
+        stored = json.loads(body)
+        check_format(stored["format"], path)
+        return cls(
+            format=stored["format"],
+            commit=stored["commit"],
+            model=stored["model"],
+            model_file=stored["model_file"],
+            segments=stored["segments"],
+            live_file=stored["live_file"],
+            documents=stored["documents"],
+            next_number=stored["next_number"],
+            sources=stored["sources"],
+            roots=stored["roots"],
+            learned_from=stored["learned_from"],
+            changed=stored["changed"],
+        )
 
 
 def check_format(found: int, path: Path | None) -> None:

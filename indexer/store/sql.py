@@ -43,8 +43,16 @@ class Tables:
     """Reads and writes within whatever transaction its connection has open."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def copy_to(self, target: sqlite3.Connection) -> None:
+        """Replace the whole of `target` with what this transaction sees."""
+        self._connection.backup(target)
 
     def commit_token(self) -> int | None:
         """Differs for every commit, so that a query need not read the manifest to know it."""

@@ -1,22 +1,18 @@
 """Reading one commit of an index, and making the next."""
 
-import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from corpora.errors import StorageError
+from corpora.errors import StorageError, UsageError
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, lock
 from indexer.store.manifest import Manifest
 from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import DamagedRowError, Tables
-
-# What a folder may hold before an index is built in it.
-_HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
 
 
 class Commit(NamedTuple):
@@ -41,10 +37,30 @@ class Store:
         self._stand_in: Snapshot | None = None
         self._memory_writer = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled index is only its path, by which the receiver opens it again."""
+        if self.folder is None or self._stand_in is not None:
+            raise UsageError(
+                "an index in memory cannot be pickled; build it with a path, or write it to one "
+                "with backup(path) and open that"
+            )
+        return Store, (self.folder,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Store":
+        """A stored index is opened again. One in memory is copied, and then changes by itself."""
+        twin = Store(self.folder)
+        twin._stand_in = self._stand_in
+        if self.folder is None:
+            with self.reading() as commit, twin.database.transaction(write=False) as target:
+                target.rollback()  # SQLite copies only into a database that is not in use.
+                commit.tables.copy_to(target)
+                twin._loaded = self._loaded
+        return twin
+
     def viewed_as(self, snapshot: Snapshot) -> "Store":
         """The same documents under another snapshot, for reading."""
-        view = copy.copy(self)
-        view._stand_in = snapshot
+        view = Store(self.folder)
+        view.database, view._loaded, view._stand_in = self.database, self._loaded, snapshot
         return view
 
     @contextmanager
@@ -115,7 +131,7 @@ class Store:
         if self.folder:
             manifest = write_snapshot(self.folder, manifest, snapshot)
         token = tables.put_manifest(manifest.dumps())
-        tables.execute("COMMIT")
+        tables.commit()
         if self.folder:
             with suppress(OSError):  # the commit stands, and the next write sweeps again
                 files.delete(files.leftovers(self.folder, manifest.files))
@@ -149,7 +165,7 @@ class Store:
                     return False
         if not create:
             raise database.no_index(folder)
-        usual = (*database.FILES, lock.LOCK, lock.HOLDER, *_HARMLESS)
+        usual = (*database.FILES, lock.LOCK, lock.HOLDER, *files.HARMLESS)
         if not all(path.name in usual or files.is_ours(path.name) for path in folder.iterdir()):
             raise StorageError(
                 f"{folder} holds other files and is no index; choose another --index"
@@ -163,6 +179,8 @@ class Store:
             manifest = self.last_manifest(tables)
             if manifest is None and tables.commit_token() is not None:
                 return  # the manifest is damaged, so any file may be needed
+        if manifest and not all((folder / entry["name"]).exists() for entry in manifest.files):
+            return  # A later commit may have been lost from view, and would need the other files.
         if leftovers := files.leftovers(folder, manifest.files if manifest else ()):
             self.database.settle()
             files.delete(leftovers)
