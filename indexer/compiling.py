@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from corpora.notes import log
 
@@ -34,6 +34,20 @@ def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callab
         return call
 
     return decorate
+
+
+class Twins(NamedTuple):
+    """A kernel, compiled and in plain NumPy. The tests hold the two to the same results.
+
+    Loading compiled code takes longer than a thousand queries, so a process that will answer only
+    a few uses the plain twins.
+    """
+
+    compiled: Callable[..., Any]
+    plain: Callable[..., Any]
+
+    def pick(self, compiled: bool) -> Callable[..., Any]:
+        return self.compiled if compiled else self.plain
 
 
 @functools.cache

@@ -1,33 +1,30 @@
 """`Retriever`: the one way in, for programs, the command line, the server and the adapters."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from corpora.errors import InputError, UsageError
+from corpora.errors import UsageError
 from corpora.records import Document, File, Qrels, Queries
+from indexer.model.model import Model
 from indexer.settings import Settings
 from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.store import Commit, Store
 from indexer.supervision import Labels, stored_judgments, stored_labels
-from retriever import answering
-from retriever.answering import LONGEST_QUERY, checked_k, checked_list, checked_text
+from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
-from retriever.query.filters import Where, allowed_rows
-from retriever.search.searcher import Request
-from retriever.search.snippets import Snippet, snippet
+from retriever.query.request import checked_text
+from retriever.search.searcher import Searcher
+from retriever.searchable import Searchable
 
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
     from indexer.intake import Changes, Record
     from indexer.writer import Source
 
 
-class Retriever:
+class Retriever(Searchable):
     """An index. Make one with `build` or `open`.
 
     It may be used from many threads, and each call sees the latest commit, whoever made it.
@@ -37,10 +34,11 @@ class Retriever:
     'reset your password'
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, compiled: bool = True) -> None:
         if not isinstance(store, Store):
             raise UsageError("use Retriever.open(path), or Retriever.build(source)")
         self.store = store
+        self._compiled = compiled
 
     @classmethod
     def build(
@@ -74,71 +72,6 @@ class Retriever:
         with store.reading():
             return cls(store)
 
-    def search(
-        self,
-        text: str,
-        k: int = 10,
-        *,
-        where: Where | None = None,
-        exact: bool = False,
-        group: bool = False,
-        explain: bool = False,
-    ) -> list[Hit]:
-        """At most `k` hits, best first.
-
-        `where` maps a field to a value, a list of values, or a range such as {">=": 2020}.
-        `exact` scores every passage, and `group` keeps only each document's best one.
-        """
-        with self.store.reading() as commit:
-            request = Request(checked_k(k), allowed_rows(commit, where), exact, group)
-            return answering.hits(commit, text, request, explain)
-
-    def search_many(
-        self,
-        texts: Iterable[str],
-        k: int = 10,
-        *,
-        where: Where | None = None,
-        exact: bool = False,
-        group: bool = False,
-    ) -> list[list[Hit]]:
-        """`search` for each text, all from one commit."""
-        with self.store.reading() as commit:
-            request = Request(checked_k(k), allowed_rows(commit, where), exact, group)
-            rankings = answering.answers(commit.snapshot, checked_list(texts), request, lambda r: r)
-            return [answering.fetched(commit, ranking) for ranking in rankings]
-
-    def run(
-        self, queries: Queries, k: int = 100, *, where: Where | None = None, exact: bool = False
-    ) -> dict[str, dict[str, float]]:
-        """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
-        if not isinstance(queries, Mapping):
-            raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
-        with self.store.reading() as commit:
-            request = Request(checked_k(k), allowed_rows(commit, where), exact, group=True)
-        finish = partial(answering.scores_by_id, commit.snapshot)
-        found = answering.answers(commit.snapshot, list(queries.values()), request, finish)
-        return dict(zip(queries, found, strict=True))
-
-    def similar(
-        self,
-        id: str,
-        k: int = 10,
-        *,
-        where: Where | None = None,
-        exact: bool = False,
-        group: bool = False,
-        explain: bool = False,
-    ) -> list[Hit]:
-        """`search` with a document as the query, leaving that document out."""
-        with self.store.reading() as commit:
-            number, document = _find(commit, id)
-            allowed = answering.other_than(commit.snapshot, number, allowed_rows(commit, where))
-            text = f"{document.title} {document.text}"[:LONGEST_QUERY]
-            return answering.hits(
-                commit, text, Request(checked_k(k), allowed, exact, group), explain
-            )
-
     def rerank(self, text: str, candidates: Iterable["Record"]) -> list[Hit]:
         """Order another engine's candidates, best first, dropping none.
 
@@ -147,18 +80,8 @@ class Retriever:
         """
         from retriever.reranking import rerank
 
-        with self.store.reading() as (tables, _, snapshot):
-            return rerank(snapshot, tables, snapshot, text, candidates)
-
-    def snippet(self, query: str, text: str) -> Snippet:
-        """A short stretch of `text`, with the places of the words that match the query."""
         with self.store.reading() as commit:
-            return snippet(commit.snapshot.model.analyzer, query[:LONGEST_QUERY], text)
-
-    def get(self, id: str) -> Document | None:
-        with self.store.reading() as (tables, _, _):
-            found = tables.documents_by_number(tables.numbers_by_id([str(id)]).values())
-        return next(iter(found.values()), None)
+            return rerank(self._backend(commit), text, candidates)
 
     def ids(self) -> list[str]:
         with self.store.reading() as commit:
@@ -228,10 +151,10 @@ class Retriever:
 
     def save_model(self, path: File) -> None:
         """Write the model without the documents, for `SavedModel.load`."""
-        from retriever.saved_model import save
+        from indexer.store.model_file import write_model
 
         with self.store.reading() as commit:
-            save(commit.snapshot.model, Path(path).expanduser())
+            write_model(commit.snapshot.model, Path(path).expanduser())
 
     def info(self) -> dict[str, Any]:
         with self.store.reading() as commit:
@@ -247,13 +170,21 @@ class Retriever:
         """Let go of the index's files. Using it again opens them again."""
         self.store.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     # What follows serves the rest of this package, and is not part of the public interface.
+
+    @contextmanager
+    def searching(self) -> Iterator[Searcher]:
+        with self.store.reading() as commit:
+            yield Searcher(commit.snapshot.model, self._backend(commit))
+
+    @property
+    def model(self) -> Model:
+        with self.store.reading() as commit:
+            return commit.snapshot.model
+
+    def _backend(self, commit: Commit) -> LocalBackend:
+        snapshot = commit.snapshot
+        return LocalBackend(snapshot, snapshot, snapshot.findable, commit, compiled=self._compiled)
 
     def _settings(self) -> Settings:
         with self.store.reading() as commit:
@@ -277,29 +208,8 @@ class Retriever:
         only: Collection[str] | None = None,
     ) -> "Retriever":
         """The same documents, or some of them, learned afresh in memory from just this."""
-        from indexer.analysis.passages import Passages
-        from retriever import building
-        from retriever.training.supervision_input import read_supervision
+        from retriever.evaluation.trials import learn_afresh
 
-        supervision = read_supervision(queries, qrels)
-        with self.store.reading() as (tables, _, snapshot):
-            if labels:
-                supervision = replace(supervision, labels=stored_labels(tables, labels))
-        model, passages = snapshot.model, snapshot.passages()
-        if only is not None:
-            kept = set(only)
-            passages = Passages.joined(
-                [passages.take(np.flatnonzero([i in kept for i in passages.ids]))]
-            )
-        settings = building.for_method(model.settings, method)
-        settings = replace(settings, labels=labels) if labels else building.without_labels(settings)
-        return Retriever(
-            self.store.viewed_as(building.taught(passages, settings, model.analyzer, supervision))
+        return learn_afresh(
+            self, method=method, queries=queries, qrels=qrels, labels=labels, only=only
         )
-
-
-def _find(commit: Commit, id: str) -> tuple[int, Document]:
-    numbers: Sequence[int] = list(commit.tables.numbers_by_id([str(id)]).values())
-    if not numbers:
-        raise InputError(f"the index has no document {id!r}")
-    return numbers[0], commit.tables.documents_by_number(numbers)[numbers[0]]

@@ -9,46 +9,43 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
-from indexer.index.snapshot import Snapshot
 from indexer.intake import Record, as_documents, encoded
 from indexer.model.model import Model
-from indexer.store.sql import Tables
-from retriever.answering import as_hits, checked_list, question
+from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
-from retriever.search.scoring import Scoring, Statistics
-from retriever.search.searcher import ranked
+from retriever.query.request import Request, checked_list, checked_text
+from retriever.search.searcher import Searcher
 
 
-def rerank(
-    snapshot: Snapshot,
-    tables: Tables | None,
-    statistics: Statistics,
-    text: str,
-    candidates: Iterable[Record],
-) -> list[Hit]:
-    """Every candidate once, best first. With no `tables`, every string is a text."""
-    model, candidates = snapshot.model, checked_list(candidates)
-    asked = question(model, text)
-    known = tables.numbers_by_id(c for c in candidates if isinstance(c, str)) if tables else {}
-    documents = tables.documents_by_number(known.values()) if tables else {}
+def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> list[Hit]:
+    """Every candidate once, best first. A string that is no stored document's id is a text."""
+    snapshot, candidates = backend.snapshot, checked_list(candidates)
+    model, strings = snapshot.model, (c for c in candidates if isinstance(c, str))
+    query = model.analyze(checked_text(text))
+    known = backend.commit.tables.numbers_by_id(strings) if backend.commit else {}
     read = list(as_documents(candidates, model.settings))
-    places = _first_places(candidates, read, known)
+    if not (places := _first_places(candidates, read, known)):
+        return []
     # Numbered below 0, they stay apart from the index's own documents.
     outside = {place - len(read): id for id, place in places.items() if id not in known}
     if outside:
         # A record keeps its lack of an id here, or it would take the judgments on a namesake.
         passages = passages_of({number: read[number] for number in outside}, model)
         snapshot = snapshot.followed_by(Segment.of(passages, model, compress=False))
-    documents |= {number: replace(read[number], id=id) for number, id in outside.items()}
-    allowed = snapshot.mask(documents)
-    scoring = Scoring(snapshot, asked, allowed, statistics=statistics)
-    rows = np.flatnonzero(allowed)
-    scores = scoring.totals(rows)
-    if snapshot.findable is not None and (empty := ~snapshot.findable[rows]).any():
-        scores[empty] = min(scores.min(), 0) - 1
-    hits = as_hits(snapshot, ranked(scoring, rows, scores, len(rows), group=True), documents)
+    backend = replace(
+        backend,
+        snapshot=snapshot,
+        allowed=snapshot.mask([*known.values(), *outside]),
+        unstored={number: replace(read[number], id=id) for number, id in outside.items()},
+    )
+    searcher = Searcher(model, backend)
+    ranking = searcher.rank(query, Request(k=len(places), exact=True, group=True, keep_all=True))
+    if snapshot.findable is not None:  # a text with no terms goes last
+        last = min(ranking.scores.min(), 0) - 1
+        scores = np.where(snapshot.findable[ranking.rows], ranking.scores, last)
+        ranking = ranking._replace(scores=scores)
     # Where the model cannot tell candidates apart, the other engine's order stands.
-    return sorted(hits, key=lambda hit: (-hit.score, places[hit.id]))
+    return sorted(searcher.hits(ranking), key=lambda hit: (-hit.score, places[hit.id]))
 
 
 def passages_of(documents: Mapping[int, Document], model: Model) -> Passages:

@@ -20,7 +20,7 @@ def rerank_run(
     if missing := [query for query in run if query not in queries]:
         raise InputError(f"the run's query {missing[0]!r} is not among the queries")
     wanted = {escape(id) for scores in run.values() for id in scores}
-    fields, skipped = fields_of(ranker._settings()), Skipped()
+    fields, skipped = fields_of(ranker.model.settings), Skipped()
     texts: dict[str, Document | str] = {
         document.id: document
         for file in list_files(corpus, skipped=skipped)

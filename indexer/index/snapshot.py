@@ -89,12 +89,11 @@ class Snapshot:
         return _joined(rows, np.int64), _joined([s.judged_slots for s in self.segments], np.int64)
 
     @cached_property
-    def answering(self) -> np.ndarray:
-        """True at the rows of documents that answered a judged query."""
-        answering, (rows, slots) = np.zeros(self.rows, bool), self.judged
-        if self.model.judged:
-            answering[rows] = self.model.judged.answers[slots]
-        return answering
+    def judged_slots(self) -> np.ndarray:
+        """Each row's slot among the model's judged documents, or -1."""
+        slots, (rows, judged) = np.full(self.rows, -1, np.int32), self.judged
+        slots[rows] = judged
+        return slots
 
     @cached_property
     def norms(self) -> np.ndarray:

@@ -4,12 +4,10 @@ import functools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from corpora.errors import StorageError
 from corpora.notes import progress
 
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
@@ -55,20 +53,6 @@ class Factors:
             progress.info("Indexing factors: %s of %s", f"{start:,}", f"{shape[0]:,}")
             index.add(factors.rows(slice(start, start + _BLOCK)))
         return factors
-
-    @classmethod
-    def read(cls, values: np.ndarray, scales: np.ndarray, path: Path) -> "Factors":
-        import faiss
-
-        try:
-            return cls(values, scales, faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC))
-        except (RuntimeError, MemoryError) as error:
-            raise StorageError(f"{path} is damaged; restore it, or run `index` again") from error
-
-    def serialized(self) -> memoryview:
-        import faiss
-
-        return faiss.serialize_index(self.index).data
 
     @functools.cached_property
     def approximate(self) -> bool:

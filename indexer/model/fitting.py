@@ -9,61 +9,62 @@ from corpora.notes import log, progress
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.counting import unpacked
 from indexer.analysis.passages import Passages, document_frequencies
-from indexer.metric.bases import MAX_DEFAULT_RANK, lsa_basis
+from indexer.metric.bases import lsa_basis
+from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
 from indexer.settings import Settings
 
-_AUTO_RANK = 128
-_LSA_WEIGHT, _LSA_FEEDBACK = 1.2, 3.0
-_ENCODER_WEIGHT = 3.0
-
-# A basis is found from a sample of the passages, and `auto`'s covers only the commonest terms.
-_SAMPLE = 30_000
-_AUTO_TERMS = 40_000
+_SAMPLE = 30_000  # the most passages that a basis is found from
 _BASIS_VALUES = 1 << 26
 
 
-def base_model(passages: Passages, settings: Settings, analyzer: Analyzer) -> Model:
+def base_model(
+    passages: Passages, settings: Settings, config: RankingConfig, analyzer: Analyzer
+) -> Model:
     """The statistics, with no factors yet."""
     frequencies = np.append(document_frequencies(passages.counts), np.int32(0))
     bursts = np.ones(len(frequencies), np.float32)
-    model = Model(settings, analyzer, passages.vocabulary, frequencies, bursts, len(passages), 0.0)
-    if settings.method == "auto":
+    if config.burstiness:
         occurrences = np.zeros(len(frequencies), np.float32)
         np.add.at(occurrences, passages.counts.indices, unpacked(passages.counts.data))
         bursts = burstiness(occurrences, frequencies)
-    total = unpacked(passages.counts.data, model.bm25.title_weight).sum(dtype=np.float64)
-    return replace(model, burstiness=bursts, average_length=float(total) / max(len(passages), 1))
+    total = unpacked(passages.counts.data, config.bm25.title_weight).sum(dtype=np.float64)
+    return Model(
+        settings=settings,
+        config=config,
+        analyzer=analyzer,
+        vocabulary=passages.vocabulary,
+        frequencies=frequencies,
+        burstiness=bursts,
+        size=len(passages),
+        average_length=float(total) / max(len(passages), 1),
+    )
 
 
 def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Model:
-    method = model.settings.method
-    if method in ("bm25", "tfidf"):
+    config = model.config
+    if config.factors == "none":
         return model
     space = lsa_space(model, passages, rng)
-    if method != "auto":
-        return replace(model, spaces=(space,))
-    spaces = [replace(space, weight=_LSA_WEIGHT, feedback=_LSA_FEEDBACK)]
+    spaces = [replace(space, weight=config.lsa_weight, feedback=config.feedback_weight)]
     if model.settings.encoder:
         no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
-        spaces.append(Space("encoder", no_terms, weight=_ENCODER_WEIGHT))
+        spaces.append(Space("encoder", no_terms, weight=config.encoder_weight))
     return replace(model, spaces=tuple(spaces))
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:
     progress.info("Finding the LSA basis")
-    settings, auto = model.settings, model.settings.method == "auto"
-    # At full rank, LSA is Tf-Idf again; so a small collection gets a lower one.
-    usual = min(_AUTO_RANK if auto else MAX_DEFAULT_RANK, max(32, len(passages) // 4))
-    rank = settings.rank or usual
-    terms = _AUTO_TERMS if auto else basis_terms(rank)
+    settings, config = model.settings, model.config
+    # At full rank, LSA is Tf-Idf again, so a small collection gets a lower one.
+    rank = settings.rank or min(config.rank, max(32, len(passages) // 4))
     sample = vectors_at(model, passages, sampled(np.arange(len(passages)), _SAMPLE, rng))
-    tfidf = sample.tfidf[:, :terms]
+    tfidf = sample.tfidf[:, : config.basis_terms or basis_terms(rank)]
     basis = lsa_basis(tfidf, rank, rng)
     note_rank(settings, basis.shape[1])
-    if auto and len(passages) > basis.shape[1] * 2:
+    if config.centred and len(passages) > basis.shape[1] * 2:
         # All texts lean one way, which says nothing about any of them: take that direction out.
         lean = unit(unit(tfidf @ basis).mean(axis=0))
         basis -= np.outer(basis @ lean, lean)

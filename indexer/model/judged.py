@@ -8,112 +8,103 @@ deduction, documents that were judged before would crowd out those that never we
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from indexer.analysis.passages import Passages
 from indexer.lazy_sparse import sparse
-from indexer.store.packs import Arrays, nested, under
+from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.strings import Vocabulary
 from indexer.supervision import Judgments, query_key
 
-if TYPE_CHECKING:
-    from indexer.model.model import Question
-
-_VERDICT = 10.0  # more than terms and factors give a typed query, so a verdict on it decides
 _PRIOR_QUERIES = 5
 _EMPHASIS_POWER = 0.4
 
 
-@dataclass(frozen=True, eq=False)
+class SparseRows(NamedTuple):
+    """A sparse matrix as plain arrays, so that a query can read it without SciPy."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def from_matrix(cls, matrix: sparse.csr_array) -> SparseRows:
+        return cls(matrix.indptr, matrix.indices, matrix.data.astype(np.float32))
+
+    def row(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(self.starts[number], self.starts[number + 1])
+        return self.columns[span], self.values[span]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Judged:
-    arrays: Arrays
+    """A document's slot is its number in `documents`."""
+
+    documents: Vocabulary
+    answers: np.ndarray  # which documents have a V; the others have only verdicts
+    terms: Vocabulary
+    postings: SparseRows  # for each term, its weight in each document's V
+    term_emphasis: np.ndarray  # for each term, and a last 1 for those that no judged query held
+    texts: Vocabulary  # the queries that have verdicts
+    verdicts: SparseRows  # for each of those, 1 or -1 for each document that was judged
     weight: float = 0.0
 
     @classmethod
-    def of(
+    def build(
         cls,
         passages: Passages,
-        questions: Sequence[Question],
+        queries: Sequence[AnalyzedQuery],
         answers: Sequence[Mapping[str, float]],
         verdicts: Judgments,
     ) -> Judged:
-        """`answers` follows `questions`. `verdicts` apply only when their query comes again."""
+        """`answers` follows `queries`. `verdicts` apply only when their query comes again."""
         ids = Vocabulary.of(sorted({id for some in (*answers, *verdicts.values()) for id in some}))
-        terms = Vocabulary.of(sorted({term for question in questions for term in question.terms}))
-        queries = matrix_of([dict(zip(q.terms, q.weights, strict=True)) for q in questions], terms)
+        terms = Vocabulary.of(sorted({term for query in queries for term in query.terms}))
+        vectors = matrix_of([dict(zip(q.terms, q.weights, strict=True)) for q in queries], terms)
         links = matrix_of([dict.fromkeys(some, 1.0) for some in answers], ids)
-        sums = links.T @ queries
+        sums = links.T @ vectors
         lengths = np.sqrt((sums * sums).sum(axis=1))
         postings = sparse.csr_array((sums / np.maximum(lengths, 1e-9)[:, None]).T)
         signs = [{id: 1 if g > 0 else -1 for id, g in some.items()} for some in verdicts.values()]
-        arrays = {
-            "answers": lengths > 0,
-            "emphasis": _emphasis(queries, links, _holding(passages, ids, terms)),
-        }
-        arrays |= _parts("postings", postings) | _parts("verdicts", matrix_of(signs, ids))
-        tables = {"documents": ids, "terms": terms, "texts": Vocabulary.of(list(verdicts))}
-        for name, table in tables.items():
-            arrays |= nested(name, table.arrays)
-        return cls(arrays)
-
-    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Judged:
-        documents = self.documents.renamed(new_ids)
-        return replace(self, arrays={**self.arrays, **nested("documents", documents.arrays)})
-
-    def header(self) -> dict[str, Any]:
-        return {"weight": self.weight}
-
-    @cached_property
-    def documents(self) -> Vocabulary:
-        return Vocabulary(under("documents", self.arrays))
-
-    @property
-    def answers(self) -> np.ndarray:
-        """Which of `documents` have a V. The others have only verdicts."""
-        return self.arrays["answers"]
+        return cls(
+            documents=ids,
+            answers=lengths > 0,
+            terms=terms,
+            postings=SparseRows.from_matrix(postings),
+            term_emphasis=_emphasis(vectors, links, _holding(passages, ids, terms)),
+            texts=Vocabulary.of(list(verdicts)),
+            verdicts=SparseRows.from_matrix(matrix_of(signs, ids)),
+        )
 
     def emphasis(self, terms: Sequence[str]) -> np.ndarray:
-        """A factor for each query term's weight; 1 for a term that no judged query held."""
-        return self.arrays["emphasis"][self._terms.find_all(terms)]
+        """A factor on each query term's weight."""
+        return self.term_emphasis[self.terms.find_all(terms)]
 
-    def scores(self, question: Question, rival: float) -> np.ndarray:
-        """For each of `documents`. `rival` is the best cosine of a document that has no V."""
-        scores = self.weight * np.maximum(self._likeness(question, slice(None)) - rival, 0)
-        if (text := self._texts.find(query_key(question.text))) >= 0:
-            slots, signs = self._line("verdicts", text)
-            scores[slots] += _VERDICT * signs
+    def scores(self, query: AnalyzedQuery, rival: float, verdict_weight: float) -> np.ndarray:
+        """A score for each slot. `rival` is the best cosine of a document that has no V."""
+        scores = self.weight * np.maximum(self._likeness(query, slice(None)) - rival, 0)
+        if (text := self.texts.find(query_key(query.text))) >= 0:
+            slots, signs = self.verdicts.row(text)
+            scores[slots] += verdict_weight * signs
         return scores
 
-    def shares(self, question: Question, slot: int) -> np.ndarray:
+    def shares(self, query: AnalyzedQuery, slot: int) -> np.ndarray:
         """How much of one document's score each query term carries."""
-        terms = range(len(question.terms))
-        each = np.array([self._likeness(question, slice(t, t + 1))[slot] for t in terms])
-        return each / each.sum() if each.any() else question.weights**2
+        terms = range(len(query.terms))
+        each = np.array([self._likeness(query, slice(t, t + 1))[slot] for t in terms])
+        return each / each.sum() if each.any() else query.weights**2
 
-    @cached_property
-    def _terms(self) -> Vocabulary:
-        return Vocabulary(under("terms", self.arrays))
-
-    @cached_property
-    def _texts(self) -> Vocabulary:
-        return Vocabulary(under("texts", self.arrays))
-
-    def _likeness(self, question: Question, which: slice) -> np.ndarray:
+    def _likeness(self, query: AnalyzedQuery, which: slice) -> np.ndarray:
         """q·V, over some of the query's terms."""
         likeness = np.zeros(len(self.documents), np.float32)
-        for term, weight in zip(question.terms[which], question.weights[which], strict=True):
-            if (line := self._terms.find(term)) >= 0:
-                slots, values = self._line("postings", line)
+        for term, weight in zip(query.terms[which], query.weights[which], strict=True):
+            if (number := self.terms.find(term)) >= 0:
+                slots, values = self.postings.row(number)
                 likeness[slots] += weight * values
         return likeness
-
-    def _line(self, matrix: str, line: int) -> tuple[np.ndarray, np.ndarray]:
-        span = slice(*self.arrays[f"{matrix}.starts"][line : line + 2])
-        return self.arrays[f"{matrix}.columns"][span], self.arrays[f"{matrix}.values"][span]
 
 
 def matrix_of(rows: Sequence[Mapping[str, float]], columns: Vocabulary) -> sparse.csr_array:
@@ -149,8 +140,3 @@ def _emphasis(
     usual = float(found.sum()) / max(float(times.sum()), 1.0) or 1.0
     ratio = (found / usual + _PRIOR_QUERIES) / (times + _PRIOR_QUERIES)
     return np.append(ratio**_EMPHASIS_POWER, 1).astype(np.float32)
-
-
-def _parts(name: str, matrix: sparse.csr_array) -> dict[str, np.ndarray]:
-    values = matrix.data.astype(np.float32)
-    return nested(name, {"starts": matrix.indptr, "columns": matrix.indices, "values": values})

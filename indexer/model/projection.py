@@ -18,12 +18,11 @@ from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import unit
 
 _BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
-_SMOOTHING = 0.7
 
 
 def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
     """The passages' vectors, and the lengths of their Tf-Idf rows before scaling."""
-    if model.settings.method == "bm25":  # it reads the counts, and has no factors
+    if not model.config.uses_vectors:
         empty = sparse.csr_array((len(passages), 0), dtype=np.float32)
         return Vectors(empty, passages.encodings), np.zeros(0, np.float32)
     columns = model.vocabulary.find_all(passages.vocabulary)
@@ -37,7 +36,7 @@ def project(vectors: Vectors, ids: Sequence[str], model: Model) -> Iterator[np.n
     sources = [_coordinates(space, vectors, model) for space in model.spaces]
     for rows in _blocks(len(ids)):
         progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{len(ids):,}")
-        if model.by_distance:
+        if model.config.by_distance:
             yield _with_offset(model, vectors.take(rows))
             continue
         pairs = zip(model.spaces, sources, strict=True)
@@ -49,13 +48,13 @@ def project(vectors: Vectors, ids: Sequence[str], model: Model) -> Iterator[np.n
 def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:
     """A function from rows to their coordinates, before anchors and M.
 
-    Under `auto`, each LSA factor is drawn toward those of the passage's nearest neighbours, which
+    Each LSA factor may be drawn toward those of the passage's nearest neighbours, which
     supply the words that it might have used.
     """
-    if model.settings.method != "auto" or space.kind != "lsa":
+    if not model.config.neighbour_weight or space.kind != "lsa":
         return lambda rows: space.coordinates(vectors.take(rows))
     progress.info("Finding each passage's neighbours")
-    neighbours = nearest_neighbours(vectors.tfidf) * np.float32(_SMOOTHING)
+    neighbours = nearest_neighbours(vectors.tfidf) * np.float32(model.config.neighbour_weight)
     own = np.empty((neighbours.shape[0], space.rank), np.float32)
     for rows in _blocks(len(own)):
         own[rows] = unit(space.coordinates(vectors.take(rows)))
@@ -77,7 +76,7 @@ def _with_offset(model: Model, vectors: Vectors) -> np.ndarray:
     inside = space.coordinates(vectors)
     mapped = space.mapped(inside)
     squared = np.einsum("ij,ij->i", mapped, mapped)
-    if model.settings.method == "hdlr":
+    if model.config.factors == "low-rank":
         return np.column_stack([mapped, -squared / 2])
     outside = 1 - np.einsum("ij,ij->i", inside, inside)
     return np.column_stack([inside, -(squared + outside) / 2])

@@ -49,7 +49,7 @@ def paper_metric(
     rng: np.random.Generator,
 ) -> tuple[Space, Solution, float]:
     """HDILR or HDLR, exactly. Also returns how the solver fared, and its γ."""
-    method, covered = model.settings.method, len(space.basis)
+    covered = len(space.basis)
     used = np.unique(vectors.tfidf.indices)
     basis = space.basis[np.minimum(used, covered - 1)] * (used < covered)[:, None]
     chosen, solution = _solved(
@@ -57,7 +57,7 @@ def paper_metric(
         basis,
         constraints,
         gamma,
-        identity=method == "hdilr",
+        identity=model.config.factors == "identity-plus-low-rank",
         max_sweeps=int(np.clip(_WORK / (len(constraints) * space.rank**2), _SWEEPS, MAX_SWEEPS)),
         rng=rng,
     )

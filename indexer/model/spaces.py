@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from indexer.lazy_sparse import sparse
 from indexer.model.weighting import unit
-from indexer.store.packs import Arrays, nested, under
 from indexer.strings import Vocabulary
 
 
@@ -47,31 +46,6 @@ class Space:
     anchors: Anchors | None = None
     weight: float = 1.0
     feedback: float = 0.0  # how far the query moves toward stage 1's best hits
-
-    def header(self) -> dict[str, Any]:
-        return {"kind": self.kind, "weight": self.weight, "feedback": self.feedback}
-
-    def arrays(self) -> Arrays:
-        held = {"basis": self.basis, "encoder_basis": self.encoder_basis, "root": self.root}
-        if self.anchors:
-            held |= {"slots": self.anchors.slots, "pulls": self.anchors.pulls}
-            held |= nested("anchored", self.anchors.documents.arrays)
-        return {name: array for name, array in held.items() if array is not None}
-
-    @classmethod
-    def restore(cls, header: dict[str, Any], arrays: Arrays) -> Space:
-        anchors = None
-        if "pulls" in arrays:
-            anchors = Anchors(
-                Vocabulary(under("anchored", arrays)), arrays["slots"], arrays["pulls"]
-            )
-        return cls(
-            basis=arrays["basis"],
-            encoder_basis=arrays.get("encoder_basis"),
-            root=arrays.get("root"),
-            anchors=anchors,
-            **header,
-        )
 
     def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Space:
         if not self.anchors:

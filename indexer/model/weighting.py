@@ -28,10 +28,6 @@ class Bm25(NamedTuple):
         return counts / (counts + fixed + per_word * lengths)
 
 
-BM25 = Bm25(k1=1.5, b=0.75, title_weight=1)  # the baseline
-TUNED_BM25 = Bm25(k1=1.2, b=0.6, title_weight=3)  # the terms of `auto`
-
-
 def burstiness(occurrences: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """A word that says what a text is about tends to come again in it; a filler word does not.
 

@@ -5,30 +5,31 @@ from pathlib import Path
 
 import numpy as np
 
+from corpora.errors import StorageError
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
-from indexer.model.model import Model
-from indexer.store import files
+from indexer.index.vectors import Factors
+from indexer.store import files, format1
 from indexer.store.manifest import Manifest
 from indexer.store.packs import pack, unpack
 
 
 def describe_model(manifest: Manifest, snapshot: Snapshot) -> Manifest:
     """The manifest with the header of the snapshot's model."""
-    return replace(manifest, model=snapshot.model.header())
+    return replace(manifest, model=format1.model_header(snapshot.model))
 
 
 def write_snapshot(folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
     """Write what is not on the disk yet. A manifest that names no model file has a new model."""
-    for segment in snapshot.segments:
-        if not segment.stored:
-            segment.write(folder)
-    model_file = manifest.model_file or files.write(folder, "model", pack(snapshot.model.arrays()))
+    stored = {entries[0]["name"]: entries for entries in manifest.segments}
+    segments = [stored.get(s.name) or _write_segment(folder, s) for s in snapshot.segments]
+    model_file = manifest.model_file or files.write(
+        folder, "model", pack(format1.model_arrays(snapshot.model))
+    )
     live_file = None
     if snapshot.live is not None:
         live_file = files.write(folder, "live", pack({"live": np.asarray(snapshot.live)}))
     files.sync_folder(folder)
-    segments = [segment.stored for segment in snapshot.segments]
     return replace(manifest, model_file=model_file, segments=segments, live_file=live_file)
 
 
@@ -41,10 +42,40 @@ def read_snapshot(
         model = previous[1].model
     else:
         arrays, _ = unpack(files.whole(folder, manifest.model_file))
-        model = Model.restore(manifest.model, arrays)
-    opened = {s.stored[0]["name"]: s for s in previous[1].segments} if previous else {}
-    segments = [opened.get(s[0]["name"]) or Segment.read(folder, s) for s in manifest.segments]
+        model = format1.read_model(manifest.model, arrays)
+    opened = {segment.name: segment for segment in previous[1].segments} if previous else {}
+    segments = [opened.get(e[0]["name"]) or _read_segment(folder, e) for e in manifest.segments]
     live = None
     if manifest.live_file:
         live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
     return Snapshot(model, segments, live)
+
+
+def _write_segment(folder: Path, segment: Segment) -> list[files.Entry]:
+    """The segment's arrays, and then its FAISS index if it has one."""
+    arrays, factors = format1.segment_arrays(segment), segment.factors
+    if not factors:
+        return [files.write(folder, "segment", pack(arrays))]
+    import faiss
+
+    arrays = {**arrays, "factors": factors.values, "scales": factors.scales}
+    return [
+        files.write(folder, "segment", pack(arrays)),
+        files.write(folder, "factors", [faiss.serialize_index(factors.index).data]),
+    ]
+
+
+def _read_segment(folder: Path, entries: list[files.Entry]) -> Segment:
+    paths = [files.whole(folder, entry) for entry in entries]
+    (arrays, _), factors = unpack(paths[0]), None
+    if paths[1:]:
+        import faiss
+
+        try:
+            index = faiss.read_index(str(paths[1]), faiss.IO_FLAG_MMAP_IFC)
+        except (RuntimeError, MemoryError) as error:
+            raise StorageError(
+                f"{paths[1]} is damaged; restore it, or run `index` again"
+            ) from error
+        factors = Factors(arrays["factors"], arrays["scales"], index)
+    return replace(format1.read_segment(arrays, factors), name=entries[0]["name"])

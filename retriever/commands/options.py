@@ -35,18 +35,22 @@ SolrUrl = Annotated[
 Collection = Annotated[str | None, typer.Option(metavar="NAME", help="The collection in Solr.")]
 
 
-def open_index(index: Path) -> "Retriever":
+def open_index(index: Path, *, few_queries: bool = False) -> "Retriever":
+    """For `few_queries`, loading the compiled kernels would take longer than it saves."""
     from retriever import Retriever
 
-    return Retriever.open(index)
+    opened = Retriever.open(index)
+    return Retriever(opened.store, compiled=False) if few_queries else opened
 
 
-def open_searcher(index: Path, solr: str | None, collection: str | None) -> Any:
+def open_searcher(
+    index: Path, solr: str | None, collection: str | None, *, few_queries: bool = False
+) -> Any:
     """The local index, or a collection in Solr."""
     if (solr is None) != (collection is None):
         raise UsageError("--solr and --collection go together")
     if solr is None or collection is None:
-        return open_index(index)
+        return open_index(index, few_queries=few_queries)
     from retriever.integrations.solr import SolrRetriever
 
     return SolrRetriever(solr, collection, index)

@@ -50,24 +50,23 @@ def query(
     """Search the index."""
     if (like is None) == (not words):
         raise UsageError("give the query's text, or --like ID, but not both")
-    from retriever.backends.local import kernels
     from retriever.query.filters import parse_where
     from retriever.search.snippets import below_title, summary
 
-    searcher, text = open_searcher(index, solr, collection), " ".join(words or ())
+    searcher = open_searcher(index, solr, collection, few_queries=True)
+    text = " ".join(words or ())
     options = {
         "where": parse_where(where or ()),
         "exact": exact,
         "group": group,
         "explain": explain,
     }
-    with kernels.plain():
-        if like is None:
-            hits = searcher.search(text, k, **options)
-        else:
-            hits = searcher.similar(like, k, **options)
-            liked = searcher.get(like)
-            text = f"{liked.title} {liked.text[:10_000]}" if liked else ""
+    if like is None:
+        hits = searcher.search(text, k, **options)
+    else:
+        hits = searcher.similar(like, k, **options)
+        liked = searcher.get(like)
+        text = f"{liked.title} {liked.text[:10_000]}" if liked else ""
     shown = [(hit, searcher.snippet(text, below_title(hit))) for hit in hits]
     if not hits:
         among = " among those that pass the filter" if where else ""

@@ -32,9 +32,7 @@ def serve(
 def mcp(index: IndexPath = DEFAULT_INDEX) -> None:
     """Offer search, similar and fetch to an MCP client, over standard input and output."""
     require("mcp", "mcp")
-    from retriever.backends.local import kernels
     from retriever.server.mcp import create_server
 
-    server = create_server(open_index(index))
-    with kernels.plain():  # a client waits for the start, and then asks little
-        server.run("stdio")
+    # A client waits for the start, and then asks little.
+    create_server(open_index(index, few_queries=True)).run("stdio")

@@ -12,11 +12,11 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
-from retriever.answering import LONGEST_QUERY
 from retriever.evaluation import class_queries, inputs, leaks, systems
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
 from retriever.evaluation.results import Evaluation
+from retriever.query.request import LONGEST_QUERY
 
 if TYPE_CHECKING:
     from retriever import Retriever

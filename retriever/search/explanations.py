@@ -1,65 +1,59 @@
-"""Split each hit's score into its parts, and each part among the stems that carry it."""
+"""Split each hit's score into its signals, and a signal among the stems that carry it."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from indexer.model.model import Question
+from indexer.model.analyzed_query import AnalyzedQuery
 from retriever.hits import Hit, Part
-from retriever.search.scoring import Scoring
+from retriever.search.first_stage import FirstStage
+from retriever.search.last_stage import Ranking
 
 _MOST_STEMS = 8
 
 
-def explain(scoring: Scoring, rows: np.ndarray, hits: Sequence[Hit]) -> list[dict[str, Part]]:
-    """For each row, parts that add up to its score."""
-    question, model = scoring.question, scoring.model
-    passages = [model.question(f"{hit.title} {hit.text}", question.encoding * 0) for hit in hits]
-    held = {term for passage in passages for term in passage.terms}
-    by_term = np.zeros((len(question.terms), len(rows)))
-    for number, term in enumerate(question.terms):
-        if term in held:
-            by_term[number] = scoring.term_scores(slice(number, number + 1))[rows] * scoring.scale
-    judged, slots = np.zeros(scoring.snapshot.rows, np.float32), {}
-    if model.judged:
-        judged_rows, values = scoring.judged
-        judged[judged_rows] = values
-        slots = {hit.id: model.judged.documents.find(hit.id) for hit in hits}
-    factors = scoring.factor_scores(rows)
+def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[dict[str, Part]]:
+    """For each hit, parts that add up to its score."""
+    model, query = stage.model, stage.plan.query
+    by_term = stage.scorer.scores_by_term(ranking.rows)
+    slots = stage.backend.judged_slots(ranking.rows)
     explanations = []
-    for place, (row, hit, passage) in enumerate(zip(rows, hits, passages, strict=True)):
-        shares = np.zeros(len(question.terms))
-        if model.judged and judged[row]:
-            shares = judged[row] * model.judged.shares(question, slots[hit.id])
-        explanations.append(
-            {
-                "terms": _part(by_term[:, place].sum(), question.terms, by_term[:, place]),
-                "judged": _part(judged[row], question.terms, shares),
-                "factors": _part(factors[place], passage.terms, _factor_shares(scoring, passage)),
-            }
-        )
+    for place, hit in enumerate(hits):
+        scores = dict(zip(ranking.parts.names, ranking.parts.values[place].tolist(), strict=True))
+        passage = model.analyze(f"{hit.title} {hit.text}", query.encoding * 0)
+        term_shares = by_term[place] * scores["terms"] / (by_term[place].sum() or 1.0)
+        stems = {
+            "terms": _leading(stage.plan.terms, term_shares),
+            "factors": _leading(passage.terms, _factor_shares(stage, passage)),
+        }
+        if model.judged and scores["judged"]:
+            shares = scores["judged"] * model.judged.shares(query, slots[place])
+            stems["judged"] = _leading(query.terms, shares)
+        explanations.append({name: Part(s, stems.get(name, {})) for name, s in scores.items()})
     return explanations
 
 
-def _factor_shares(scoring: Scoring, passage: Question) -> np.ndarray:
+def _factor_shares(stage: FirstStage, passage: AnalyzedQuery) -> np.ndarray:
     """How far each of the passage's own stems moves its factor toward the query's.
 
     These show why a passage with none of the query's words was found. They do not add up to the
     part, which also draws on the passage's neighbours, its length and any encoder.
     """
-    shares, start, model = np.zeros(len(passage.terms)), 0, scoring.model
-    for space in model.spaces:
+    shares, start, config = np.zeros(len(passage.terms)), 0, stage.model.config
+    if (vector := stage.formula.vector) is None:
+        return shares
+    for space in stage.model.spaces:
         held = (passage.columns >= 0) & (passage.columns < len(space.basis))
         each = passage.weights[held, None] * space.basis[passage.columns[held]]
-        if model.settings.method != "hdilr":
+        if config.factors != "identity-plus-low-rank":
             each = space.mapped(each)
-        if not model.by_distance:
+        if not config.by_distance:
             each /= np.linalg.norm(each.sum(axis=0)) or 1.0
-        shares[held] += each @ scoring.vector[start : start + space.rank]
+        shares[held] += each @ vector[start : start + space.rank]
         start += space.rank
     return np.maximum(shares, 0)
 
 
-def _part(score: float, stems: Iterable[str], shares: np.ndarray) -> Part:
-    leading = sorted(zip(stems, shares.tolist(), strict=True), key=lambda pair: -abs(pair[1]))
-    return Part(float(score), {stem: share for stem, share in leading[:_MOST_STEMS] if share})
+def _leading(stems: Iterable[str], shares: np.ndarray) -> dict[str, float]:
+    ordered = sorted(zip(stems, shares.tolist(), strict=True), key=lambda pair: -abs(pair[1]))
+    return {stem: share for stem, share in ordered[:_MOST_STEMS] if share}

@@ -1,118 +1,86 @@
-"""The two-stage query: candidates from the postings and from FAISS, then their exact scores."""
+"""`Searcher`: the only pipeline, for one model, one backend and one commit.
 
-import math
-from typing import NamedTuple
+    analyse → plan → first stage → signals → weighted sum → hits
 
-import numpy as np
+Searching, reranking, explaining, training and evaluation all go through it.
+"""
 
-from indexer.index.snapshot import Snapshot
-from indexer.model.model import Question
-from retriever.backends.local import kernels
-from retriever.search.scoring import Scoring, Statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-NOISE = 1e-4  # a cosine below this is rounding, not likeness
-_ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
-LEAST_DEPTH = 100
-_WITHOUT_BOUND = 4  # times as many candidates by terms, which are the cheap ones
+from corpora.notes import log, progress
+from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.model import Model
+from retriever.backends.interface import Backend
+from retriever.hits import Hit, passage_hit
+from retriever.query.filters import Where
+from retriever.query.plan import plan_query
+from retriever.query.request import Request, checked_text
+from retriever.search.explanations import explain
+from retriever.search.first_stage import FirstStage, run_first_stage
+from retriever.search.last_stage import Ranking, run_last_stage
 
-
-class Ranking(NamedTuple):
-    rows: np.ndarray
-    scores: np.ndarray
-
-
-NOTHING = Ranking(np.zeros(0, np.int64), np.zeros(0, np.float32))
-
-
-class Request(NamedTuple):
-    k: int
-    allowed: np.ndarray | None  # rows that are live, hold a term and pass the filter
-    exact: bool = False
-    group: bool = False  # only the best passage of each document
-    statistics: Statistics | None = None  # in place of the snapshot's own
+T = TypeVar("T")
 
 
-def search(snapshot: Snapshot, question: Question, request: Request) -> tuple[Scoring, Ranking]:
-    has_factors = bool(snapshot.model.spaces)
-    depth = max(2 * request.k, LEAST_DEPTH) if has_factors else request.k
-    wider = _WITHOUT_BOUND if snapshot.approximate else 1
-    scoring = Scoring(
-        snapshot, question, request.allowed, depth=wider * depth, statistics=request.statistics
-    )
-    if not (len(scoring.leaders) or (question.terms and _has_factor(scoring))):
-        return scoring, NOTHING
-    if request.exact:
-        rows = np.arange(snapshot.rows) if request.allowed is None else request.allowed.nonzero()[0]
-        return scoring, best(scoring, rows, request)
-    # No row outside both lists can beat the sum of their last scores. So widen the lists until
-    # the k-th result passes that bound, which an approximate FAISS index cannot give.
-    leaders = scoring.leaders
-    while True:
-        rows, factor_bound = leaders, 0.0
-        if has_factors:
-            least = scoring.first[leaders].min(initial=np.inf)  # all that reach it are leaders
-            near, factor_bound = _nearest(scoring, depth)
-            rows = np.concatenate([leaders, near[scoring.first[near] < least]])
-        ranking = best(scoring, rows, request)
-        more_terms = len(leaders) >= wider * depth
-        if factor_bound == -math.inf or depth >= snapshot.rows:
-            return scoring, ranking
-        if len(ranking.rows) == request.k:
-            if not has_factors or snapshot.approximate:
-                return scoring, ranking
-            term_bound = least * scoring.scale if more_terms else 0.0
-            if ranking.scores[-1] > term_bound + factor_bound + _ROUNDING * (1 + abs(factor_bound)):
-                return scoring, ranking
-        elif not more_terms and not snapshot.model.by_distance and factor_bound < NOISE / 2:
-            return scoring, ranking
-        depth *= 4
-        leaders = kernels.active.leaders(scoring.first, wider * depth)
+@dataclass(frozen=True, slots=True)
+class Searcher:
+    model: Model
+    backend: Backend
 
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> "Searcher":
+        if where is None and excluded_id is None:
+            return self
+        return Searcher(self.model, self.backend.filtered(where, excluded_id))
 
-def best(scoring: Scoring, rows: np.ndarray, request: Request) -> Ranking:
-    """Stage 2. Under a cosine, a row that matches nothing is no hit; any distance counts."""
-    scores = scoring.totals(rows)
-    if not scoring.model.by_distance:
-        matching = (scores > NOISE) | (scoring.first[rows] > 0)
-        rows, scores = rows[matching], scores[matching]
-    return ranked(scoring, rows, scores, request.k, request.group)
+    def first_stage(self, query: AnalyzedQuery, request: Request) -> FirstStage:
+        plan = plan_query(self.model, query, self.backend.statistics)
+        return run_first_stage(self.model, self.backend, plan, request)
 
+    def rank(self, query: AnalyzedQuery, request: Request) -> Ranking:
+        return run_last_stage(self.first_stage(query, request))
 
-def ranked(scoring: Scoring, rows: np.ndarray, scores: np.ndarray, k: int, group: bool) -> Ranking:
-    group = group and scoring.model.settings.split is not None
-    if not group and len(rows) > 4 * k:
-        leading = scores >= np.partition(scores, -k)[-k]
-        rows, scores = rows[leading], scores[leading]
-    order = scoring.order(rows, scores)
-    if group:
-        order = order[
-            np.sort(np.unique(scoring.snapshot.numbers[rows[order]], return_index=True)[1])
-        ]
-    return Ranking(rows[order[:k]], scores[order[:k]])
+    def search(self, text: str, request: Request) -> list[Hit]:
+        self.backend.check(request)
+        stage = self.first_stage(self.model.analyze(checked_text(text)), request)
+        hits = self.hits(ranking := run_last_stage(stage))
+        if not hits:
+            self._note_no_hits()
+        elif request.explain:
+            explanations = zip(hits, explain(stage, ranking, hits), strict=True)
+            return [replace(hit, explanation=parts) for hit, parts in explanations]
+        return hits
 
+    def rank_many(
+        self, texts: Sequence[str], request: Request, finish: Callable[[Ranking], T]
+    ) -> list[T]:
+        """`finish` of each text's ranking. It may run in another process, so it reads no text."""
+        self.backend.check(request)
+        encodings = self.model.encode([checked_text(text) for text in texts], query=True)
 
-def term_matches(snapshot: Snapshot, question: Question, depth: int) -> np.ndarray:
-    """Stage 1's best rows, in order."""
-    scoring = Scoring(snapshot, question, snapshot.findable, depth=depth)
-    return scoring.foremost(depth)
+        def answer(number: int) -> tuple[bool, T]:
+            ranking = self.rank(self.model.analyze(texts[number], encodings[number]), request)
+            return len(ranking.rows) > 0, finish(ranking)
 
+        answers = []
+        for done, result in enumerate(self.backend.map(answer, len(texts)), 1):
+            if not done % 500:
+                progress.info("Searching: %s of %s", f"{done:,}", f"{len(texts):,}")
+            answers.append(result)
+        if not any(found for found, _ in answers):
+            self._note_no_hits()
+        return [finished for _, finished in answers]
 
-def _has_factor(scoring: Scoring) -> bool:
-    """Whether a query that no posting matches still says anything."""
-    model = scoring.model
-    if model.by_distance:
-        columns = scoring.question.columns
-        return bool(np.any((columns >= 0) & (columns < len(model.spaces[0].basis))))
-    return bool(model.spaces) and bool(scoring.vector.any())
+    def scores_by_id(self, ranking: Ranking) -> dict[str, float]:
+        return dict(zip(self.backend.ids(ranking.rows), ranking.scores.tolist(), strict=True))
 
+    def hits(self, ranking: Ranking) -> list[Hit]:
+        rows, backend = ranking.rows, self.backend
+        spans = backend.spans(rows).tolist() if self.model.settings.split else [None] * len(rows)
+        found = zip(backend.documents(rows), ranking.scores.tolist(), spans, strict=True)
+        return [passage_hit(document, score, span) for document, score, span in found if document]
 
-def _nearest(scoring: Scoring, depth: int) -> tuple[np.ndarray, float]:
-    """Each segment's best rows by factors, and the most that any other row can score."""
-    found, bound = [np.zeros(0, np.int64)], -math.inf
-    for segment, span in scoring.snapshot.parts:
-        assert segment.factors
-        allowed = None if scoring.allowed is None else scoring.allowed[span]
-        rows, last = segment.factors.nearest(scoring.vector, depth, allowed)
-        found.append(rows + span.start)
-        bound = max(bound, last)
-    return np.concatenate(found), bound
+    def _note_no_hits(self) -> None:
+        if cause := self.backend.why_no_hits():
+            log.warning(cause)

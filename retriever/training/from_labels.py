@@ -11,12 +11,13 @@ from indexer.analysis.counting import unpacked
 from indexer.analysis.passages import Passages
 from indexer.index.snapshot import Snapshot
 from indexer.metric.constraints import Constraints, from_labels
+from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.classes import Classes, class_anchors, class_space
 from indexer.model.fitting import note_rank
-from indexer.model.model import Model, Question
+from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
-from retriever.search.scoring import Scoring
-from retriever.search.searcher import ranked
+from retriever.query.request import Request
+from retriever.training.in_memory import searcher_of
 from retriever.training.validation import Outcome, counted, verdict
 
 _GAMMA = 0.03
@@ -95,20 +96,20 @@ def _r_precisions(
     """A row for each query that has an answer, and a column for each model."""
     some = passages.take(searched.rows)
     snapshots = [Snapshot.of(some, model, compress=False) for model in models]
-    everything, figures = np.arange(len(some)), []
+    figures = []
     for place, row in enumerate(asked.rows):
         relevant = searched.membership @ asked.membership[[place]].toarray()[0] > 0
         if not (size := int(relevant.sum())):
             continue
-        question = _as_question(models[0], passages, row)
+        query = _as_query(models[0], passages, row)
         for snapshot in snapshots:
-            scoring = Scoring(snapshot, question, None)
-            best = ranked(scoring, everything, scoring.totals(everything), size, group=False)
+            best = searcher_of(snapshot).rank(query, Request(k=size, exact=True, keep_all=True))
             figures.append(relevant[best.rows].mean())
     return np.array(figures).reshape(-1, len(models))
 
 
-def _as_question(model: Model, passages: Passages, row: int) -> Question:
+def _as_query(model: Model, passages: Passages, row: int) -> AnalyzedQuery:
     counts = passages.counts[[row]]
     terms = [passages.vocabulary[column] for column in counts.indices]
-    return model.question_of(terms, unpacked(counts.data), passages.encodings[row].astype("f4"))
+    counted = dict(zip(terms, unpacked(counts.data).tolist(), strict=True))
+    return model.query_of(counted, passages.encodings[row].astype("f4"))

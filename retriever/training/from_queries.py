@@ -9,18 +9,16 @@ import numpy as np
 from corpora.notes import progress
 from indexer.analysis.passages import Passages
 from indexer.index.snapshot import Snapshot
-from indexer.model.fitting import base_model
 from indexer.model.judged import Judged, matrix_of
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.spaces import Anchors, Space
 from indexer.model.weighting import unit
-from indexer.settings import Settings
 from indexer.strings import Strings, Vocabulary
 from indexer.supervision import Judgments, Supervision
-from retriever.search.scoring import Scoring
-from retriever.search.searcher import Request, ranked, search, term_matches
+from retriever.query.request import Request
 from retriever.training.examples import Example, beyond_position, example_constraints, examples_of
+from retriever.training.in_memory import bm25_model, searcher_of, term_matches
 from retriever.training.validation import LEAST_EXAMPLES, Outcome, counted, standard_error, verdict
 
 _FOLDS = 5
@@ -37,8 +35,8 @@ _ANCHOR = 1.5
 def teach_by_queries(
     model: Model, passages: Passages, supervision: Supervision, rng: np.random.Generator
 ) -> tuple[Model, Outcome]:
-    lessons = Lessons(model, passages, examples_of(supervision), rng)
-    examples, verdicts = lessons.examples, supervision.judgments
+    training = TrainingSet(model, passages, examples_of(supervision), rng)
+    examples, verdicts = training.examples, supervision.judgments
     clicks = supervision.clicks
     kinds = " or ".join(
         kind for kind, some in (("judgments", verdicts), ("clicks", clicks)) if some
@@ -47,7 +45,7 @@ def teach_by_queries(
 
     figures = _Figures(len(examples))
     if len(examples) >= LEAST_EXAMPLES:
-        figures.cross_fit(lessons, rng)
+        figures.cross_fit(training, rng)
     tested = figures.tested
     best = int(figures.taught[tested].sum(axis=0).argmax())
     after = figures.taught[tested, best]
@@ -63,17 +61,19 @@ def teach_by_queries(
     outcome = verdict(source, "nDCG@10", before, after, errors=errors, least=0 if sound else np.inf)
 
     if outcome["used"]:
-        taught = weighted(lessons.learned(np.arange(len(examples)), verdicts), *_GRID[best])
+        taught = weighted(training.learned(np.arange(len(examples)), verdicts), *_GRID[best])
         outcome["weights"] = {"judged": _GRID[best][0]} | {s.kind: s.weight for s in taught.spaces}
         figures.report_cold(outcome, best)
     else:
-        taught = replace(model, judged=Judged.of(passages, [], [], verdicts) if verdicts else None)
+        taught = replace(
+            model, judged=Judged.build(passages, [], [], verdicts) if verdicts else None
+        )
         outcome["summary"] += " A judgment still applies to its own query." * bool(verdicts)
     texts = [example.text for example in examples] if outcome["used"] else list(verdicts)
     return replace(taught, taught=Strings.of(texts)), outcome
 
 
-class Lessons:
+class TrainingSet:
     """The examples, analysed once, and the model that any subset of them teaches."""
 
     def __init__(
@@ -82,9 +82,9 @@ class Lessons:
         self.model, self.passages, self.examples, self._rng = model, passages, examples, rng
         texts = [example.text for example in examples]
         self._vectors = model.query_vectors(texts)
-        self.questions = list(map(model.question, texts, self._vectors.encodings))
+        self.queries = list(map(model.analyze, texts, self._vectors.encodings))
         postings = Snapshot.of(passages, replace(model, spaces=()))
-        self.matches = [term_matches(postings, question, 100) for question in self.questions]
+        self.matches = [term_matches(postings, query, 100) for query in self.queries]
 
     def learned(self, which: np.ndarray, verdicts: Judgments) -> Model:
         """Everything is built from these examples alone, or cross-fitting would be fooled."""
@@ -106,7 +106,7 @@ class Lessons:
             space = replace(space, anchors=Anchors(ids, np.arange(len(ids)), pulls))
             return refined(space, vectors, constraints, gamma, rng)
 
-        judged = Judged.of(passages, [self.questions[i] for i in which], answers, verdicts)
+        judged = Judged.build(passages, [self.queries[i] for i in which], answers, verdicts)
         return replace(model, spaces=tuple(map(taught, model.spaces)), judged=judged)
 
 
@@ -127,32 +127,31 @@ class _Figures:
         self.untaught, self.bm25 = np.zeros(count), np.zeros(count)
         self.taught, self.by_chance = np.zeros((2, count, len(_GRID)))
 
-    def cross_fit(self, lessons: Lessons, rng: np.random.Generator) -> None:
-        examples, model = lessons.examples, lessons.model
+    def cross_fit(self, training: TrainingSet, rng: np.random.Generator) -> None:
+        examples, model = training.examples, training.model
         order = rng.permutation(len(examples))
         asked = order[: _FOLDS * _TESTED]
         self.tested[asked] = True
         other = dict(zip(asked, np.roll(asked, 1), strict=True))
-        searched = _likely(lessons, asked)
+        searched = _likely(training, asked)
         untaught = Snapshot.of(searched, model, compress=False)
-        plain = base_model(lessons.passages, Settings(method="bm25"), model.analyzer)
-        bm25 = Snapshot.of(searched, plain)
+        bm25 = Snapshot.of(searched, bm25_model(model, training.passages))
         for fold in range(_FOLDS):
             progress.info("Cross-fitting: fold %s of %s", fold + 1, _FOLDS)
             kept = np.setdiff1d(order, order[fold::_FOLDS])
             answered = {id for i in kept for id in examples[i].relevant}
-            learned = lessons.learned(kept, {})
+            learned = training.learned(kept, {})
             segments = Snapshot.of(searched, learned, compress=False).segments
             trials = [Snapshot(weighted(learned, *point), segments) for point in _GRID]
             for i in asked[fold::_FOLDS]:
                 example = examples[i]
-                self.untaught[i] = _ndcg(_top_ten(untaught, lessons, i), example)
+                self.untaught[i] = _ndcg(_top_ten(untaught, training, i), example)
                 for column, trial in enumerate(trials):
-                    ids = _top_ten(trial, lessons, i)
+                    ids = _top_ten(trial, training, i)
                     self.taught[i, column] = _ndcg(ids, example)
                     self.by_chance[i, column] = _ndcg(ids, examples[other[i]])
                 if answered.isdisjoint(example.relevant):
-                    self.cold[i], self.bm25[i] = True, _ndcg(_top_ten(bm25, lessons, i), example)
+                    self.cold[i], self.bm25[i] = True, _ndcg(_top_ten(bm25, training, i), example)
 
     def report_cold(self, outcome: Outcome, best: int) -> None:
         cold = self.cold
@@ -170,35 +169,30 @@ class _Figures:
         )
 
 
-def _likely(lessons: Lessons, asked: np.ndarray) -> Passages:
-    passages = lessons.passages
+def _likely(training: TrainingSet, asked: np.ndarray) -> Passages:
+    passages = training.passages
     if len(passages) <= _SEARCHED:
         return passages
     ids = {
         id
         for i in asked
-        for id in (*lessons.examples[i].relevant, *(lessons.examples[i].shown or ()))
+        for id in (*training.examples[i].relevant, *(training.examples[i].shown or ()))
     }
     rows = [np.array(passages.rows_by_id[id]) for id in ids]
     depth = _SEARCHED // len(asked)
     return passages.take(
-        np.unique(np.concatenate(rows + [lessons.matches[i][:depth] for i in asked]))
+        np.unique(np.concatenate(rows + [training.matches[i][:depth] for i in asked]))
     )
 
 
-def _top_ten(snapshot: Snapshot, lessons: Lessons, number: int) -> list[str]:
+def _top_ten(snapshot: Snapshot, training: TrainingSet, number: int) -> list[str]:
     """For a query known by its clicks, the best of the documents that were shown."""
-    model, shown = snapshot.model, lessons.examples[number].shown
-    question = lessons.questions[number]
-    if shown is None:
-        request = Request(10, snapshot.findable, group=True, statistics=model)
-        return snapshot.ids(search(snapshot, question, request)[1].rows)
-    passages = lessons.passages
-    rows = np.flatnonzero(
-        snapshot.mask(passages.numbers[passages.rows_by_id[id][0]] for id in shown)
-    )
-    scoring = Scoring(snapshot, question, snapshot.findable, statistics=model)
-    return snapshot.ids(ranked(scoring, rows, scoring.totals(rows), 10, group=True).rows)
+    shown, request, allowed = training.examples[number].shown, Request(k=10, group=True), None
+    if shown is not None:
+        passages = training.passages
+        allowed = snapshot.mask(passages.numbers[passages.rows_by_id[id][0]] for id in shown)
+        request = replace(request, exact=True, keep_all=True)
+    return snapshot.ids(searcher_of(snapshot, allowed).rank(training.queries[number], request).rows)
 
 
 def _ndcg(ids: Sequence[str], example: Example) -> float:

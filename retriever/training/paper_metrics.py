@@ -11,20 +11,20 @@ from indexer.index.snapshot import Snapshot
 from indexer.metric.constraints import Constraints
 from indexer.metric.learning import DEFAULT_GAMMA
 from indexer.model.classes import Classes, class_space
-from indexer.model.fitting import base_model, lsa_space, note_rank
+from indexer.model.fitting import lsa_space, note_rank
 from indexer.model.model import Model
 from indexer.model.refining import gathered, paper_metric
-from indexer.settings import Settings
 from indexer.strings import Strings
 from indexer.supervision import Supervision
-from retriever.search.searcher import term_matches
 from retriever.training.examples import Example, example_constraints, examples_of
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints
+from retriever.training.in_memory import bm25_model, term_matches
 from retriever.training.validation import counted
 
 # A short query has a short factor, so a large M ranks by the documents' own lengths under it.
-_GAMMA_FOR_QUERIES = DEFAULT_GAMMA | {"hdilr": 0.01}
+_GAMMA = {"low-rank": DEFAULT_GAMMA["hdlr"], "identity-plus-low-rank": DEFAULT_GAMMA["hdilr"]}
+_GAMMA_FOR_QUERIES = _GAMMA | {"identity-plus-low-rank": 0.01}
 
 
 def teach_paper_metric(
@@ -50,7 +50,7 @@ def teach_paper_metric(
         )
     space = space or lsa_space(model, passages, rng)
     vectors, constraints = gathered(model, passages, constraints, rng, model.query_vectors(texts))
-    usual = (_GAMMA_FOR_QUERIES if texts else DEFAULT_GAMMA)[settings.method]
+    usual = (_GAMMA_FOR_QUERIES if texts else _GAMMA)[model.config.factors]
     space, solution, gamma = paper_metric(
         model, space, vectors, constraints, settings.gamma or usual, rng
     )
@@ -74,6 +74,6 @@ def teach_paper_metric(
 def _query_constraints(
     model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
 ) -> Constraints:
-    bm25 = Snapshot.of(passages, base_model(passages, Settings(method="bm25"), model.analyzer))
-    matches = [term_matches(bm25, bm25.model.question(example.text), 100) for example in examples]
+    bm25 = Snapshot.of(passages, bm25_model(model, passages))
+    matches = [term_matches(bm25, bm25.model.analyze(example.text), 100) for example in examples]
     return example_constraints(passages, examples, matches, rng)

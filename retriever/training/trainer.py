@@ -10,7 +10,8 @@ from indexer.analysis.passages import Passages
 from indexer.model.classes import Classes
 from indexer.model.fitting import base_model, untaught
 from indexer.model.model import Model
-from indexer.settings import PAPER_METHODS, Settings
+from indexer.model.presets import PRESETS
+from indexer.settings import Settings
 from indexer.supervision import Supervision
 from retriever.training.from_labels import teach_by_labels
 from retriever.training.from_pairs import teach_by_pairs
@@ -28,15 +29,15 @@ def teach(
     passages: Passages, settings: Settings, analyzer: Analyzer, supervision: Supervision
 ) -> Model:
     rng = np.random.default_rng(settings.seed)
-    model = base_model(passages, settings, analyzer)
+    model = base_model(passages, settings, PRESETS[settings.method], analyzer)
     if supervision:
         supervision = supervision.about(passages.rows_by_id)
-    if settings.method in PAPER_METHODS:
+    if model.config.supervision == "required":
         if not supervision:
             raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
         return teach_paper_metric(model, passages, supervision, rng)
     model = untaught(model, passages, rng)
-    if settings.method != "auto":
+    if model.config.supervision == "unused":
         return model
     # Each kind is tested against the model so far. Queries come last, as they choose the weights.
     report = {}

@@ -8,15 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retriever.backends.local.kernels import COMPILED, PLAIN
+from retriever.backends.local import kernels
 
 SEEDS = st.integers(0, 10_000)
 
 
 @given(SEEDS, st.integers(0, 3000), st.integers(1, 40))
-def test_leaders_match_their_twin_with_ties_and_negatives(seed, size, depth):
+def test_the_top_k_matches_its_twin_with_ties_and_negatives(seed, size, depth):
     scores = np.random.default_rng(seed).integers(-20, 1 + seed % 300, size).astype(np.float32)
-    np.testing.assert_array_equal(COMPILED.leaders(scores, depth), PLAIN.leaders(scores, depth))
+    np.testing.assert_array_equal(
+        kernels.top_k.compiled(scores, depth), kernels.top_k.plain(scores, depth)
+    )
 
 
 @given(SEEDS, st.sampled_from([1, 3]))
@@ -28,8 +30,8 @@ def test_bm25_matches_its_twin(seed, title_weight):
     postings = np.concatenate(lists).astype("u4"), counts.astype("u2"), rng.random(2000, "f4") * 99
     rest = edges[:-1], edges[1:], rng.random(4, "f4"), title_weight, tuple(rng.random(2, "f4"))
     compiled, plain = np.zeros((2, 2000), np.float32)
-    COMPILED.add_bm25(compiled, postings, *rest)
-    PLAIN.add_bm25(plain, postings, *rest)
+    kernels.add_bm25.compiled(compiled, postings, *rest)
+    kernels.add_bm25.plain(plain, postings, *rest)
     np.testing.assert_array_equal(compiled, plain)
 
 
@@ -38,28 +40,29 @@ def test_dots_match_their_twin(dtype):
     rng = np.random.default_rng(0)
     values = rng.integers(-127, 127, (40, 37)).astype(dtype)
     arguments = values, rng.random(40, "f4"), rng.permutation(40)[:9], rng.random(37, "f4")
-    np.testing.assert_allclose(COMPILED.dots(*arguments), PLAIN.dots(*arguments), atol=1e-3)
+    np.testing.assert_allclose(
+        kernels.dots.compiled(*arguments), kernels.dots.plain(*arguments), atol=1e-3
+    )
 
 
 @given(st.lists(st.sets(st.integers(0, 60), max_size=60), min_size=1, max_size=4))
 def test_the_rows_holding_all_terms_are_the_intersection(lists):
     edges = np.cumsum([0, *map(len, lists)])
     rows = np.array([row for some in lists for row in sorted(some)], np.uint32)
-    for kernels in (COMPILED, PLAIN):
-        assert list(kernels.holding_all(rows, edges[:-1], edges[1:])) == sorted(
-            set.intersection(*lists)
-        )
+    for holding_all in kernels.holding_all:
+        assert list(holding_all(rows, edges[:-1], edges[1:])) == sorted(set.intersection(*lists))
 
 
 def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(tmp_path):
     for package in ("corpora", "indexer", "retriever"):
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package, ignore=ignored)
-    (tmp_path / "retriever" / "__pycache__").touch()  # unlike permissions, this also stops root
+    # Unlike permissions, this also stops root.
+    (tmp_path / "retriever/backends/local/__pycache__").touch()
     script = (
-        "import logging, numpy; from retriever.backends.local.kernels import COMPILED as kernels;"
+        "import logging, numpy; from retriever.backends.local import kernels;"
         "logging.basicConfig(level=logging.INFO); ones = numpy.ones(2, 'f4');"
-        "print(kernels.dots(ones[None], ones, numpy.array([0]), ones))"
+        "print(kernels.dots.compiled(ones[None], ones, numpy.array([0]), ones))"
     )
     env = {"HOME": str(tmp_path / "home")}
     first, second = (

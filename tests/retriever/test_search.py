@@ -1,9 +1,14 @@
 """The two stages against brute force, and the scores against dense algebra."""
 
+import json
 import math
 import random
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from indexer.model.presets import PRESETS
 from indexer.settings import METHODS, PAPER_METHODS
 from retriever import InputError, Retriever, UsageError
-from retriever.search import batch, scoring
-from retriever.search import searcher as search
+from retriever.search import first_stage
 
 
 def build(documents, method, **options):
@@ -49,7 +54,7 @@ def test_two_stages_equal_brute_force(method, seed, k):
     index.add([{"id": f"new{n}", "text": text(9), "label": 0} for n in range(rng.randrange(9))])
     index.remove(rng.sample(index.ids(), 2))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "LEAST_DEPTH", 5)  # so that the lists must widen
+        patch.setattr(first_stage, "LEAST_DEPTH", 5)  # so that the lists must widen
         for _ in range(8):
             query, where = text(5), rng.choice([None, {"label": 1}])
             assert index.search(query, k, where=where) == index.search(
@@ -180,16 +185,11 @@ def test_equal_scores_have_one_order_whatever_the_order_of_indexing():
 
 def test_a_document_that_holds_every_word_beats_one_that_repeats_some(corpus, monkeypatch):
     filler = corpus.documents[0]["text"]
-    index = Retriever.build(
-        [
-            "pump pump valve valve",
-            f"pump valve common3 {filler}",
-            *(d["text"] for d in corpus.documents),
-        ]
-    )
-    assert index.search("pump valve common3")[0].id == "1"
-    monkeypatch.setattr(scoring, "_COMPLETE_BONUS", 0)
-    assert index.search("pump valve common3")[0].id == "0"
+    texts = ["pump pump valve valve", f"pump valve common3 {filler}"]
+    texts += [document["text"] for document in corpus.documents]
+    assert Retriever.build(texts).search("pump valve common3")[0].id == "1"
+    monkeypatch.setitem(PRESETS, "auto", replace(PRESETS["auto"], all_terms_bonus=0))
+    assert Retriever.build(texts).search("pump valve common3")[0].id == "0"
 
 
 def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):
@@ -198,14 +198,37 @@ def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):
     assert {hit.metadata["label"] for hit in hits} == {"topic 3"}
 
 
-def test_many_queries_give_the_same_hits_on_threads_and_on_cores(corpus, tmp_path, monkeypatch):
+def test_many_queries_give_the_same_hits_on_threads_and_on_cores(corpus, tmp_path):
     index = build(corpus.documents, "auto", path=tmp_path / "index")
     texts = [document["text"][:30] for document in corpus.documents[:120]]
     expected = [index.search(text) for text in texts]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(index.search, texts)) == expected
-    monkeypatch.setattr(batch, "_LEAST_TO_SHARE", 1)
-    assert index.search_many(texts) == expected
+    # A process of its own, since nothing is forked while a test runner's threads are alive.
+    script = f"""if True:
+        import json, os, sys
+        from retriever import Retriever
+        from retriever.backends.local import forking
+        os.sched_getaffinity = lambda _: {{0, 1}}
+        forks = []
+        os.register_at_fork(before=lambda: forks.append(1))
+        forking._LEAST_TO_SHARE = 1
+        found = Retriever.open(sys.argv[1]).search_many({texts!r} * 3)
+        print(json.dumps([len(forks), [[[h.id, h.score] for h in hits] for hits in found]]))
+    """
+    command = [sys.executable, "-c", script, tmp_path / "index"]
+    forks, found = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    assert forks == 1
+    assert found == [[[hit.id, hit.score] for hit in hits] for hits in expected] * 3
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_word_whose_last_document_is_gone_finds_nothing(method, corpus):
+    documents = [*corpus.documents, {"id": "z", "text": "zeppelin d1w3", "label": "topic 1"}]
+    index = build(documents, method)
+    assert index.search("zeppelin")
+    index.add([{"id": "z", "text": "airship d1w3"}])
+    assert index.search("zeppelin") == index.search("zeppelin", exact=True) == []
 
 
 @pytest.mark.parametrize("k", [0, -1, 1.5, "3", True, 100_001])

@@ -1,18 +1,11 @@
-"""The inner loops of a query, each compiled and in plain NumPy.
+"""The inner loops of a query, each compiled and in plain NumPy."""
 
-Loading compiled code takes longer than a thousand queries, so a process that will answer only a
-few uses the plain twins. The tests hold each pair to the same results.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from indexer.analysis.counting import TITLE_SHIFT, TOTAL_MASK, unpacked
-from indexer.compiling import compiled
+from indexer.compiling import Twins, compiled
 
 _BLOCK = 128
 
@@ -78,7 +71,7 @@ def _holding_all_plain(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -
 
 
 @compiled()
-def _leaders(scores: np.ndarray, depth: int) -> np.ndarray:
+def _top_k(scores: np.ndarray, depth: int) -> np.ndarray:
     """The rows with the `depth` best scores above 0, and all that tie with the last, in order."""
     bits = scores.view(np.int32)  # positive floats order as their bits do, and that vectorises
     peaks = np.zeros((len(bits) + _BLOCK - 1) // _BLOCK, np.int32)
@@ -87,7 +80,7 @@ def _leaders(scores: np.ndarray, depth: int) -> np.ndarray:
         for value in range(block * _BLOCK, min((block + 1) * _BLOCK, len(bits))):
             peak = np.int32(max(peak, bits[np.uint64(value)]))
         peaks[block] = peak
-    # At least `depth` scores reach the depth-th highest peak, so lower blocks hold no leader.
+    # At least `depth` scores reach the depth-th highest peak, so lower blocks can be passed by.
     least = max(1, np.partition(peaks, -depth % len(peaks))[-depth]) if len(peaks) > depth else 1
     blocks = np.flatnonzero(peaks >= least)
     rows, found = np.empty(len(blocks) * _BLOCK + 1, np.int64), 0
@@ -101,7 +94,7 @@ def _leaders(scores: np.ndarray, depth: int) -> np.ndarray:
     return rows[bits[rows] >= np.partition(bits[rows], found - depth)[found - depth]]
 
 
-def _leaders_plain(scores: np.ndarray, depth: int) -> np.ndarray:
+def _top_k_plain(scores: np.ndarray, depth: int) -> np.ndarray:
     rows = np.flatnonzero(scores > 0)
     if len(rows) <= depth:
         return rows
@@ -128,25 +121,7 @@ def _dots_plain(
     return np.einsum("ij,j->i", values[rows], vector, dtype=np.float32) * scales[rows]
 
 
-class Kernels(NamedTuple):
-    add_bm25: Callable[..., None]
-    holding_all: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-    leaders: Callable[[np.ndarray, int], np.ndarray]
-    dots: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-COMPILED = Kernels(_add_bm25, _holding_all, _leaders, _dots)
-PLAIN = Kernels(_add_bm25_plain, _holding_all_plain, _leaders_plain, _dots_plain)
-
-active = COMPILED
-
-
-@contextmanager
-def plain() -> Iterator[None]:
-    """Use the plain twins, throughout the process, until the block ends."""
-    global active
-    active = PLAIN
-    try:
-        yield
-    finally:
-        active = COMPILED
+add_bm25 = Twins(_add_bm25, _add_bm25_plain)
+holding_all = Twins(_holding_all, _holding_all_plain)
+top_k = Twins(_top_k, _top_k_plain)
+dots = Twins(_dots, _dots_plain)

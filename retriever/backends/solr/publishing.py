@@ -55,7 +55,7 @@ def publish(
             _clear_up(client, alias, name, before, schema)
         except StorageError as error:
             log.warning(f"Published, but older collections are still there: {error}")
-        if commit.manifest.changed and schema.model.settings.method in ("auto", "bm25"):
+        if commit.manifest.changed and schema.model.config.term_weighting == "bm25":
             log.warning(
                 "The index has changed since it learned, and Solr weighs words as they were "
                 "then. For the same scores in both, run `learn` and publish again."

@@ -24,7 +24,7 @@ from indexer.analysis.counting import unpacked
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 from indexer.model.weighting import sublinear
-from indexer.store.packs import checksum
+from indexer.store.model_file import fingerprint
 
 Fields = dict[str, Any]  # one Solr document
 
@@ -41,7 +41,7 @@ _LONGEST_ID = 32_766  # bytes in a doc value
 class Schema:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.fingerprint = checksum(model.arrays(), [_VERSION, model.bm25, model.header()])[:16]
+        self.fingerprint = fingerprint(model, _VERSION)
         self.terms, self.factors = f"terms_{self.fingerprint}", f"factors_{self.fingerprint}"
         self._reach = _reach(model)
 
@@ -101,9 +101,11 @@ class Schema:
 
     def _steps(self, segment: Segment, row: int, packed: np.ndarray) -> np.ndarray:
         model = self.model
-        if model.settings.method in ("auto", "bm25"):
-            counts = unpacked(packed, model.bm25.title_weight)
-            weights = model.bm25.saturated(counts, segment.lengths[row], model.average_length)
+        if model.config.term_weighting == "bm25":
+            counts = unpacked(packed, model.config.bm25.title_weight)
+            weights = model.config.bm25.saturated(
+                counts, segment.lengths[row], model.average_length
+            )
         else:
             weights = sublinear(unpacked(packed)) / segment.norms[row]
         return np.maximum(np.rint(weights * STEPS), 1).astype(np.int64)
@@ -114,7 +116,7 @@ class Schema:
         fields: Fields = {
             self.factors: _listed(np.append(inside, max(0.0, 1 - inside @ inside) ** 0.5))
         }
-        if self.model.settings.method == "auto":
+        if self.model.config.feedback_hits:
             # Solr cannot give back an indexed vector, and a stored one takes over twice this room.
             fields["feedback"] = base64.b64encode(factor.astype("<f2").tobytes()).decode()
         return fields
@@ -172,7 +174,7 @@ def _filterable(document: Document) -> Fields:
 
 def _reach(model: Model) -> float:
     """No factor is longer than this, whatever text is added later."""
-    if not model.by_distance:
+    if not model.config.by_distance:
         return max(len(model.spaces), 1) ** 0.5  # each block is a direction
     root = model.spaces[0].root
     stretch = 1.0 if root is None else max(1.0, float(np.linalg.norm(root.astype(float), 2)))

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from corpora.notes import progress
-
 T = TypeVar("T")
 
 _LEAST_TO_SHARE = 500  # queries; below this, starting workers costs more than it saves
@@ -25,13 +23,8 @@ def each(work: Callable[[int], T], count: int) -> Iterator[T]:
     """
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
     if count < _LEAST_TO_SHARE or cores == 1 or threading.active_count() > 1:
-        results: Iterator[T] = map(work, range(count))
-    else:
-        results = _shared_out(work, count, min(cores - 1, 1 + count // _CHUNK))
-    for done, result in enumerate(results, 1):
-        if not done % 500:
-            progress.info("Searching: %s of %s", f"{done:,}", f"{count:,}")
-        yield result
+        return map(work, range(count))
+    return _shared_out(work, count, min(cores - 1, 1 + count // _CHUNK))
 
 
 def _shared_out(work: Callable[[int], T], count: int, workers: int) -> Iterator[T]:

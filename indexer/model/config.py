@@ -1,0 +1,66 @@
+"""`RankingConfig`: every weight and choice of a ranking, as data that is stored with its model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from indexer.model.weighting import Bm25
+
+
+def _first_stage_alone() -> dict[str, float]:
+    return {"terms": 1.0, "judged": 1.0, "factors": 1.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingConfig:
+    """A stored model that lacks a field gets its default, so a default is never retuned.
+
+    The values that new indexes get are those of `presets.py`.
+    """
+
+    supervision: Literal["unused", "optional", "required"] = "unused"
+
+    # The term score.
+    term_weighting: Literal["bm25", "tfidf", "none"] = "none"
+    bm25: Bm25 = field(default=Bm25(k1=1.5, b=0.75, title_weight=1))
+    burstiness: bool = False  # whether a word that tends to be repeated weighs more
+    relative_terms: bool = False  # whether term scores are divided by the best one
+    # A passage that holds every term of a query of two or more terms gains this share. Someone
+    # who remembers a few words of one document wants that one, and not others like it.
+    all_terms_bonus: float = 0.0
+    all_terms_limit: int = 64  # the most terms that such a query may have
+
+    # The factor score: a cosine, or the distance under one of the paper's two metrics.
+    factors: Literal["none", "cosine", "low-rank", "identity-plus-low-rank"] = "none"
+    rank: int = 256  # of the LSA basis, unless the user gives one
+    basis_terms: int | None = None  # how many of the commonest terms the basis covers
+    centred: bool = False  # whether the direction that all texts share is taken out
+    neighbour_weight: float = 0.0  # how far a passage moves toward its nearest neighbours
+    lsa_weight: float = 1.0
+    encoder_weight: float = 0.0  # at 0, the ranking takes no encoder
+
+    # Pseudo-relevance feedback moves the query toward its best hits by terms.
+    feedback_weight: float = 0.0
+    feedback_hits: int = 0
+    feedback_power: float = 6.0  # a hit's share grows with this power of its score
+
+    # What was taught.
+    rival_depth: int = 30  # the hits among which the best unjudged document is sought
+    verdict_weight: float = 10.0  # more than a typed query can score, so a verdict decides
+    # A few words should find their document, and a whole document its class. So the classes'
+    # weight is the query's length divided by the first of these, within the second's range.
+    class_query_length: float = 8.0
+    class_weight_range: tuple[float, float] = (0.4, 8.0)
+
+    # The last stage: each signal's weight.
+    signal_weights: Mapping[str, float] = field(default_factory=_first_stage_alone)
+
+    @property
+    def by_distance(self) -> bool:
+        """Under a distance, every passage with a term is a hit, and scores may be negative."""
+        return self.factors in ("low-rank", "identity-plus-low-rank")
+
+    @property
+    def uses_vectors(self) -> bool:
+        """Whether texts are weighed into Tf-Idf vectors. Plain BM25 reads only their counts."""
+        return self.term_weighting != "bm25" or self.factors != "none"

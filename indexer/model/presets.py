@@ -1,0 +1,31 @@
+"""The six methods. Nothing else in a search reads a method's name."""
+
+from indexer.model.config import RankingConfig
+from indexer.model.weighting import Bm25
+
+PRESETS = {
+    "auto": RankingConfig(
+        supervision="optional",
+        term_weighting="bm25",
+        bm25=Bm25(k1=1.2, b=0.6, title_weight=3),
+        burstiness=True,
+        relative_terms=True,
+        all_terms_bonus=0.75,
+        factors="cosine",
+        rank=128,
+        basis_terms=40_000,
+        centred=True,
+        neighbour_weight=0.7,
+        lsa_weight=1.2,
+        encoder_weight=3.0,
+        feedback_weight=3.0,
+        feedback_hits=5,
+    ),
+    "hdilr": RankingConfig(
+        supervision="required", term_weighting="tfidf", factors="identity-plus-low-rank"
+    ),
+    "hdlr": RankingConfig(supervision="required", factors="low-rank"),
+    "lsa": RankingConfig(factors="cosine"),
+    "tfidf": RankingConfig(term_weighting="tfidf"),
+    "bm25": RankingConfig(term_weighting="bm25"),
+}

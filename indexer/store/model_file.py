@@ -1,0 +1,44 @@
+"""A model in one file of its own, without the documents."""
+
+import os
+from pathlib import Path
+
+from corpora.errors import StorageError
+from indexer.model.model import Model
+from indexer.store import files, format1
+from indexer.store.manifest import FORMAT, check_format
+from indexer.store.packs import checksum, pack, unpack
+
+
+def write_model(model: Model, path: Path) -> None:
+    """A file that is already there is replaced only once the new one is whole."""
+    arrays, header = format1.model_arrays(model), format1.model_header(model)
+    whole = {"format": FORMAT, "model": header, "sha256": checksum(arrays, header)}
+    partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
+    try:
+        try:
+            files.write_synced(partial, pack(arrays, whole))
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def read_model(path: Path) -> Model:
+    try:
+        arrays, header = unpack(path)
+    except OSError as error:
+        raise StorageError(f"cannot read the model {path}: {error.strerror}") from error
+    if not isinstance(header, dict) or "format" not in header:
+        raise StorageError(f"{path} is no saved model; write one with `export --model`")
+    check_format(header["format"], path)
+    if header.get("sha256") != checksum(arrays, header.get("model")):
+        raise StorageError(f"{path} fails its checksum; save the model again")
+    return format1.read_model(header["model"], arrays)
+
+
+def fingerprint(model: Model, layout: int) -> str:
+    """A short name that differs for every model, and for each layout of it in an engine."""
+    described = [layout, model.config.bm25, format1.model_header(model)]
+    return checksum(format1.model_arrays(model), described)[:16]

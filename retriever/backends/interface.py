@@ -1,0 +1,113 @@
+"""What a search needs of an engine. A backend executes, and decides no ranking.
+
+A backend names passages by *rows*: an array whose items mean something only to that backend.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from corpora.records import Document
+from retriever.query.filters import Where
+from retriever.query.plan import Plan, Statistics
+from retriever.query.request import Request
+
+T = TypeVar("T")
+
+
+class Scored(NamedTuple):
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+class Formula(NamedTuple):
+    """The first stage's score: `term_scale` · term score + boost + `vector` · factor."""
+
+    term_scale: float
+    boosts: np.ndarray | None = None  # for each judged document's slot, and a last 0 for slot -1
+    vector: np.ndarray | None = None
+
+
+class Candidates(NamedTuple):
+    """Passages, with the three parts of a formula for each."""
+
+    rows: np.ndarray
+    terms: np.ndarray
+    boosts: np.ndarray
+    factors: np.ndarray
+
+    def scores(self) -> np.ndarray:
+        return self.terms + self.boosts + self.factors
+
+    def take(self, places: np.ndarray | slice) -> "Candidates":
+        return Candidates(*(column[places] for column in self))
+
+
+class Scorer(Protocol):
+    """One plan, bound to a backend. It sees only the passages that pass the backend's filter."""
+
+    def top_by_terms(self, depth: int) -> Scored:
+        """The best `depth` or more passages by term score, of those that hold a term, unordered."""
+
+    def candidates(
+        self, formula: Formula, by_terms: Scored, depth: int
+    ) -> tuple[Candidates, float]:
+        """The passages of `by_terms`, those with a positive boost, and the `depth` nearest.
+
+        It may keep only the best `depth` of them all. It also returns the most that the factor
+        of a passage left out can score, which is −∞ if none is left out.
+        """
+
+    def all_candidates(self, formula: Formula) -> Candidates:
+        """Every passage."""
+
+    def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
+        """What each of the plan's terms adds to each passage's term score: (rows, terms)."""
+
+
+class Backend(Protocol):
+    @property
+    def statistics(self) -> Statistics: ...
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the nearest vectors may be missed, so that no bound on the rest holds."""
+
+    def check(self, request: Request) -> None:
+        """Refuse, by name, whatever this backend cannot do."""
+
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> Self:
+        """The same backend, with only the documents that pass."""
+
+    def why_no_hits(self) -> str | None:
+        """A sentence on what is wrong with the filter, if anything is."""
+
+    def scorer(self, plan: Plan) -> Scorer: ...
+
+    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The places in `rows`, best first. Equal scores are ordered by a hash of the id."""
+
+    def factors(self, rows: np.ndarray) -> np.ndarray: ...
+
+    def norms(self, rows: np.ndarray) -> np.ndarray:
+        """The length of each passage's Tf-Idf vector."""
+
+    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
+        """Each passage's slot among the model's judged documents, or -1."""
+
+    def document_keys(self, rows: np.ndarray) -> np.ndarray:
+        """Values that are equal for the passages of one document."""
+
+    def ids(self, rows: np.ndarray) -> list[str]: ...
+
+    def spans(self, rows: np.ndarray) -> np.ndarray:
+        """Where each passage starts and ends in its document's text: (rows, 2)."""
+
+    def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
+        """Each passage's document; None for one that was removed since it was ranked."""
+
+    def get(self, id: str) -> Document | None: ...
+
+    def map(self, work: Callable[[int], T], count: int) -> Iterator[T]:
+        """`work` for each number below `count`, in order, side by side where that is faster."""

@@ -1,0 +1,90 @@
+"""The backend for one snapshot on this machine."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from corpora.records import Document
+from indexer.index.snapshot import Snapshot
+from indexer.store.store import Commit
+from retriever.backends.local import forking
+from retriever.backends.local.scorer import LocalScorer
+from retriever.query.filters import Where, allowed_rows
+from retriever.query.plan import Plan, Statistics
+from retriever.query.request import Request
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class LocalBackend:
+    """Its rows are the snapshot's."""
+
+    snapshot: Snapshot
+    statistics: Statistics  # the snapshot's own, unless it holds only a part of the collection
+    allowed: np.ndarray | None  # True at the rows that may be hits; None if all may
+    commit: Commit | None = None  # for filters and for the documents' texts
+    unstored: Mapping[int, Document] = field(default_factory=dict)  # other documents, by number
+    compiled: bool = True  # whether the compiled kernels run, or their plain twins
+
+    @property
+    def approximate(self) -> bool:
+        return self.snapshot.approximate
+
+    def check(self, request: Request) -> None:
+        """It can do all that a request may ask."""
+
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> "LocalBackend":
+        assert self.commit
+        allowed = allowed_rows(self.commit, where)
+        if excluded_id is not None:
+            others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
+            allowed = others if allowed is None else allowed & others
+        return replace(self, allowed=allowed)
+
+    def why_no_hits(self) -> str | None:
+        return None
+
+    def scorer(self, plan: Plan) -> LocalScorer:
+        average_length = self.statistics.average_length
+        return LocalScorer(self.snapshot, plan, self.allowed, average_length, self.compiled)
+
+    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return np.lexsort((rows, self.snapshot.ties[rows], -scores))
+
+    def factors(self, rows: np.ndarray) -> np.ndarray:
+        return self.snapshot.factors(rows)
+
+    def norms(self, rows: np.ndarray) -> np.ndarray:
+        return self.snapshot.norms[rows]
+
+    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
+        return self.snapshot.judged_slots[rows]
+
+    def document_keys(self, rows: np.ndarray) -> np.ndarray:
+        return self.snapshot.numbers[rows]
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return self.snapshot.ids(rows)
+
+    def spans(self, rows: np.ndarray) -> np.ndarray:
+        spans = np.empty((len(rows), 2), np.int64)
+        for segment, own, places in self.snapshot.by_segment(rows):
+            spans[places] = segment.spans[own]
+        return spans
+
+    def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
+        numbers = self.snapshot.numbers[rows].tolist()
+        stored = self.commit.tables.documents_by_number(numbers) if self.commit else {}
+        return [stored.get(number) or self.unstored[number] for number in numbers]
+
+    def get(self, id: str) -> Document | None:
+        assert self.commit
+        tables = self.commit.tables
+        found = tables.documents_by_number(tables.numbers_by_id([id]).values())
+        return next(iter(found.values()), None)
+
+    def map(self, work: Callable[[int], T], count: int) -> Iterator[T]:
+        return forking.each(work, count)

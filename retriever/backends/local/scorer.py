@@ -1,0 +1,123 @@
+"""Run one plan against a snapshot's postings and FAISS indexes."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from indexer.analysis.counting import unpacked
+from indexer.index.snapshot import Snapshot
+from indexer.model.weighting import sublinear
+from retriever.backends.interface import Candidates, Formula, Scored
+from retriever.backends.local import kernels
+from retriever.query.plan import Plan
+
+# Where the nearest vectors may be missed, this many times more candidates come from the postings,
+# which are the cheap ones.
+_WIDER_WITHOUT_BOUND = 4
+
+
+class LocalScorer:
+    """Term scores are worked out for every row at once, and factor scores only for candidates."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        plan: Plan,
+        allowed: np.ndarray | None,
+        average_length: float,
+        compiled: bool,
+    ) -> None:
+        self._snapshot, self._plan, self._allowed = snapshot, plan, allowed
+        self._average_length, self._compiled = average_length, compiled
+
+    def top_by_terms(self, depth: int) -> Scored:
+        if self._snapshot.approximate:
+            depth *= _WIDER_WITHOUT_BOUND
+        rows = kernels.top_k.pick(self._compiled)(self._term_scores, depth)
+        return Scored(rows, self._term_scores[rows])
+
+    def candidates(
+        self, formula: Formula, by_terms: Scored, depth: int
+    ) -> tuple[Candidates, float]:
+        others, bound = np.zeros(0, np.int64), 0.0
+        if formula.vector is not None:
+            others, bound = self._nearest(formula.vector, depth)
+        if formula.boosts is not None:
+            rows, slots = self._snapshot.judged
+            boosted = rows[formula.boosts[slots] > 0]
+            if self._allowed is not None:
+                boosted = boosted[self._allowed[boosted]]
+            others = np.union1d(others, boosted)
+        # Every row that reaches the least of these scores is among `by_terms` already.
+        others = others[self._term_scores[others] < by_terms.scores.min(initial=np.inf)]
+        return self._scored(formula, np.concatenate([by_terms.rows, others])), bound
+
+    def all_candidates(self, formula: Formula) -> Candidates:
+        allowed = self._allowed
+        rows = np.arange(self._snapshot.rows) if allowed is None else allowed.nonzero()[0]
+        return self._scored(formula, rows)
+
+    def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
+        scores = np.zeros((len(rows), len(self._plan.terms)), np.float32)
+        held = self._snapshot.frequencies_of(self._plan.terms) if len(rows) else ()
+        for term in np.flatnonzero(held):
+            scores[:, term] = self._sum_over(slice(term, term + 1))[rows]
+        return scores
+
+    @cached_property
+    def _postings(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [segment.postings(self._plan.terms) for segment in self._snapshot.segments]
+
+    @cached_property
+    def _term_scores(self) -> np.ndarray:
+        scores = self._sum_over(slice(None))
+        if bonus := self._plan.all_terms_bonus:
+            holding_all = kernels.holding_all.pick(self._compiled)
+            for (segment, rows), postings in zip(self._snapshot.parts, self._postings, strict=True):
+                if len(complete := holding_all(segment.rows, *postings)):
+                    scores[rows][complete] *= 1 + bonus
+        if self._allowed is not None:
+            scores *= self._allowed
+        return scores
+
+    def _sum_over(self, terms: slice) -> np.ndarray:
+        """Every row's score for some of the plan's terms."""
+        scores = np.zeros(self._snapshot.rows, np.float32)
+        weights, config = self._plan.weights[terms], self._snapshot.model.config
+        for (segment, rows), postings in zip(self._snapshot.parts, self._postings, strict=True):
+            starts, ends = postings[0][terms], postings[1][terms]
+            if config.term_weighting == "bm25":
+                lists = segment.rows, segment.counts, segment.lengths
+                damping = config.bm25.damping(self._average_length)
+                kernels.add_bm25.pick(self._compiled)(
+                    scores[rows], lists, starts, ends, weights, config.bm25.title_weight, damping
+                )
+                continue
+            for start, end, weight in zip(starts, ends, weights, strict=True):
+                held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])
+                scores[rows][held] += weight * sublinear(counts) / segment.norms[held]
+        return scores
+
+    def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
+        """Each segment's best rows by factors, and the most that any other row can score."""
+        found, bound = [np.zeros(0, np.int64)], -math.inf
+        for segment, span in self._snapshot.parts:
+            assert segment.factors
+            allowed = None if self._allowed is None else self._allowed[span]
+            rows, last = segment.factors.nearest(vector, depth, allowed)
+            found.append(rows + span.start)
+            bound = max(bound, last)
+        return np.concatenate(found), bound
+
+    def _scored(self, formula: Formula, rows: np.ndarray) -> Candidates:
+        boosts, factors = np.zeros((2, len(rows)), np.float32)
+        if formula.boosts is not None:
+            boosts = formula.boosts[self._snapshot.judged_slots[rows]]
+        if formula.vector is not None:
+            dots = kernels.dots.pick(self._compiled)
+            for segment, own, places in self._snapshot.by_segment(rows):
+                assert segment.factors
+                stored = segment.factors
+                factors[places] = dots(stored.values, stored.scales, own, formula.vector)
+        return Candidates(rows, self._term_scores[rows] * formula.term_scale, boosts, factors)

@@ -1,0 +1,102 @@
+"""The backend for a published collection. Its rows are Solr's documents, as dicts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from corpora.errors import UsageError
+from corpora.records import Document
+from indexer.settings import whole_number
+from retriever.backends.solr.client import CONNECTIONS
+from retriever.backends.solr.collection import Collection
+from retriever.backends.solr.schema import RECORD, digest, document_of, factor_of, name_of
+from retriever.backends.solr.scorer import SolrScorer
+from retriever.backends.solr.syntax import any_of, meeting
+from retriever.query.filters import Condition, Where, conditions
+from retriever.query.plan import Plan, Statistics
+from retriever.query.request import Request
+
+T = TypeVar("T")
+
+LARGEST_K = 10_000  # every shard sorts and sends twice this many
+
+
+@dataclass(frozen=True)
+class SolrBackend:
+    collection: Collection
+    conditions: tuple[Condition, ...] = ()
+    filters: tuple[str, ...] = ()  # the conditions and any other limits, in Solr's syntax
+    approximate = True
+
+    @property
+    def statistics(self) -> Statistics:
+        """The model's frozen figures, so that every shard weighs a word alike."""
+        return self.collection.schema.model
+
+    def check(self, request: Request) -> None:
+        for name, asked in (("exact", request.exact), ("explain", request.explain)):
+            if asked:
+                raise UsageError(f"--{name} needs a local index; Solr cannot do it")
+        whole_number("k for Solr", request.k, 1, LARGEST_K)
+
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> "SolrBackend":
+        filters = [meeting(condition) for condition in conditions(where)]
+        if excluded_id is not None:
+            filters.append(f"*:* -document:{name_of(excluded_id)}")
+        return replace(self, conditions=conditions(where), filters=tuple(filters))
+
+    def why_no_hits(self) -> str | None:
+        for condition in self.conditions:
+            if not self.collection.count(f"values:{digest(condition.name)}"):
+                return f"No document has the field {condition.name!r}."
+        return None
+
+    def scorer(self, plan: Plan) -> SolrScorer:
+        return SolrScorer(self.collection, plan, self.filters)
+
+    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
+
+    def factors(self, rows: np.ndarray) -> np.ndarray:
+        """A passage that vanished since it was ranked has no factor, and so a zero one."""
+        found = {passage["key"]: passage for passage in rows if "feedback" in passage}
+        if missing := [passage["key"] for passage in rows if passage["key"] not in found]:
+            asked = {"q": any_of("key", missing), "fl": "key,feedback", "rows": len(missing)}
+            answer = self.collection.select(asked | {"distrib.singlePass": "true"})
+            found |= {passage["key"]: passage for passage in answer["docs"]}
+        factors = np.zeros((len(rows), self.collection.schema.model.width), np.float32)
+        for place, passage in enumerate(rows):
+            if "feedback" in found.get(passage["key"], ()):
+                factors[place] = factor_of(found[passage["key"]])
+        return factors
+
+    def norms(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([passage["norm"] for passage in rows], np.float32)
+
+    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
+        judged = self.collection.schema.model.judged
+        return judged.documents.find_all(self.ids(rows)) if judged else np.full(len(rows), -1)
+
+    def document_keys(self, rows: np.ndarray) -> np.ndarray:
+        return np.array(self.ids(rows), object)
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return [passage["id"] for passage in rows]
+
+    def spans(self, rows: np.ndarray) -> np.ndarray:
+        return np.array([(passage["start"], passage["end"]) for passage in rows], np.int64)
+
+    def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
+        firsts = self.collection.firsts(self.ids(rows), RECORD)
+        documents = {id: document_of(first) for id, first in firsts.items()}
+        return [documents.get(id) for id in self.ids(rows)]
+
+    def get(self, id: str) -> Document | None:
+        return next(map(document_of, self.collection.firsts([id], RECORD).values()), None)
+
+    def map(self, work: Callable[[int], T], count: int) -> Iterator[T]:
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            yield from pool.map(work, range(count))

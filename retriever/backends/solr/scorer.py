@@ -1,0 +1,125 @@
+"""Run one plan in Solr: one request for the best by terms, and one for a formula's candidates."""
+
+import json
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from retriever.backends.interface import Candidates, Formula, Scored
+from retriever.backends.solr.collection import Collection
+from retriever.backends.solr.schema import STEPS, Fields, name_of
+from retriever.backends.solr.syntax import all_of, any_of, number, weighted
+from retriever.query.plan import Plan
+
+# Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
+_WIDER_BY_DISTANCE = 4
+
+
+class _Function:
+    """A function query's named parts. Each has a limit on clauses to itself, so any query fits."""
+
+    def __init__(self) -> None:
+        self.parameters: dict[str, Any] = {}
+
+    def sum_of(self, weight: float, queries: Sequence[str]) -> str:
+        names = [f"part{len(self.parameters) + place}" for place in range(len(queries))]
+        self.parameters.update(zip(names, queries, strict=True))
+        if not names:
+            return "0"
+        return f"product({number(weight)},sum({','.join(f'query(${name},0)' for name in names)}))"
+
+
+class SolrScorer:
+    def __init__(self, collection: Collection, plan: Plan, filters: Sequence[str]) -> None:
+        self._collection, self._plan, self._filters = collection, plan, list(filters)
+        self._schema, self._model = collection.schema, collection.schema.model
+
+    def top_by_terms(self, depth: int) -> Scored:
+        found, queries = [], self._term_queries
+        if queries:
+            # Without an exact count to give, Lucene skips the passages that cannot reach the top.
+            asked: dict[str, Any] = {"q": queries[0], "minExactCount": depth}
+            if len(queries) > 1:
+                function = _Function()
+                asked = {"q": "{!func}" + function.sum_of(1, queries)} | function.parameters
+            found = [p for p in self._select(asked, [], depth, "norm") if p["score"] > 0]
+        return Scored(np.array(found, object), _column(found, "score") / STEPS)
+
+    def candidates(
+        self, formula: Formula, by_terms: Scored, depth: int
+    ) -> tuple[Candidates, float]:
+        """Solr turns a negative score into 0, so its sums are too high by an offset."""
+        function, boosts = _Function(), self._boosts_by_id(formula)
+        terms = function.sum_of(formula.term_scale / STEPS, self._term_queries)
+        offset = -min([0.0, *boosts.values()])
+        parts, sources = [terms, number(offset)], {}
+        for sign in (1, -1):  # Solr takes no negative boost
+            some = {name_of(id): sign * boost for id, boost in boosts.items() if sign * boost > 0}
+            parts.append(
+                function.sum_of(sign, weighted("document", list(some), some.values(), "^="))
+            )
+        asked = function.parameters
+        if len(by_terms.rows):
+            sources["by_terms"] = any_of("key", (passage["key"] for passage in by_terms.rows))
+        if boosted := [name_of(id) for id, boost in boosts.items() if boost > 0]:
+            sources["boosted"] = any_of("document", boosted)
+        if formula.vector is not None:
+            vector, size = self._schema.query_vector(formula.vector)
+            similarity = f"vectorSimilarity({self._schema.factors},$vector)"
+            parts.append(f"product({number(2 * size)},{similarity})")
+            offset += size
+            sources["nearest"] = self._nearest(depth)
+            asked |= {"vector": json.dumps(vector, separators=(",", ":")), "where": self._filters}
+        found = []
+        if sources:
+            asked |= sources | {"q": f"{{!func}}sum({','.join(parts)})", "term_score": terms}
+            either = " ".join(f"should=${name}" for name in sources)
+            among = f"{{!bool cache=false {either} must_not=empty:true}}"
+            # Without a vector, these are the hits for feedback, so their factors are wanted next.
+            fields = "terms:sum($term_score)" + ",feedback" * (formula.vector is None)
+            found = self._select(asked, [among], depth, fields)
+        totals, term_scores = _column(found, "score") - offset, _column(found, "terms")
+        added = np.array([boosts.get(passage["id"], 0) for passage in found], np.float32)
+        factors = (totals - term_scores - added) * (formula.vector is not None)
+        bound = float(totals[-1]) if len(found) == depth else -math.inf
+        return Candidates(np.array(found, object), term_scores, added, factors), bound
+
+    def all_candidates(self, formula: Formula) -> Candidates:
+        raise AssertionError("SolrBackend.check refuses an exact search")
+
+    def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
+        raise AssertionError("SolrBackend.check refuses an explanation")
+
+    @cached_property
+    def _term_queries(self) -> list[str]:
+        plan, field = self._plan, self._schema.terms
+        queries = weighted(field, plan.terms, plan.weights, "^")
+        if plan.all_terms_bonus:
+            queries[0] += f" {all_of(field, plan.terms, plan.all_terms_bonus * plan.weights)}"
+        return queries
+
+    def _boosts_by_id(self, formula: Formula) -> dict[str, float]:
+        if formula.boosts is None or not self._model.judged:
+            return {}
+        ids, slots = self._model.judged.documents, formula.boosts.nonzero()[0].tolist()
+        return {ids[slot]: float(formula.boosts[slot]) for slot in slots}
+
+    def _nearest(self, depth: int) -> str:
+        count = depth * (_WIDER_BY_DISTANCE if self._model.config.by_distance else 1)
+        kept = "$where" if self._filters else "''"
+        return f"{{!knn f={self._schema.factors} topK={count} preFilter={kept} v=$vector}}"
+
+    def _select(
+        self, asked: dict[str, Any], among: list[str], rows: int, fields: str
+    ) -> list[Fields]:
+        usual = "key,id,score" + ",start,end" * bool(self._model.settings.split)
+        asked |= {"fq": [*self._filters, *among], "rows": rows, "fl": f"{usual},{fields}"}
+        asked |= {"sort": "score desc,key asc", "distrib.singlePass": "true"}
+        return self._collection.select(asked)["docs"]
+
+
+def _column(passages: list[Fields], name: str) -> np.ndarray:
+    return np.array([passage[name] for passage in passages], np.float32)
