@@ -3,14 +3,14 @@
 import datetime
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from corpora import limits
-from corpora.columns import Names, as_id, find, listing, spellings
+from corpora.columns import Names, as_id, find, listing, plain, spellings
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.notes import log
@@ -61,16 +61,23 @@ def document_from_record(
 
 
 def documents_from_records(
-    records: Iterable[tuple[int, Any]], fields: Fields, name: str, file_id: str
+    records: Iterable[tuple[int, Any]],
+    fields: Fields,
+    name: str,
+    id_prefix: str,
+    unit: str = "line",
 ) -> Iterator[Document]:
-    """The documents in a file's records, each given with its line number."""
+    """The documents in a file's records, each given with the number of its line or other `unit`.
+
+    A record with no id gets `id_prefix` and its count.
+    """
     layouts: dict[tuple[str, ...], _Layout] = {}
     # Documents are held back until one has a text field, so that a file of something else,
     # such as a table of figures, can be refused or skipped whole.
     held: list[Document] | None = []
     empty: list[str] = []
     for count, (line, record) in enumerate(records, 1):
-        origin = f"{name}, line {line}"
+        origin = f"{name}, {unit} {line}"
         if type(record) is not dict:
             if not isinstance(record, str):
                 problem = f"expected an object with a text field, not {quote(record)}"
@@ -86,15 +93,14 @@ def documents_from_records(
             if len(layouts) > _PATIENCE:
                 layouts.clear()
             layout = layouts[keys] = _layout_at(keys, fields, origin)
-        document = _document(record, layout, f"{file_id}#{count}", origin)
+        document = _document(record, layout, f"{id_prefix}{count}", origin)
         if not layout.text and layout.title is None:
             empty.append(origin)
         if held is None:
             yield document
             continue
         held.append(document)
-        only_titles = layout.title is not None and not layout.metadata and not fields.text
-        if layout.text or only_titles:
+        if layout.text or _has_only_titles(layout, fields):
             yield from held
             held = None
         elif count == _PATIENCE:
@@ -107,6 +113,20 @@ def documents_from_records(
     for wanted in (fields.title, *fields.text):
         if wanted and seen and not find(seen, [[wanted]], "field", name, "rename one"):
             log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
+
+
+def check_header(names: Iterable[str], fields: Fields, place: str) -> None:
+    """Refuse a table that has nothing to search, before a fault in its rows can hide that."""
+    keys = tuple(dict.fromkeys(filter(None, names)))
+    # A missing id field is reported with the first row, if the table has a text field.
+    has_id = fields.id is not None and plain(fields.id) in map(plain, keys)
+    layout = _layout_at(keys, fields if has_id else replace(fields, id=None), place)
+    if not (layout.text or _has_only_titles(layout, fields)):
+        raise UnreadableError(place, _no_text(keys, fields))
+
+
+def _has_only_titles(layout: _Layout, fields: Fields) -> bool:
+    return layout.title is not None and not layout.metadata and not fields.text
 
 
 def _no_text(keys: Iterable[str], fields: Fields) -> str:
@@ -207,6 +227,8 @@ def json_value(value: Any, origin: str, depth: int = 1) -> Any:
         return [json_value(item, origin, depth + 1) for item in value]
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat() if value == value else None  # pandas' NaT is a date
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
         return json_value(value.tolist(), origin, depth + 1)
     if isinstance(value, UUID | PathLike):

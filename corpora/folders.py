@@ -10,10 +10,10 @@ from pathlib import Path
 
 from corpora.errors import InputError, UsageError
 from corpora.formats.smart import is_smart
+from corpora.formats.unread import NOT_READ, advice_for
 from corpora.globs import Globs
 from corpora.skipped import Skipped
 from corpora.streams import (
-    NOT_READ,
     STANDARD_INPUT,
     describe,
     display_name,
@@ -26,18 +26,16 @@ Parts = tuple[str, ...]  # the names along a path
 
 # Other binary files are known by their content. These are spared the look, or pass for text.
 _NOT_DOCUMENTS = re.compile(
-    r"\.(png|jpe?g|gif|bmp|tiff?|webp|heic|ico|svg|eps|ps|psd|ai|p[bgp]m|mp[34]|m4[av]|wav|flac|"
-    r"ogg|avi|mov|mkv|webm|zip|tar|tgz|bz2|xz|zst|7z|rar|jar|whl|exe|dll|so|o|a|pyc|class|ttf|otf|"
-    r"woff2?|css|map|lock|rtf|doc|xlsx?|pptx?|od[tsp]|epub|npy|npz|parquet|sqlite|db|svm|bak|swp|"
-    r"pem|key)"
+    r"\.(ico|svg|psd|ai|p[bgp]m|jar|whl|exe|dll|so|o|a|pyc|class|ttf|otf|woff2?|css|map|lock|npy|"
+    r"npz|svm|bak|swp|pem|key|msf)"
 )
 _CLUTTER = ("__MACOSX", "__pycache__", "node_modules")
 _CORPUS = re.compile(r"corpus\.jsonl(\.gz)?", re.IGNORECASE)
 _SMART_CORPUS = re.compile(r".+\.all(\.\w+)*", re.IGNORECASE)
 _QRELS = re.compile(r"(.*[._-])?qrels?([._-].*)?|.*qrel|.+\.rel", re.IGNORECASE)
 _QUERIES = re.compile(r"(queries|topics)\.(jsonl?|[ct]sv|txt)(\.gz)?|.+\.qry", re.IGNORECASE)
-_FEEDBACK = re.compile(r"(queries|pairs|clicks)\.(jsonl?|[ct]sv)(\.gz)?", re.IGNORECASE)
-_PROSE = (".md", ".rst", ".html", ".htm", ".pdf", ".docx", ".eml")
+_FEEDBACK = re.compile(r"(queries|pairs|clicks)\.(jsonl?|[ct]sv|parquet)(\.gz)?", re.IGNORECASE)
+_PROSE = (".md", ".rst", ".html", ".htm", ".pdf", ".docx", ".eml", ".odt", ".pptx", ".ipynb")
 _ABOUT = re.compile(r"(.*\.)?(readme|source|licen[cs]e)(\..*)?", re.IGNORECASE)
 
 
@@ -235,6 +233,8 @@ def _chosen(
             skipped.add(path, "queries or supervision, not documents")
         elif not (is_folder or is_file):
             skipped.add(path, "a broken link or a special file")
+        elif is_file and (advice := advice_for(suffix_of(path))):
+            skipped.add(path, advice)
         elif is_file and _NOT_DOCUMENTS.fullmatch(suffix_of(path)):
             skipped.add(path, NOT_READ)
         else:

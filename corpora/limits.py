@@ -6,20 +6,35 @@ MIB = 2**20
 
 # Characters in whatever is held whole: a file that is one document, a line, a cell, a record.
 TEXT_LENGTH = 128 * MIB
-# Bytes in a PDF or Word file, most of which are pictures.
+# Bytes in a file that is read whole, such as a PDF, most of which are pictures.
 FILE_SIZE = 512 * MIB
 # Packed data may grow to UNPACKED_SIZE bytes freely, and beyond that at UNPACKED_RATIO to one.
 UNPACKED_SIZE = 64 * MIB
 UNPACKED_RATIO = 100
 # Levels of lists and objects in a record.
 JSON_NESTING = 100
-# Tags in an HTML page or a Word file, and how many may be open at once.
+# Tags in an HTML page or an XML part, and how many may be open at once.
 TAGS = 4_000_000
 TAG_NESTING = 10_000
+# Characters in a Markdown file's front matter.
+FRONT_MATTER_LENGTH = 100_000
+# The processor time and the memory for a file that is read whole: a base, and a share by its size.
+SECONDS, SECONDS_PER_MIB = 15, 5
+MEMORY, MEMORY_PER_BYTE = 1024 * MIB, 100
+# How much of a file in a folder is held back, so that a fault in it can skip the whole file.
+HELD_LENGTH, HELD_DOCUMENTS = 32 * MIB, 50_000
 
 
 class LimitError(InputError):
     """The input is past one of the stated limits."""
+
+
+def reading_seconds(size: int) -> float:
+    return SECONDS + SECONDS_PER_MIB * size / MIB
+
+
+def reading_memory(size: int) -> int:
+    return MEMORY + MEMORY_PER_BYTE * size
 
 
 def check_length(length: int, place: str, what: str) -> None:

@@ -1,5 +1,6 @@
 """One way to open input: a file or standard input, gzipped or not, as bytes, text or lines."""
 
+import codecs
 import gzip
 import io
 import os
@@ -16,10 +17,11 @@ from typing import IO
 from corpora import limits
 from corpora.decoding import check_encoding, decode
 from corpora.errors import InputError
+from corpora.formats.unread import NOT_READ, advice_for
 
 STANDARD_INPUT = Path("-")
-NOT_READ = "not text, nor a format that hdilr reads"
-_BLOCK = 2**18
+BLOCK_SIZE = 2**18
+_GZIP = b"\x1f\x8b"
 _CONTROLS = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
 
 
@@ -70,7 +72,25 @@ class Stream:
         self.magic = next(blocks, b"")
         self.given_encoding = encoding
         self.declared_encoding: str | None = None
+        self._path = path
         self._blocks = chain([self.magic], blocks)
+        self._data: bytes | None = None
+
+    @property
+    def piped(self) -> bool:
+        return self._path == STANDARD_INPUT or not self._path.is_file()
+
+    @property
+    def plain_path(self) -> Path | None:
+        """The path of a regular file that is not gzipped, for a library to open by itself."""
+        if self.piped:
+            return None
+        with self._path.open("rb") as file:
+            return None if file.read(2) == _GZIP else self._path
+
+    def as_utf8(self) -> "Stream":
+        """The same text as a fresh stream, for a reader in another process."""
+        return Stream(self._path, iter([codecs.BOM_UTF8 + self.text().encode()]))
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
@@ -79,11 +99,13 @@ class Stream:
         return InputError(f"{self.place(line)}: {problem}")
 
     def data(self) -> bytes:
-        buffer = io.BytesIO()
-        for block in self._blocks:
-            buffer.write(block)
-            limits.check_size(buffer.tell(), self.name)
-        return buffer.getvalue()
+        if self._data is None:
+            buffer = io.BytesIO()
+            for block in self._blocks:
+                buffer.write(block)
+                limits.check_size(buffer.tell(), self.name)
+            self._data = buffer.getvalue()
+        return self._data
 
     def blocks(self) -> Iterator[bytes]:
         return self._blocks
@@ -91,13 +113,12 @@ class Stream:
     @cached_property
     def _decoded(self) -> Iterator[str]:
         if self.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise UnreadableError(
-                self.name, "a spreadsheet or archive; save it as CSV, or unpack it"
-            )
+            advice = "an Office file or archive that is not read here; save it as CSV or text"
+            raise UnreadableError(self.name, advice_for(self.suffix) or advice)
         pieces = decode(self._blocks, self.name, self.declared_encoding, self.given_encoding)
         first = next(pieces, "")
         if _is_binary(first[:8192]):
-            raise UnreadableError(self.name, NOT_READ)
+            raise UnreadableError(self.name, advice_for(self.suffix, self.magic) or NOT_READ)
         return self._with_plain_newlines(chain([first], pieces))
 
     @staticmethod
@@ -191,11 +212,11 @@ class _Counted(io.RawIOBase):
 
 def _blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
     try:
-        block = file.read(_BLOCK)
-        if not block.startswith(b"\x1f\x8b"):
+        block = file.read(BLOCK_SIZE)
+        if not block.startswith(_GZIP):
             while block:
                 yield block
-                block = file.read(_BLOCK)
+                block = file.read(BLOCK_SIZE)
             return
         yield from _unpacked(_Counted(block, file), name)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -209,12 +230,12 @@ def _unpacked(packed: _Counted, name: str) -> Iterator[bytes]:
     # before refusing them would take minutes.
     held: list[bytes] = []
     with gzip.GzipFile(fileobj=packed, mode="rb") as file:
-        while block := file.read(_BLOCK):
+        while block := file.read(BLOCK_SIZE):
             limits.check_unpacked(file.tell(), packed.count, name)
             held.append(block)
             if file.tell() <= limits.UNPACKED_RATIO * packed.count // 8:
                 yield from held
                 held.clear()
-            elif len(held) * _BLOCK > limits.UNPACKED_SIZE:
+            elif len(held) * BLOCK_SIZE > limits.UNPACKED_SIZE:
                 yield held.pop(0)
     yield from held

@@ -18,7 +18,7 @@ SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".psv"})
 Row = tuple[int, list[str]]  # the line where it starts, and its cells
 
 _DECLARED = re.compile(r'"?sep=([^"\w\n])"?\s*\n', re.IGNORECASE)  # Excel's own first line
-_SAMPLE_ROWS = 30
+SAMPLE_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,9 @@ def find_table(stream: Stream, names: frozenset[str] = frozenset()) -> Table:
     declared = _DECLARED.match(stream.head)
     delimiters = declared[1] if declared else ",;\t|" if stream.suffix == ".csv" else "\t,;|"
     samples = {d: _sample(stream.head, d)[1 if declared else 0 :] for d in delimiters}
-    headers = {d: _header(rows, names, stream.suffix in SUFFIXES) for d, rows in samples.items()}
+    headers = {
+        d: locate_header(rows, names, stream.suffix in SUFFIXES) for d, rows in samples.items()
+    }
     delimiter = max(delimiters, key=lambda d: headers[d][:2])
     known, _, at = headers[delimiter]
     if not known:
@@ -97,7 +99,7 @@ def is_remark(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith(("# ", "```"))
 
 
-def _header(rows: list[Row], names: frozenset[str], is_table: bool) -> tuple[int, int, int]:
+def locate_header(rows: list[Row], names: frozenset[str], is_table: bool) -> tuple[int, int, int]:
     """The header's count of known names, its width and its place among `rows`; or zeros.
 
     A value may happen to be a known name, such as the label `review`. So a row is only taken
@@ -117,6 +119,13 @@ def _header(rows: list[Row], names: frozenset[str], is_table: bool) -> tuple[int
             best = (known, width, at)
         widest = max(widest, width)
     return best
+
+
+def first_full_row(rows: list[Row]) -> int:
+    """The place of the first row that is about as full as most, and so is not a title."""
+    counts = [sum(map(bool, cells)) for _, cells in rows]
+    usual = sorted(counts)[len(counts) // 2]
+    return next(at for at, count in enumerate(counts) if count >= min(usual, max(2, usual - 1)))
 
 
 def _regularity(rows: list[Row]) -> float:
@@ -139,7 +148,7 @@ def _sample(head: str, delimiter: str) -> list[Row]:
     for cells in reader:
         if any(cells := [cell.strip() for cell in cells]) and (rows or not is_remark(cells)):
             rows.append((line, cells))
-        if len(rows) == _SAMPLE_ROWS:
+        if len(rows) == SAMPLE_ROWS:
             break
         line = reader.line_num + 1
     return rows
@@ -188,7 +197,7 @@ def _tabbed_rows(stream: Stream, lines: Iterator[str], first: int, delimiter: st
             if len(cells) == width and not ahead:
                 for following in numbered:
                     ahead.append(following)
-                    if following[1].strip() or len(ahead) > _SAMPLE_ROWS:
+                    if following[1].strip() or len(ahead) > SAMPLE_ROWS:
                         break
             after = ahead[-1][1] if ahead else ""
             if len(cells) != width or (after and after.count("\t") + 1 < max(width, 2)):
@@ -206,7 +215,7 @@ def bare_rows(stream: Stream) -> Iterator[Row]:
     table = find_table(stream)
     top = [
         cells
-        for line in stream.head.split("\n", _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+        for line in stream.head.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
         if (cells := line.split())
     ]
     # TREC's columns may be parted by tabs here and spaces there, and its ids may hold commas.

@@ -13,7 +13,9 @@ _FLAGS = re.IGNORECASE | re.DOTALL
 _PROLOGUE = r"\s*(?:<(?!doc>|top>)[^<>]*>\s*){0,4}"
 _DOCUMENTS = re.compile(_PROLOGUE + r"<doc(?:\s[^<>]*)?>.{0,2000}?<docno>", _FLAGS)
 _TOPICS = re.compile(_PROLOGUE + r"<top(?:ic)?(?:\s[^<>]*)?>", _FLAGS)
-_TITLES = "title|headline|head|hl|ti"
+_TITLES = "title|headline|head|hl|ti|ttl|doctitle"
+# The newswires keep their lead paragraphs, summaries and captions outside <TEXT>.
+_TEXTS = "text|lp|leadpara|summary|supplem|abstract|subject|graphic|caption|correction"
 _METADATA = "docid|docoldno|fileid|date|dd|byline|author|bib"
 
 
@@ -32,10 +34,13 @@ def read_documents(stream: Stream) -> Iterator[Document]:
             raise stream.error(line, "each <DOC> needs one <DOCNO>, and a closing </DOC>")
         titles, record = _take(_TITLES, record)
         metadata, record = _take(_METADATA, record)
-        texts, _ = _take("text", record)
+        texts, _ = _take(_TEXTS, record)
+        has_body = any(tag == "text" for tag, _ in texts)
         yield Document(
             numbers[0][1],
-            "\n".join(text for _, text in texts) if texts else strip_tags(record),
+            "\n".join(filter(None, (text for _, text in texts)))
+            if has_body
+            else strip_tags(record),
             " ".join(" ".join(title for _, title in titles).split()),
             dict(metadata),
             origin=stream.place(line),

@@ -2,63 +2,121 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 from corpora import limits
 from corpora.extras import require
-from corpora.formats.markup import tidy, without_hidden
+from corpora.formats.markup import without_hidden
+from corpora.formats.outline import Line, Outline
 from corpora.records import Document
 from corpora.streams import Stream
 
-SUFFIXES = frozenset({".html", ".htm", ".xhtml"})
 
-_START = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?<(?:!doctype\s+html|html[\s>])", re.IGNORECASE)
-_TAG = re.compile(r"<(/?)([A-Za-z][\w:-]*)")
-# Tags that need no end tag, and so do not pile up.
-_UNNESTED = re.compile(
-    "a|area|base|br|col|colgroup|dd|dt|embed|hr|img|input|li|link|meta|option|p|param|path|"
-    "source|tbody|td|th|thead|tr|track|use|wbr|circle|rect|line|polygon|polyline|stop"
+def _tags(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_TAG = re.compile(r"<(/?)([A-Za-z][\w:-]*+)[^<>]*?(/?)(?:>|(?=<)|\Z)")
+_VOID = _tags("area base br col embed hr img input link meta param source track wbr")
+# Each of these closes an earlier one of its kind, along with whatever was left open in it.
+_SELF_ENDING = _tags("a colgroup dd dt li option p tbody td th tr")
+_UNSEEN = _tags("noscript template svg iframe title script style rp")
+_HEADINGS = _tags("h1 h2 h3 h4 h5 h6")
+_BLOCKS = _tags(
+    "address article aside blockquote br button caption center dd details div dl dt fieldset "
+    "figcaption figure footer form header hr img label legend li main nav ol option p rt section "
+    "summary table td textarea th tr ul"
 )
-_UNSEEN = ["noscript", "template", "svg", "iframe", "title"]
-_BLOCKS = (
-    "address,article,aside,blockquote,br,button,caption,dd,details,div,dl,dt,fieldset,figcaption,"
-    "figure,footer,form,h1,h2,h3,h4,h5,h6,header,hr,img,label,legend,li,main,nav,ol,option,p,pre,"
-    "section,summary,table,td,th,tr,ul"
-)
-_BREAK = "\u2029"  # the paragraph separator, since a newline in the source is only a space
-
-
-def is_html(head: str) -> bool:
-    return _START.match(head) is not None
+_PERMALINKS = ("¶", "#", "§", "🔗", "\u200b", "\uf0c1")
 
 
 def read_html(stream: Stream, file_id: str) -> Document:
+    return html_document(stream.text(), file_id, stream.name)
+
+
+def html_document(markup: str, document_id: str, origin: str) -> Document:
     lexbor = require("selectolax.lexbor", "files")
     # XHTML may close these in one tag, which in HTML would swallow the rest of the page.
-    markup = re.sub(r"<(?:script|title|iframe|textarea)\b[^<>]*/>", "", stream.text())
+    markup = re.sub(r"<(?:script|style|title|iframe|textarea)\b[^<>]*/>", "", markup)
     markup = without_hidden(markup)
-    _check_tags(markup, stream.name)
+    _check_tags(markup, origin)
     page = lexbor.LexborHTMLParser(markup)
-    titles = [node.text() for selector in ("head > title", "h1") for node in page.css(selector)[:1]]
-    title = next(filter(None, (" ".join(title.split()) for title in titles)), "")
-    page.strip_tags(_UNSEEN)
-    text = ""
+    outline = Outline()
     if page.body is not None:
-        for node in page.body.css(_BLOCKS):
-            node.insert_before(_BREAK)
-            node.insert_after(_BREAK)
-        text = page.body.text().replace("\n", " ").replace(_BREAK, "\n")
-    return Document(file_id, tidy(text), title, origin=stream.name)
+        _read_body(page.body, outline)
+    title = "".join(node.text() for node in page.css("head > title")[:1]).strip()
+    return outline.document(document_id, title or outline.top_heading(), origin)
+
+
+def _read_body(body: Any, outline: Outline) -> None:
+    line = Line()
+    whole = None  # the heading or <pre> that is being read, inside which no paragraph ends
+    raised = 0
+    pending = [(body, False)]
+    while pending:
+        node, leaving = pending.pop()
+        tag = node.tag
+        if tag == "-text":
+            line.add(node.text_content, raised=raised > 0)
+            continue
+        if tag == "sup":
+            raised += -1 if leaving else 1
+        elif node is whole:
+            if tag == "pre":
+                outline.add_code(line.take())
+            else:
+                outline.add_heading(line.take(), int(tag[1]), _anchor(node))
+            whole = None
+        elif whole is not None:
+            if tag in _BLOCKS and leaving:
+                line.add("\n")
+        elif tag in _BLOCKS or tag in _HEADINGS or tag == "pre":
+            outline.add(" ".join(line.take().split()))
+            whole = None if tag in _BLOCKS else node
+        if leaving or tag in _UNSEEN:
+            continue
+        if whole is not None and tag == "a" and node.text().strip() in _PERMALINKS:
+            continue
+        pending.append((node, True))
+        child = node.last_child
+        while child is not None:
+            pending.append((child, False))
+            child = child.prev
+    outline.add(" ".join(line.take().split()))
+
+
+def _anchor(heading: Any) -> str:
+    """The id of the heading, of an anchor in or just before it, or of the section that it opens."""
+    holders = [heading, *heading.css("a[id], a[name], span[id]")[:1]]
+    before, steps = heading.prev, 0
+    while before is not None and before.tag in ("-text", "a", "span") and steps < 8:
+        if before.text().strip():
+            break
+        if before.tag == "a":
+            holders.append(before)
+        before, steps = before.prev, steps + 1
+    parent = heading.parent
+    if before is None and "section" in f"{parent.tag} {parent.attributes.get('class')}":
+        holders.append(parent)
+    names = (holder.attributes.get(key) for holder in holders for key in ("id", "name"))
+    return next(filter(None, names), "")
 
 
 def _check_tags(markup: str, name: str) -> None:
-    """Parsing takes time quadratic in the depth, so the depth is estimated beforehand."""
-    limits.check_tags(markup.count("<"), 0, name)
+    """Parsing takes time quadratic in the depth, so a page that is surely too deep is refused."""
+    count = markup.count("<")
+    limits.check_tags(count, 0, name)
+    if count <= limits.TAG_NESTING:
+        return
+    stack: list[str] = []
     unclosed: Counter[str] = Counter()
-    depth = 0
-    for tag in _TAG.finditer(markup):
-        kind = tag[2].lower()
-        if not _UNNESTED.fullmatch(kind) and (unclosed[kind] or not tag[1]):
-            step = -1 if tag[1] else 1
-            unclosed[kind] += step
-            depth += step
-            limits.check_tags(0, depth, name)
+    for closing, tag, empty in map(re.Match.groups, _TAG.finditer(markup)):
+        tag = tag.lower()
+        if unclosed[tag] and (closing or tag in _SELF_ENDING):
+            while (last := stack.pop()) != tag:
+                unclosed[last] -= 1
+            unclosed[tag] -= 1
+        if not (closing or empty or tag in _VOID):
+            stack.append(tag)
+            unclosed[tag] += 1
+            limits.check_tags(0, len(stack), name)

@@ -1,29 +1,31 @@
-import io
+import gzip
+import json
 import mailbox
 import sys
 from email.message import EmailMessage
 
-import docx
 import pytest
 
 from corpora.errors import InputError, MissingExtraError
 from corpora.records import Document
 
 
-def pdf(pages, trailer=""):
+def pdf(pages, trailer="", catalog="", page="", more=()):
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Catalog/Pages 2 0 R{catalog}>>",
         f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>",
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
     ]
     for n, text in enumerate(pages):
-        content = f"BT /F 12 Tf 20 100 Td ({text}) Tj ET"
+        lines = text.replace("\n", ") Tj 0 -14 Td (")
+        content = f"BT /F 12 Tf 20 150 Td ({lines}) Tj ET"
         objects.append(
             f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 200]/Contents {5 + 2 * n} 0 R"
-            "/Resources<</Font<</F 3 0 R>>>>>>"
+            f"{page}/Resources<</Font<</F 3 0 R>>>>>>"
         )
         objects.append(f"<</Length {len(content)}>>\nstream\n{content}\nendstream")
+    objects += more
     body = "".join(f"{n} 0 obj\n{text}\nendobj\n" for n, text in enumerate(objects, 1))
     return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R{trailer}>>\n%%EOF\n"
 
@@ -47,12 +49,6 @@ def test_text_is_kept_as_written_and_titled_by_its_heading(write, read, name, te
     assert read(write(name, text)) == [Document(name, text, title)]
 
 
-def test_front_matter_is_metadata_and_is_not_searched(write, read):
-    text = '---\ntitle: "A: b"\nyear: 2020\ntags: [x, y]\nby:\n  - Ann\n---\nwords'
-    metadata = {"year": "2020", "tags": ["x", "y"], "by": ["Ann"]}
-    assert read(write("a.md", text)) == [Document("a.md", "words", "A: b", metadata)]
-
-
 def test_html_gives_the_text_that_a_reader_sees(write, read):
     page = (
         "<title>Caf&eacute;\n hours</title><style>p {}</style><script src='x'/>"
@@ -67,6 +63,114 @@ def test_html_gives_the_text_that_a_reader_sees(write, read):
 def test_a_pages_declared_encoding_counts_unless_it_is_stale(write, read, encoding):
     page = '<meta charset="koi8-r"><h1>Да</h1>'.encode(encoding)
     assert read(write("a.htm", page)) == [Document("a.htm", "Да", "Да")]
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "text"),
+    [
+        ("iso-2022-jp", "iso-2022-jp", "東京の倉庫"),
+        ("gb2312", "gbk", "朱镕基"),
+        ("windows-874", "cp874", "พัสดุ"),
+        ("iso-8859-1", "cp1252", "“cœur”"),
+        ("x-sjis", "cp932", "①番"),
+        ("utf-16", "utf-8", "café"),
+    ],
+)
+def test_a_charset_label_means_what_it_does_in_a_browser(
+    write, read, caplog, label, encoding, text
+):
+    page = f'<meta http-equiv="Content-Type" content="text/html; charset={label}"><p>{text}'
+    mail = f"Subject: {text}\nContent-Type: text/plain; charset={label}\n\n{text}"
+    assert read(write("a.html", page.encode(encoding)))[0].text == text
+    assert read(write("a.eml", mail.encode(encoding))) == [Document("a.eml", text, text)]
+    assert caplog.text == ""
+
+
+def test_a_superscript_is_no_part_of_its_word(write, read):
+    markup = "<p>warranty<sup><a href=#n>1</a></sup>, the 2<sup>nd</sup> H<sub>2</sub>O</p>"
+    assert read(write("a.html", markup))[0].text == "warranty 1, the 2nd H2O"
+    assert read(write("a.md", markup))[0].text.strip() == "warranty 1, the 2nd H2O"
+    mail = read(write("a.eml", f"Content-Type: text/html\n\n{markup}"))[0]
+    assert mail.text.replace(" ,", ",") == "warranty 1, the 2nd H2O"
+
+
+def sections(document):
+    for heading in document.headings:
+        assert heading.start == 0 or document.text[heading.start - 1] == "\n"
+    return [
+        (document.text[start:].partition("\n")[0], level, anchor)
+        for start, level, _, anchor in document.headings
+    ]
+
+
+def code(document):
+    return [document.text[start:end] for start, end in document.blocks]
+
+
+def test_html_has_headings_with_their_anchors_and_code_with_its_lines(write, read):
+    page = (
+        "<h1>Set <em>up</em></h1>intro<h2 id=own>Own<a href=#own>¶</a></h2>"
+        "<section id=sphinx>\n<span id=label></span><h2>In a<br>section</h2>"
+        "<pre>\nif a:\n    <b>b</b>()\n</pre></section><a name=old></a> <h3>Old</h3><h2>Set up</h2>"
+    )
+    (document,) = read(write("a.html", page))
+    assert sections(document) == [
+        ("Set up", 1, "set-up"),
+        ("Own", 2, "own"),
+        ("In a section", 2, "sphinx"),
+        ("Old", 3, "old"),
+        ("Set up", 2, "set-up-1"),
+    ]
+    assert code(document) == ["if a:\n    b()"]
+
+
+def test_restructured_text_has_levels_by_first_use_labels_and_code(write, read):
+    text = (
+        "=====\nGuide\n=====\n\nUse\n===\n\nRun this::\n\n    a\n    ---\n\n    b\n\n"
+        ".. _deep_end:\n\nThe ``x`` flag\n--------------\n\n.. code-block:: sh\n\n   ls\n\n"
+        "----\n\n.. note::\n\n   prose\n\nUse\n===\n"
+    )
+    (document,) = read(write("a.rst", text))
+    assert [heading[1:] for heading in document.headings] == [
+        (1, "Guide", "guide"),
+        (2, "Use", "use"),
+        (3, "The x flag", "deep-end"),
+        (2, "Use", "use-1"),
+    ]
+    assert code(document) == ["    a\n    ---\n\n    b", "   ls"]
+
+
+def test_a_notebook_gives_what_a_reader_sees(write, read):
+    outputs = [
+        {"output_type": "stream", "name": "stdout", "text": ["\x1b[31mhot\x1b[0m\n"]},
+        {"output_type": "display_data", "data": {"image/png": "AAAA", "text/plain": "<Figure>"}},
+    ]
+    cells = [
+        {"cell_type": "markdown", "source": ["# Salsa\n", "See [this](http://x.example/y)."]},
+        {"cell_type": "code", "source": "# jalapeño\nimport os", "outputs": outputs},
+        {"cell_type": "markdown", "source": "## Salsa"},
+    ]
+    cells = [{"metadata": {}, **cell} for cell in cells]
+    notebook = {"nbformat": 4, "nbformat_minor": 2, "metadata": {}, "cells": cells}
+    (document,) = read(write("a.ipynb", json.dumps(notebook)))
+    assert document.text == "# Salsa\nSee this.\n# jalapeño\nimport os\nhot\n## Salsa"
+    assert document.title == "Salsa"
+    assert sections(document) == [("# Salsa", 1, "salsa"), ("## Salsa", 2, "salsa-1")]
+    assert code(document) == ["# jalapeño\nimport os"]
+
+
+def test_a_hyphen_at_a_lines_end_goes_only_where_the_word_is_known_whole(write, read):
+    page = "a water-\nresistant coat in the ware-\nhouse, await-\ning the warehouse van"
+    text = read(write("a.pdf", pdf([page])))[0].text
+    assert text.strip() == "a water-resistant coat in the warehouse, awaiting the warehouse van"
+
+
+@pytest.mark.parametrize("catalog", ["/AcroForm<</Fields[6 0 R 7 0 R]>>", ""])
+def test_a_filled_form_field_is_text(write, read, catalog):
+    widget = "<</Type/Annot/Subtype/Widget/Rect[20 20 200 40]"
+    fields = [f"{widget}/FT/Tx/T(name)/V(Zo\\353 Quill)>>", f"{widget}/FT/Btn/T(b)/V/Off/AS/Off>>"]
+    form = pdf(["Name:"], catalog=catalog, page="/Annots[6 0 R 7 0 R]", more=fields)
+    assert read(write("a.pdf", form))[0].text.strip() == "Name:\nZoë Quill"
 
 
 def test_a_pdf_knows_where_its_pages_start(write, read):
@@ -104,18 +208,6 @@ def test_a_missing_extra_names_the_install_command(write, read, skipped, monkeyp
         read(path)
 
 
-def test_word_gives_paragraphs_and_tables_in_order(write, read):
-    source = docx.Document()
-    source.add_heading("Café hours", 1)
-    source.add_paragraph("un").add_run("broken\tword").bold = True
-    for cell, text in zip(source.add_table(1, 2).rows[0].cells, ("one", "two"), strict=True):
-        cell.text = text
-    source.add_paragraph("end")
-    source.save(saved := io.BytesIO())
-    text = "Café hours\nunbroken\tword\none\ntwo\nend"
-    assert read(write("a.docx", saved.getvalue())) == [Document("a.docx", text, "Café hours")]
-
-
 def message(subject, body):
     mail = EmailMessage()
     mail["Subject"], mail["From"] = subject, "Zoë <zoe@example.com>"
@@ -128,7 +220,7 @@ def message(subject, body):
 def test_a_message_gives_its_plain_body_and_its_headers(write, read, name):
     subject = "Re: für Müller, " + "東京" * 30
     mail = message(subject, "Le café")
-    mail.add_alternative("<p>the same again</p>", subtype="html")
+    mail.add_alternative("<p>Le <b>café</b></p>", subtype="html")
     mail.add_attachment("attached", filename="a.txt")
     metadata = {"from": "Zoë <zoe@example.com>", "date": "2020-03-03T10:00:00+01:00"}
     assert read(write(name, mail.as_bytes())) == [Document(name, "Le café", subject, metadata)]
@@ -152,6 +244,26 @@ def test_a_mailbox_gives_each_message(tmp_path, read):
     box.close()
     found = [(d.id, d.title, d.text) for d in read(tmp_path)]
     assert found == [(f"Inbox#{n + 1}", f"s{n}", body) for n, body in enumerate(bodies)]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("separator", ["From ", "From - Tue Mar 03 10:00:00 2020"])
+def test_thunderbirds_mailbox_gives_each_message(write, read, separator, newline, pack):
+    one = separator + "\nX-Mozilla-Status: 0001\nSubject: {}\n\nHello.\n\nFrom now on, {}.\n\n"
+    box = (one.format("a", "tea") + one.format("b", "milk")).replace("\n", newline)
+    found = [(d.title, d.text.split()) for d in read(write("Inbox", pack(box.encode())))]
+    assert found == [
+        ("a", ["Hello.", "From", "now", "on,", "tea."]),
+        ("b", ["Hello.", "From", "now", "on,", "milk."]),
+    ]
+
+
+def test_words_that_only_the_html_part_has_are_read(write, read):
+    mail = message("News", "View this in your browser")
+    mail.add_alternative("<p>View this in your browser<p>Kumquats are in", subtype="html")
+    text = read(write("a.eml", mail.as_bytes()))[0].text
+    assert text == "View this in your browser\n\nKumquats are in"
 
 
 def test_smart_records_are_read_without_their_citations(write, read):
@@ -181,6 +293,30 @@ def test_a_trec_record_that_lacks_a_tag_is_an_error(write, read, lost):
         read(write("ap", TREC.replace(lost, "")))
 
 
-def test_a_spreadsheet_says_what_to_do(write, read):
-    with pytest.raises(InputError, match="save it as CSV"):
-        read(write("a.xlsx", b"PK\x03\x04\x14\x00"))
+def test_a_trec_records_lead_paragraph_and_caption_are_text(write, read):
+    record = (
+        "<DOC><DOCNO>1</DOCNO><LP>lead</LP><TEXT>well&hyph;known</TEXT><GRAPHIC>map</GRAPHIC></DOC>"
+    )
+    assert read(write("wsj", record))[0].text == "lead\nwell-known\nmap"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("a.doc", b"\xd0\xcf\x11\xe0", "save it as .docx"),
+        ("a.ppt", b"\xd0\xcf\x11\xe0", "save it as .pptx"),
+        ("a.msg", b"\xd0\xcf\x11\xe0", "export the mail"),
+        ("a.txt", b"{\\rtf1 words}", "save it as .docx"),
+        ("a.zip", b"PK\x03\x04", "unpack it"),
+        ("a.numbers", b"PK\x03\x04", "save it as .xlsx"),
+        ("a.data", b"SQLite format 3" + bytes(99), "export its table"),
+        ("a.png", b"\x89PNG" + bytes(99), "OCR"),
+        ("a.xls", b"<html><table></table></html>", "save it as .xlsx"),
+    ],
+)
+def test_a_format_that_is_not_read_gets_fitting_advice(write, read, skipped, name, content, advice):
+    path = write(name, content)
+    with pytest.raises(InputError, match=advice):
+        read(path)
+    assert read(path.parent) == []
+    assert advice in skipped.summary()

@@ -1,6 +1,10 @@
 import gzip
 import io
+import os
+import sys
 import zipfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +12,7 @@ from corpora import limits
 from corpora.errors import InputError
 from corpora.limits import MIB
 from corpora.queries import read_queries
+from tests.corpora.test_documents import pdf
 
 
 def word(xml):
@@ -52,6 +57,7 @@ def test_word_entities_are_not_expanded(write, read):
         ("a.jsonl", '{"text": "a"}\n' + '{"a":' * 100_000),
         ("b.jsonl", '{"text": "a", "b": ' + "[" * 101 + "]" * 101 + "}"),
         ("a.html", "<div></x>" * 100_000),
+        ("b.html", "<svg>" + "<path>" * 50_000 + "</x>" * 50_000),
         ("a.docx", word("<p>" * 20_000)),
         ("a.eml", "Content-Type: message/rfc822\n\n" * 5000),
     ],
@@ -91,6 +97,64 @@ def test_a_large_pdf_is_refused(write, read, monkeypatch):
     monkeypatch.setattr(limits, "FILE_SIZE", MIB)
     with pytest.raises(InputError, match="larger than the limit of 1 MiB"):
         read(write("a.pdf", b"%PDF-" + b" " * MIB))
+
+
+@pytest.mark.parametrize(
+    "row", ["<tr><td><font size=2>cell", "<tr><td><b><font>cell</td></tr>", "<p><font>cell"]
+)
+def test_a_flat_page_with_unclosed_tags_is_not_too_deep(write, read, row):
+    page = "<table>" * row.startswith("<tr") + row * 10_001
+    assert read(write("a.html", page))[0].text.split() == ["cell"] * 10_001
+
+
+def swollen_pdf(filters, pack):
+    content = pack(b"BT /F 12 Tf 20 100 Td (words) Tj ET\n" * 3_000_000)
+    stream = f"<</Length {len(content)}/Filter[{filters}]>>\nstream\n{content.decode('latin-1')}"
+    file = pdf(["x"], more=[stream + "\nendstream"]).replace("/Contents 5", "/Contents 6")
+    return file.encode("latin-1")
+
+
+def test_a_pdf_that_swells_is_named_and_skipped(write, read, skipped, tmp_path):
+    write("a.pdf", swollen_pdf("/FlateDecode", zlib.compress)), write("b.pdf", pdf(["sound"]))
+    assert [document.id for document in read(tmp_path)] == ["b.pdf"]
+    assert "a.pdf (unpacks to more than 64 MiB" in skipped.summary()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit on memory")
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [("MEMORY", 300 * MIB, "more memory to read"), ("SECONDS", 0.3, "takes longer to read")],
+)
+def test_a_file_that_exhausts_its_reader_costs_only_itself(
+    write, read, skipped, tmp_path, monkeypatch, limit, value, message
+):
+    monkeypatch.setattr(limits, limit, value)
+    twice = swollen_pdf("/FlateDecode/FlateDecode", lambda data: zlib.compress(zlib.compress(data)))
+    write("a.pdf", twice)
+    assert read(tmp_path) == []
+    assert message in skipped.summary()
+    monkeypatch.undo()
+    assert read(write("b.pdf", pdf(["sound"])))[0].text.strip() == "sound"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forked_processes_each_get_their_own_text(write, read):
+    paths = [write(f"{n}.html", f"<p>page {n}") for n in range(20)]
+
+    def all_are_right():
+        with ThreadPoolExecutor(4) as pool:
+            texts = [documents[0].text for documents in pool.map(read, paths)]
+        return texts == [f"page {n}" for n in range(20)]
+
+    assert all_are_right()
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(0 if all_are_right() else 1)
+        finally:
+            os._exit(1)
+    assert all_are_right()
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_query_of_10000_words_is_read(write):

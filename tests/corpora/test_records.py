@@ -3,6 +3,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from corpora import limits
 from corpora.errors import InputError
 from corpora.formats.json_values import read_values
 from corpora.formats.tables import find_table
@@ -149,9 +151,35 @@ def test_a_streamed_array_equals_json_loads(values, indent, size):
         ("a.csv", "docid,docno,text\n1,2,b\n", "'docid', 'docno' could be the id.*--id-field"),
     ],
 )
-def test_a_broken_record_is_an_error_even_in_a_folder(write, read, name, content, message):
+def test_a_broken_file_is_an_error_if_named_and_skipped_whole_if_found(
+    write, read, skipped, name, content, message
+):
+    path = write(name, content)
     with pytest.raises(InputError, match=message):
-        read(write(name, content).parent)
+        read(path)
+    write("sound.txt", "words")
+    assert [document.id for document in read(path.parent)] == ["sound.txt"]
+    assert re.search(message, skipped.summary().replace(f"{name} (", f"{name}, "))
+
+
+def test_a_fault_deep_in_a_large_file_is_an_error_even_in_a_folder(write, read, monkeypatch):
+    monkeypatch.setattr(limits, "HELD_DOCUMENTS", 10)
+    with pytest.raises(InputError, match="line 41: broken JSON"):
+        read(write("a.jsonl", '{"text": "x"}\n' * 40 + "{\n").parent)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Sales by region\nregion,amount\nnorth,1\nsouth,2\n",
+        "Sales by region,\n\nregion,amount\nnorth,1\nsouth,2\n",
+        "region,amount\nnorth,1,late\nsouth\neast,3\n",
+        "id,region,amount\n1,north,1,late\n",
+    ],
+)
+def test_a_table_of_figures_is_skipped_for_its_lack_of_text(write, read, skipped, table):
+    assert read(write("sales.csv", table).parent) == []
+    assert re.search(r"sales\.csv \(no text field among .*'region', 'amount'", skipped.summary())
 
 
 def test_a_table_with_no_text_is_refused_if_named_and_skipped_if_found(write, read, skipped):

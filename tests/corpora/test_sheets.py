@@ -1,0 +1,133 @@
+import datetime
+import gzip
+import io
+import sys
+from decimal import Decimal
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from corpora.errors import InputError
+from corpora.records import Document
+from tests.corpora.test_office import saved
+
+ROWS = [["id", "title", "text"], ["007", "Café", "Opens\nat nine."], [7.0, 1984, "A novel"]]
+CLEAN = [Document("007", "Opens\nat nine.", "Café"), Document("7", "A novel", "1984")]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS,
+        [["Help desk export"], [], *ROWS],
+        [["Summary"], ["Title:", "Spring"], [], *ROWS],
+        [[], [], *([None, None, *row] for row in ROWS)],
+        [ROWS[0], [], ROWS[1], [" ", None], ROWS[0], ROWS[2], [], [""]],
+        [[" ID ", "Title", "TEXT"], *ROWS[1:]],
+    ],
+    ids=["plain", "titled", "labelled", "offset", "gaps", "capitals"],
+)
+def test_a_sheet_gives_the_documents_that_its_csv_would(write, read, rows):
+    assert read(write("a.xlsx", saved(workbook(Data=rows, Empty=[]))).parent) == CLEAN
+
+
+def test_a_workbook_or_a_table_under_the_others_name_is_read(write, read):
+    assert read(write("a.csv", saved(workbook(Data=ROWS)))) == CLEAN
+    assert read(write("a.xls", "id\ttext\n1\twords\n")) == [Document("1", "words")]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (2020.0, "2020"),
+        (0, "0"),
+        (0.1 + 0.2, "0.3"),
+        (4006381333931, "4006381333931"),
+        (False, "false"),
+        (datetime.date(2024, 4, 13), "2024-04-13"),
+        (datetime.datetime(2024, 4, 13), "2024-04-13"),
+        (datetime.datetime(2024, 4, 13, 9, 30), "2024-04-13T09:30:00"),
+        (datetime.time(9, 30), "09:30:00"),
+        (datetime.timedelta(hours=26, minutes=5), "26:05:00"),
+    ],
+)
+def test_numbers_and_dates_are_written_plainly(write, read, value, text):
+    book = workbook(Data=[["text", "value"], ["a", value]])
+    assert read(write("a.xlsx", saved(book)))[0].metadata == {"value": text}
+
+
+def test_each_sheet_with_text_is_read_and_the_others_are_named(write, read, caplog):
+    figures = [["Totals"], ["region", "amount"], ["north", 1], ["south", 2]]
+    book = workbook(A=[["text"], ["a"]], Sums=figures, B=[[], ["body"], ["b"]], Old=ROWS)
+    book["Old"].sheet_state = "hidden"
+    documents = read(write("a.xlsx", saved(book)))
+    assert documents == [
+        Document("a.xlsx#A!1", "a", metadata={"sheet": "A"}),
+        Document("a.xlsx#B!1", "b", metadata={"sheet": "B"}),
+    ]
+    assert documents[1].origin.endswith("a.xlsx, sheet 'B', row 3")
+    assert "sheet 'Sums' was not read: no text field among 'region', 'amount'" in caplog.text
+    assert "the sheet 'Old' is hidden" in caplog.text
+
+
+def test_a_workbook_with_no_text_field_lists_its_columns(write, read):
+    rows = [["Summary"], ["SKU", "Blurb"], [1, "fries eggs"], [2, "boils"]]
+    path = write("a.xlsx", saved(workbook(Data=rows)))
+    with pytest.raises(InputError, match=r"'SKU', 'Blurb'.*--text-field"):
+        read(path)
+    assert read(path, id="sku", text=("blurb",))[0] == Document("1", "fries eggs")
+
+
+def test_merged_cells_and_columns_without_names_lose_nothing(write, read):
+    book = workbook(Data=[[None, "kind", "text"], [None, "pans", "a"], [None, None, "b", "late"]])
+    book["Data"].merge_cells("B2:B3")
+    metadata = [document.metadata for document in read(write("a.xlsx", saved(book)))]
+    assert metadata == [{"kind": "pans"}, {"kind": "pans", "column 3": "late"}]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit on memory")
+def test_a_cell_in_the_far_corner_does_not_take_the_machines_memory(write, read):
+    book = workbook(Data=ROWS)
+    book["Data"]["XFD1048576"] = "x"
+    with pytest.raises(InputError, match=r"a\.xlsx: .*limit"):
+        read(write("a.xlsx", saved(book)))
+
+
+def parquet(**columns):
+    pyarrow.parquet.write_table(pyarrow.table(columns), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_parquet_keeps_its_types_and_leaves_out_bytes(write, read, caplog, pack):
+    table = parquet(
+        id=[Decimal(2**60 + 1)],
+        text=pyarrow.array(["words"]).dictionary_encode(),
+        price=pyarrow.array([19.99], pyarrow.float32()),
+        at=pyarrow.array([1_713_000_000_000_000_001], pyarrow.timestamp("ns")),
+        tags=[["a", None]],
+        image=[{"bytes": b"\x89PNG"}],
+    )
+    metadata = {"price": 19.99, "at": "2024-04-13T09:20:00", "tags": ["a", None]}
+    assert read(write("a.parquet", pack(table))) == [
+        Document(str(2**60 + 1), "words", "", metadata)
+    ]
+    assert "the column 'image' holds bytes" in caplog.text
+
+
+def test_parquet_that_swells_is_refused(write, read):
+    repeated = pyarrow.DictionaryArray.from_arrays([0] * 100_000, ["word " * 10_000])
+    with pytest.raises(InputError, match="unpacks to more than 64 MiB"):
+        read(write("a.parquet", parquet(text=repeated)))
