@@ -1,12 +1,21 @@
 """A framework's tree of filters as `where`. What `where` cannot say is refused, never dropped."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from corpora.errors import UsageError
 from retriever.query.filters import OPERATORS
 
 Filter = dict[str, Any]
+
+
+def with_standing_filter(standing: Filter | None, given: Filter | None) -> Filter | None:
+    """A call's filter replaces the retriever's own only on the fields that it names."""
+    if given is None or not standing:
+        return standing if given is None else given
+    if not isinstance(given, Mapping):
+        raise UsageError(f'a filter is a dict, such as {{"year": 2020}}, not {given!r}')
+    return {**standing, **given}
 
 
 def comparison(field: str, operator: str, value: Any) -> Filter:

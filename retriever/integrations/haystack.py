@@ -6,7 +6,12 @@ from typing import Any
 from corpora.errors import UsageError
 from corpora.extras import require
 from retriever.integrations.exchange import Index, metadata_of, open_index, unique_id
-from retriever.integrations.framework_filters import Filter, combination, comparison
+from retriever.integrations.framework_filters import (
+    Filter,
+    combination,
+    comparison,
+    with_standing_filter,
+)
 
 require("haystack", "haystack")
 
@@ -20,7 +25,8 @@ __all__ = ["HdilrRetriever"]
 class HdilrRetriever:
     """`index` is a `Retriever` or its folder; a saved pipeline holds the folder's path.
 
-    `top_k` and `filters` may also be given to `run`, where they replace these.
+    `top_k` and `filters` may also be given to `run`. The fields that a run's filters do not name
+    are still filtered as they are here.
     """
 
     def __init__(
@@ -36,8 +42,8 @@ class HdilrRetriever:
     def run(
         self, query: str, filters: dict[str, Any] | None = None, top_k: int | None = None
     ) -> dict[str, list[Document]]:
-        filters = filters or self.filters
-        where = _where(filters) if filters else None
+        standing, given = (_where(tree) if tree else None for tree in (self.filters, filters))
+        where = with_standing_filter(standing, given)
         hits = self.index.search(query, self.top_k if top_k is None else top_k, where=where)
         return {
             "documents": [

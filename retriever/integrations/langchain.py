@@ -12,6 +12,7 @@ from retriever.integrations.exchange import (
     reranked,
     unique_id,
 )
+from retriever.integrations.framework_filters import with_standing_filter
 
 require("langchain_core", "langchain")
 
@@ -30,7 +31,8 @@ _SCORE = "relevance_score"  # where LangChain's own rerankers put it
 class HdilrRetriever(BaseRetriever):
     """`index` is a `Retriever` or its folder, and `filter` is the library's `where`.
 
-    `k` and `filter` may also be given to `invoke`, where they replace these.
+    `k` and `filter` may also be given to `invoke`. The fields that a call's filter does not name
+    are still filtered as they are here.
     """
 
     # A misspelt filter must not give unfiltered results.
@@ -51,7 +53,7 @@ class HdilrRetriever(BaseRetriever):
         filter: dict[str, Any] | None = None,
         verbose: bool = False,  # `invoke` has used it, and passes it on
     ) -> list[Document]:
-        where = self.filter if filter is None else filter
+        where = with_standing_filter(self.filter, filter)
         return [
             Document(hit.text, id=unique_id(hit), metadata=metadata_of(hit) | {_SCORE: hit.score})
             for hit in self.index.search(query, self.k if k is None else k, where=where)

@@ -53,10 +53,14 @@ class HdilrRetriever(BaseRetriever):
 
 
 def _node(hit: Hit) -> TextNode:
+    # A passage's offsets are for the program. A field that the document calls "passage" is not.
+    hidden = [] if "passage" in hit.metadata else ["passage"]
     return TextNode(
         id_=unique_id(hit),
         text=hit.text,
         metadata=metadata_of(hit),
+        excluded_llm_metadata_keys=hidden,
+        excluded_embed_metadata_keys=hidden,
         relationships={NodeRelationship.SOURCE: RelatedNodeInfo(node_id=hit.id)},
     )
 

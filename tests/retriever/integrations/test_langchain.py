@@ -28,10 +28,26 @@ async def test_k_and_filter_pass_through_every_way_of_calling(sample_index, samp
     billing, recent = {"folder": "billing"}, {"year": {">=": 2021}}
     retriever = HdilrRetriever(index=sample_index, k=5, filter=billing)
     assert ranking(retriever.invoke("card")) == sample_ranking("card", 5, billing)
-    expected = sample_ranking("card", 2, recent)
+    retriever = HdilrRetriever(index=sample_index, k=5, filter={"tags": "b"})
+    expected = sample_ranking("card", 2, recent | {"tags": "b"})
     assert ranking(retriever.invoke("card", k=2, filter=recent)) == expected
     assert ranking(await retriever.ainvoke("card", k=2, filter=recent)) == expected
     assert (retriever.bind(k=2, filter=recent) | ranking).batch(["card"]) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("given", "ids"),
+    [
+        ({"year": {">=": 2021}}, {"2022"}),
+        ({}, {"2020", "2022"}),
+        (None, {"2020", "2022"}),
+        ({"tags": "b"}, {"2021", "2023"}),
+    ],
+)
+def test_the_fields_that_a_call_does_not_name_stay_filtered(sample_index, given, ids):
+    retriever = HdilrRetriever(index=sample_index, filter={"tags": "a"})
+    assert {document.id for document in retriever.invoke("card", filter=given)} == ids
+    assert retriever.filter == {"tags": "a"}
 
 
 def test_a_document_has_its_text_title_and_fields(sample_index):

@@ -1,6 +1,7 @@
 import pytest
 from llama_index.core.llms import MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.schema import MetadataMode
 from llama_index.core.vector_stores import MetadataFilters
 
 from retriever import UsageError
@@ -69,3 +70,9 @@ def test_passages_of_one_document_are_not_merged(split_manual):
     for node in nodes:
         place = node.metadata["passage"]
         assert node.text == text[place["start"] : place["end"]]
+
+
+def test_a_prompt_gets_a_passages_text_without_its_offsets(split_manual):
+    node = HdilrRetriever(split_manual).retrieve("router")[0].node
+    assert node.metadata["passage"]["document"] == "manual"
+    assert node.get_content(MetadataMode.LLM) == node.get_content(MetadataMode.EMBED) == node.text
