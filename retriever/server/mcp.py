@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, Field
 
+from corpora.columns import listing
 from corpora.errors import HdilrError
 from retriever import Retriever, __version__
 from retriever.server import problems, reading, schemas
@@ -35,8 +36,27 @@ class Stretch(BaseModel):
     next_start: int | None = Field(description="Where the text goes on, if it does.")
 
 
+class _StrictServer(MCPServer):
+    """Refuses unknown arguments. The SDK drops them, so a misnamed filter would filter nothing."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema = tool.input_schema | {"additionalProperties": False}
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := [key for key in arguments if key not in known]):
+                raise ToolError(
+                    f"{name} has no argument {listing(unknown)}; it takes {listing(known)}"
+                )
+        return await super().call_tool(name, arguments, context)
+
+
 def create_server(index: Retriever) -> MCPServer:
-    server = MCPServer(
+    server = _StrictServer(
         "hdilr", version=__version__, instructions=_instructions(index), log_level="ERROR"
     )
     tool = server.tool(

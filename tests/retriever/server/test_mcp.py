@@ -39,6 +39,9 @@ async def test_a_client_lists_and_calls_the_tools_over_stdio(cli, original, mode
     [
         ("fetch", {"id": __file__}, "has no document"),
         ("similar", {"id": "absent"}, "has no document"),
+        ("search", {"query": "card", "filter": {"folder": "billing"}}, "no argument 'filter'"),
+        ("similar", {"id": "billing/vat.md", "top_k": 1}, "it takes 'id', 'k', 'where'"),
+        ("fetch", {"id": "billing/vat.md", "offset": 9}, "no argument 'offset'"),
         ("search", {"query": "card", "k": 101}, "100"),
         ("search", {"query": "card", "where": {"year": {">": "soon"}}}, "a number or a date"),
     ],
