@@ -5,60 +5,45 @@ server with it if it runs out.
 """
 
 import asyncio
-import json
+import multiprocessing
 import os
-import sys
+import signal
 import threading
-from contextlib import suppress
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from corpora.errors import BusyError, HdilrError, InputError, StorageError, UsageError
-from retriever import Retriever
-
-# The narrowest first. An error crosses from one process to the other as its place here.
-_ERRORS = (BusyError, StorageError, InputError, UsageError, HdilrError)
+import retriever
+from corpora.errors import HdilrError
 
 
 async def learn(folder: Path) -> dict[str, Any]:
     """`Retriever.learn`, with its result and its errors."""
-    child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, folder),
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        start_new_session=True,  # Ctrl-C is the server's to handle
-    )
-    assert child.stdin and child.stdout
-    try:
-        output = await child.stdout.read()
-        status = await child.wait()
-    finally:
-        child.stdin.close()
-    if status:
-        raise HdilrError(f"learning ended with status {status}; it may have run out of memory")
-    answer = json.loads(output.splitlines()[-1])
-    if "error" in answer:
-        raise _ERRORS[answer["error"]](answer["message"])
-    return answer["learning"]
+    context = multiprocessing.get_context("spawn")  # a fork would copy the server's held locks
+    lifeline, held = context.Pipe(duplex=False)
+    # The pipe closes before the executor waits, so a cancelled request does not wait for learning.
+    with ProcessPoolExecutor(1, context, _follow_the_server, (lifeline,)) as pool, lifeline, held:
+        try:
+            return await asyncio.wrap_future(pool.submit(_learn, folder))
+        except BrokenProcessPool:
+            raise HdilrError("learning ended early; it may have run out of memory") from None
 
 
-def _end_with_the_server() -> None:
-    """However the server ends, its pipe closes. A write that stops midway changes nothing."""
-    with suppress(OSError):
-        os.read(0, 1)
-    os._exit(1)
+def _learn(folder: Path) -> dict[str, Any]:
+    with retriever.Retriever.open(folder) as index:
+        return index.learn()
 
 
-def _main(folder: str) -> None:
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-    try:
-        answer: dict[str, Any] = {"learning": Retriever.open(folder).learn()}
-    except HdilrError as error:
-        kind = next(place for place, kind in enumerate(_ERRORS) if isinstance(error, kind))
-        answer = {"error": kind, "message": str(error)}
-    print(json.dumps(answer))
+def _follow_the_server(lifeline: Connection) -> None:
+    """End when the server closes its end of the pipe, as it does however it stops.
 
+    A write that stops midway changes nothing.
+    """
 
-if __name__ == "__main__":
-    _main(sys.argv[1])
+    def watch() -> None:
+        wait([lifeline])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    threading.Thread(target=watch, daemon=True).start()
