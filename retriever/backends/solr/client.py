@@ -70,8 +70,8 @@ class Client:
         """Tried once: the cluster may go on with an action whose answer was lost."""
         path = f"admin/{what}?{urlencode({'action': action} | parameters)}"
         answer = self._send("POST", path, body, "application/octet-stream", None, _WRITE_SECONDS)
-        if failure := answer.get("failure"):
-            raise SolrError(f"Solr could not {action.lower()}: {self._told(failure)}")
+        if cause := _failure(answer):
+            raise SolrError(f"Solr could not {action.lower()}: {self._told(cause)}")
 
     def close(self) -> None:
         self._pool.clear()
@@ -128,6 +128,8 @@ class Client:
             fault = "refused the credentials in" if self._headers else "wants credentials; set"
             return f"Solr at {node} {fault} {USER} and {PASSWORD}, or {TOKEN} (HTTP {status})"
         error = answer.get("error") if isinstance(answer, dict) else None
+        if cause := _failure(answer):  # the error's own message says only that something failed
+            return f"Solr at {node} answered HTTP {status}: {self._told(cause)}"
         if not isinstance(error, dict):
             return f"{node} answered HTTP {status}, and not as Solr does; check the URL"
         reason = self._told(error.get("msg") or "no reason given")
@@ -144,7 +146,17 @@ class Client:
         sent = self._headers.get("Authorization", "").partition(" ")[2]
         for secret in filter(None, (sent, os.environ.get(PASSWORD))):
             text = text.replace(secret, "***")
-        return " ".join(text.split())[:300]
+        text = " ".join(text.split())
+        # Java puts the root cause last.
+        return text if len(text) <= 500 else f"{text[:200]} … {text[-300:]}"
+
+
+def _failure(answer: Any) -> str:
+    """Why an action failed on the nodes, which Solr reports apart from its error."""
+    failure = answer.get("failure") if isinstance(answer, dict) else None
+    if isinstance(failure, dict):
+        return "; ".join(dict.fromkeys(map(str, failure.values())))
+    return str(failure or "")
 
 
 def _node(address: str) -> str:

@@ -20,6 +20,7 @@ from retriever.backends.solr.collection import Collection, checked_name
 from retriever.backends.solr.schema import Fields, Schema
 
 _AT_ONCE = 200  # documents read from the index
+_OLDEST_SOLR = (9, 9)  # the first with RawTFSimilarityFactory, which the schema uses
 
 
 def publish(
@@ -37,6 +38,7 @@ def publish(
         "waitForFinalState": "true",
     }
     with closing(Client(url)) as client, retriever.store.reading() as commit:
+        _check_version(client)
         before = _serving(client, alias)
         name = f"{alias}_hdilr_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
         schema = Schema(commit.snapshot.model)
@@ -61,6 +63,23 @@ def publish(
                 "then. For the same scores in both, run `learn` and publish again."
             )
     return name
+
+
+def _check_version(client: Client) -> None:
+    try:
+        system = client.get("admin/info/system")
+    except SolrError as error:
+        if error.status in (403, 404):  # an account or a proxy may allow publishing but not this
+            return
+        raise
+    version = re.match(
+        r"(\d+)\.(\d+)[\d.]*", str(system.get("lucene", {}).get("solr-spec-version"))
+    )
+    if version and (int(version[1]), int(version[2])) < _OLDEST_SOLR:
+        raise StorageError(
+            f"publishing needs Solr {_OLDEST_SOLR[0]}.{_OLDEST_SOLR[1]} or later, and "
+            f"{client.url} runs {version[0]}; nothing was changed"
+        )
 
 
 def _serving(client: Client, alias: str) -> str | None:

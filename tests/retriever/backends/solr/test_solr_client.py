@@ -100,6 +100,32 @@ def test_creating_a_collection_is_not_repeated(server):
         Client(server.url).administer("collections", "CREATE")
 
 
+def running(version):
+    return 200, {"responseHeader": {}, "lucene": {"solr-spec-version": version}}
+
+
+@pytest.mark.parametrize("version", ["8.11.2", "9.8.1"])
+def test_an_old_server_is_refused_before_anything_is_sent(server, index, version):
+    server.script = [running(version), FINE]
+    with pytest.raises(StorageError, match=f"needs Solr 9.9 or later, and .* runs {version}"):
+        publish(Retriever.open(index), server.url, "c")
+    assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("status", [200, 400])
+@pytest.mark.parametrize("system", [running("9.10.0"), running("10.0.0-SNAPSHOT"), (403, "no")])
+def test_a_failed_create_shows_its_cause(server, index, system, status):
+    cause = "Error CREATEing SolrCore: " + "at some.Class " * 60 + "Caused by: no such similarity"
+    failed = {
+        "responseHeader": {},
+        "failure": {"127.0.0.1:8983_solr": cause},
+        "error": {"msg": "Underlying core creation failed while creating collection"},
+    }
+    server.script = [system, FINE, FINE, FINE, (status, failed), FINE]
+    with pytest.raises(StorageError, match=r"Error CREATEing .* Caused by: no such similarity$"):
+        publish(Retriever.open(index), server.url, "c")
+
+
 def test_the_next_node_answers_for_a_dead_one_at_once(server, dead, pauses):
     assert Client(f"{dead},{server.url}").read("c/select", {}) == FINE[1]
     assert not any(pauses)
