@@ -1,6 +1,8 @@
 """Run hdilr from a checkout. The installed command is `hdilr`."""
 
-from retriever.commands.app import main
-
 if __name__ == "__main__":
+    try:
+        from retriever.commands.app import main
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     main()

@@ -1,56 +1,29 @@
-"""The Typer app, and the one place where an error becomes a line and an exit code."""
+"""The entry point, and the one place where an error becomes a line and an exit code.
+
+Everything else is imported inside `main`, so that Ctrl-C is handled from the very start.
+"""
 
 import io
 import sys
-from collections.abc import Callable
-from typing import Annotated
 
-import typer
-
-from corpora.errors import HdilrError, UsageError
-from retriever.commands import build, change, inspect, publish, search, serve
-from retriever.commands.evaluate import evaluate
-from retriever.commands.output import note, showing_notes
-
-app = typer.Typer(
-    name="hdilr",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Build": [build.index, build.learn, change.add, change.remove, change.sync],
-    "Search": [search.query, search.batch, search.rerank],
-    "Serve": [serve.serve, serve.mcp, publish.cluster],
-    "Inspect": [evaluate, inspect.info, inspect.check, inspect.export],
-}
-for panel, commands in _COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(publish.publish, name="publish", rich_help_panel="Serve")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from retriever import __version__
-
-        print(f"hdilr {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
-    ] = False,
-) -> None:
-    """Search that learns what relevant means in your collection."""
+_INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit 0 on success, 1 for bad data, and 2 for a wrong call."""
+    """Exit 0 on success, 1 for bad data, 2 for a wrong call, and 130 after Ctrl-C."""
+    try:
+        _run(arguments)
+    except (Exception, KeyboardInterrupt) as error:
+        if not _is_interrupt(error):
+            raise
+        sys.exit(_INTERRUPTED)
+
+
+def _run(arguments: list[str] | None) -> None:
+    from corpora.errors import HdilrError, UsageError
+    from retriever.commands.output import note, showing_notes
+    from retriever.commands.registry import app
+
     sys.stdout, sys.stderr = (s or io.StringIO() for s in (sys.stdout, sys.stderr))  # if closed
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A run or JSON file is UTF-8 everywhere; a terminal gets what it can show.
@@ -59,6 +32,8 @@ def main(arguments: list[str] | None = None) -> None:
         with showing_notes():
             app(arguments)
     except HdilrError as error:
+        if _is_interrupt(error):
+            raise
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except MemoryError:
@@ -67,3 +42,10 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:  # such as a full disk under standard output
         note(f"error: {error}")
         sys.exit(1)
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """An import that Ctrl-C cuts short may report it as the cause of another error."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
