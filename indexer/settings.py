@@ -1,6 +1,7 @@
 """The choices that shape an index. They are stored with it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
@@ -31,9 +32,14 @@ class Settings:
     id_field: str | None = None
     title_field: str | None = None
     text_field: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    encoding: str | None = None
+    query_prompt: str | None = None
+    passage_prompt: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("labels", "language", "stemmer", "id_field", "title_field"):
+        for name in ("labels", "language", "stemmer", "id_field", "title_field", "encoding"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise UsageError(f"{name} takes a name, as a string, not {type(value).__name__}")
         if self.compress not in (None, True, False):
@@ -52,8 +58,13 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.gamma not in (None, "cv"):
             object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        names = (self.text_field,) if isinstance(self.text_field, str) else self.text_field
-        object.__setattr__(self, "text_field", tuple(names))
+        for name in ("text_field", "include", "exclude"):
+            object.__setattr__(self, name, _strings(name, getattr(self, name)))
+        for name in ("query_prompt", "passage_prompt"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UsageError(f"{name} takes a string, not {type(value).__name__}")
+            if value is not None and self.encoder is None:
+                raise UsageError(f"--{name.replace('_', '-')} is for an encoder; add --encoder")
         if self.encoder is not None:
             object.__setattr__(self, "encoder", str(self.encoder))
             if self.method != "auto":
@@ -73,6 +84,13 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:  # type: ignore[operator]
         raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+def _strings(name: str, value: Any) -> tuple[str, ...]:
+    items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(item, str) for item in items):
+        raise UsageError(f"{name} takes a string or a list of strings, not {value!r}")
+    return items
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

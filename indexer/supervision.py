@@ -1,17 +1,16 @@
 """What a user has said about relevance: judgments, pairs, clicks and labels."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from importlib import import_module
+from typing import Any
 
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.notes import log
 from corpora.records import Impression, Pair, Qrels, Queries
-from indexer.metadata import field_name
-from indexer.store.sql import Tables
 
 Judgments = dict[str, dict[str, int]]  # query text -> document id -> grade
 Labels = Mapping[str, tuple[str, ...]]  # document id -> classes
@@ -32,31 +31,7 @@ class Supervision:
     def __bool__(self) -> bool:
         return bool(self.judgments or self.pairs or self.clicks or self.labels)
 
-    def store(self, tables: Tables) -> None:
-        """Giving the same file twice stores it once. Labels are in the documents already."""
-        store_judgments(tables, "judgments", self.judgments)
-        tables.put_supervision("pairs", ((sorted(p[:2]), p.similar) for p in self.pairs))
-        seen: Counter[Impression] = Counter()
-        entries = []
-        for impression in self.clicks:
-            seen[impression] += 1  # within one log, a repeat is more evidence
-            name = blake2b(json.dumps(impression).encode(), digest_size=12).hexdigest()
-            entries.append(([name, seen[impression]], impression))
-        tables.put_supervision("clicks", entries)
-
-    @classmethod
-    def stored(cls, tables: Tables, new: "Supervision") -> "Supervision":
-        """All that is stored, with what is about to be. Feedback overrules a judgment."""
-        pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
-        clicks = [
-            Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")
-        ]
-        feedback = cls(stored_judgments(tables, "feedback"))
-        return (
-            cls(stored_judgments(tables, "judgments"), pairs, clicks)._joined(new)._joined(feedback)
-        )
-
-    def _joined(self, newer: "Supervision") -> "Supervision":
+    def updated(self, newer: "Supervision") -> "Supervision":
         """Both together; where they differ, `newer` is right."""
         judgments = {text: dict(grades) for text, grades in self.judgments.items()}
         for text, grades in newer.judgments.items():
@@ -128,29 +103,17 @@ def with_query_ids(judgments: Judgments) -> tuple[Queries, Qrels]:
     return {id: text for text, id in ids.items()}, {ids[t]: g for t, g in judgments.items()}
 
 
-def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
-    entries = (([text, id], g) for text, grades in judgments.items() for id, g in grades.items())
-    tables.put_supervision(kind, entries)
+def describe_unmatched(counts: Mapping[str, int]) -> str:
+    """`counts` says how many entries of each kind name a document that is not in the index."""
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    return (
+        f"Some stored supervision matches no document ({listed}). It is kept, and applies again "
+        "if the documents return."
+    )
 
 
-def stored_judgments(tables: Tables, kind: str) -> Judgments:
-    judgments: Judgments = {}
-    for (text, id), grade in tables.supervision(kind):
-        judgments.setdefault(text, {})[id] = grade
-    return judgments
-
-
-def stored_labels(tables: Tables, name: str) -> Labels:
-    labels = _classes(tables.field_values(field_name(name)))
-    if labels:
-        return labels
-    if field_name(name) == "folder":
-        raise InputError("--labels folder needs files in sub-folders, one sub-folder a class")
-    fields = ", ".join(tables.field_names()[:20]) or "none"
-    raise InputError(f"no document has the field {name!r} for --labels; their fields are: {fields}")
-
-
-def _classes(values: Iterable[tuple[str, str]]) -> Labels:
+def as_labels(values: Iterable[tuple[str, str]]) -> Labels:
+    """From pairs of a document id and a value. Letter case and spacing make no new class."""
     labels: dict[str, tuple[str, ...]] = {}
     spellings: dict[str, dict[str, None]] = {}
     for id, value in values:
@@ -162,3 +125,10 @@ def _classes(values: Iterable[tuple[str, str]]) -> Labels:
         more = f", and likewise for {len(merged) - 1:,} more" if merged[1:] else ""
         log.warning(f"The labels {merged[0]} count as one class{more}.")
     return labels
+
+
+def __getattr__(name: str) -> Any:
+    """These two have moved to the store, and stay reachable until their last user follows."""
+    if name in ("stored_judgments", "stored_labels"):
+        return getattr(import_module("indexer.store.stored_supervision"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,13 +10,18 @@ from typing import Any
 
 from corpora.errors import InputError, UsageError
 from corpora.notes import log
-from corpora.sources import Skipped, SourceFile, list_files
+from corpora.sources import SourceFile, list_files
 from corpora.streams import STANDARD_INPUT, printable
+from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.intake import Changes, Incoming, Intake, Listed, Record, stamp
+from indexer.model.model import Model
+from indexer.renames import follow_renames
 from indexer.store.manifest import Manifest
 from indexer.store.store import Store
+from indexer.store.stored_supervision import unmatched_counts
+from indexer.supervision import describe_unmatched
 
 Source = str | os.PathLike | Record | Iterable[os.PathLike] | Iterable[Record]
 
@@ -46,12 +51,13 @@ def incoming(
     paths, records = paths_or_records(source)
     if not paths:
         return intake.from_records(records), manifest
-    folders = [path.resolve() for path in paths if _is_new_folder(path, manifest)]
+    roots = set(manifest.roots)
+    folders = [path.resolve() for path in paths if _is_new_folder(path, roots)]
     first_build = not manifest.next_number
     if first_build:  # it settles what ids are counted from
         manifest = replace(manifest, roots=_outermost(folders))
     sources = [*map(Path, manifest.sources), *folders]
-    files = _files(paths, manifest, folder, intake.skipped)
+    files = _files(paths, manifest, folder, intake)
     if first_build:  # a file that is given to `add` is often deleted afterwards
         sources += (file.path for file in files if file.named and stamp(file.path))
     manifest = replace(manifest, sources=_outermost(sources, keep=len(manifest.sources)))
@@ -88,7 +94,7 @@ def sync(store: Store) -> Changes:
         intake, tables = change.intake, change.intake.tables
         known = {Path(os.fsdecode(path)): entry for path, entry in tables.files().items()}
         present, absent = _sources(change.manifest, known)
-        files = _files(present, change.manifest, store.folder, intake.skipped)
+        files = _files(present, change.manifest, store.folder, intake)
         same = {f.path for f in files if f.path in known and known[f.path][1] == stamp(f.path)}
         changed = [file for file in files if file.path not in same]
         if changed:  # as under `index`, no file may take the id of another's document
@@ -102,6 +108,15 @@ def sync(store: Store) -> Changes:
         held = tables.numbers_from({known[path][0] for path in stale})
         intake.remove({id: number for id, number in held.items() if id not in intake.seen})
         tables.delete_files(known[path][0] for path in stale if path not in listed)
+        had_files = {parent for path in stale for parent in path.parents}
+        emptied = had_files - {parent for path in listed for parent in path.parents}
+    for source in present:
+        if source in emptied:
+            log.warning(
+                f"{source} holds no documents any more, so those from it were removed. To get "
+                "them back, restore the files or mount the disk, and run `sync` again. Their "
+                "judgments and feedback are kept."
+            )
     return intake.changes
 
 
@@ -111,12 +126,12 @@ def no_documents(source: Source, intake: Intake) -> InputError:
     return InputError(f"there are no documents in {where}" + (f" ({skipped})" if skipped else ""))
 
 
-def _is_new_folder(path: Path, manifest: Manifest) -> bool:
+def _is_new_folder(path: Path, roots: Collection[str]) -> bool:
     """A folder that is reached through a source belongs to it, even if it is a link."""
     if path == STANDARD_INPUT or not os.path.isdir(path):  # noqa: PTH112, which never raises
         return False
     above = Path(os.path.abspath(path)).parents  # noqa: PTH100, which follows no link
-    return not any(str(folder.resolve()) in manifest.roots for folder in above)
+    return not roots or not any(str(folder.resolve()) in roots for folder in above)
 
 
 def _outermost(paths: Sequence[Path], keep: int = 0) -> list[str]:
@@ -127,10 +142,16 @@ def _outermost(paths: Sequence[Path], keep: int = 0) -> list[str]:
 
 
 def _files(
-    paths: Sequence[Path], manifest: Manifest, folder: Path | None, skipped: Skipped
+    paths: Sequence[Path], manifest: Manifest, folder: Path | None, intake: Intake
 ) -> list[SourceFile]:
-    roots = [Path(root) for root in manifest.roots]
-    return list_files(paths, roots=roots, exclude=folder, skipped=skipped)
+    return list_files(
+        paths,
+        roots=[Path(root) for root in manifest.roots],
+        index_folder=folder,
+        include=intake.settings.include,
+        exclude=intake.settings.exclude,
+        skipped=intake.skipped,
+    )
 
 
 def _placed(files: Iterable[SourceFile], manifest: Manifest) -> Iterator[Listed]:
@@ -161,7 +182,8 @@ def _sources(manifest: Manifest, files: Collection[Path]) -> tuple[list[Path], l
         raise InputError(f"{sources[0]} is gone; put it back, or run `index` on its new place")
     # A file is deleted if its folder is still there, and so is a folder within another source.
     deleted = {path for path in missing if path in files and os.path.exists(path.parent)}  # noqa: PTH110
-    deleted |= {path for path in missing if not set(present).isdisjoint(path.parents)}
+    reachable = set(present)
+    deleted |= {path for path in missing if not reachable.isdisjoint(path.parents)}
     absent = sorted(missing - deleted)
     for source in absent:
         log.warning(f"{source} is gone; its documents stay until you `remove` them.")
@@ -172,12 +194,11 @@ def _sources(manifest: Manifest, files: Collection[Path]) -> tuple[list[Path], l
 class _Change:
     intake: Intake
     manifest: Manifest
-    snapshot: Snapshot
+    model: Model
+    passages: Passages | None = None  # of the new and changed documents
 
     def take(self, documents: Iterator[Incoming]) -> None:
-        model = self.snapshot.model
-        if len(passages := self.intake.take(documents, model.analyzer)):
-            self.snapshot = self.snapshot.followed_by(Segment.of(passages, model))
+        self.passages = self.intake.take(documents, self.model.analyzer)
 
 
 @contextmanager
@@ -186,17 +207,28 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
         with store.reading() as (_, manifest, snapshot):
             pass  # under the lock, this stays the latest commit
         with store.changing() as tables:
-            intake = Intake(tables, snapshot.model.settings, manifest.next_number)
-            change = _Change(intake, manifest, snapshot)
+            model = snapshot.model
+            intake = Intake(tables, model.settings, manifest.next_number)
+            change = _Change(intake, manifest, model)
             yield change
+            changes = intake.changes
             manifest = replace(
                 change.manifest,
-                documents=manifest.documents
-                + len(intake.changes.added)
-                - len(intake.changes.removed),
+                documents=manifest.documents + len(changes.added) - len(changes.removed),
                 next_number=intake.next_number,
-                changed=manifest.changed + len(intake.changes),
+                changed=manifest.changed + len(changes),
             )
-            store.commit(tables, manifest, change.snapshot.without(intake.deleted).merged())
+            # This comes first, since a new segment takes in what was learned about its ids.
+            new_ids = follow_renames(tables, intake.turnover, model)
+            if new_ids and model.knows_any(list(new_ids)):
+                model = model.with_renamed_documents(new_ids)
+                snapshot = Snapshot(model, snapshot.segments, snapshot.live)
+                manifest = replace(manifest, model_file=None)
+            if change.passages:
+                snapshot = snapshot.followed_by(Segment.of(change.passages, model))
+            unmatched = unmatched_counts(tables) if purpose == "sync" or changes.removed else {}
+            store.commit(tables, manifest, snapshot.without(intake.deleted).merged())
     if summary := intake.skipped.summary():
         log.warning(summary)
+    if unmatched:
+        log.warning(describe_unmatched(unmatched))

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from indexer.store.manifest import FORMAT
 from indexer.store.store import Commit
+from indexer.store.stored_supervision import unmatched_counts
 
 # Past this share of changed documents, enough words lack a factor that learning again pays.
 DRIFT = 0.2
@@ -17,13 +17,16 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
     size = sum(entry["size"] for entry in manifest.files)
     return {
         "path": folder and str(folder),
-        "format": FORMAT,
+        "format": manifest.format,
         "commit": manifest.commit,
         "documents": manifest.documents,
         "passages": snapshot.size,
         "segments": len(snapshot.segments),
         "bytes": folder and size + tables.size(),
         "sources": list(manifest.sources),
+        "include": list(settings.include),
+        "exclude": list(settings.exclude),
+        "encoding": settings.encoding,
         "fields": tables.field_names(),
         "method": settings.method,
         "terms": len(model.vocabulary),
@@ -34,6 +37,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "encoder": settings.encoder,
         "labels": settings.labels,
         "supervision": tables.supervision_counts(),
+        "unmatched": unmatched_counts(tables),
         "learning": {kind: dict(outcome) for kind, outcome in model.report.items()},
         "drift": drift,
         "learn_again": drift >= DRIFT and settings.method != "bm25",

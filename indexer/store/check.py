@@ -22,7 +22,7 @@ def problems(store: Store) -> list[str]:
                 manifest = store.manifest(tables)
                 if manifest == checked:  # so no writer swept those files meanwhile
                     return found
-                checked, found = manifest, list(_in_files(store, manifest))
+                checked, found = manifest, list(damaged_files(store, manifest))
                 _verify_tables(tables, manifest)
         except StorageError as error:
             return [*found, str(error)]
@@ -30,7 +30,7 @@ def problems(store: Store) -> list[str]:
             return found
 
 
-def _in_files(store: Store, manifest: Manifest) -> Iterator[str]:
+def damaged_files(store: Store, manifest: Manifest) -> Iterator[str]:
     for entry in manifest.files:
         try:
             assert store.folder
@@ -47,7 +47,7 @@ def verify_rows(tables: Tables) -> None:
     (verdict,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
         raise sqlite3.DatabaseError(verdict.splitlines()[-1])
-    for table in CHECKSUMMED:
+    for table in filter(tables.has, CHECKSUMMED):
         for row in tables.execute(f"SELECT * FROM {table}"):
             if checksum(row[:-1]) != row[-1]:
                 raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")

@@ -3,11 +3,11 @@
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
-from corpora.records import Document
+from corpora.records import Document, Heading
 from indexer.metadata import keys
 
 SCHEMA = (
@@ -24,9 +24,25 @@ SCHEMA = (
         kind TEXT, key TEXT, value TEXT, checksum INTEGER,
         PRIMARY KEY (kind, key)) WITHOUT ROWID""",
 )
-CHECKSUMMED = ("manifest", "documents", "files", "supervision")
+# Each is made by the first write that needs it. A version that does not know one ignores it.
+OPTIONAL_TABLES = {
+    # A document's headings, code blocks and fields. Any version's deletion fires the trigger.
+    "structure": (
+        "CREATE TABLE structure (document INTEGER PRIMARY KEY, body TEXT, checksum INTEGER)",
+        """CREATE TRIGGER structure_follows AFTER DELETE ON documents
+        BEGIN DELETE FROM structure WHERE document = old.number; END""",
+    ),
+    # The fingerprints of documents that are gone, but that supervision still names.
+    "departed": ("CREATE TABLE departed (id TEXT PRIMARY KEY, body TEXT, checksum INTEGER)",),
+    # The ids of files that were added from outside the sources.
+    "loose_files": (
+        "CREATE TABLE loose_files (id TEXT PRIMARY KEY, path BLOB UNIQUE, checksum INTEGER)",
+    ),
+}
+CHECKSUMMED = ("manifest", "documents", "files", "supervision", *OPTIONAL_TABLES)
 
-_DOCUMENT = "SELECT number, id, text, title, metadata, pages, origin FROM documents"
+_COLUMNS = "number, id, text, title, metadata, pages, origin"
+_SCALES = {"number": "number", "time": "time"}  # the columns that a range may compare
 _AT_ONCE = 500  # values in one IN (...)
 
 
@@ -46,6 +62,15 @@ class Tables:
         self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
+
+    def has(self, table: str) -> bool:
+        found = self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table])
+        return found.fetchone() is not None
+
+    def create_if_optional(self, table: str) -> None:
+        if table in OPTIONAL_TABLES and not self.has(table):
+            for statement in OPTIONAL_TABLES[table]:
+                self.execute(statement)
 
     def commit(self) -> None:
         self.execute("COMMIT")
@@ -84,18 +109,29 @@ class Tables:
         )
         return token
 
-    def documents(self) -> Iterator[tuple[int, Document]]:
-        return map(_document, self.execute(f"{_DOCUMENT} ORDER BY number"))
+    def documents(self, first_number: int = 0) -> Iterator[tuple[int, Document]]:
+        select = f"{self._select_documents()} WHERE number >= ? ORDER BY number"
+        return map(_document, self.execute(select, [first_number]))
 
     def documents_by_number(self, numbers: Iterable[int]) -> dict[int, Document]:
-        return dict(map(_document, self._among(f"{_DOCUMENT} WHERE number", numbers)))
+        select = f"{self._select_documents()} WHERE number"
+        return dict(map(_document, self._among(select, numbers)))
+
+    def documents_of_length(self, lengths: Collection[int], numbers: range) -> Iterator[Document]:
+        """Those with one of these numbers whose text has one of these lengths."""
+        rows = self.execute(
+            "SELECT number, length(text) FROM documents WHERE number >= ? AND number < ?",
+            [numbers.start, numbers.stop],
+        )
+        for number in [number for number, length in rows if length in lengths]:
+            yield self.documents_by_number([number])[number]
 
     def numbers_by_id(self, ids: Iterable[str]) -> dict[str, int]:
         storable = (id.encode("utf-8", "replace").decode() for id in ids)
         return dict(self._among("SELECT id, number FROM documents WHERE id", storable))
 
-    def numbers_from(self, files: Collection[int]) -> dict[str, int]:
-        """The documents that were read from these files."""
+    def numbers_from(self, files: Collection[int | None]) -> dict[str, int]:
+        """The documents that were read from these files; None stands for no file."""
         rows = self.execute("SELECT id, number, file FROM documents") if files else ()
         return {id: number for id, number, file in rows if file in files}
 
@@ -126,9 +162,30 @@ class Tables:
             )
         )
 
+    def documents_with_values(self, name: str, texts: Iterable[str]) -> list[int]:
+        select = "SELECT document FROM fields WHERE name = ? AND text = ?"
+        return [number for text in texts for (number,) in self.execute(select, [name, text])]
+
+    def documents_in_range(self, name: str, scale: str, low: float, high: float) -> list[int]:
+        """`scale` is "number" or "time". Both ends are included."""
+        select = f"SELECT document FROM fields WHERE name = ? AND {_SCALES[scale]} BETWEEN ? AND ?"
+        return [number for (number,) in self.execute(select, [name, low, high])]
+
+    def all_on_scale(self, name: str, scale: str) -> bool:
+        """Whether every value of the field was stored as a number, or as a time."""
+        select = f"SELECT 1 FROM fields WHERE name = ? AND {_SCALES[scale]} IS NULL LIMIT 1"
+        return self.execute(select, [name]).fetchone() is None
+
+    def documents_by_value(self, name: str) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for text, n in self.execute("SELECT text, document FROM fields WHERE name = ?", [name]):
+            numbers.setdefault(text, []).append(n)
+        return numbers
+
     def insert_documents(self, rows: Sequence[tuple[int, Document, int | None]]) -> None:
         """Each row is a document's number, the document, and its source file's number."""
         self._put("documents", [_row(*row) for row in rows], "ABORT")
+        self._put("structure", [row for n, d, _ in rows for row in _structure_rows(n, d)])
         self._execute_many(
             "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?)",
             [
@@ -139,21 +196,21 @@ class Tables:
             ],
         )
 
-    def delete_documents(self, numbers: Sequence[int]) -> None:
-        held = list(self._among("SELECT number, metadata FROM documents WHERE number", numbers))
+    def delete_documents(self, documents: Mapping[int, Document]) -> None:
+        """`documents` are the stored ones, by their numbers."""
         self._execute_many(
             "DELETE FROM fields WHERE name = ? AND text = ? AND document = ?",
-            [(k.name, k.text, n) for n, metadata in held for k in keys(_parsed(metadata))],
+            [(k.name, k.text, n) for n, held in documents.items() for k in keys(held.metadata)],
         )
-        self._execute_many("DELETE FROM documents WHERE number = ?", [(n,) for n, _ in held])
+        self._execute_many("DELETE FROM documents WHERE number = ?", [(n,) for n in documents])
 
     def move_document(self, number: int, document: Document, file: int | None) -> None:
         """Record where an unchanged document is now read from."""
         self._put("documents", [_row(number, document, file)])
+        self._put("structure", _structure_rows(number, document))
 
     def clear_documents(self) -> None:
-        for table in ("documents", "fields", "files"):
-            self.execute(f"DELETE FROM {table}")
+        self._clear("structure", "documents", "fields", "files", "loose_files")
 
     def files(self) -> dict[bytes, tuple[int, str]]:
         """Each source file's number and stamp, by its path."""
@@ -165,6 +222,36 @@ class Tables:
 
     def delete_files(self, numbers: Iterable[int]) -> None:
         self._execute_many("DELETE FROM files WHERE number = ?", [(n,) for n in numbers])
+
+    def path_behind(self, file_id: str) -> bytes | None:
+        """The file whose documents in the index have this id, or ids that it leads with a `#`."""
+        row = self.execute(
+            "SELECT file FROM documents WHERE id = :id OR (id > :id || '#' AND id < :id || '$')"
+            " LIMIT 1",
+            {"id": file_id},
+        ).fetchone()
+        if row and row[0] is not None:
+            row = self.execute("SELECT path FROM files WHERE number = ?", row).fetchone()
+        elif row and self.has("loose_files"):
+            row = self.execute("SELECT path FROM loose_files WHERE id = ?", [file_id]).fetchone()
+        return row and row[0]
+
+    def loose_file_id(self, path: bytes) -> str | None:
+        """The id that a file from outside the sources was last given."""
+        select = "SELECT id FROM loose_files WHERE path = ?"
+        row = self.execute(select, [path]).fetchone() if self.has("loose_files") else None
+        return row and row[0]
+
+    def put_loose_file(self, id: str, path: bytes) -> None:
+        self._put("loose_files", [(id, path)])
+
+    def departed(self) -> dict[str, Any]:
+        rows = self.execute("SELECT id, body FROM departed") if self.has("departed") else ()
+        return {id: _parsed(body) for id, body in rows}
+
+    def replace_departed(self, fingerprints: Mapping[str, Any]) -> None:
+        self._clear("departed")
+        self._put("departed", [(id, json.dumps(body)) for id, body in fingerprints.items()])
 
     def supervision(self, kind: str) -> Iterator[tuple[Any, Any]]:
         rows = self.execute("SELECT key, value FROM supervision WHERE kind = ?", [kind])
@@ -180,15 +267,27 @@ class Tables:
         return dict(self.execute("SELECT kind, count(*) FROM supervision GROUP BY kind"))
 
     def clear_supervision(self) -> None:
-        self.execute("DELETE FROM supervision")
+        self._clear("supervision", "departed")
 
     def size(self) -> int:
         """In bytes, once the log is folded in."""
         pages = self.execute("PRAGMA page_count").fetchone()[0]
         return pages * self.execute("PRAGMA page_size").fetchone()[0]
 
+    def _select_documents(self) -> str:
+        if self.has("structure"):
+            return (
+                f"SELECT {_COLUMNS}, body FROM documents LEFT JOIN structure ON document = number"
+            )
+        return f"SELECT {_COLUMNS}, NULL FROM documents"
+
+    def _clear(self, *tables: str) -> None:
+        for table in filter(self.has, tables):
+            self.execute(f"DELETE FROM {table}")
+
     def _put(self, table: str, rows: Sequence[tuple], on_conflict: str = "REPLACE") -> None:
         if rows:
+            self.create_if_optional(table)
             marks = "?, " * len(rows[0])
             self._execute_many(
                 f"INSERT OR {on_conflict} INTO {table} VALUES ({marks}?)",
@@ -217,11 +316,25 @@ def _row(number: int, document: Document, file: int | None) -> tuple:
     )
 
 
+def _structure_rows(number: int, document: Document) -> list[tuple]:
+    """One row, or none for a document with no structure."""
+    parts = {"headings": document.headings, "blocks": document.blocks, "fields": document.fields}
+    return [(number, json.dumps(parts))] if any(parts.values()) else []
+
+
 def _document(row: tuple) -> tuple[int, Document]:
-    number, id, text, title, metadata, pages, origin = row
+    number, id, text, title, metadata, pages, origin, structure = row
     starts = () if pages == "[]" else tuple(_parsed(pages))
-    fields = {} if metadata == "{}" else _parsed(metadata)
-    return number, Document(id, text, title, fields, starts, origin)
+    values = {} if metadata == "{}" else _parsed(metadata)
+    if structure is None:
+        return number, Document(id, text, title, values, starts, origin)
+    parts = _parsed(structure)
+    try:
+        headings = tuple(Heading(*heading) for heading in parts["headings"])
+        blocks, fields = (tuple(map(tuple, parts[name])) for name in ("blocks", "fields"))
+    except (KeyError, TypeError) as error:
+        raise DamagedRowError("a row is garbled") from error
+    return number, Document(id, text, title, values, starts, origin, headings, blocks, fields)
 
 
 def _parsed(stored: str) -> Any:

@@ -36,6 +36,12 @@ Seed = Annotated[int | None, _option(_MODEL, "N", "For every random choice.", "0
 EncoderName = Annotated[
     str | None, _option(_MODEL, "MODEL", "Add a pretrained encoder: a hub name or a folder.")
 ]
+QueryPrompt = Annotated[
+    str | None, _option(_MODEL, "TEXT", "What the encoder is given before each query.")
+]
+PassagePrompt = Annotated[
+    str | None, _option(_MODEL, "TEXT", "What the encoder is given before each passage.")
+]
 Compress = Annotated[
     bool | None,
     typer.Option(
@@ -66,6 +72,8 @@ def index(
     gamma: Gamma = None,
     seed: Seed = None,
     encoder: EncoderName = None,
+    query_prompt: QueryPrompt = None,
+    passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     language: Annotated[
         str | None, _option(_TEXT, "CODE", "For stems and stop words.", "en")
@@ -80,6 +88,18 @@ def index(
     title_field: Annotated[str | None, _option(_TEXT, "FIELD", "A record's title.")] = None,
     text_field: Annotated[
         list[str] | None, _option(_TEXT, "FIELD", "A record's text. Repeatable.")
+    ] = None,
+    include: Annotated[
+        list[str] | None, _option(_TEXT, "GLOB", "Read only these files of a folder. Repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _option(_TEXT, "GLOB", "Leave out these files of a folder. Repeatable.")
+    ] = None,
+    encoding: Annotated[
+        str | None,
+        _option(
+            _TEXT, "NAME", "The encoding of files that are not UTF-8; by default it is guessed."
+        ),
     ] = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
@@ -112,6 +132,8 @@ def learn(
     gamma: Gamma = None,
     seed: Seed = None,
     encoder: EncoderName = None,
+    query_prompt: QueryPrompt = None,
+    passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:

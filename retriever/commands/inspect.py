@@ -1,4 +1,4 @@
-"""`info`, `check` and `export`."""
+"""`info`, `check`, `backup` and `export`."""
 
 import json
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from retriever.commands.output import note, plain, print_json
 
 def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
     """Show what the index holds, and what learning gained."""
+    from indexer.supervision import describe_unmatched
+
     facts = open_index(index).info()
     if as_json:
         print_json(facts)
@@ -21,6 +23,9 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
     rows = {
         "index": f"{facts['path']} ({facts['bytes'] / 1e6:,.1f} MB, format {facts['format']})",
         "sources": ", ".join(facts["sources"]),
+        "include": ", ".join(facts["include"]),
+        "exclude": ", ".join(facts["exclude"]),
+        "encoding": facts["encoding"],
         "documents": f"{facts['documents']:,}",
         "passages": facts["split"] and f"{facts['passages']:,}, of up to {facts['split']} words",
         "fields": ", ".join(facts["fields"]),
@@ -30,6 +35,7 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
         "encoder": facts["encoder"],
         "labels": facts["labels"],
         "stored": ", ".join(f"{count:,} {kind}" for kind, count in facts["supervision"].items()),
+        "unmatched": facts["unmatched"] and describe_unmatched(facts["unmatched"]),
     }
     lines = [*rows.items(), *(("learning", line) for line in learning_lines(facts["learning"]))]
     for name, value in (*lines, ("drift", facts["drift"] and drift_line(facts))):
@@ -57,6 +63,18 @@ def check(index: IndexPath = DEFAULT_INDEX) -> None:
     if problems:
         raise typer.Exit(1)
     print(f"{plain(str(index))} is sound")
+
+
+def backup(
+    destination: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Copy the index as of one commit, also while it is being written."""
+    from indexer.store.backup import backup
+
+    with open_index(index) as opened:
+        backup(opened.store, destination)
+    note(f"Backed up {index} to {destination}; use the copy with --index, or put it in its place.")
 
 
 def export(

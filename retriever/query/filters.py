@@ -1,10 +1,12 @@
 """`where`: conditions on metadata, and the rows that meet them."""
 
 import math
+import operator
 import re
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import date
+from decimal import Decimal
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -14,6 +16,7 @@ from corpora.errors import UsageError
 from corpora.notes import log
 from indexer.index.snapshot import Snapshot
 from indexer.metadata import as_number, as_text, as_time, field_name, is_day
+from indexer.notations import exact_number, read_numbers, read_times
 from indexer.store.sql import Tables
 from indexer.store.store import Commit
 
@@ -22,6 +25,8 @@ Where = Mapping[str, Any]
 OPERATORS = (">=", "<=", ">", "<")
 _CLAUSE = re.compile(r"([^=<>]+)(>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
+_COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_EXACT_BELOW = 2**53  # From here on, neighbouring whole numbers share one float.
 _DAY = 86_400
 _REMEMBERED = 16  # filters, for each snapshot
 
@@ -30,6 +35,9 @@ class Range(NamedTuple):
     scale: str  # "number", or "time" in seconds since 1970
     low: float  # both ends are included
     high: float
+    exact: tuple[
+        tuple[str, Decimal], ...
+    ] = ()  # its operators and bounds, if floats are too coarse
 
 
 class Condition(NamedTuple):
@@ -50,11 +58,11 @@ def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
                 f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A,B, FIELD>=LOW "
                 "or FIELD=LOW..HIGH"
             )
-        name, operator, value = field_name(match[1]), match[2], match[3].strip()
+        name, sign, value = field_name(match[1]), match[2], match[3].strip()
         ends = value.split("..")
         test: Any = [value, *value.split(",")]  # a value may itself hold a comma
-        if operator in OPERATORS:
-            test = {operator: value}
+        if sign in OPERATORS:
+            test = {sign: value}
         elif len(ends) == 2 and any(ends) and all(_point(end) for end in ends if end):
             test = {op: end for op, end in zip((">=", "<="), ends, strict=True) if end}
         if not isinstance(where.setdefault(name, type(test)()), type(test)):
@@ -95,22 +103,24 @@ def _condition(name: str, test: Any) -> Condition:
 
 def _range(name: str, bounds: Mapping[str, Any]) -> Range:
     low, high, scales = -math.inf, math.inf, set()
-    for operator, value in bounds.items():
-        if operator not in OPERATORS:
-            raise UsageError(f"unknown operator {operator!r} for {name!r}; use >=, <=, > or <")
+    for sign, value in bounds.items():
+        if sign not in OPERATORS:
+            raise UsageError(f"unknown operator {sign!r} for {name!r}; use >=, <=, > or <")
         if not (point := _point(as_text(value))):
             raise UsageError(
                 f"a range on {name!r} needs a number or a date such as 2024-01-31, not {value!r}"
             )
         scales.add(point.scale)
-        if operator[0] == ">":
-            low = max(low, point.low if "=" in operator else math.nextafter(point.high, math.inf))
+        if sign[0] == ">":
+            low = max(low, point.low if "=" in sign else math.nextafter(point.high, math.inf))
         else:
-            high = min(
-                high, point.high if "=" in operator else math.nextafter(point.low, -math.inf)
-            )
+            high = min(high, point.high if "=" in sign else math.nextafter(point.low, -math.inf))
     if len(scales) != 1:
         raise UsageError(f"a range on {name!r} needs its ends to be both numbers or both dates")
+    if scales == {"number"}:
+        exact = tuple((sign, exact_number(as_text(v)) or Decimal(0)) for sign, v in bounds.items())
+        if any(bound.copy_abs() >= _EXACT_BELOW for _, bound in exact):
+            return Range("number", low, high, exact)
     return Range(scales.pop(), low, high)
 
 
@@ -128,7 +138,9 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
-_masks: WeakKeyDictionary[Snapshot, dict[Condition, np.ndarray]] = WeakKeyDictionary()
+_masks: WeakKeyDictionary[Snapshot, dict[Condition, tuple[np.ndarray, list[str]]]] = (
+    WeakKeyDictionary()
+)
 _masks_lock = threading.Lock()
 
 
@@ -139,25 +151,56 @@ def allowed_rows(commit: Commit, where: Where | None) -> np.ndarray | None:
     for condition in conditions(where):
         with _masks_lock:
             masks = _masks.setdefault(snapshot, {})
-            mask = masks.pop(condition, None)
-        if mask is None:
-            mask = snapshot.mask(_meeting(commit.tables, condition))
+            known = masks.pop(condition, None)
+        if known is None:
+            numbers, notes = documents_meeting(commit.tables, condition)
+            known = snapshot.mask(numbers), notes
+        mask, notes = known
+        for note in notes:
+            log.warning(note)
         with _masks_lock:
-            masks[condition] = mask
+            masks[condition] = known
             if len(masks) > _REMEMBERED:
                 del masks[next(iter(masks))]
         allowed = mask if allowed is None else allowed & mask
     return allowed
 
 
-def _meeting(tables: Tables, condition: Condition) -> list[int]:
-    name, select = condition.name, "SELECT document FROM fields WHERE name = ? AND "
-    queries: list[tuple[str, list]] = [("text = ?", [text]) for text in condition.texts]
-    queries += [(f"{scale} BETWEEN ? AND ?", ends) for scale, *ends in condition.ranges]
-    numbers = [n for test, ends in queries for (n,) in tables.execute(select + test, [name, *ends])]
-    if not numbers and queries:
-        log.warning(_why_none(tables, condition))
-    return numbers
+def documents_meeting(tables: Tables, condition: Condition) -> tuple[list[int], list[str]]:
+    """The numbers of the documents that meet a condition, and notes for the user."""
+    name, notes = condition.name, []
+    numbers = tables.documents_with_values(name, condition.texts)
+    for scale in dict.fromkeys(span.scale for span in condition.ranges):
+        spans = [span for span in condition.ranges if span.scale == scale]
+        if tables.all_on_scale(name, scale) and not any(span.exact for span in spans):
+            for span in spans:
+                numbers += tables.documents_in_range(name, scale, span.low, span.high)
+            continue
+        by_text = tables.documents_by_value(name)
+        values = read_numbers(by_text) if scale == "number" else read_times(by_text)
+        for text, value in values.items():
+            if any(_within(value, span) for span in spans):
+                numbers += by_text[text]
+        if unread := {text: len(some) for text, some in by_text.items() if text not in values}:
+            notes.append(_why_unread(name, scale, unread))
+    if not numbers and (condition.texts or condition.ranges):
+        notes.append(_why_none(tables, condition))
+    return numbers, notes
+
+
+def _within(value: Decimal | float, span: Range) -> bool:
+    if span.exact:
+        return all(_COMPARE[sign](value, bound) for sign, bound in span.exact)
+    return span.low <= float(value) <= span.high
+
+
+def _why_unread(name: str, scale: str, counts: Mapping[str, int]) -> str:
+    examples = ", ".join(repr(text[:80]) for text in list(counts)[:3])
+    kind, form = ("numbers", "1200.5") if scale == "number" else ("dates", "2024-01-31")
+    return (
+        f"The filter leaves out {sum(counts.values()):,} of the values of {name!r}, such as "
+        f"{examples}, which cannot be compared as {kind} for certain. Write them like {form}."
+    )
 
 
 def _why_none(tables: Tables, condition: Condition) -> str:

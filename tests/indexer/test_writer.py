@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import sqlite3
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from corpora.records import Heading
 from retriever import Document, InputError, Retriever, UsageError
 
 
@@ -294,3 +296,30 @@ def test_spellings_of_a_label_are_one_class(caplog):
     classes = [("billing",), ("billing",), ("café",), ("café",), ("billing", "café")]
     assert list(search._labels("kind").values()) == classes
     assert "'Billing' and 'billing' count as one class" in caplog.text
+
+
+def test_sync_remembers_the_globs_and_the_encoding(hdilr):
+    write("docs/a.txt"), write("docs/b.md"), write("docs/drafts/c.txt")
+    options = ["--include", "*.txt", "--exclude", "drafts/", "--encoding", "koi8-r"]
+    assert hdilr("index", "docs", "--method", "bm25", *options).code == 0
+    write("docs/d.md"), write("docs/drafts/e.txt")
+    Path("docs/f.txt").write_bytes("да".encode("koi8-r"))
+    search = Retriever.open(".hdilr")
+    assert changed(search.sync()) == {"added": ["f.txt"]}
+    assert (search.ids(), search.get("f.txt").text) == (["a.txt", "f.txt"], "да")
+    assert hdilr("index", "docs", "--encoding", "klingon").code == 2
+
+
+def test_a_documents_structure_is_stored_and_a_changed_anchor_replaces_it():
+    parts = {"blocks": ((6, 10),), "fields": (("body", 0, 10),)}
+    document = Document("a", "Setup make", headings=(Heading(0, 1, "Setup", "setup"),), **parts)
+    search = Retriever.build([document, Document("b", "plain")], "index", method="bm25")
+    stored = search.get("a")
+    assert (stored.headings, stored.blocks, stored.fields) == (document.headings, *parts.values())
+    assert not search.add(document)
+    assert search.add(replace(document, headings=(Heading(0, 1, "Setup", "top"),))).replaced
+    assert search.get("a").headings[0].anchor == "top"
+    assert Retriever.build(["other words"], "index").get("0").headings == ()
+    with pytest.raises(InputError, match="not within its text"):
+        search.add(replace(document, blocks=((6, 99),)))
+    assert search.check() == []

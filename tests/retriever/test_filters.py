@@ -164,3 +164,30 @@ def test_a_filter_applies_within_both_stages(large, method, compress):
     search.remove("d1234")
     search.add({"id": "late", "text": query, "needle": True})
     assert {hit.id for hit in search.search(query, 5, where={"needle": True})} == {"d8767", "late"}
+
+
+@pytest.mark.parametrize(
+    "values, clause, passed, unread",
+    [
+        (["35.25", "1,200.00", "8.75"], "v>10", [0, 1], 0),
+        (["35.25", "1,200", "12,34,567"], "v>1000", [1, 2], 0),
+        (["35,25", "1.200", "8,75", "1 200,5"], "v>10", [0, 1, 3], 0),
+        (["950", "1,200", "n/a", "$20"], "v>10", [0], 3),
+        (["13/04/2024", "01/05/2024", "2024-03-01"], "v>=2024-04-01", [0, 1], 0),
+        (["4/13/2024 1:05 PM", "01/05/2024"], "v>2024-04-13T13:00", [0], 0),
+        (["13.04.2024", "2024/4/13", "14.04.2024"], "v=2024-04-13", [0, 1], 0),
+        (["01/05/2024", "02/02/2024"], "v>=2024-01-01", [1], 1),
+        (["13/04/2024", "04/13/2024", "01/05/2024"], "v>=2024-01-01", [0, 1], 1),
+        ([2**53, 2**53 + 1, 2**53 + 2], f"v>{2**53}", [1, 2], 0),
+        ([2**63 - 1, str(2**63), 10**400], f"v>={2**63}", [1, 2], 0),
+        ([2**63 - 1, 2**63], f"v={2**63}", [1], 0),
+        ([-(2**60) - 1, -(2**60), "0e99999999999999999999"], f"v<{-(2**60)}", [0], 0),
+    ],
+)
+def test_values_in_other_notations_are_compared_or_counted(caplog, values, clause, passed, unread):
+    search = Retriever.build([{"text": "common", "v": value} for value in values], method="bm25")
+    for _ in range(2):  # The second search finds the filter remembered.
+        caplog.clear()
+        assert passing(search, parse_where([clause])) == "".join(map(str, passed))
+        assert f"leaves out {unread} of the values" in caplog.text if unread else not caplog.text
+    assert search.check() == []

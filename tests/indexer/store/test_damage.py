@@ -180,3 +180,45 @@ def test_the_index_shrinks_with_its_documents_and_info_gives_its_size(tmp_path):
     after = search.info()["bytes"]
     search.close()
     assert after == sum(map(len, contents(tmp_path).values())) < before / 5
+
+
+def damage_to(index, kind):
+    path = index / "index.sqlite"
+    content = path.read_bytes()
+    if kind == "segment":
+        next(index.glob("segment-*")).unlink()
+    elif kind == "header":
+        path.write_bytes(bytes(4096) + content[4096:])
+    elif kind == "cut off":
+        path.write_bytes(content[:-20_000])
+    else:
+        page = content.index(b"filler 100 ") // 16_384 * 16_384
+        path.write_bytes(content[:page] + b"\xff" * 16_384 + content[page + 16_384 :])
+
+
+@pytest.mark.parametrize("kind", ["segment", "header", "cut off", "page"])
+def test_indexing_over_damage_keeps_what_was_added_by_a_program(index, hdilr, kind):
+    with Retriever.open(index) as search:
+        search.add({"id": f"f{n}", "text": f"filler {n} " * 50} for n in range(300))
+        before = {document.id: document for document in search.documents()}
+    damage_to(index, kind)
+    code, _, said = hdilr("index", "docs", "--index", index)
+    assert (code, "damaged" in said) == (0, True)
+    with Retriever.open(index) as search:
+        assert (search.check(), search.feedback()) == ([], {"word1": {"d1": 1}})
+        after = {document.id: document for document in search.documents()}
+    assert all(before[id] == document for id, document in after.items())
+    assert len(before) - len(after) <= (70 if kind in ("cut off", "page") else 0)
+    assert ("f299" in after) == (kind != "cut off")
+    assert bool(list(index.glob("damaged-*/index.sqlite"))) == (kind != "segment")
+    assert hdilr("index", "docs", "--index", index).code == 0
+    assert Retriever.open(index).ids() == ["long.txt"]  # A sound index is replaced whole.
+
+
+def test_a_program_that_rebuilds_over_damage_finds_the_old_documents_in_a_file(index):
+    expected = Retriever.open(index).get("d7")
+    damage_to(index, "segment")
+    search = Retriever.build([{"id": "new", "text": "apples"}], index)
+    assert search.ids() == ["new"]
+    assert len(search.add(next(index.glob("rescued-*.jsonl"))).added) == 69
+    assert search.get("d7") == expected

@@ -1,0 +1,177 @@
+"""Save what can still be read from a damaged index, before it is built again."""
+
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+
+from corpora.errors import StorageError
+from corpora.notes import log
+from corpora.records import Document
+from indexer.store import database, files, lock
+from indexer.store.check import damaged_files, verify_rows
+from indexer.store.sql import OPTIONAL_TABLES, Tables, checksum
+from indexer.store.store import Store
+
+_MOST_FAILED_SEEKS = 5_000  # in a row; the steps between them grow
+_KINDS = ("clicks", "feedback", "judgments", "pairs")
+
+
+def make_writable(store: Store) -> bool:
+    """Whether the store holds a damaged index.
+
+    If the damage is in the SQLite file, a new one with every row that is still whole takes its
+    place, and the damaged one is kept in a sub-folder.
+    """
+    folder = store.folder
+    if folder is None or not os.path.isfile(folder / database.NAME):  # noqa: PTH113, never raises
+        return False
+    try:
+        with store.database.transaction(write=False) as connection:
+            tables = Tables(connection)
+            if not database.is_ours(connection):
+                return False
+            manifest = store.last_manifest(tables)
+            verify_rows(tables)
+            if manifest is None:  # An earlier attempt may have come as far as saving the rows.
+                return any(tables.documents())
+        if not any(damaged_files(store, manifest)):
+            return False
+        with store.database.transaction(write=False) as connection:
+            return store.last_manifest(Tables(connection)) == manifest  # Or a writer swept them.
+    except database.DamagedDatabaseError:
+        if not any(files.is_ours(path.name) for path in folder.iterdir()):
+            raise  # Nothing shows that the file was ever an index.
+    try:
+        with lock.held(folder, "index"):
+            _replace_database(folder)
+    except (OSError, sqlite3.Error) as error:
+        raise StorageError(f"cannot save what is left of {folder}: {error}") from error
+    return True
+
+
+def rescue_documents(store: Store, tables: Tables) -> list[Document]:
+    """Write the documents that no file can give again as JSONL, and return those with no file."""
+    assert store.folder
+    gone = {n for path, (n, _) in tables.files().items() if not os.path.exists(path)}  # noqa: PTH110
+    without_file = list(tables.documents_by_number(tables.numbers_from({None}).values()).values())
+    orphans = tables.documents_by_number(tables.numbers_from(gone).values()).values()
+    if documents := [*without_file, *orphans]:
+        path = store.folder / f"rescued-{_unique_name()}.jsonl"
+        records = ({**d.metadata, "_id": d.id, "title": d.title, "text": d.text} for d in documents)
+        files.write_synced(path, (json.dumps(record).encode() + b"\n" for record in records))
+        log.warning(
+            f"The old index is damaged. Its documents that no source file holds "
+            f"({len(documents):,}) are saved in {path}, which `add` can read."
+        )
+    return without_file
+
+
+def _replace_database(folder: Path) -> None:
+    kept = folder / f"damaged-{_unique_name()}"
+    with tempfile.TemporaryDirectory(prefix="salvage-", dir=folder) as scratch:
+        damaged, fresh = Path(scratch, database.NAME), Path(scratch, "fresh.sqlite")
+        with closing(sqlite3.connect(fresh, isolation_level=None)) as target:
+            database.create_tables(target)
+        kept.mkdir()
+        for name in database.FILES[:2]:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(folder / name, kept / name)
+                shutil.copyfile(folder / name, Path(scratch, name))
+        with (
+            closing(_open_damaged(damaged, fresh)) as source,
+            closing(sqlite3.connect(fresh, isolation_level=None)) as target,
+        ):
+            documents, entries = _copy_whole_rows(source, target)
+        files.delete(folder / name for name in database.FILES[1:])
+        fresh.replace(folder / database.NAME)
+    files.sync_folder(folder)
+    log.warning(
+        f"{folder / database.NAME} was damaged, and is kept in {kept}. Read from it whole: "
+        f"documents {documents:,}, entries of supervision {entries:,}. Others may be lost."
+    )
+
+
+def _open_damaged(path: Path, template: Path) -> sqlite3.Connection:
+    """Open a scratch copy. If its schema is lost, it gets the first page of an empty index."""
+    os.truncate(path, path.stat().st_size + -path.stat().st_size % database.PAGE)
+    with suppress(sqlite3.Error, UnicodeDecodeError):
+        return _open_leniently(path)
+    first_page = bytearray(template.read_bytes()[: database.PAGE])
+    first_page[28:32] = bytes(4)  # With no count of pages here, SQLite goes by the file's size.
+    with path.open("r+b") as file:
+        file.write(first_page)
+    try:
+        return _open_leniently(path)
+    except (sqlite3.Error, UnicodeDecodeError):
+        return sqlite3.connect(":memory:")
+
+
+def _open_leniently(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.text_factory = lambda text: text.decode("utf-8", "replace")
+    try:
+        connection.execute("PRAGMA writable_schema = ON")  # It then opens a file that is cut off.
+        connection.execute("SELECT * FROM documents, files, supervision LIMIT 0")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _copy_whole_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> tuple[int, int]:
+    """Returns the numbers of documents and of supervision's entries. No manifest is copied."""
+    target.execute("BEGIN")
+    by_kind = [f"supervision WHERE kind = '{kind}' ORDER BY key" for kind in _KINDS]
+    readers = {
+        "documents": _numbered_rows(source, "documents"),
+        "files": _numbered_rows(source, "files"),
+        "supervision": (
+            row for rows in by_kind for end in ("", " DESC") for row in _rows(source, rows + end)
+        ),
+    } | {name: _rows(source, name) for name in OPTIONAL_TABLES}
+    for table, rows in readers.items():
+        for row in rows:
+            if checksum(row[:-1]) == row[-1]:
+                Tables(target).create_if_optional(table)
+                marks = ", ".join("?" * len(row))
+                target.execute(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", row)
+    counts = target.execute(
+        "SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM supervision)"
+    ).fetchone()
+    target.execute("COMMIT")
+    return counts
+
+
+def _numbered_rows(source: sqlite3.Connection, table: str) -> Iterator[tuple]:
+    """One row at a time, stepping over the pages that cannot be read."""
+    number, failures = 0, 0
+    while failures < _MOST_FAILED_SEEKS:
+        try:
+            row = source.execute(
+                f"SELECT * FROM {table} WHERE number >= ? ORDER BY number LIMIT 1", [number]
+            ).fetchone()
+        except (sqlite3.Error, UnicodeDecodeError):
+            row = ()
+        if row is None:
+            return
+        if row and checksum(row[:-1]) == row[-1] and row[0] >= number:
+            yield row
+            number, failures = row[0] + 1, 0
+        else:
+            number, failures = number + 1 + failures // 500, failures + 1
+
+
+def _rows(source: sqlite3.Connection, selection: str) -> Iterator[tuple]:
+    """The rows up to the first that cannot be read."""
+    with suppress(sqlite3.Error, UnicodeDecodeError):
+        yield from source.execute(f"SELECT * FROM {selection}")
+
+
+def _unique_name() -> str:
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"

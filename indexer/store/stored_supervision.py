@@ -1,0 +1,113 @@
+"""Judgments, pairs, clicks and feedback as rows of the `supervision` table."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
+from itertools import count
+from typing import Any
+
+from corpora.errors import InputError
+from corpora.records import Impression, Pair
+from indexer.metadata import field_name
+from indexer.store.sql import Tables
+from indexer.supervision import Judgments, Labels, Supervision, as_labels
+
+# The documents that a row of each kind names, from its key and its value.
+_NAMED_IDS: dict[str, Callable[[Any, Any], list[str]]] = {
+    "judgments": lambda key, _: key[1:],
+    "feedback": lambda key, _: key[1:],
+    "pairs": lambda key, _: key,
+    "clicks": lambda _, impression: [*impression[1], *impression[2]],
+}
+
+
+def store_supervision(tables: Tables, supervision: Supervision) -> None:
+    """Giving the same file twice stores it once. Labels are in the documents already."""
+    store_judgments(tables, "judgments", supervision.judgments)
+    tables.put_supervision("pairs", ((sorted(p[:2]), p.similar) for p in supervision.pairs))
+    tables.put_supervision("clicks", _click_rows(supervision.clicks, set()))
+
+
+def stored_supervision(tables: Tables, new: Supervision) -> Supervision:
+    """All that is stored, with what is about to be. Feedback overrules a judgment."""
+    pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
+    clicks = [Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")]
+    stored = Supervision(stored_judgments(tables, "judgments"), pairs, clicks)
+    return stored.updated(new).updated(Supervision(stored_judgments(tables, "feedback")))
+
+
+def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
+    entries = (([text, id], g) for text, grades in judgments.items() for id, g in grades.items())
+    tables.put_supervision(kind, entries)
+
+
+def stored_judgments(tables: Tables, kind: str) -> Judgments:
+    judgments: Judgments = {}
+    for (text, id), grade in tables.supervision(kind):
+        judgments.setdefault(text, {})[id] = grade
+    return judgments
+
+
+def stored_labels(tables: Tables, name: str) -> Labels:
+    if labels := as_labels(tables.field_values(field_name(name))):
+        return labels
+    if field_name(name) == "folder":
+        raise InputError("--labels folder needs files in sub-folders, one sub-folder a class")
+    fields = ", ".join(tables.field_names()[:20]) or "none"
+    raise InputError(f"no document has the field {name!r} for --labels; their fields are: {fields}")
+
+
+def supervised_ids(tables: Tables) -> set[str]:
+    """Every document id that some supervision names."""
+    return {
+        id
+        for kind, named in _NAMED_IDS.items()
+        for row in tables.supervision(kind)
+        for id in named(*row)
+    }
+
+
+def unmatched_counts(tables: Tables) -> dict[str, int]:
+    """How many entries of each kind name a document that the index does not hold.
+
+    A line of a click log counts only if a document that was clicked is missing.
+    """
+    entries = [
+        (kind, value[2] if kind == "clicks" else named(key, value))
+        for kind, named in _NAMED_IDS.items()
+        for key, value in tables.supervision(kind)
+    ]
+    held = tables.numbers_by_id(id for _, ids in entries for id in ids)
+    return dict(Counter(kind for kind, ids in entries if any(id not in held for id in ids)))
+
+
+def rename_in_supervision(tables: Tables, new_ids: Mapping[str, str]) -> None:
+    """All ids change at once, so two documents may swap theirs."""
+
+    def renamed(ids: Iterable[str]) -> tuple[str, ...]:
+        return tuple(new_ids.get(id, id) for id in ids)
+
+    for kind, named in _NAMED_IDS.items():
+        rows = [row for row in tables.supervision(kind) if new_ids.keys() & named(*row)]
+        for key, _ in rows:
+            tables.delete_supervision(kind, key)
+        if kind == "clicks":
+            log = [Impression(query, renamed(s), renamed(c)) for _, (query, s, c) in rows]
+            rows = _click_rows(log, {tuple(key) for key, _ in tables.supervision(kind)})
+        elif kind == "pairs":
+            rows = [(sorted(renamed(pair)), similar) for pair, similar in rows]
+        else:
+            rows = [([query, new_ids[id]], grade) for (query, id), grade in rows]
+        tables.put_supervision(kind, rows)
+
+
+def _click_rows(log: Iterable[Impression], taken: set[tuple]) -> list[tuple[Any, Any]]:
+    """A line's key is its digest and a serial number, since a repeat is more evidence."""
+    serials: dict[str, count[int]] = {}
+    rows: list[tuple[Any, Any]] = []
+    for impression in log:
+        digest = blake2b(json.dumps(impression).encode(), digest_size=12).hexdigest()
+        serial = next(n for n in serials.setdefault(digest, count(1)) if (digest, n) not in taken)
+        rows.append(([digest, serial], impression))
+    return rows
