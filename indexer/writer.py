@@ -8,6 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from corpora.errors import InputError, UsageError
 from corpora.notes import log
 from corpora.sources import SourceFile, list_files
@@ -232,3 +234,16 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
         log.warning(summary)
     if unmatched:
         log.warning(describe_unmatched(unmatched))
+    if change.passages and model.config.term_weighting == "none":
+        _warn_of_new_terms(change.passages, model)
+
+
+def _warn_of_new_terms(passages: Passages, model: Model) -> None:
+    """A ranking by factors alone cannot see a term that its model has never met."""
+    unknown = np.flatnonzero(model.vocabulary.find_all(passages.vocabulary) < 0)
+    if len(unknown):
+        log.warning(
+            f"{model.settings.method} cannot find words that it has not learned, and these "
+            f"documents hold {len(unknown):,}, such as {passages.vocabulary[unknown[0]]!r}. Run "
+            "`learn` to take them in."
+        )

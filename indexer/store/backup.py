@@ -1,13 +1,11 @@
 """Copy one whole commit of an index to a new folder, whatever is being written meanwhile."""
 
-import copy
 import sqlite3
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
 from corpora.errors import StorageError, UsageError
-from indexer.index.snapshot import Snapshot
 from indexer.store import database, files
 from indexer.store.check import verify_rows
 from indexer.store.manifest import Manifest
@@ -49,7 +47,8 @@ def _copy_latest_commit(store: Store, destination: Path) -> None:
     while True:
         with store.reading() as commit, ExitStack() as stack:
             if store.folder is None:
-                _copy_tables(commit, destination, _write_from_memory(commit, destination))
+                manifest = write_snapshot(destination, commit.manifest, commit.snapshot)
+                _copy_tables(commit, destination, manifest)
                 return
             entries = commit.manifest.files
             try:
@@ -69,12 +68,6 @@ def _copy_latest_commit(store: Store, destination: Path) -> None:
                 if files.write_synced(destination / entry["name"], blocks)[1] != entry["sha256"]:
                     raise _failure(destination, f"{file.name} fails its checksum")
             return
-
-
-def _write_from_memory(commit: Commit, destination: Path) -> Manifest:
-    segments = [copy.copy(segment) for segment in commit.snapshot.segments]  # Writing marks them.
-    snapshot = Snapshot(commit.snapshot.model, segments, commit.snapshot.live)
-    return write_snapshot(destination, commit.manifest, snapshot)
 
 
 def _copy_tables(commit: Commit, destination: Path, manifest: Manifest | None = None) -> None:

@@ -323,3 +323,15 @@ def test_a_documents_structure_is_stored_and_a_changed_anchor_replaces_it():
     with pytest.raises(InputError, match="not within its text"):
         search.add(replace(document, blocks=((6, 99),)))
     assert search.check() == []
+
+
+@pytest.mark.parametrize("method", ["lsa", "hdlr", "auto"])
+def test_a_new_word_is_found_or_the_user_is_told_to_learn(method, caplog):
+    documents = [{"text": f"fruit{n % 2} word{n}", "kind": n % 2} for n in range(12)]
+    search = Retriever.build(documents, method=method, labels="kind" if method == "hdlr" else None)
+    search.add({"text": "fruit0 word1", "kind": 0})
+    assert "`learn`" not in caplog.text
+    search.add({"id": "new", "text": "zebra", "kind": 1})
+    assert ("such as 'zebra'. Run `learn`" in caplog.text) == (not search.search("zebra"))
+    search.learn()
+    assert search.search("zebra")
