@@ -43,7 +43,9 @@ class Fields:
         return spellings(ID, TITLE, TEXT, [named])
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
+    """Which of a record's fields plays each part."""
+
     id: str | None
     title: str | None
     text: tuple[str, ...]
@@ -71,7 +73,7 @@ def documents_from_records(
 
     A record with no id gets `id_prefix` and its count.
     """
-    layouts: dict[tuple[str, ...], _Layout] = {}
+    layouts: dict[tuple[str, ...], Layout] = {}
     # Documents are held back until one has a text field, so that a file of something else,
     # such as a table of figures, can be refused or skipped whole.
     held: list[Document] | None = []
@@ -115,17 +117,18 @@ def documents_from_records(
             log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
 
 
-def check_header(names: Iterable[str], fields: Fields, place: str) -> None:
-    """Refuse a table that has nothing to search, before a fault in its rows can hide that."""
+def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:
+    """The layout of a header. With nothing to search, it is refused before any faulty row."""
     keys = tuple(dict.fromkeys(filter(None, names)))
     # A missing id field is reported with the first row, if the table has a text field.
     has_id = fields.id is not None and plain(fields.id) in map(plain, keys)
     layout = _layout_at(keys, fields if has_id else replace(fields, id=None), place)
     if not (layout.text or _has_only_titles(layout, fields)):
         raise UnreadableError(place, _no_text(keys, fields))
+    return layout
 
 
-def _has_only_titles(layout: _Layout, fields: Fields) -> bool:
+def _has_only_titles(layout: Layout, fields: Fields) -> bool:
     return layout.title is not None and not layout.metadata and not fields.text
 
 
@@ -134,7 +137,7 @@ def _no_text(keys: Iterable[str], fields: Fields) -> str:
     return f"no {wanted} among {listing(keys)}; name the one to search with --text-field"
 
 
-def _layout_at(keys: tuple[str, ...], fields: Fields, origin: str) -> _Layout:
+def _layout_at(keys: tuple[str, ...], fields: Fields, origin: str) -> Layout:
     try:
         return _layout(keys, fields)
     except InputError as error:  # the cached layout is shared by many places, so it names none
@@ -142,7 +145,7 @@ def _layout_at(keys: tuple[str, ...], fields: Fields, origin: str) -> _Layout:
 
 
 @lru_cache(maxsize=256)
-def _layout(keys: tuple[str, ...], fields: Fields) -> _Layout:
+def _layout(keys: tuple[str, ...], fields: Fields) -> Layout:
     def named(name: str | None, what: str) -> str | None:
         return find(keys, [[name]], what, "", "give its exact spelling") if name else None
 
@@ -162,10 +165,10 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> _Layout:
     if not fields.id:
         id_key = usual(ID, "id")
     metadata = tuple(key for key in keys if key not in (id_key, title, *text))
-    return _Layout(id_key, title, text, metadata)
+    return Layout(id_key, title, text, metadata)
 
 
-def _document(record: Mapping[str, Any], layout: _Layout, default_id: str, origin: str) -> Document:
+def _document(record: Mapping[str, Any], layout: Layout, default_id: str, origin: str) -> Document:
     id_key, title_key, text_keys, others = layout
     spans: tuple[tuple[str, int, int], ...] = ()
     if len(text_keys) == 1:

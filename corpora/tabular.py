@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from corpora.fields import Fields, check_header, documents_from_records
+from corpora.fields import Fields, Layout, documents_from_records, table_layout
 from corpora.formats import tables
 from corpora.notes import log
 from corpora.records import Document
@@ -13,6 +13,10 @@ from corpora.streams import Stream, UnreadableError, quote
 
 if TYPE_CHECKING:
     from corpora.formats.sheets import Sheet
+
+Records = Iterator[tuple[int, dict[str, str]]]  # each with the number of its line or row
+
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|totale|totaal|合计|合計):?", re.I)
 
 
 def is_regular(table: tables.Table) -> bool:
@@ -30,10 +34,11 @@ def table_documents(table: tables.Table, file_id: str, fields: Fields) -> Iterat
         pairs = all(len(row) == 2 and re.fullmatch(r"\S*\d\S*", row[0]) for row in table.sample)
         if pairs and any(" " in row[1] for row in table.sample):
             header = ["id", "text"]
+    records = table.records(header)
     if header is None and table.sample:
         full = tables.first_full_row(list(enumerate(table.sample)))
-        check_header(table.header or table.sample[full], fields, name)
-    records = table.records(header)
+        layout = table_layout(table.header or table.sample[full], fields, name)
+        records = _without_remarks(records, layout, f"{name}, line")
     return _without_empty_cells(documents_from_records(records, fields, name, f"{file_id}#"))
 
 
@@ -48,11 +53,12 @@ def sheet_documents(
         header = find_header(sheet, fields.names())
         place = f"{name}, sheet {quote(sheet.name)}"
         try:
-            check_header(header[1], fields, place)
+            layout = table_layout(header[1], fields, place)
         except UnreadableError as refusal:
             refusals.append(refusal)
         else:
-            usable.append((sheet, header, place))
+            rows = _without_remarks(records(sheet, header), layout, f"{place}, row")
+            usable.append((sheet, rows, place))
     if not usable:
         if refusals:
             raise UnreadableError(
@@ -61,9 +67,9 @@ def sheet_documents(
         return
     for skipped in refusals:
         log.warning("%s was not read: %s", skipped.name, skipped.reason)
-    for sheet, header, place in usable:
+    for sheet, rows, place in usable:
         prefix = f"{file_id}#{sheet.name}!" if len(usable) > 1 else f"{file_id}#"
-        documents = documents_from_records(records(sheet, header), fields, place, prefix, "row")
+        documents = documents_from_records(rows, fields, place, prefix, "row")
         yield from _without_empty_cells(documents, sheet.name if len(usable) > 1 else "")
 
 
@@ -71,6 +77,35 @@ def parquet_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[
     from corpora.formats.parquet import read_parquet
 
     return documents_from_records(read_parquet(stream), fields, stream.name, f"{file_id}#", "row")
+
+
+def _without_remarks(records: Records, layout: Layout, place: str) -> Records:
+    """Leave out the rows that speak of the table itself, and say so."""
+    searched = [key for key in (*layout.text, layout.title) if key is not None]
+    first = count = 0
+    for number, record in records:
+        if _is_remark(record, searched, layout.id):
+            first, count = first or number, count + 1
+        else:
+            yield number, record
+    if count:
+        log.warning(
+            "rows of totals, units or notes, which were left out: %d, the first at %s %d",
+            *(count, place, first),
+        )
+
+
+def _is_remark(record: dict[str, str], searched: list[str], id_key: str | None) -> bool:
+    texts = [text for key in searched if (text := record.get(key))]
+    if len(texts) > 1 or (texts and not _TOTAL.fullmatch(texts[0])):
+        return False
+    row_id = "" if id_key is None else record.get(id_key, "")
+    others = [cell for cell in record.values() if cell and cell not in (row_id, *texts)]
+    if texts:  # "Total" may be a product's name, but not with no id and only figures beside it.
+        return not row_id and bool(others) and not any(map(str.isalpha, "".join(others)))
+    if id_key is None:
+        return any(map(_TOTAL.fullmatch, others))
+    return not row_id or _TOTAL.fullmatch(row_id) is not None or (" " in row_id and not others)
 
 
 def _without_empty_cells(documents: Iterable[Document], sheet: str = "") -> Iterator[Document]:

@@ -20,6 +20,7 @@ _BROKEN_WORD = re.compile(r"\b(\w*+)[\ufffe\x02](\w*)")
 _ENDINGS = re.compile(
     r"(ing|[st]ion|ment|ed|er|ly|ness|it(y|ie)|[ai]ble|[st]ive|[ae]nce|ture|ful)s?"
 )
+_NUMBER_AFTER_WORD = re.compile(r"(?<=[^\W\d]{2})\d{1,3}\b")
 _STREAM_START = re.compile(rb"stream(?<!endstream)\r?\n")
 
 
@@ -35,7 +36,7 @@ def read_pdf(stream: Stream, file_id: str) -> Document:
             title = _title(pdf)
             for page in pdf:
                 with closing(page), closing(page.get_textpage()) as layer:
-                    parts = [layer.get_text_range(), *_typed_in(pdfium.raw, pdf, page)]
+                    parts = [_layer_text(pdfium.raw, layer), *_typed_in(pdfium.raw, pdf, page)]
                 pages.append(_clean("\n".join(parts)) + "\n\n")
                 length += len(pages[-1])
                 limits.check_length(length, stream.name, "the text")
@@ -71,6 +72,23 @@ def _check_streams(data: bytes, name: str) -> None:
             limits.check_unpacked(unpacked, len(data), name)
             if inflater.eof:
                 break
+
+
+def _layer_text(api: Any, layer: Any) -> str:
+    """The page's text, with a space between a word and a footnote's raised number."""
+
+    def parted(number: re.Match[str]) -> str:
+        place = api.FPDFText_GetCharIndexFromTextIndex(layer, number.start())
+        if place < 1 or api.FPDFText_GetUnicode(layer, place) != ord(number[0][0]):
+            return number[0]
+        (_, bottom, _, top), (_, digit_bottom, _, digit_top) = (
+            layer.get_charbox(at, loose=True) for at in (place - 1, place)
+        )
+        height = top - bottom
+        raised = digit_top - digit_bottom < 0.9 * height and digit_bottom > bottom + height / 5
+        return " " + number[0] if raised else number[0]
+
+    return _NUMBER_AFTER_WORD.sub(parted, layer.get_text_range())
 
 
 def _typed_in(api: Any, pdf: Any, page: Any) -> Iterator[str]:

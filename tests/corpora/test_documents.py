@@ -165,6 +165,11 @@ def test_a_hyphen_at_a_lines_end_goes_only_where_the_word_is_known_whole(write, 
     assert text.strip() == "a water-resistant coat in the warehouse, awaiting the warehouse van"
 
 
+def test_a_raised_number_in_a_pdf_is_no_part_of_its_word(write, read):
+    page = "mp3 warranty) Tj /F 7 Tf 4 Ts (1) Tj /F 12 Tf 0 Ts ( CO) Tj /F 7 Tf -2 Ts (2"
+    assert read(write("a.pdf", pdf([page])))[0].text.split() == ["mp3", "warranty", "1", "CO2"]
+
+
 @pytest.mark.parametrize("catalog", ["/AcroForm<</Fields[6 0 R 7 0 R]>>", ""])
 def test_a_filled_form_field_is_text(write, read, catalog):
     widget = "<</Type/Annot/Subtype/Widget/Rect[20 20 200 40]"

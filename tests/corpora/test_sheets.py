@@ -43,6 +43,20 @@ def test_a_sheet_gives_the_documents_that_its_csv_would(write, read, rows):
     assert read(write("a.xlsx", saved(workbook(Data=rows, Empty=[]))).parent) == CLEAN
 
 
+@pytest.mark.parametrize(
+    "remark",
+    [["Total", "", 12], ["", "Grand total", 12], ["", "", "EUR"], ["Source: our shop", "", ""]],
+)
+def test_a_row_of_totals_units_or_notes_is_left_out_with_a_note(write, read, caplog, remark):
+    rows = [["id", "text", "price"], [1, "Total", 5], remark, [2, "", 7]]
+    table = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    for path in (write("a.xlsx", saved(workbook(Data=rows))), write("a.csv", table)):
+        assert [document.id for document in read(path)] == ["1", "2"]
+    assert "a.xlsx, sheet 'Data', row 3" in caplog.text
+    assert "left out: 1, the first at" in caplog.text
+    assert "a.csv, line 3" in caplog.text
+
+
 def test_a_workbook_or_a_table_under_the_others_name_is_read(write, read):
     assert read(write("a.csv", saved(workbook(Data=ROWS)))) == CLEAN
     assert read(write("a.xls", "id\ttext\n1\twords\n")) == [Document("1", "words")]

@@ -10,7 +10,11 @@ import pytest
 from tests.corpora.test_documents import LOCK, pdf
 
 CLI = Path(__file__).parents[3] / "cli.py"
-ROWS = [("1", "Le café coûte “trois” euros"), ("2", "A naïve café owner"), ("3", "tea leaves")]
+ROWS = [
+    ("1", "Le café coûte “trois” euros"),
+    ("2", "Le propriétaire du café est naïve à côté"),
+    ("3", "tea leaves"),
+]
 CLEAN = "id,text\n" + "".join(f"{id},{text}\n" for id, text in ROWS)
 
 
