@@ -54,7 +54,7 @@ def list_files(
     roots: Sequence[Path] | None = None,
     index_folder: Path | None = None,
     include: Sequence[str] = (),
-    exclude: Sequence[str] | Path | None = (),
+    exclude: Sequence[str] = (),
     skipped: Skipped,
 ) -> list[SourceFile]:
     """The files of `sources`, each once, in the order given and then by name.
@@ -63,8 +63,6 @@ def list_files(
     `sources`. `include` and `exclude` are patterns as in .gitignore, for paths from the source
     folder. They choose among the files that are found there, not among those given by name.
     """
-    if exclude is None or isinstance(exclude, Path):  # the former name of `index_folder`
-        index_folder, exclude = index_folder or exclude, ()
     globs = Globs(include, exclude)
     paths = [_existing(source) for source in sources]
     folders = [path for path in paths if path != STANDARD_INPUT and path.is_dir()]
