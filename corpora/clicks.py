@@ -1,19 +1,17 @@
 """Click logs: one record for each list of results shown, or one for each result."""
 
-import ast
-import json
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from corpora import ubi
+from corpora.cells import as_ids, as_query
 from corpora.columns import Columns, Names, as_id, as_number, plain, spellings
-from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.formats import json_values, tables
 from corpora.records import Impression
-from corpora.streams import Stream, open_stream, quote
+from corpora.streams import Stream, open_stream, printable, quote, suffix_of
 
 _QUERY: Names = (
     ("query",),
@@ -37,25 +35,56 @@ _SEARCH: Names = (
     ("session_id", "session"),
 )
 _NAMES = spellings(_QUERY, _SHOWN, _CLICKED, _DOCUMENT, _POSITION, _SEARCH)
+_SUFFIXES = json_values.SUFFIXES | tables.SUFFIXES | {".log"}
 _FLAGS = {"true": True, "yes": True, "y": True, "x": True, "false": False, "no": False, "n": False}
 
 _Records = Iterable[tuple[int, Any]]
 
 
-def read_clicks(path: str | Path) -> list[Impression]:
-    """The searches of a log, in order. `query` is the text that was typed."""
-    with open_stream(path) as stream:
-        records: Iterator[tuple[int, Any]]
-        if json_values.is_json(stream):
-            records = json_values.read_records(stream, _NAMES)
-        else:
-            records = tables.find_table(stream, _NAMES).records()
-        first = next(records, None)
-        if first is None:
-            raise InputError(f"{stream.name} holds no searches")
-        names = {plain(key) for key in first[1]} if isinstance(first[1], dict) else set()
-        by_result = names & spellings(_DOCUMENT) and not names & spellings(_SHOWN)
-        return list((_by_result if by_result else _by_search)(stream, chain([first], records)))
+def read_clicks(*paths: str | Path) -> list[Impression]:
+    """The searches of a log, in order, from files or folders. `query` is the typed text."""
+    files = [file for path in paths for file in _log_files(Path(path))]
+    # The queries of a User Behavior Insights log may be recognisable only by its events.
+    if len(files) > 1 and any(map(ubi.is_ubi, _opened(files))):
+        return ubi.read_ubi(_opened(files), " and ".join(map(printable, paths)))
+    return [search for stream in _opened(files) for search in _searches(stream)]
+
+
+def _log_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        and suffix_of(file) in _SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise InputError(f"the folder {printable(path)} holds no click log in JSON, JSONL or CSV")
+    return files
+
+
+def _opened(files: list[Path]) -> Iterator[Stream]:
+    for file in files:
+        with open_stream(file) as stream:
+            yield stream
+
+
+def _searches(stream: Stream) -> list[Impression]:
+    if ubi.is_ubi(stream):
+        return ubi.read_ubi([stream], stream.name)
+    records: Iterator[tuple[int, Any]]
+    if json_values.is_json(stream):
+        records = json_values.read_records(stream, _NAMES)
+    else:
+        records = tables.find_table(stream, _NAMES).records()
+    first = next(records, None)
+    if first is None:
+        raise InputError(f"{stream.name} holds no searches")
+    names = {plain(key) for key in first[1]} if isinstance(first[1], dict) else set()
+    by_result = names & spellings(_DOCUMENT) and not names & spellings(_SHOWN)
+    return list((_by_result if by_result else _by_search)(stream, chain([first], records)))
 
 
 def _by_search(stream: Stream, records: _Records) -> Iterator[Impression]:
@@ -70,16 +99,16 @@ def _by_search(stream: Stream, records: _Records) -> Iterator[Impression]:
             lacking = lacking or (line, record)
         else:
             has_clicks = True
-        shown = _ids(shown, place)
+        shown = as_ids(shown, place)
         if isinstance(clicked, str) and clicked.strip() in shown:
             clicked = [clicked]
-        clicked = _ids(clicked, place)
+        clicked = as_ids(clicked, place)
         if unseen := [id_ for id_ in clicked if id_ not in shown]:
             raise InputError(
                 f"{place}: {quote(unseen[0])} was clicked but is not among the results shown; "
                 "give clicks as document ids, not as positions"
             )
-        yield Impression(_query(query, place), shown, clicked)
+        yield Impression(as_query(query, place), shown, clicked)
     if lacking and not has_clicks:  # a search without clicks may omit the field, but not all
         Columns(fields).keys(lacking[1], stream.place(lacking[0]))
 
@@ -100,7 +129,7 @@ def _by_result(stream: Stream, records: _Records) -> Iterator[Impression]:
     for line, record in records:
         place = stream.place(line)
         query, document, click, position, search = columns.pick(record, place)
-        query, document = _query(query, place), as_id(document, place, "document id")
+        query, document = as_query(query, place), as_id(document, place, "document id")
         rank = line if position is None else as_number(position)
         if rank is None:
             raise InputError(f"{place}: the position must be a number, not {quote(position)}")
@@ -117,12 +146,6 @@ def _by_result(stream: Stream, records: _Records) -> Iterator[Impression]:
         yield Impression(query, shown, tuple(id_ for id_ in shown if results[id_][1]))
 
 
-def _query(value: object, place: str) -> str:
-    if isinstance(value, dict | list):
-        raise InputError(f"{place}: the query must be text, not {quote(value)}")
-    return "" if value is None else encodable(" ".join(str(value).split()))
-
-
 def _flag(value: object, place: str) -> bool:
     if value is None or value == "":
         return False
@@ -131,23 +154,3 @@ def _flag(value: object, place: str) -> bool:
     if plain(value) in _FLAGS:
         return _FLAGS[plain(value)]
     raise InputError(f"{place}: a click must be 1 or 0, or true or false, not {quote(value)}")
-
-
-def _ids(value: object, place: str) -> tuple[str, ...]:
-    if isinstance(value, str) and re.fullmatch(r"(?s)\s*\[.*\]\s*", value):
-        value = _list_in_cell(value.strip(), place)
-    elif isinstance(value, str):
-        separator = next((mark for mark in "|;,\n" if mark in value), None)
-        value = [part for part in value.split(separator) if part.strip()]
-    items = value if isinstance(value, list) else [] if value is None else [value]
-    return tuple(dict.fromkeys(as_id(item, place, "document id") for item in items))
-
-
-def _list_in_cell(cell: str, place: str) -> Any:
-    """A list as JSON writes it, or as pandas does, with single quotes."""
-    try:
-        return (
-            json.loads(cell) if "'" not in cell or len(cell) > 100_000 else ast.literal_eval(cell)
-        )
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise InputError(f"{place}: {quote(cell)} is not a list of ids") from None

@@ -36,6 +36,28 @@ def respellings(ids: Iterable[str], known_ids: Iterable[str]) -> dict[str, str]:
     return {id_: written[escape(id_)] for id_ in doubtful - known if escape(id_) in written}
 
 
+def match_query_ids(table: Mapping[str, T], known_ids: Iterable[str]) -> dict[str, T]:
+    """Anything keyed by query id, with its keys spelled as in `known_ids`.
+
+    Besides white space, this settles leading zeros: TREC writes one topic as `051` and as `51`.
+    Ids stay apart where either side uses both spellings.
+    """
+    known = set(known_ids)
+    spelled = respellings(table, known)
+    theirs = _by_number(known)
+    for number, ids in _by_number(table).items():
+        if len(ids) == len(theirs.get(number, ())) == 1:
+            spelled[ids[0]] = theirs[number][0]
+    return {spelled.get(id_, id_): value for id_, value in table.items()}
+
+
+def _by_number(ids: Iterable[str]) -> dict[str, list[str]]:
+    spellings: dict[str, list[str]] = {}
+    for id_ in filter(str.isdecimal, ids):
+        spellings.setdefault(id_.lstrip("0"), []).append(id_)
+    return spellings
+
+
 def match_ids(
     table: Mapping[str, Mapping[str, T]], known_ids: Iterable[str]
 ) -> dict[str, dict[str, T]]:

@@ -7,20 +7,27 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from corpora import cranfield
+from corpora import cranfield, ratings
+from corpora.cells import as_query
 from corpora.clicks import read_clicks
 from corpora.columns import Columns, Names, as_id, as_number, listing, plain, spellings
 from corpora.errors import InputError
 from corpora.formats import json_values, tables
 from corpora.formats.smart import unpadded
-from corpora.ids import escape, respellings, unescape
+from corpora.ids import escape, match_query_ids, unescape
 from corpora.pairs import read_pairs
+from corpora.ratings import Judgment
 from corpora.records import Qrels
 from corpora.streams import Stream, open_stream, quote
 
-__all__ = ["format_qrels", "read_clicks", "read_pairs", "read_qrels"]
+__all__ = ["format_qrels", "read_clicks", "read_judged_queries", "read_pairs", "read_qrels"]
 
-_QUERY: Names = (("query_id", "qid", "topic_id", "question_id"), ("query", "topic", "q"))
+_QUERY: Names = (
+    ("query_id", "qid", "topic_id", "question_id"),
+    ("query", "topic", "q"),
+    ("query_text", "user_query", "search_term"),
+)
+_TEXT_NAMES = spellings([["query", "query_text", "user_query", "search_term"]])
 _DOCUMENT: Names = (
     ("doc_id", "corpus_id", "document_id", "docno", "did", "pid", "passage_id"),
     ("doc", "document"),
@@ -43,7 +50,7 @@ _WORDS = {
     "irrelevant": 0,
 }
 
-_Judgment = tuple[int, Any, Any, Any]  # line, query, document, grade
+_ID_LIKE = re.compile(r"[^\W\d]*[-_.#]?\d+|[\da-fA-F-]{12,}")
 
 
 def read_qrels(
@@ -51,31 +58,58 @@ def read_qrels(
 ) -> dict[str, dict[str, int]]:
     """Query id -> document id -> grade.
 
-    Of `queries` only the keys and their order are used, so a run serves as well. With them,
-    judgments that number the queries by position are given the queries' own ids.
+    `queries` maps ids to texts, or is a run. With it, the judgments are given the queries' own
+    ids, also where they name the queries by text or number them by position.
+    """
+    return read_judged_queries(path, queries)[1]
+
+
+def read_judged_queries(
+    path: str | Path, queries: Mapping[str, object] | None = None
+) -> tuple[dict[str, str] | None, dict[str, dict[str, int]]]:
+    """The queries' texts by id, if the file holds them, and its judgments as in `read_qrels`.
+
+    Where a file has texts and no ids, as Quepid's does, each text is its own id.
     """
     qrels: dict[str, dict[str, int]] = {}
+    texts: dict[str, str] = {}
     with open_stream(path) as stream:
         judgments, bare = _judgments(stream)
-        for line, query, document, value in judgments:
+        for line, query, document, value, text in judgments:
             place = stream.place(line)
-            row = qrels.setdefault(as_id(query, place, "query id"), {})
+            id_ = as_id(query, place, "query id")
+            row = qrels.setdefault(id_, {})
             document, grade = as_id(document, place, "document id"), _grade(value, place)
             if row.setdefault(document, grade) != grade:
                 raise InputError(
                     f"{place}: document {quote(document)} is graded {grade} for query "
                     f"{quote(query)}, but {row[document]} further up; keep one"
                 )
+            if text:
+                texts.setdefault(id_, text)
     if not qrels:
         raise InputError(f"{stream.name} holds no judgments")
     coded = bare and cranfield.has_cleverdon_codes(qrels)
     if coded:
         qrels = cranfield.codes_to_grades(qrels, stream.name)
-    if queries is None:
-        return qrels
-    spelled = respellings(qrels, queries)
-    qrels = {spelled.get(query, query): row for query, row in qrels.items()}
-    return cranfield.match_positions(qrels, queries, stream.name, coded=coded)
+    if queries:
+        qrels = cranfield.match_positions(qrels, queries, stream.name, coded=coded)
+        qrels = _match_texts(match_query_ids(qrels, queries), queries)
+    # A column named `query` may hold ids as well as texts.
+    only_ids = all(text == id_ and _ID_LIKE.fullmatch(id_) for id_, text in texts.items())
+    return None if only_ids else texts, qrels
+
+
+def _match_texts(
+    qrels: dict[str, dict[str, int]], queries: Mapping[str, object]
+) -> dict[str, dict[str, int]]:
+    """Give judgments that name a query by its text the id of that query."""
+    ids = {text.casefold(): id_ for id_, text in queries.items() if isinstance(text, str)}
+    matched: dict[str, dict[str, int]] = {}
+    for query, row in qrels.items():
+        id_ = query if query in queries else ids.get(query.casefold(), query)
+        matched.setdefault(id_, {}).update(row)
+    return matched
 
 
 def format_qrels(qrels: Qrels) -> str:
@@ -96,9 +130,11 @@ def _grade(value: object, place: str) -> int:
     raise InputError(f"{place}: the grade must be a whole number, not {quote(value)}")
 
 
-def _judgments(stream: Stream) -> tuple[Iterable[_Judgment], bool]:
+def _judgments(stream: Stream) -> tuple[Iterable[Judgment], bool]:
     """The judgments, and whether they come as bare columns, with no names."""
     if json_values.is_json(stream):
+        if ratings.is_workbench(stream):
+            return ratings.from_workbench(stream), False
         return _from_records(stream, _json_records(stream)), False
     table = tables.find_table(stream, _NAMES)
     if table.header and tables.count_known(table.header, _NAMES) > 1:
@@ -118,27 +154,40 @@ def _json_records(stream: Stream) -> Iterable[tuple[int, Any]]:
     ]
 
 
-def _from_records(stream: Stream, records: Iterable[tuple[int, Any]]) -> Iterator[_Judgment]:
+def _from_records(stream: Stream, records: Iterable[tuple[int, Any]]) -> Iterator[Judgment]:
     columns = Columns(
         {"query id": _QUERY, "document id": _DOCUMENT, "grade": _GRADE}, optional=["grade"]
     )
+    rest = iter(records)
+    if (first := next(rest, None)) is None:
+        return
+    records = chain([first], rest)
+    query, document, grade = columns.keys(first[1], stream.place(first[0]))
+    text = next((key for key in first[1] if plain(key) in _TEXT_NAMES), None)
+    if text and text == query and document and (grade or _has_unknown_field(first[1])):
+        yield from ratings.from_quepid(stream, list(records), text, document, grade, _WORDS)
+        return
     graded = False
     for line, record in records:
         query, document, grade = columns.keys(record, stream.place(line))
         graded = graded or grade is not None
         # A plain list of relevant pairs has no grade; but one under another name must not be lost.
-        if grade is None and (graded or {*map(plain, record)} - _NAMES - _UNGRADED):
-            raise stream.error(
-                line, f"no grade among the fields {listing(record)}; name it 'grade'"
-            )
-        yield line, record[query], record[document], 1 if grade is None else record[grade]
+        if grade is None and (graded or _has_unknown_field(record)):
+            raise ratings.no_grade(stream, line, record)
+        value = 1 if grade is None else record[grade]
+        words = as_query(record.get(text), stream.place(line))
+        yield Judgment(line, record[query], record[document], value, words)
+
+
+def _has_unknown_field(record: Mapping[str, Any]) -> bool:
+    return bool({*map(plain, record)} - _NAMES - _UNGRADED)
 
 
 _ITERATION = re.compile(r"[Qq]?-?[\d.]+")
 _LAYOUTS = {2: "query document", 3: "query document grade", 4: "query 0 document grade"}
 
 
-def _from_columns(stream: Stream, rows: Iterator[tables.Row]) -> Iterator[_Judgment]:
+def _from_columns(stream: Stream, rows: Iterator[tables.Row]) -> Iterator[Judgment]:
     top = list(islice(rows, 1000))
     if not top:
         return
@@ -164,11 +213,11 @@ def _from_columns(stream: Stream, rows: Iterator[tables.Row]) -> Iterator[_Judgm
             problem = f"expected '{layout}', with %20 for a space in an id"
             raise stream.error(line, f"{problem}, not {quote(' '.join(cells))}")
         if smart:
-            yield line, unpadded(cells[0]), unpadded(cells[1]), 1
+            yield Judgment(line, unpadded(cells[0]), unpadded(cells[1]), 1)
         elif width == 2:
-            yield line, unescape(cells[0]), unescape(cells[1]), 1
+            yield Judgment(line, unescape(cells[0]), unescape(cells[1]), 1)
         else:
-            yield line, unescape(cells[0]), unescape(cells[-2]), cells[-1]
+            yield Judgment(line, unescape(cells[0]), unescape(cells[-2]), cells[-1])
 
 
 def _zeros(cells: list[str]) -> bool:

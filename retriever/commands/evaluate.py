@@ -24,7 +24,11 @@ WHAT, HOW, OUTPUT = "What to score", "How to score it", "Output"
 def evaluate(
     qrels: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Judgments: TREC, BEIR or CSV.", rich_help_panel=WHAT),
+        typer.Option(
+            metavar="FILE",
+            help="Judgments: TREC, BEIR, CSV, Quepid or Relevance Workbench.",
+            rich_help_panel=WHAT,
+        ),
     ] = None,
     queries: Annotated[
         Path | None,
@@ -94,6 +98,14 @@ def evaluate(
             rich_help_panel=HOW,
         ),
     ] = False,
+    ignore_identical_ids: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-identical-ids",
+            help="Leave out a result that has its query's id, as BEIR does.",
+            rich_help_panel=HOW,
+        ),
+    ] = False,
     as_json: AsJson = False,
     as_csv: Annotated[
         bool,
@@ -132,7 +144,9 @@ def evaluate(
         raise UsageError("give --json or --csv, not both")
     _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
     searcher = None
-    if labels is not None or (qrels and queries):
+    # Judgments may hold their queries. With no index either, the usage error says more.
+    has_index = index.is_dir() or solr
+    if labels is not None or (qrels and (queries or (has_index and not runs))):
         searcher = open_searcher(index, solr, collection)
     elif solr or collection:
         raise UsageError("--solr needs --qrels and --queries")
@@ -152,6 +166,7 @@ def evaluate(
         exact=exact,
         folds=folds,
         learning_curve=learning_curve,
+        ignore_identical_ids=ignore_identical_ids,
     )
     end_progress()
     if as_json or as_csv:

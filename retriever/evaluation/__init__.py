@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from retriever.evaluation.experiment import evaluate
-    from retriever.evaluation.results import Evaluation
+    from retriever.evaluation.saving import Evaluation
 
 __all__ = ["Evaluation", "evaluate"]
-_MODULES = {"Evaluation": "results", "evaluate": "experiment"}
+_MODULES = {"Evaluation": "saving", "evaluate": "experiment"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from corpora.errors import InputError
-from retriever.evaluation.folds import shuffled
+from retriever.evaluation.folds import deal, shuffled
 from retriever.evaluation.measures import Measures, Scores, cutoff_of, ranked
 
 if TYPE_CHECKING:
@@ -41,11 +41,8 @@ def split(classes: Classes, field: str, count: int) -> list[Split]:
     # Another order than the deal's, or the sample would follow the folds.
     sample = set(sorted(classes, key=lambda document: shuffled(document)[::-1])[:MOST_QUERIES])
     return [
-        Split(
-            [document for place, document in enumerate(dealt) if place % count != fold],
-            [document for document in dealt[fold::count] if document in sample],
-        )
-        for fold in range(count)
+        Split(kept, [document for document in held if document in sample])
+        for kept, held in deal(dealt, count)
     ]
 
 

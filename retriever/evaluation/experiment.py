@@ -15,7 +15,7 @@ from corpora.records import Qrels, Queries, Run
 from retriever.evaluation import class_queries, inputs, leaks, systems
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.saving import Evaluation
 from retriever.query.request import LONGEST_QUERY
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ LABELLED_MEASURES = ("AP", "kNN@10", "P@10", "Rprec")  # accuracy is often too n
 DEPTH = 100
 CURVE_FOLDS = 5
 LABEL_FOLDS = 2
+WHAT_TO_GIVE = (
+    "give --qrels with --queries to score an index, --qrels with --run to score a run file, "
+    "or --labels"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class _Settings:
     exact: bool
     folds: int | None
     learning_curve: bool
+    ignore_identical_ids: bool
 
 
 def evaluate(
@@ -51,6 +56,7 @@ def evaluate(
     exact: bool = False,
     folds: int | None = None,
     learning_curve: bool = False,
+    ignore_identical_ids: bool = False,
 ) -> Evaluation:
     """Score a retriever, other engines' runs, or both, side by side. The index is not changed.
 
@@ -61,7 +67,9 @@ def evaluate(
 
     `folds` answers each query after learning from the other folds' judgments, and
     `learning_curve` repeats that with fewer of them. `labels` names a field of classes, and
-    takes documents as queries in place of all three inputs.
+    takes documents as queries in place of all three inputs. Judgments that hold their queries'
+    texts, as Quepid's do, need no `queries`. `ignore_identical_ids` is BEIR's rule for queries
+    that are also documents: a result with its query's id is left out.
 
     >>> result = evaluate(qrels={"q": {"b": 1}}, runs={"old": {"q": {"a": 2.0, "b": 1.0}}})
     >>> result.means["old"]["RR"]
@@ -76,7 +84,7 @@ def evaluate(
     chosen = Measures([measures] if isinstance(measures, str) else measures)
     if learning_curve and folds is None:
         folds = CURVE_FOLDS
-    settings = _Settings(chosen, baseline, k, exact, folds, learning_curve)
+    settings = _Settings(chosen, baseline, k, exact, folds, learning_curve, ignore_identical_ids)
 
     if labels is not None:
         if qrels is not None or queries is not None or runs or learning_curve:
@@ -86,11 +94,8 @@ def evaluate(
             )
         result = _by_labels(_learner(retriever, "--labels"), labels, settings)
     else:
-        if qrels is None or (not runs and (queries is None or retriever is None)):
-            raise UsageError(
-                "give --qrels with --queries to score an index, --qrels with --run to score "
-                "a run file, or --labels"
-            )
+        if qrels is None or (not runs and retriever is None):
+            raise UsageError(WHAT_TO_GIVE)
         if chosen.votes:
             raise UsageError(f"{chosen.votes[0]} needs classes: give --labels")
         result = _by_judgments(retriever, qrels, queries, runs, settings)
@@ -107,14 +112,20 @@ def _by_judgments(
     settings: _Settings,
 ) -> Evaluation:
     local = cast("Retriever", searcher) if _learns(searcher) else None
+    qrels = None
+    if queries_source is None and (settings.folds or not run_sources):
+        queries_source, qrels = inputs.load_qrels(qrels_source, None)
     if queries_source is None:
+        if not run_sources:
+            raise UsageError(WHAT_TO_GIVE)
         if settings.folds:
             raise UsageError("learning in folds needs the queries' text: give --queries")
         searcher = None
     names = _index_systems(searcher, settings)
     queries = None if queries_source is None else inputs.load_queries(queries_source)
     runs = inputs.load_runs(run_sources, taken=names)
-    qrels = inputs.load_qrels(qrels_source, queries or next(iter(runs.values()), None))
+    if qrels is None:
+        _, qrels = inputs.load_qrels(qrels_source, queries or next(iter(runs.values()), None))
     runs = {name: inputs.respell(run, qrels) for name, run in runs.items()}
     baseline = _baseline(settings.baseline, [*names, *runs], default=next(iter(runs), "bm25"))
     asked = {query: queries[query] for query in qrels if query in queries} if queries else {}
@@ -124,6 +135,8 @@ def _by_judgments(
         warnings += inputs.check_run(name, run, qrels)
     if local is not None:
         warnings += leaks.check_runs(runs, local, qrels)
+    if settings.ignore_identical_ids:
+        runs = {name: inputs.without_identical_ids(run) for name, run in runs.items()}
     if settings.k:
         runs = {name: _cut(run, settings.k) for name, run in runs.items()}
     depths = {name: max(len(run.get(q, ())) for q in qrels) for name, run in runs.items()}
@@ -145,11 +158,16 @@ def _by_judgments(
                 )
             else:
                 warnings += leaks.check_queries(own, local, asked)
-        found, steps = _search(searcher, names, asked, folds, depth, settings)
+        spare = 1 if settings.ignore_identical_ids else 0
+        found, steps = _search(searcher, names, asked, folds, depth + spare, settings)
+        if settings.ignore_identical_ids:
+            found = {n: _cut(inputs.without_identical_ids(r), depth) for n, r in found.items()}
+            steps = {n: _cut(inputs.without_identical_ids(r), depth) for n, r in steps.items()}
         depths[own] = max(map(len, found[own].values()), default=0)
         runs = {name: inputs.respell(run, qrels) for name, run in found.items()} | runs
         steps = {size: inputs.respell(run, qrels) for size, run in steps.items()}
 
+    warnings += inputs.check_identical_ids(runs, qrels)
     warnings += _check_depths(depths, settings)
     return Evaluation(
         queries={query: asked.get(query, "") for query in qrels},

@@ -5,15 +5,15 @@ import io
 import json
 from collections.abc import Iterable, Sequence
 
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.results import Results
 from retriever.evaluation.significance import Difference
 
 
-def as_json(result: Evaluation) -> str:
+def as_json(result: Results) -> str:
     return json.dumps(_figures(result), indent=2) + "\n"
 
 
-def as_csv(result: Evaluation) -> str:
+def as_csv(result: Results) -> str:
     """A row for each system and measure, with its difference from the baseline if it has one."""
     header = ["system", "measure", "value", "baseline", "difference", *Difference._fields[1:]]
     rows: list[Sequence[object]] = [header]
@@ -25,7 +25,7 @@ def as_csv(result: Evaluation) -> str:
     return _csv(rows)
 
 
-def per_query_csv(result: Evaluation) -> str:
+def per_query_csv(result: Results) -> str:
     rows: list[Sequence[object]] = [["query", "text", "system", *result.measures]]
     for place, (query, text) in enumerate(result.queries.items()):
         for system, scores in result.scores.items():
@@ -33,7 +33,7 @@ def per_query_csv(result: Evaluation) -> str:
     return _csv(rows)
 
 
-def _figures(result: Evaluation) -> dict[str, dict[str, float]]:
+def _figures(result: Results) -> dict[str, dict[str, float]]:
     """Each step of a learning curve follows the systems as one more, such as "auto@45"."""
     learner = next(iter(result.scores))
     return result.means | {f"{learner}@{step.judged}": step.means for step in result.learning_curve}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import progress
@@ -22,6 +25,18 @@ def shuffled(text: str) -> bytes:
     return sha256(text.encode(errors="surrogatepass")).digest()
 
 
+def deal(items: Sequence[str], count: int) -> Iterator[tuple[list[str], list[str]]]:
+    """The items that each fold keeps, and those that it holds out.
+
+    Items go to the folds in turn, so sorting them by class stratifies the folds. Unlike
+    `StratifiedKFold`, this allows classes that are smaller than the number of folds.
+    """
+    from sklearn.model_selection import PredefinedSplit
+
+    for kept, held in PredefinedSplit(np.arange(len(items)) % count).split():
+        yield [items[place] for place in kept], [items[place] for place in held]
+
+
 class Folds:
     """Queries dealt into folds. Those with the same text stay together, or one would leak."""
 
@@ -35,13 +50,14 @@ class Folds:
                 f"and there are {len(useful)}"
             )
         dealt = sorted(set(texts.values()), key=lambda text: (text not in useful, shuffled(text)))
-        places = {text: place for place, text in enumerate(dealt)}
-        order = sorted(queries, key=lambda query: (places[texts[query]], query))
-        self._held = [[q for q in order if places[texts[q]] % count == f] for f in range(count)]
-        self._rest = [
-            [q for q in order if places[texts[q]] % count != f and texts[q] in useful]
-            for f in range(count)
-        ]
+        ids: dict[str, list[str]] = {text: [] for text in dealt}
+        for query in sorted(queries):
+            ids[texts[query]].append(query)
+        self._rest: list[list[str]] = []
+        self._held: list[list[str]] = []
+        for kept, held in deal(dealt, count):
+            self._rest.append([query for text in kept if text in useful for query in ids[text]])
+            self._held.append([query for text in held for query in ids[text]])
 
     def size(self, share: float = 1) -> int:
         """How many queries a fold learns from, on average."""

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from corpora.errors import InputError, UsageError
-from corpora.ids import match_ids
-from corpora.judgments import read_qrels
+from corpora.ids import match_ids, match_query_ids
+from corpora.judgments import read_judged_queries
 from corpora.queries import read_queries
 from corpora.records import File, Qrels, Queries, Run
 from corpora.runs import read_run
@@ -29,15 +29,21 @@ def load_queries(source: File | Queries) -> Queries:
     return {str(query): text for query, text in source.items()}
 
 
-def load_qrels(source: File | Qrels, queries: Mapping[str, object] | None) -> Qrels:
-    """`queries`, or a run, lets judgments that count the queries by position be matched."""
+def load_qrels(
+    source: File | Qrels, queries: Mapping[str, object] | None
+) -> tuple[Queries | None, Qrels]:
+    """The queries' texts if the judgments hold them, and the judgments.
+
+    The judgments take their query ids from `queries`, which may be a run.
+    """
+    texts = None
     if isinstance(source, Mapping):
-        qrels = _table(source, "qrels", Integral, "a whole number")
+        qrels = match_query_ids(_table(source, "qrels", Integral, "a whole number"), queries or ())
     else:
-        qrels = read_qrels(Path(source), queries)
+        texts, qrels = read_judged_queries(Path(source), queries)
     if not any(grade > 0 for grades in qrels.values() for grade in grades.values()):
         raise InputError("the judgments call no document relevant: no grade is above 0")
-    return {query: grades for query, grades in qrels.items() if grades}
+    return texts, {query: grades for query, grades in qrels.items() if grades}
 
 
 def load_runs(sources: Runs, taken: Collection[str]) -> dict[str, Run]:
@@ -57,8 +63,9 @@ def load_runs(sources: Runs, taken: Collection[str]) -> dict[str, Run]:
 
 
 def respell(run: Run, qrels: Qrels) -> Run:
-    """`a%20b` in a file may stand for itself or for `a b`: follow the judgments' spelling."""
-    return match_ids(run, (document for grades in qrels.values() for document in grades))
+    """Follow the judgments' spelling, where `a%20b` may stand for `a b`, and `051` for `51`."""
+    judged = (document for grades in qrels.values() for document in grades)
+    return match_ids(match_query_ids(run, qrels), judged)
 
 
 def _name(path: Path, paths: list[Path], taken: Collection[str]) -> str:
@@ -96,6 +103,30 @@ def check_run(name: str, run: Run, qrels: Qrels) -> Iterator[str]:
     yield from _check_ids(name, {query for query, found in run.items() if found}, qrels)
     if not any(d in grades for query, grades in qrels.items() for d in run.get(query, ())):
         yield f"no result in {name} was judged; check that it has the judgments' document ids"
+
+
+def check_identical_ids(runs: Mapping[str, Run], qrels: Qrels) -> Iterator[str]:
+    """Notice queries that are also documents, and so take the first place themselves."""
+    found = [
+        query
+        for query, grades in qrels.items()
+        if grades.get(query, 0) <= 0 and any(_is_first(query, run) for run in runs.values())
+    ]
+    # Where queries and documents are both numbered, a few such results are coincidence.
+    if not all(map(str.isdecimal, found)) or len(found) > len(qrels) / 10:
+        yield (
+            "some queries seem to be documents too, and find themselves first; to leave those "
+            f"results out, as BEIR does, add --ignore-identical-ids: {_some(found, qrels)}"
+        )
+
+
+def without_identical_ids(run: Run) -> Run:
+    return {q: {d: score for d, score in found.items() if d != q} for q, found in run.items()}
+
+
+def _is_first(query: str, run: Run) -> bool:
+    results = run.get(query, {})
+    return query in results and results[query] == max(results.values())
 
 
 def _check_ids(name: str, ids: Collection[str], qrels: Qrels) -> Iterator[str]:

@@ -13,9 +13,9 @@ import numpy as np
 from corpora.errors import UsageError
 from corpora.extras import require
 from retriever.evaluation.measures import ELEVEN_POINTS, RECALL_LEVELS
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.results import Results
 
-Panel = Callable[[Any, Evaluation], None]
+Panel = Callable[[Any, Results], None]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -58,13 +58,13 @@ def format_of(path: Path) -> str:
     return path.suffix[1:].lower()
 
 
-def overview(result: Evaluation, kind: str) -> bytes:
+def overview(result: Results, kind: str) -> bytes:
     panels = [precision_recall, learning_curve] if result.learning_curve else [precision_recall]
     return draw(result, panels, kind)
 
 
 def draw(
-    result: Evaluation, panels: Sequence[Panel], kind: str, size: tuple[float, float] = SIZE
+    result: Results, panels: Sequence[Panel], kind: str, size: tuple[float, float] = SIZE
 ) -> bytes:
     """The panels side by side, as the bytes of a "png" or "svg" file."""
     require("matplotlib", "evaluate")
@@ -83,7 +83,7 @@ def draw(
     return picture.getvalue()
 
 
-def precision_recall(axes: Any, result: Evaluation) -> None:
+def precision_recall(axes: Any, result: Results) -> None:
     lines = [
         axes.plot(RECALL_LEVELS, [result.means[system][p] for p in ELEVEN_POINTS], **look)[0]
         for system, look in _looks(result).items()
@@ -93,7 +93,7 @@ def precision_recall(axes: Any, result: Evaluation) -> None:
     axes.legend(lines, map(_label, result.scores))
 
 
-def learning_curve(axes: Any, result: Evaluation) -> None:
+def learning_curve(axes: Any, result: Results) -> None:
     lead, steps, looks = result.measures[0], result.learning_curve, _looks(result)
     learner = next(iter(result.scores))
     judged, values = [s.judged for s in steps], [s.means[lead] for s in steps]
@@ -112,7 +112,7 @@ def learning_curve(axes: Any, result: Evaluation) -> None:
     axes.legend(shown.values(), shown)
 
 
-def differences(axes: Any, result: Evaluation) -> None:
+def differences(axes: Any, result: Results) -> None:
     """Each difference with its interval; a filled mark is a significant one."""
     measures = [m for m in result.measures if m not in result._summed] or list(result.measures)
     looks, marks = _looks(result), []
@@ -143,7 +143,7 @@ def differences(axes: Any, result: Evaluation) -> None:
     )
 
 
-def changes(axes: Any, result: Evaluation) -> None:
+def changes(axes: Any, result: Results) -> None:
     """Every query's gain or loss under the first system, sorted."""
     system, lead = next(iter(result.differences)), result.measures[0]
     gaps = np.sort(result.scores[system][lead] - result.scores[result.baseline][lead])[::-1]
@@ -161,7 +161,7 @@ def changes(axes: Any, result: Evaluation) -> None:
     axes.legend(bars, [f"{d.better:,} better", f"{d.worse:,} worse"], loc="upper right")
 
 
-def _looks(result: Evaluation) -> dict[str, dict[str, Any]]:
+def _looks(result: Results) -> dict[str, dict[str, Any]]:
     """How each system is drawn, the same in every panel. The first stands out."""
     looks: dict[str, dict[str, Any]] = {}
     colours = cycle(COLOURS)

@@ -5,13 +5,13 @@ from html import escape
 from importlib.resources import files
 
 from retriever.evaluation import plots, summary
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.results import Results
 
 MOVERS = 10
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def page(result: Evaluation) -> str:
+def page(result: Results) -> str:
     def picture(
         panel: plots.Panel, description: str, size: tuple[float, float] = plots.SIZE
     ) -> str:

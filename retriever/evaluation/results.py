@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +31,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Results:
     """Several systems' scores on the same queries.
 
     `queries` maps each id to its text, or to "" where that is unknown. `scores[system][measure]`
@@ -53,7 +51,7 @@ class Evaluation:
     def __repr__(self) -> str:
         lead = self.measures[0]
         means = ", ".join(f"{name} {values[lead]:.4f}" for name, values in self.means.items())
-        return f"<Evaluation of {len(self.queries):,} queries; {lead}: {means}>"
+        return f"<{type(self).__name__} of {len(self.queries):,} queries; {lead}: {means}>"
 
     @cached_property
     def means(self) -> dict[str, dict[str, float]]:
@@ -89,18 +87,6 @@ class Evaluation:
         changes = map(Change, self.queries, self.queries.values(), before, after)
         moved = (change for change in changes if abs(change.after - change.before) >= NOISE)
         return sorted(moved, key=lambda change: change.before - change.after)
-
-    def save_plot(self, path: str | PathLike[str]) -> None:
-        """Draw the precision-recall curves, and any learning curve, as .png or .svg."""
-        from retriever.evaluation import destinations, plots
-
-        destinations.write(Path(path), plots.overview(self, plots.format_of(Path(path))))
-
-    def save_report(self, path: str | PathLike[str]) -> None:
-        """Write one HTML page that needs no other file and no network."""
-        from retriever.evaluation import destinations, report
-
-        destinations.write(Path(path), report.page(self).encode(errors="replace"))
 
     def _aggregate(self, scores: Scores) -> dict[str, float]:
         return {

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from retriever.evaluation.measures import ELEVEN_POINTS, RECALL_LEVELS
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.results import Results
 from retriever.evaluation.significance import Difference
 
 TEXT_LIMIT = 160
@@ -22,7 +22,7 @@ class Table(NamedTuple):
     note: str = ""
 
 
-def verdict(result: Evaluation) -> str:
+def verdict(result: Results) -> str:
     """The answer in a sentence: the first system against the baseline, on the first measure."""
     lead, baseline = result.measures[0], result.baseline
     base = result.means[baseline][lead]
@@ -43,13 +43,13 @@ def verdict(result: Evaluation) -> str:
     )
 
 
-def means(result: Evaluation) -> Table:
+def means(result: Results) -> Table:
     columns = [_column(result, measure) for measure in result.measures]
     rows = [[Cell(system), *cells] for system, *cells in zip(result.scores, *columns, strict=True)]
     return Table("Measures", ["system", *result.measures], rows)
 
 
-def differences(result: Evaluation) -> Table:
+def differences(result: Results) -> Table:
     rows = [
         [
             Cell("" if place else system),
@@ -71,7 +71,7 @@ def differences(result: Evaluation) -> Table:
     return Table(f"Difference from {result.baseline}", header, rows, (0, 1), note)
 
 
-def precision_recall(result: Evaluation) -> Table:
+def precision_recall(result: Results) -> Table:
     rows = [
         [Cell(f"{level:.1f}"), *_column(result, point)]
         for level, point in zip(RECALL_LEVELS, ELEVEN_POINTS, strict=True)
@@ -79,7 +79,7 @@ def precision_recall(result: Evaluation) -> Table:
     return Table("Interpolated precision at each level of recall", ["recall", *result.scores], rows)
 
 
-def movers(result: Evaluation, system: str, count: int) -> list[Table]:
+def movers(result: Results, system: str, count: int) -> list[Table]:
     """The queries that gained most against the baseline, and those that lost most."""
     changes = result.changes(system)
     gained = [change for change in changes if change.after > change.before]
@@ -103,7 +103,7 @@ def movers(result: Evaluation, system: str, count: int) -> list[Table]:
     return tables
 
 
-def learning_curve(result: Evaluation) -> Table:
+def learning_curve(result: Results) -> Table:
     lead = result.measures[0]
     rows = [
         [
@@ -118,7 +118,7 @@ def learning_curve(result: Evaluation) -> Table:
     return Table("Learning curve", header, rows, (), _outlook(result))
 
 
-def _outlook(result: Evaluation) -> str:
+def _outlook(result: Results) -> str:
     """Whether more judging will pay, going by the curve's last step."""
     steps = result.learning_curve
     if not steps or (gain := steps[-1].over_previous) is None:
@@ -133,7 +133,7 @@ def _outlook(result: Evaluation) -> str:
     )
 
 
-def _column(result: Evaluation, measure: str) -> list[Cell]:
+def _column(result: Results, measure: str) -> list[Cell]:
     """Each system's value, with the highest marked unless all are equal."""
     values = [round(figures[measure], 4) for figures in result.means.values()]
     return [

@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.text import Text
 
 from retriever.evaluation import summary
-from retriever.evaluation.results import Evaluation
+from retriever.evaluation.results import Results
 
 MOVERS = 3
 STYLES = {"": "", "best": "bold", "gain": "green", "loss": "red"}
 
 
-def show(result: Evaluation, console: Console, plain: Callable[[str], str]) -> None:
+def show(result: Results, console: Console, plain: Callable[[str], str]) -> None:
     """`plain` makes the user's text harmless to the terminal."""
     tables = [summary.means(result), summary.differences(result), summary.precision_recall(result)]
     if result.differences:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from corpora.errors import InputError, UsageError
-from corpora.judgments import read_clicks, read_pairs, read_qrels
+from corpora.ids import match_query_ids
+from corpora.judgments import read_clicks, read_judged_queries, read_pairs, read_qrels
 from corpora.queries import read_queries
 from corpora.records import File, Impression, Pair, Qrels, Queries
 from indexer.supervision import Supervision, by_query_text
@@ -17,6 +18,8 @@ def read_supervision(
     pairs: Iterable[tuple[str, str, bool]] | File | None = None,
     clicks: Iterable[Any] | File | None = None,
 ) -> Supervision:
+    if queries is None and isinstance(qrels, File):
+        queries, qrels = read_judged_queries(Path(qrels))
     if (queries is None) != (qrels is None):
         raise UsageError("--queries and --qrels go together: the texts, and their judgments")
     if isinstance(queries, File):
@@ -26,12 +29,15 @@ def read_supervision(
     if isinstance(pairs, File):
         pairs = read_pairs(Path(pairs))
     if isinstance(clicks, File):
-        clicks = read_clicks(Path(clicks))
+        clicks = [clicks]
+    if isinstance(clicks, list | tuple) and clicks and all(isinstance(c, File) for c in clicks):
+        clicks = read_clicks(*clicks)
     try:
         texts = {str(query): text + "" for query, text in (queries or {}).items()}
         grades = {
             str(q): {str(d): _grade(g) for d, g in row.items()} for q, row in (qrels or {}).items()
         }
+        grades = match_query_ids(grades, texts)
         linked = [
             Pair(str(a), str(b), bool(alike > 0))
             for a, b, alike in (() if pairs is None else pairs)
