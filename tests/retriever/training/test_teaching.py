@@ -234,8 +234,24 @@ class TestAwkwardSupervision:
             self.build().learn(method="hdilr")
 
     @pytest.mark.parametrize("method", ["auto", "hdilr"])
-    def test_gamma_is_cross_validated_on_request(self, method):
-        assert self.build(["a", "a", "b", "b"], method=method, gamma="cv").search("apple")
+    def test_gamma_is_cross_validated_on_request(self, method, monkeypatch):
+        from indexer.model import refining
+
+        choose, learn, chosen, used = refining.choose_gamma, refining.learn_metric, [], []
+
+        def choosing(*arguments, **options):
+            chosen.append(1.5 * choose(*arguments, **options))  # which no default equals
+            return chosen[-1]
+
+        def learning(*arguments, gamma, **options):
+            used.append(gamma)
+            return learn(*arguments, gamma=gamma, **options)
+
+        monkeypatch.setattr(refining, "choose_gamma", choosing)
+        monkeypatch.setattr(refining, "learn_metric", learning)
+        pairs = [(0, 1, True), (2, 3, True), (0, 2, False), (1, 3, False)]
+        self.build(pairs=pairs, method=method, gamma="cv")
+        assert used == chosen != []
 
 
 class TestLearningAgain:
