@@ -12,6 +12,7 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
+from indexer.supervision import stored_labels
 from retriever.evaluation import class_queries, inputs, leaks, systems
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
@@ -111,7 +112,7 @@ def _by_judgments(
     run_sources: inputs.Runs,
     settings: _Settings,
 ) -> Evaluation:
-    local = cast("Retriever", searcher) if _learns(searcher) else None
+    local = cast("Retriever", searcher) if _is_local(searcher) else None
     qrels = None
     if queries_source is None and (settings.folds or not run_sources):
         queries_source, qrels = inputs.load_qrels(qrels_source, None)
@@ -208,10 +209,12 @@ def _search(
 
 def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluation:
     method = retriever.info()["method"]
-    learning = method in systems.UNTAUGHT
+    learning = systems.learns(method)
     names = {method: method} | systems.rivals(method, learning=learning)
     baseline = _baseline(settings.baseline, list(names), default="bm25")
-    classes = {document: labels for document, labels in retriever._labels(field).items() if labels}
+    with retriever.store.reading() as commit:
+        stored = stored_labels(commit.tables, field)
+    classes = {document: labels for document, labels in stored.items() if labels}
     folds = class_queries.split(classes, field, settings.folds or LABEL_FOLDS)
     asked = dict.fromkeys(document for fold in folds for document in fold.asked)
     texts = {
@@ -261,21 +264,21 @@ def _index_systems(searcher: systems.Searcher | None, settings: _Settings) -> di
     if searcher is None:
         return {}
     method = searcher.info()["method"]
-    if not _learns(searcher):
+    if not _is_local(searcher):
         return {method: method}
-    if settings.folds and method not in systems.UNTAUGHT:
+    if settings.folds and not systems.learns(method):
         raise UsageError(
             f"{method} learns nothing, so folds would change nothing; index with --method auto"
         )
     return {method: method} | systems.rivals(method, learning=bool(settings.folds))
 
 
-def _learns(searcher: systems.Searcher | None) -> bool:
-    return hasattr(searcher, "_trial")
+def _is_local(searcher: systems.Searcher | None) -> bool:
+    return hasattr(searcher, "learn")
 
 
 def _learner(searcher: systems.Searcher | None, option: str) -> Retriever:
-    if not _learns(searcher):
+    if not _is_local(searcher):
         raise UsageError(f"{option} learns afresh, so it needs a local index")
     return cast("Retriever", searcher)
 

@@ -18,7 +18,7 @@ ADVICE = "Score other queries, or use --queries with --folds 5"
 
 
 def check_queries(name: str, retriever: Retriever, queries: Queries) -> Iterator[str]:
-    taught = retriever._taught_queries()
+    taught = set(retriever.model.taught)
     if count := sum(query_key(text) in taught for text in queries.values()):
         yield (
             f"the figures for {name} are inflated: the index learned from {count:,} of these "
@@ -28,7 +28,7 @@ def check_queries(name: str, retriever: Retriever, queries: Queries) -> Iterator
 
 def check_runs(runs: Mapping[str, Run], retriever: Retriever, qrels: Qrels) -> Iterator[str]:
     """A run holds no query's text, but the index's own answer to a taught query gives it away."""
-    if not runs or not (taught := sorted(retriever._taught_queries())[:MOST_SEARCHED]):
+    if not runs or not (taught := sorted(retriever.model.taught)[:MOST_SEARCHED]):
         return
     answers = retriever.run({text: text for text in taught}).values()
     known = {_fingerprint(results) for results in answers if results}

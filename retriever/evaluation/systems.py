@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from corpora.notes import log, progress
 from corpora.records import Queries, Run
+from indexer.model.presets import PRESETS
 
 if TYPE_CHECKING:
     from retriever import Retriever
 
 BASELINES = ("bm25", "tfidf")
-# The methods that learn, and what each is before it has learned.
-UNTAUGHT = {"auto": "auto", "hdilr": "tfidf", "hdlr": "lsa"}
+# What each method that needs supervision is before it has any.
+UNTAUGHT = {"hdilr": "tfidf", "hdlr": "lsa"}
 
 
 class Searcher(Protocol):
@@ -26,18 +27,24 @@ class Searcher(Protocol):
     def info(self) -> Mapping[str, Any]: ...
 
 
+def learns(method: str) -> bool:
+    return PRESETS[method].supervision != "unused"
+
+
 def untaught_name(method: str) -> str:
-    return "auto-untaught" if method == "auto" else UNTAUGHT[method]
+    return UNTAUGHT.get(method, f"{method}-untaught")
 
 
 def rivals(method: str, *, learning: bool) -> dict[str, str]:
     """The systems shown beside the index's own, as name -> method. None of them is taught."""
-    untaught = {untaught_name(method): UNTAUGHT[method]} if learning else {}
+    untaught = {untaught_name(method): UNTAUGHT.get(method, method)} if learning else {}
     return untaught | {name: name for name in BASELINES if name != method}
 
 
 def trial(retriever: Retriever, **options: Any) -> Retriever:
     """Learn afresh in memory. Its notes are dropped: they would seem to be about the index."""
+    from retriever.evaluation.trials import learn_afresh  # scoring runs alone needs no trainer
+
     thread = threading.get_ident()
 
     def from_elsewhere(_: logging.LogRecord) -> bool:
@@ -45,7 +52,7 @@ def trial(retriever: Retriever, **options: Any) -> Retriever:
 
     log.addFilter(from_elsewhere)
     try:
-        return retriever._trial(**options)
+        return learn_afresh(retriever, **options)
     finally:
         log.removeFilter(from_elsewhere)
 

@@ -35,7 +35,7 @@ def invalid(errors: Sequence[Mapping[str, Any]]) -> Told:
 
 def _about_the_encoder(error: HdilrError, index: Retriever) -> bool:
     """To the library a broken encoder is bad input, but it is none of a client's."""
-    encoder = index._settings().encoder
+    encoder = index.model.settings.encoder
     return bool(encoder and encoder in str(error))
 
 

@@ -102,7 +102,7 @@ def test_no_query_is_answered_by_a_model_that_saw_its_text(index, judged, monkey
     run, answered = Retriever.run, []
 
     def watched(self, asked, *arguments, **options):
-        if seen := {text.casefold() for text in self._taught_queries()}:
+        if seen := {text.casefold() for text in self.model.taught}:
             assert not seen & {text.casefold() for text in asked.values()}
             answered.extend(asked)
         return run(self, asked, *arguments, **options)
@@ -163,7 +163,7 @@ def test_labels_score_each_document_against_the_other_fold(shop, index):
     assert list(result.means) == ["auto", "auto-untaught", "bm25", "tfidf"]
     assert result.differences["auto"]["Rprec"].value > 0
     by_id, right = {d["id"]: d for d in shop[0]}, []
-    for fold in class_queries.split(index._labels("topic"), "topic", 2):
+    for fold in class_queries.split({d["id"]: (d["topic"],) for d in shop[0]}, "topic", 2):
         half = Retriever.build([by_id[d] for d in fold.kept], method="bm25")
         for query in map(by_id.get, fold.asked):
             hits = half.search(query["text"], k=60)
