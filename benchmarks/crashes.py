@@ -2,6 +2,7 @@
 
     python benchmarks/crashes.py            # 200 kills at random moments
     python benchmarks/crashes.py --steps    # a fault at every system call that writes; needs strace
+    python benchmarks/crashes.py --copies   # an open process copies and backs up its index
 
 Each write runs in a forked copy of this process, so that no kill is spent on Python's start.
 """
@@ -9,6 +10,7 @@ Each write runs in a forked copy of this process, so that no kill is spent on Py
 import argparse
 import ctypes
 import json
+import multiprocessing
 import os
 import random
 import shutil
@@ -30,6 +32,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from threadpoolctl import threadpool_limits
 
 from indexer.store import database, lock
+from indexer.store.backup import backup
 from indexer.store.store import Store
 from retriever import Retriever, StorageError
 
@@ -195,11 +198,11 @@ def interrupted(scene: Scene, interrupt: Callable[[Writer], int], watched: bool)
     tally = Counter(trials=1, stopped=ending != DONE)
     tally["left files"] += bool(leftovers(scene.path) - {lock.HOLDER})
     if reader:
-        # A copy is what would be found had the reader died too. Copying within this process
-        # would drop the reader's locks.
+        # A copy is what would be found had the reader died too. It is made by the reader's own
+        # process, which thereby drops SQLite's locks.
         copy = scene.path.with_name("copy")
         shutil.rmtree(copy, ignore_errors=True)
-        subprocess.run(["cp", "-r", scene.path, copy], check=True)
+        shutil.copytree(scene.path, copy)
         scene.verify(ending, copy)
         assert reader.search("word1")
     tally[scene.verify(ending)] += 1
@@ -261,6 +264,63 @@ def faults(scene: Scene, fault: str, calls: tuple[str, ...] = CALLS) -> Counter[
     return tally
 
 
+def _open_and_call(path: Path, method: str, *arguments: Any) -> None:
+    with Retriever.open(path) as search:
+        getattr(search, method)(*arguments)
+
+
+def copies(folder: Path, rounds: int, seed: int) -> Counter[str]:
+    """A process keeps its index open and copies it, while it and another take turns at random.
+
+    Every backup, and the index at the end of each round, must hold all that was acknowledged.
+    """
+    rng, tally = random.Random(seed), Counter[str]()
+    path, copy = folder / "index", folder / "copy"
+    steps = ("copy", "backup", "backup during add", "add", "other add", "other search", "mark")
+
+    def verify(place: Path, ids: set[str], marks: set[str], in_flight: str = "") -> None:
+        with Retriever.open(place) as found:
+            assert found.check() == []
+            assert set(found.ids()) - {in_flight} == ids
+            assert set(found.feedback()) == marks
+
+    # The other process starts first, since a fork would close this one's connections.
+    with multiprocessing.get_context("fork").Pool(1) as other:
+        for _ in range(rounds):
+            shutil.rmtree(path, ignore_errors=True)
+            search = Retriever.build(records(0, range(40)), path, rank=4)
+            ids, marks = set(search.ids()), set[str]()
+            for number, step in enumerate(["copy", *rng.choices(steps, k=11)], 100):
+                shutil.rmtree(copy, ignore_errors=True)
+                (new,) = records(number, range(number, number + 1))
+                if step == "copy":
+                    shutil.copytree(path, copy)
+                elif step == "backup":
+                    backup(search.store, copy)
+                elif step == "backup during add":
+                    adding = other.apply_async(_open_and_call, (path, "add", new))
+                    time.sleep(rng.random() * 0.02)
+                    backup(search.store, copy)
+                    adding.get()
+                elif step == "add":
+                    search.add(new)
+                elif step == "other add":
+                    other.apply(_open_and_call, (path, "add", new))
+                elif step == "other search":
+                    other.apply(_open_and_call, (path, "ids"))
+                else:
+                    search.add_feedback(f"query {number}", "d1", relevant=True)
+                    marks.add(f"query {number}")
+                if copy.exists():
+                    verify(copy, ids, marks, in_flight=new["id"])
+                if step.endswith("add"):
+                    ids.add(new["id"])
+                tally[step] += 1
+            search.close()
+            verify(path, ids, marks)
+    return tally
+
+
 def _rows(folder: Path, steps: bool, total: int, seed: int) -> Iterator[tuple[str, Counter[str]]]:
     for place, write in enumerate(WRITES):
         scene = Scene(folder / write, write, 40 if steps else 400)
@@ -273,9 +333,16 @@ def _rows(folder: Path, steps: bool, total: int, seed: int) -> Iterator[tuple[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", action="store_true")
+    parser.add_argument("--copies", type=int, nargs="?", const=50, metavar="ROUNDS")
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if options.copies:
+        with tempfile.TemporaryDirectory() as folder:
+            done = copies(Path(folder), options.copies, options.seed)
+        print("".join(f"{step:28}{times:12}\n" for step, times in sorted(done.items())), end="")
+        print(f"Nothing was lost in {options.copies} rounds.")
+        return
     columns, total = ("trials", "stopped", "old", "new", "left files"), Counter[str]()
 
     def show(name: str, tally: Counter[str]) -> None:

@@ -121,6 +121,14 @@ def _match(
     pair_by(lambda found: (found.text, found.metadata))
     # The other fields have changed, and may have been all that told two records apart.
     pair_by(lambda found: found.text, only_if_unique=True)
+
+    # The same file has gained or lost a leading folder, and its text has changed as well.
+    taken = set(matches.values())
+    free = {found.origin: id for id, found in arrived.items() if id not in taken}
+    for old in departed.keys() - matches.keys() - arrived.keys():
+        new = free.get(departed[old].origin)
+        if new and (new.endswith(f"/{old}") or old.endswith(f"/{new}")) and new not in reassigned:
+            matches[old] = free.pop(departed[old].origin)
     return matches
 
 

@@ -129,6 +129,14 @@ def test_every_kind_of_supervision_follows_a_renamed_file(way):
     assert [search.search(query)[0].id for query in ("jam", "dessert")] == [new, new]
 
 
+def test_an_edited_file_keeps_its_marks_when_a_second_source_changes_its_id():
+    search = Retriever.build(folder(), "index")
+    search.add_feedback("dessert", "plums.txt", True)
+    write("d/plums.txt", "very ripe plums"), write("e/plums.txt", "a namesake")
+    Retriever.build([Path("e"), Path("d")], "index")
+    assert search.feedback() == {"dessert": {"d/plums.txt": 1}}
+
+
 def test_an_edited_file_keeps_its_marks_and_swapped_files_swap_them():
     search = Retriever.build(folder(), "index")
     search.add_feedback("dessert", "plums.txt", True)
