@@ -1,7 +1,7 @@
 """HTML: the text that a reader sees."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from corpora import limits
@@ -109,14 +109,20 @@ def _check_tags(markup: str, name: str) -> None:
     if count <= limits.TAG_NESTING:
         return
     stack: list[str] = []
-    unclosed: Counter[str] = Counter()
+    places: defaultdict[str, list[int]] = defaultdict(list)  # in `stack`, of each kind of tag
     for closing, tag, empty in map(re.Match.groups, _TAG.finditer(markup)):
         tag = tag.lower()
-        if unclosed[tag] and (closing or tag in _SELF_ENDING):
-            while (last := stack.pop()) != tag:
-                unclosed[last] -= 1
-            unclosed[tag] -= 1
-        if not (closing or empty or tag in _VOID):
+        if places[tag] and (closing or (tag in _SELF_ENDING and not _is_shielded(tag, places))):
+            place = places[tag][-1]
+            while len(stack) > place:
+                places[stack.pop()].pop()
+        if not (closing or tag in _VOID or (empty and tag not in _BLOCKS)):
+            places[tag].append(len(stack))
             stack.append(tag)
-            unclosed[tag] += 1
             limits.check_tags(0, len(stack), name)
+
+
+def _is_shielded(tag: str, places: defaultdict[str, list[int]]) -> bool:
+    """Whether a list or a table was opened since the last `tag`, which a new one then spares."""
+    shields = ("table", "ul", "ol", "dl") if tag in ("li", "dd", "dt") else ("table",)
+    return tag != "p" and any(places[kind][-1:] > places[tag][-1:] for kind in shields)

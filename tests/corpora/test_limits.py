@@ -58,6 +58,8 @@ def test_word_entities_are_not_expanded(write, read):
         ("b.jsonl", '{"text": "a", "b": ' + "[" * 101 + "]" * 101 + "}"),
         ("a.html", "<div></x>" * 100_000),
         ("b.html", "<svg>" + "<path>" * 50_000 + "</x>" * 50_000),
+        ("c.html", "<ul><li>" * 20_000),
+        ("d.html", "<table><tr><td>" * 20_000),
         ("a.docx", word("<p>" * 20_000)),
         ("a.eml", "Content-Type: message/rfc822\n\n" * 5000),
     ],
