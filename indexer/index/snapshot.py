@@ -29,6 +29,7 @@ class Snapshot:
             (segment, slice(*edges))
             for segment, edges in zip(segments, pairwise(self._starts), strict=True)
         ]
+        self.filter_cache: dict[Any, Any] = {}  # what recent filters let through
 
     @classmethod
     def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Snapshot":

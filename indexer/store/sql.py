@@ -62,6 +62,7 @@ class Tables:
         self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
+        self.has_structure: bool | None = None  # A reader that knows this saves a look-up.
 
     def has(self, table: str) -> bool:
         found = self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table])
@@ -275,7 +276,7 @@ class Tables:
         return pages * self.execute("PRAGMA page_size").fetchone()[0]
 
     def _select_documents(self) -> str:
-        if self.has("structure"):
+        if self.has("structure") if self.has_structure is None else self.has_structure:
             return (
                 f"SELECT {_COLUMNS}, body FROM documents LEFT JOIN structure ON document = number"
             )

@@ -25,6 +25,7 @@ class _Loaded(NamedTuple):
     token: int
     manifest: Manifest
     snapshot: Snapshot
+    has_structure: bool
 
 
 class Store:
@@ -80,6 +81,7 @@ class Store:
                             raise self._explained(error, "read") from None
                         failed_on = token
                         continue
+                tables.has_structure = loaded.has_structure
                 yield Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
                 return
 
@@ -136,7 +138,7 @@ class Store:
             with suppress(OSError):  # the commit stands, and the next write sweeps again
                 files.delete(files.leftovers(self.folder, manifest.files))
         else:
-            self._loaded = _Loaded(token, manifest, snapshot)
+            self._loaded = _Loaded(token, manifest, snapshot, tables.has("structure"))
 
     def close(self) -> None:
         self.database.close()
@@ -148,7 +150,7 @@ class Store:
         assert self.folder and token is not None  # an index in memory is always loaded
         previous = (last.manifest, last.snapshot) if last else None
         snapshot = read_snapshot(self.folder, manifest, previous)
-        self._loaded = loaded = _Loaded(token, manifest, snapshot)
+        self._loaded = loaded = _Loaded(token, manifest, snapshot, tables.has("structure"))
         return loaded
 
     def _claim(self, folder: Path, create: bool) -> bool:

@@ -21,9 +21,19 @@ Labels = Annotated[
     str | None, _option(_TEACH, "FIELD", "Classes from this field, or 'folder' for sub-folders.")
 ]
 QueriesFile = Annotated[Path | None, _option(_TEACH, "FILE", "The queries that --qrels judges.")]
-QrelsFile = Annotated[Path | None, _option(_TEACH, "FILE", "Judgments: TREC, BEIR or CSV.")]
+QrelsFile = Annotated[
+    Path | None,
+    _option(_TEACH, "FILE", "Judgments: TREC, BEIR, CSV, Quepid or Relevance Workbench."),
+]
 PairsFile = Annotated[Path | None, _option(_TEACH, "FILE", "Must-link and cannot-link pairs.")]
-ClicksFile = Annotated[Path | None, _option(_TEACH, "FILE", "A click log, as JSONL or CSV.")]
+ClicksFile = Annotated[
+    list[Path] | None,
+    _option(
+        _TEACH,
+        "FILE",
+        "A click log or a folder of them: JSONL, CSV or User Behavior Insights. Repeatable.",
+    ),
+]
 Method = Annotated[
     str | None, _option(_MODEL, "NAME", "auto, hdilr, hdlr, lsa, tfidf or bm25.", "auto")
 ]

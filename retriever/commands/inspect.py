@@ -87,23 +87,32 @@ def export(
     qrels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the feedback, as TREC qrels.")
     ] = None,
+    quepid: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the feedback as Quepid's CSV.")
+    ] = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Save the learned model, or the stored feedback."""
     from corpora.judgments import format_qrels
+    from corpora.ratings import format_quepid
     from indexer.supervision import with_query_ids
 
-    if not (model or queries or qrels):
-        raise UsageError("name what to export: --model FILE, or --queries FILE --qrels FILE")
+    if not (model or queries or qrels or quepid):
+        raise UsageError(
+            "name what to export: --model FILE, --quepid FILE, or --queries FILE --qrels FILE"
+        )
     opened = open_index(index)
     if model:
         opened.save_model(model)
-    if not (queries or qrels):
+    if not (queries or qrels or quepid):
         return
-    texts, grades = with_query_ids(opened.feedback())
+    feedback = opened.feedback()
+    texts, grades = with_query_ids(feedback)
     if not texts:
         raise InputError("the index holds no feedback; the page of `serve` collects it")
     lines = (json.dumps({"_id": id, "text": text}) + "\n" for id, text in texts.items())
     for path, content in ((queries, "".join(lines)), (qrels, format_qrels(grades))):
         if path:
             path.write_text(content, "utf-8")
+    if quepid:
+        quepid.write_text(format_quepid(feedback), "utf-8")

@@ -20,7 +20,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Build": [build.index, build.learn, change.add, change.remove, change.sync],
     "Search": [search.query, search.batch, search.rerank],
     "Serve": [serve.serve, serve.mcp, publish.cluster],
-    "Inspect": [evaluate, inspect.info, inspect.check, inspect.export],
+    "Inspect": [evaluate, inspect.info, inspect.check, inspect.backup, inspect.export],
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:

@@ -3,18 +3,15 @@
 import math
 import operator
 import re
-import threading
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import log
-from indexer.index.snapshot import Snapshot
 from indexer.metadata import as_number, as_text, as_time, field_name, is_day
 from indexer.notations import exact_number, read_numbers, read_times
 from indexer.store.sql import Tables
@@ -138,30 +135,21 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
-_masks: WeakKeyDictionary[Snapshot, dict[Condition, tuple[np.ndarray, list[str]]]] = (
-    WeakKeyDictionary()
-)
-_masks_lock = threading.Lock()
-
-
 def allowed_rows(commit: Commit, where: Where | None) -> np.ndarray | None:
     """The rows that may be hits; None for all."""
     snapshot = commit.snapshot
-    allowed = snapshot.findable
+    allowed, cache = snapshot.findable, snapshot.filter_cache
     for condition in conditions(where):
-        with _masks_lock:
-            masks = _masks.setdefault(snapshot, {})
-            known = masks.pop(condition, None)
-        if known is None:
+        # Threads share the cache with no lock: each step is atomic, and a miss only costs time.
+        if (known := cache.pop(condition, None)) is None:
             numbers, notes = documents_meeting(commit.tables, condition)
             known = snapshot.mask(numbers), notes
+        cache[condition] = known
         mask, notes = known
+        for oldest in list(cache.copy())[:-_REMEMBERED]:
+            cache.pop(oldest, None)
         for note in notes:
             log.warning(note)
-        with _masks_lock:
-            masks[condition] = known
-            if len(masks) > _REMEMBERED:
-                del masks[next(iter(masks))]
         allowed = mask if allowed is None else allowed & mask
     return allowed
 

@@ -106,6 +106,12 @@ def test_a_backup_is_the_same_index_and_takes_writes(index, tmp_path):
     assert Retriever.open(tmp_path / "new" / "backup").add(["more"]).added
 
 
+def test_the_backup_command_makes_an_index_that_can_be_searched(index, hdilr):
+    assert hdilr("backup", "saved", "--index", index).code == 0
+    assert "long.txt" in hdilr("query", "word1", "--index", "saved").out
+    assert hdilr("backup", "saved", "--index", index).code == 2
+
+
 def test_each_backup_made_during_writes_is_one_whole_commit(index, other, tmp_path):
     search, sizes = Retriever.open(index), []
     with ThreadPoolExecutor(1) as thread:
