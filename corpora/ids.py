@@ -6,6 +6,7 @@ for itself, and `match_ids` settles which.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 from urllib.parse import quote, unquote
@@ -28,19 +29,28 @@ def unescape(token: str) -> str:
 
 def respellings(ids: Iterable[str], known_ids: Iterable[str]) -> dict[str, str]:
     """For each of `ids` that is not known as it stands, the known id that is written alike."""
-    doubtful = {id_ for id_ in ids if "%" in id_ or _SPACE.search(id_)}
+    doubtful = {id_ for id_ in ids if _has_spellings(id_)}
     if not doubtful:
         return {}
     known = set(known_ids)
-    written = {escape(id_): id_ for id_ in sorted(known) if "%" in id_ or _SPACE.search(id_)}
-    return {id_: written[escape(id_)] for id_ in doubtful - known if escape(id_) in written}
+    written = {_written(id_): id_ for id_ in sorted(known) if _has_spellings(id_)}
+    return {id_: written[_written(id_)] for id_ in doubtful - known if _written(id_) in written}
+
+
+def _has_spellings(id_: str) -> bool:
+    return "%" in id_ or not id_.isascii() or _SPACE.search(id_) is not None
+
+
+def _written(id_: str) -> str:
+    """macOS keeps an accent in a file's name as a character of its own, and people do not."""
+    return unicodedata.normalize("NFC", escape(id_))
 
 
 def match_query_ids(table: Mapping[str, T], known_ids: Iterable[str]) -> dict[str, T]:
     """Anything keyed by query id, with its keys spelled as in `known_ids`.
 
-    Besides white space, this settles leading zeros: TREC writes one topic as `051` and as `51`.
-    Ids stay apart where either side uses both spellings.
+    Besides white space, this settles numbers: TREC writes one topic as `051` and as `51`, and
+    pandas may make it `51.0`. Ids stay apart where either side uses both spellings.
     """
     known = set(known_ids)
     spelled = respellings(table, known)
@@ -53,8 +63,9 @@ def match_query_ids(table: Mapping[str, T], known_ids: Iterable[str]) -> dict[st
 
 def _by_number(ids: Iterable[str]) -> dict[str, list[str]]:
     spellings: dict[str, list[str]] = {}
-    for id_ in filter(str.isdecimal, ids):
-        spellings.setdefault(id_.lstrip("0"), []).append(id_)
+    for id_ in ids:
+        if (digits := id_.removesuffix(".0")).isdecimal():
+            spellings.setdefault(digits.lstrip("0"), []).append(id_)
     return spellings
 
 
@@ -63,7 +74,7 @@ def match_ids(
 ) -> dict[str, dict[str, T]]:
     """Qrels or a run, with its document ids spelled as in `known_ids`.
 
-    `known_ids` is only read if some id holds white space or a `%`.
+    `known_ids` is only read if some id holds white space, a `%` or more than ASCII.
     """
     spelled = respellings((id_ for row in table.values() for id_ in row), known_ids)
     return {

@@ -69,3 +69,8 @@ def test_quepids_ratings_score_an_index_with_no_query_file(hdilr, tmp_path, samp
     hdilr("index", sample, "--method", "bm25")
     result = hdilr("evaluate", "--qrels", "case.csv", "-m", "RR", "--csv", "--ignore-identical-ids")
     assert "bm25,RR,1.0" in result.out
+
+
+def test_a_number_with_a_point_and_a_separate_accent_match_their_plain_forms():
+    result = evaluate(qrels={"7.0": {"caf\u00e9.md": 1}}, runs={"r": {"7": {"cafe\u0301.md": 1.0}}})
+    assert result.means["r"]["AP"] == 1
