@@ -12,7 +12,7 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
-from indexer.supervision import stored_labels
+from indexer.store.stored_supervision import stored_labels
 from retriever.evaluation import class_queries, inputs, leaks, systems
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked

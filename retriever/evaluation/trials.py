@@ -7,7 +7,7 @@ import numpy as np
 
 from corpora.records import Qrels, Queries
 from indexer.analysis.passages import Passages
-from indexer.supervision import stored_labels
+from indexer.store.stored_supervision import stored_labels
 from retriever import building
 from retriever.api import Retriever
 from retriever.training.supervision_input import read_supervision
