@@ -80,19 +80,22 @@ def parquet_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[
 
 
 def _without_remarks(records: Records, layout: Layout, place: str) -> Records:
-    """Leave out the rows that speak of the table itself, and say so."""
+    """Leave out the rows that speak of the table itself. Note those, and the rows with no text."""
     searched = [key for key in (*layout.text, layout.title) if key is not None]
-    first = count = 0
+    remarks, empty = [], []
     for number, record in records:
         if _is_remark(record, searched, layout.id):
-            first, count = first or number, count + 1
-        else:
-            yield number, record
-    if count:
-        log.warning(
-            "rows of totals, units or notes, which were left out: %d, the first at %s %d",
-            *(count, place, first),
-        )
+            remarks.append(number)
+            continue
+        if not any(map(record.get, searched)):
+            empty.append(number)
+        yield number, record
+    for what, numbers in (
+        ("rows of totals, units or notes, which were left out", remarks),
+        ("rows with nothing to search", empty),
+    ):
+        if numbers:
+            log.warning("%s: %d, the first at %s %d", what, len(numbers), place, numbers[0])
 
 
 def _is_remark(record: dict[str, str], searched: list[str], id_key: str | None) -> bool:

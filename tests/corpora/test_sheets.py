@@ -55,6 +55,7 @@ def test_a_row_of_totals_units_or_notes_is_left_out_with_a_note(write, read, cap
     assert "a.xlsx, sheet 'Data', row 3" in caplog.text
     assert "left out: 1, the first at" in caplog.text
     assert "a.csv, line 3" in caplog.text
+    assert "rows with nothing to search: 1" in caplog.text
 
 
 def test_a_workbook_or_a_table_under_the_others_name_is_read(write, read):
