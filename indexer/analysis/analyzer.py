@@ -1,143 +1,129 @@
-"""Text to terms: fold case and accents, cut into words, drop stop words, stem."""
+"""Text to tokens and terms, by the rules that an index was built with."""
 
-import functools
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from itertools import chain, compress
+from operator import not_
 from typing import Any
 
-import regex
-import Stemmer
-
-from corpora.errors import UsageError
+from corpora.errors import InputError
 from indexer.analysis import languages
+from indexer.analysis.caching import ChunkCache
+from indexer.analysis.folding import normalize, strip_accents
+from indexer.analysis.stemming import choose_stemmer
+from indexer.analysis.tokens import Located, Match, Token, Tokenizer, is_stop
+from indexer.analysis.version1 import Version1, fold
+from indexer.analysis.version2 import Version2
 
-STEMMERS = ("porter", "nltk-porter", "snowball", "none")
-LONGEST_TERM = 100  # hashes and base64 are cut here, in queries too
+VERSION = 2
 
-# Scripts in which spaces do not mark words. They are indexed as pairs of characters.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-JOINERS = "-._/"
-
-_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
-_TOKEN = regex.compile(
-    rf"(?V1)([[{UNSPACED}]--\p{{P}}]+)|({_WORD}(?:[\-._/]{_WORD})*)(\+\+|#(?!\w))?"
-)
-_JOINER = regex.compile(r"[-._/]")
-_DASH_BESIDE_LETTER = regex.compile(r"(?<=\p{L})[-_]|[-_](?=\p{L})")
-# Marks on other scripts make other letters (й, が). Soft hyphens and joiners are invisible.
-_IGNORED = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+|[\xad\u200c\u200d\u2060\ufe0f]")
-_FEMININE = regex.compile(r"ees?$")
-_PLAIN = str.maketrans("øłđı\u2010\u2011", "oldi--")
-_CHUNKING = bytes(
-    byte if byte > 127 or chr(byte).isalnum() or chr(byte) in JOINERS + "+#" else 32
-    for byte in range(256)
-).lower()
-
-
-def spaced(text: str) -> bytes:
-    """With spaces for ASCII punctuation, at C speed. No term spans two of the chunks between."""
-    return text.encode("utf-8", "replace").translate(_CHUNKING)
-
-
-def fold(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+_TOKENIZERS: dict[int, Callable[[str, str, frozenset[str]], Tokenizer]] = {1: Version1, 2: Version2}
+_MIB = 1 << 20
 
 
 class Analyzer:
-    """Its `setup` is stored with an index, so that no upgrade changes the stop words."""
+    """Its `setup` is stored with an index, so that no upgrade changes that index's terms.
 
-    def __init__(self, language: str, stemmer: str, stop_words: Iterable[str]) -> None:
+    A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
+    for short chunks are cached, in at most 24 MiB.
+    """
+
+    def __init__(
+        self, language: str, stemmer: str, stop_words: Iterable[str], version: int
+    ) -> None:
         self.language = language
         self.stemmer = stemmer
         self.stop_words = frozenset(stop_words)
-        self._stem = _stemming(stemmer, language)
-        self._remembered = functools.lru_cache(50_000)(self.chunk_terms)
+        self.version = version
+        self.tokenizer = _TOKENIZERS[version](language, stemmer, self.stop_words)
+        self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
+        self._terms = ChunkCache(self._chunk_terms, 100, 12 * _MIB)
+        self._matches = ChunkCache(self._chunk_matches, 200, 4 * _MIB)
 
     @classmethod
-    def for_language(cls, language: str, stemmer: str | None = None) -> "Analyzer":
+    def for_language(
+        cls, language: str, stemmer: str | None = None, version: int = VERSION
+    ) -> Analyzer:
         code = languages.code(language)
-        usual = "snowball" if languages.NAMES[code] in Stemmer.algorithms() else "none"
-        stemmer = stemmer or ("porter" if code == "en" else usual)
-        if stemmer not in STEMMERS:
-            raise UsageError(f"unknown stemmer {stemmer!r}; choose from {', '.join(STEMMERS)}")
-        if code != "en" and stemmer not in (usual, "none"):
-            raise UsageError(f"the {stemmer} stemmer does not know {language!r}; use {usual}")
-        return cls(code, stemmer, map(fold, languages.stop_words(code)))
+        if version == 1:
+            stop_words = set(map(fold, languages.stop_words(code)))
+        else:
+            # "für" is a stop word however it is typed, but "té" is not one for being like "te".
+            stop_words = set(map(normalize, languages.revised_stop_words(code)))
+            stop_words |= set(map(strip_accents, stop_words))
+        return cls(code, choose_stemmer(code, stemmer), stop_words, version)
+
+    @classmethod
+    def from_setup(cls, setup: Mapping[str, Any]) -> Analyzer:
+        version = setup.get("version", 1)
+        if version not in _TOKENIZERS:
+            raise InputError(
+                f"the text was analysed by version {version} of the rules, and this hdilr knows "
+                f"only versions up to {VERSION}; upgrade hdilr"
+            )
+        return cls(setup["language"], setup["stemmer"], setup["stop_words"], version)
 
     @property
     def setup(self) -> dict[str, Any]:
+        """JSON values that `from_setup` restores. Format 1 has no place for a version."""
+        version = {"version": self.version} if self.version > 1 else {}
+        stop_words = sorted(self.stop_words)
         return {
             "language": self.language,
             "stemmer": self.stemmer,
-            "stop_words": sorted(self.stop_words),
-        }
+            "stop_words": stop_words,
+        } | version
 
-    def terms(self, text: str) -> list[str]:
-        return list(chain.from_iterable(map(self._remembered, spaced(text).split())))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Analyzer.from_setup, (self.setup,)
 
-    def chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
-        if chunk.isalpha():
-            return self._word_terms(chunk.decode())
+    def tokens(self, text: str) -> list[Token]:
+        return list(
+            chain.from_iterable(map(self._tokens.__getitem__, self.tokenizer.spaced(text).split()))
+        )
+
+    def terms(self, text: str, *, stop_words: bool = False) -> list[str]:
+        """Each token's term and extras, in order. Stop terms are left out unless asked for."""
+        terms = chain.from_iterable(
+            map(self._terms.__getitem__, self.tokenizer.spaced(text).split())
+        )
+        return list(terms) if stop_words else [term for term in terms if not is_stop(term)]
+
+    def located(self, text: str) -> list[Located]:
+        """The tokens with their offsets in `text`."""
+        found, offset = [], 0
+        for chunk in self.tokenizer.spaced(text).decode().split(" "):
+            for start, end, token, extra_ends in self.tokenizer.located(chunk):
+                extra_ends = tuple(offset + extra_end for extra_end in extra_ends)
+                found.append(Located(offset + start, offset + end, token, extra_ends))
+            offset += len(chunk) + 1
+        return found
+
+    def matches(self, text: str, terms: Set[str]) -> list[Match]:
+        """Where the text has any of these terms, in order. Python sees only the chunks that do."""
+        spaced = self.tokenizer.spaced(text)
+        chunks = set(spaced.split())
+        misses = map(frozenset(terms).isdisjoint, map(self._terms.__getitem__, chunks))
+        padded, found = f" {spaced.decode()} ", []
+        for chunk in compress(chunks, map(not_, misses)):
+            inside = [match for match in self._matches[chunk] if match.term in terms]
+            sought = f" {chunk.decode()} "
+            offset = padded.find(sought)
+            while offset >= 0:
+                found += [Match(offset + start, offset + end, term) for start, end, term in inside]
+                offset = padded.find(sought, offset + 1)
+        return sorted(found)
+
+    def _chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
         terms: list[str] = []
-        for unspaced, compound, suffix in _TOKEN.findall(fold(chunk.decode())):
-            if unspaced:
-                terms += (term for _, term in _character_terms(unspaced))
-                continue
-            words = _JOINER.split(compound)
-            for word in words:
-                terms += self._word_terms(word)
-            # Codes are also kept whole: C++, v2.3, and E-1042 as e1042.
-            if suffix:
-                terms.append(words[-1][:LONGEST_TERM] + suffix)
-            if len(words) > 1 and any(map(str.isdigit, compound)):
-                terms.append(_DASH_BESIDE_LETTER.sub("", compound)[:LONGEST_TERM])
+        for token in self.tokenizer.tokens(chunk):
+            terms += (token.term, *token.extras)
         return tuple(terms)
 
-    def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """Each term, with the start and end in `text` of the word that gave it."""
-        for token in _TOKEN.finditer(text):
-            if token[1]:
-                for offset, term in _character_terms(token[1]):
-                    yield token.start() + offset, token.start() + offset + len(term), fold(term)
-                continue
-            start, in_words = token.start(), set()
-            for word in _JOINER.split(token[2]):
-                for term in self.terms(word):
-                    in_words.add(term)
-                    yield start, start + len(word), term
-                start += len(word) + 1
-            for code in set(self.terms(token[0])) - in_words:
-                yield token.start(), token.end(), code
-
-    def _word_terms(self, word: str) -> tuple[str, ...]:
-        if word in self.stop_words or (len(word) == 1 and not word.isdigit()):
-            return ()
-        word = word[:LONGEST_TERM]
-        return ((self._stem(word) or word) if word.isalpha() or not word.isascii() else word,)
-
-
-def _character_terms(run: str) -> Iterator[tuple[int, str]]:
-    for offset, character in enumerate(run):
-        # An ideograph is often a word by itself; a syllable or a letter is not.
-        if len(run) == 1 or "\u3400" <= character <= "\u9fff":
-            yield offset, character
-        if offset + 1 < len(run):
-            yield offset, run[offset : offset + 2]
-
-
-def _stemming(stemmer: str, language: str) -> Callable[[str], str]:
-    if stemmer == "none":
-        return str
-    if stemmer == "nltk-porter":
-        from nltk.stem.porter import PorterStemmer
-
-        return PorterStemmer(PorterStemmer.ORIGINAL_ALGORITHM).stem
-    algorithm = "porter" if stemmer == "porter" else languages.NAMES[language]
-    stem = Stemmer.Stemmer(algorithm, 0).stemWord  # its own cache is not safe across threads
-    if language == "fr":  # the accents are gone by now, and Snowball knows -ée only with its own
-        return lambda word: stem(_FEMININE.sub("e", word))
-    return stem
+    def _chunk_matches(self, chunk: bytes) -> tuple[Match, ...]:
+        found = []
+        for start, end, token, extra_ends in self.tokenizer.located(chunk.decode()):
+            found.append(Match(start, end, token.term))
+            found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
+        return tuple(found)

@@ -62,6 +62,32 @@ _FUNCTION_WORDS = {
         ni nu när och om oss på sig sin som så till under upp ur ut vad var vara vi vid är""",
 }
 
+# From version 2 of the analysis on, a word is looked up with its accents. These lists replace
+# ones that lack them, are wrongly encoded, are of Ancient Greek, or hold the nouns of news reports.
+_REPLACED = {
+    "ar": """إذا إلى إن أن أنا أنه أنها أو أي التي الذي الذين بعد به بها بين تلك ثم حتى حيث ذلك
+        على عليه عليها عن عند عندما غير في فيه فيها قبل قد كان كانت كل كما كيف لا لدى لكن لم لن
+        له لها ما ماذا متى مع من منذ منها نحن هذا هذه هل هم هناك هو هي وفي وقد وكان ولا ولم ومن
+        وهو وهي يكون""",
+    "el": """αλλά αν από αυτά αυτές αυτή αυτό αυτοί αυτός για δε δεν εγώ είναι ένα ένας ενός εσύ
+        ήταν θα και κι μας με μη μην μια μία μου να οι όμως όπως όταν ότι που πού πως πώς σας σε
+        σου στα στη στην στις στο στον στους τα τη την της τι τις το τον του τους των ως""",
+    "ro": """această acest acesta aceste ai al ale am ar are au ca care că când către ce cea cei
+        cel cele cu cum dacă dar de despre din dintre după ea ei el ele este eu fără fi fost iar
+        îi îl în între își la le lor lui mai ne nici noi nu pe pentru peste prin sa sau să se
+        spre sub sunt și şi te tu un unde unei unui va voi vor""",
+    "tr": """acaba ama bana bazı belki ben beni benim bir biz bize bizi bizim bu buna bunda bundan
+        bunu bunun çok çünkü da daha de diye en gibi hem hep hepsi her hiç için ile ise kadar ki
+        kim kime kimi mi mı mu mü nasıl ne neden nerede nereye niçin niye ona ondan onlar onların
+        onu onun sana sen seni senin siz size sizi sizin şey şu şuna şunu tüm ve veya ya yani""",
+}
+_ADDED = {
+    "es": "cómo cuál cuándo dónde él está ésta éste más mí qué quién sí tú",
+    "fr": "là où",
+    "hu": "elő először előtt első ők őket",
+    "pt": "às está",
+}
+
 
 def code(language: str) -> str:
     """The two-letter code for "de", "de-AT" or "German"."""
@@ -80,3 +106,9 @@ def stop_words(code: str) -> Iterable[str]:
     name = NAMES[code]
     words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
     return words if len(set(words)) <= _LONGEST_LIST else ()
+
+
+def revised_stop_words(code: str) -> list[str]:
+    """The list for version 2 of the analysis."""
+    words = _REPLACED[code].split() if code in _REPLACED else stop_words(code)
+    return [*words, *_ADDED.get(code, "").split()]

@@ -7,7 +7,7 @@ from itertools import pairwise
 import regex
 
 from corpora.records import Document
-from indexer.analysis.analyzer import UNSPACED
+from indexer.analysis.folding import UNSPACED
 
 _BREAKS = [regex.compile(rf"(?r){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[。！？]")]
 

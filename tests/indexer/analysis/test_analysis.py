@@ -1,21 +1,37 @@
-from collections import Counter
+import gc
+import json
+import pickle
+import random
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpora.errors import UsageError
-from indexer.analysis.analyzer import Analyzer, spaced
-from indexer.analysis.counting import TermCounter, number_chunks, number_chunks_plainly, unpacked
-from indexer.strings import Vocabulary
+from corpora.errors import InputError, UsageError
+from indexer.analysis import languages
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.tokens import is_stop
 
 ENGLISH = Analyzer.for_language("en")
-TEXTS = st.text("abE1 .-_/+#é\u0301東京ー\n,", max_size=40) | st.text(max_size=40)
+FIRST = Analyzer.for_language("en", version=1)
+PIECES = [*"abEx1 .-_/+#&:'é\u0301\xad²東京のー。\n,🚀", "the", "Read", "URL", "play", "น้ำ", "ｶﾞ"]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=20).map("".join) | st.text(max_size=40)
 
 
-def test_stop_words_and_lone_letters_go_and_digits_stay():
+def described(text, analyzer=ENGLISH):
+    """Such as "wi[wifi:2] fi"."""
+    return " ".join(
+        token.term + "".join(f"[{e}:{w}]" for e, w in zip(token.extras, token.widths, strict=True))
+        for token in analyzer.tokens(text)
+    )
+
+
+def test_stop_words_and_lone_letters_are_marked_and_digits_are_not():
+    assert described("The running of a B test, 3 times") == "_the run _of _a _b test 3 time"
     assert ENGLISH.terms("The running of a B test, 3 times") == ["run", "test", "3", "time"]
+    assert ENGLISH.terms("The Who", stop_words=True) == ["_the", "_who"]
 
 
 def test_everyday_nouns_and_verbs_are_no_stop_words():
@@ -23,23 +39,50 @@ def test_everyday_nouns_and_verbs_are_no_stop_words():
     assert len(ENGLISH.terms(words)) == len(words.split())
 
 
-@pytest.mark.parametrize("spelling", ["café", "CAFE", "cafe\u0301", "ｃａｆｅ", "ca\xadfé"])
+@pytest.mark.parametrize("spelling", ["cafés", "CAFES", "cafe\u0301s", "ｃａｆｅｓ", "ca\xadfés"])
 def test_case_accents_and_width_are_folded(spelling):
-    assert ENGLISH.terms(spelling) == ["cafe"]
+    assert ENGLISH.tokens(spelling) == [("cafes", "cafe", (), ())]
 
 
 @pytest.mark.parametrize(
-    ("text", "terms"),
+    ("text", "tokens"),
     [
-        ("E-1042", ["1042", "e1042"]),
-        ("v2.3.", ["v2", "3", "v2.3"]),
-        ("C++, c#", ["c++", "c#"]),
-        ("high-speed", ["high", "speed"]),
-        ("हिन्दी", ["हिन्दी"]),
+        ("Wi-Fi", "wi[wifi:2] fi"),
+        ("E-1042", "_e[e1042:2] 1042"),
+        ("setReadTimeout", "set[setread:2][setreadtimeout:3] read[readtimeout:2] timeout"),
+        ("HTTPError", "http[httperror:2] error"),
+        ("URLs pH IPv6", "url ph ipv[ipv6:2] 6"),
+        ("__init__", "init"),
+        ("1.5mg", "1[1.5:2][1.5mg:3] 5 mg"),
+        ("v2.3.", "_v[v2.3:3] 2[2.3:2] 3"),
+        ("7,45 and,so", "7[7,45:2] 45 _and _so"),
+        ("1,200", "1[1,200:2][1200:2] 200"),
+        ("555-0100", "555[555-0100:2][5550100:2] 0100"),
+        ("2x4x8", "2[2x4x8:5] _x 4 _x 8"),
+        ("3fa85f64c2", "3fa85f64c2"),
+        ("usr/local/share/doc", "usr local share doc"),
+        ("C++, c# Notepad++", "c++ c# notepad[notepad++:1]"),
+        ("O'Brien don't AT&T", "_o[obrien:2] brien _don _t _at[att:2] _t"),
+        ("Zephyr™ cover¹", "zephyr cover[cover1:2] 1"),
+        ("H₂O", "_h[h2o:3] 2 _o"),
+        ("10² 1½", "10[10^2:2] 2 1[1^1/2:2] 1/2"),
+        ("go🚀👍🏽🇩🇪 ✓ ─", "go 🚀 👍 🇩🇪 ✓"),
+        ("हिन्दी", "हिन्दी"),
+        ("東京のカメラ", "東[東京:2] 京[京の:2] のカ カメ メラ"),
+        ("ｶﾞｲﾄﾞ 책", "ガイ イド 책"),
     ],
 )
-def test_codes_are_also_kept_whole(text, terms):
-    assert ENGLISH.terms(text) == terms
+def test_the_parts_of_a_compound_are_tokens_and_its_joined_forms_are_extras(text, tokens):
+    assert described(text) == tokens
+
+
+@pytest.mark.parametrize(
+    ("language", "word", "tokens"),
+    [("fr", "maïs mais", "mai[_mais:1] _mais"), ("es", "té te", "te[_te:1] _te"),
+     ("de", "für fur", "_fur _fur")],
+)  # fmt: skip
+def test_a_stop_word_is_known_before_its_accents_are_folded(language, word, tokens):
+    assert described(word, Analyzer.for_language(language)) == tokens
 
 
 def test_the_default_stemmer_agrees_with_nltk_on_the_sample(sample):
@@ -55,6 +98,12 @@ def test_the_default_stemmer_agrees_with_nltk_on_a_real_vocabulary(data):
     assert len(differing) <= 3, differing
 
 
+@pytest.mark.parametrize("stemmer", ["porter", "snowball"])
+def test_either_english_stemmer_joins_deploy_and_deployment(stemmer):
+    analyzer = Analyzer.for_language("en", stemmer)
+    assert analyzer.tokens("deploy")[0].term in analyzer.terms("deployment")
+
+
 def test_french_participles_meet_their_verb_with_or_without_accents():
     terms = Analyzer.for_language("fr").terms("réserver réservé réservée RESERVEES")
     assert terms == ["reserv"] * 4
@@ -65,36 +114,69 @@ def test_a_stemmer_that_does_not_suit_the_language_is_refused():
         Analyzer.for_language("de", "porter")
 
 
-@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=5))
-def test_counting_in_bulk_gives_the_terms_of_each_text(documents):
-    counter = TermCounter(ENGLISH)
-    for title, text in documents:
-        counter.add(title, text)
-    terms, counts = counter.finish()
-    assert counts.shape[0] == len(documents)
-    for number, (title, text) in enumerate(documents):
-        row = counts[[number]]
-        found = dict(zip((terms[c] for c in row.indices), unpacked(row.data, 3), strict=True))
-        assert found == Counter(ENGLISH.terms(title) * 3 + ENGLISH.terms(text))
+@pytest.mark.parametrize("language", languages.NAMES)
+def test_an_analyzer_is_restored_from_its_setup(language):
+    analyzer = Analyzer.for_language(language)
+    text = " ".join([*sorted(analyzer.stop_words), "Informações Wi-Fi книгами"])
+    restored = Analyzer.from_setup(json.loads(json.dumps(analyzer.setup)))
+    assert restored.version == 2
+    assert restored.tokens(text) == analyzer.tokens(text)
+    assert pickle.loads(pickle.dumps(analyzer)).setup == analyzer.setup
 
 
-@given(st.lists(TEXTS, max_size=8))
-def test_the_compiled_numbering_of_chunks_matches_its_twin(texts):
-    texts = list(map(spaced, texts))
-    for compiled, plain in zip(number_chunks(texts), number_chunks_plainly(texts), strict=True):
-        assert list(compiled) == list(plain)
+def test_a_later_version_is_refused():
+    with pytest.raises(InputError, match="upgrade"):
+        Analyzer.from_setup(ENGLISH.setup | {"version": 3})
 
 
-def test_a_count_stops_at_its_largest_value_without_spilling_into_the_titles():
-    counter = TermCounter(ENGLISH)
-    counter.add("", "word " * 70_000)
-    counter.add("word " * 20, "")
-    np.testing.assert_array_equal(unpacked(counter.finish()[1].data, 2), [4095, 20 + 15])
+@settings(max_examples=300)
+@given(TEXTS)
+def test_offsets_lead_to_the_same_tokens_and_to_their_words(text):
+    located = ENGLISH.located(text)
+    assert [each.token for each in located] == ENGLISH.tokens(text)
+    assert [each.start for each in located] == sorted({each.start for each in located})
+    for number, (start, end, token, extra_ends) in enumerate(located):
+        assert start < end <= len(text)
+        assert token.term and token.form and not is_stop(token.form)
+        assert len(token.extras) == len(token.widths) == len(extra_ends)
+        assert all(number + width <= len(located) for width in token.widths)
+        if text[start:end].isascii():
+            assert text[start:end].lower() == token.form
 
 
-@given(st.lists(st.text(max_size=5), unique=True), st.text(max_size=5))
-def test_a_vocabulary_finds_what_a_list_finds(strings, other):
-    vocabulary = Vocabulary.of(strings)
-    assert list(vocabulary) == strings
-    for string in (*strings, other):
-        assert vocabulary.find(string) == (strings.index(string) if string in strings else -1)
+@pytest.mark.parametrize("version", [1, 2])
+@settings(max_examples=200)
+@given(TEXTS, TEXTS)
+def test_passing_chunks_by_loses_no_match(version, query, text):
+    analyzer = ENGLISH if version == 2 else FIRST
+    terms = set(analyzer.terms(query, stop_words=True))
+    expected = [
+        (start, end, term)
+        for start, word_end, token, extra_ends in analyzer.located(text)
+        for end, term in zip((word_end, *extra_ends), (token.term, *token.extras), strict=True)
+        if term in terms and term in analyzer.terms(text, stop_words=True)
+    ]
+    assert analyzer.matches(text, terms) == sorted(expected)
+
+
+def test_threads_share_an_analyzer():
+    texts = [f"setRead{n}Timeout running{n} deployments café" * 3 for n in range(400)]
+    analyzer = Analyzer.for_language("en")
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(analyzer.tokens, texts)) == list(map(ENGLISH.tokens, texts))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_caches_stay_within_their_budget(version, monkeypatch):
+    monkeypatch.setattr("indexer.analysis.analyzer._MIB", 1 << 14)
+    analyzer, rng = Analyzer.for_language("zh", version=version), random.Random(0)
+    tracemalloc.start()
+    try:
+        for _ in range(300):
+            size = rng.choice([4, 20, 60])
+            text = "東" + "".join(chr(rng.randrange(0x4E00, 0x9FA0)) for _ in range(size))
+            assert analyzer.matches(text, {"東"}) and analyzer.tokens(text)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 24 << 14
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,60 @@
+"""Ragged arrays: rows of any length, kept as their values and the offset at which each starts."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise, repeat
+from typing import TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key", bound=Hashable)
+
+BLOCK_SIZE = 1 << 18  # values handled at a time, which bounds the temporary arrays
+
+
+def number_in(numbering: dict[Key, int], keys: Sequence[Key]) -> Iterator[int]:
+    """`numbering.setdefault(key, len(numbering))` for each key, with the loop in C."""
+    return map(numbering.setdefault, keys, map(len, repeat(numbering)))
+
+
+def numbered(keys: Sequence[Key]) -> tuple[list[Key], np.ndarray]:
+    """The distinct keys in the order of their first appearance, and each key's place among them."""
+    numbering: dict[Key, int] = {}
+    numbers = np.fromiter(number_in(numbering, keys), np.int32, len(keys))
+    return list(numbering), numbers
+
+
+def offsets(sizes: np.ndarray) -> np.ndarray:
+    """Where each of some consecutive rows starts, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def gather(
+    values: np.ndarray, starts: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows of a ragged array, as another: their values, and where each row starts."""
+    firsts = starts[rows]
+    sizes = starts[rows + 1] - firsts
+    new_starts = offsets(sizes)
+    gathered = np.empty(new_starts[-1], values.dtype)
+    for first, after in _block_edges(new_starts):
+        start, end = new_starts[first], new_starts[after]
+        places = np.repeat(firsts[first:after] - new_starts[first:after], sizes[first:after])
+        places += np.arange(start, end)
+        gathered[start:end] = values[places]
+    return gathered, new_starts
+
+
+def _block_edges(starts: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Runs of whole rows with about `BLOCK_SIZE` values. There is always at least one."""
+    if starts[-1] <= BLOCK_SIZE:
+        return iter([(0, len(starts) - 1)])
+    inner = starts.searchsorted(np.arange(BLOCK_SIZE, starts[-1], BLOCK_SIZE))
+    return pairwise(sorted({0, *inner.tolist(), len(starts) - 1}))
+
+
+def blocks_of(values: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows in order, as ragged arrays of a bounded size."""
+    for first, after in _block_edges(starts):
+        yield values[starts[first] : starts[after]], starts[first : after + 1] - starts[first]

@@ -1,0 +1,92 @@
+"""Record the token streams of many passages."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from struct import Struct
+
+import numpy as np
+
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.chunks import number_chunks, number_chunks_plainly
+from indexer.analysis.ragged import gather, number_in, offsets
+from indexer.analysis.streams import TokenStreams
+from indexer.analysis.tokens import Token
+
+_INT32 = Struct("i")
+_BLOCK_BYTES = 1 << 23
+_WORTH_COMPILING = 1 << 20  # bytes
+_LONGEST_REMEMBERED = 40  # longer chunks, such as Chinese sentences, do not come again
+
+
+class Recorder:
+    """Texts are gathered into blocks, and only a block's distinct chunks are seen by Python."""
+
+    def __init__(self, analyzer: Analyzer, fields: int) -> None:
+        self._analyzer = analyzer
+        self._fields = fields
+        self._numbers = _TokenNumbers(analyzer)
+        self._pending: list[bytes] = []
+        self._pending_bytes = 0
+        self._tokens: list[np.ndarray] = []
+        self._sizes: list[np.ndarray] = []
+
+    def add(self, texts: Sequence[str]) -> None:
+        """Record a passage, given a text for each field."""
+        if len(texts) != self._fields:
+            raise ValueError(f"a passage has {self._fields} fields, not {len(texts)}")
+        self._pending += map(self._analyzer.tokenizer.spaced, texts)
+        self._pending_bytes += sum(map(len, texts)) + len(texts)
+        if self._pending_bytes > _BLOCK_BYTES:
+            self._record_pending()
+
+    def finish(self) -> TokenStreams:
+        """The streams of every passage added. The recorder is then empty."""
+        self._record_pending()
+        table, self._numbers = list(self._numbers.tokens), _TokenNumbers(self._analyzer)
+        tokens, starts = np.concatenate(self._tokens), offsets(np.concatenate(self._sizes))
+        self._tokens, self._sizes = [], []
+        return TokenStreams.build(table, tokens, starts, self._fields)
+
+    def _record_pending(self) -> None:
+        is_large = self._pending_bytes > _WORTH_COMPILING
+        chunks = (number_chunks if is_large else number_chunks_plainly)(self._pending)
+        self._pending, self._pending_bytes = [], 0
+        self._numbers.learn_plain_words(chunks.distinct)
+        packed = list(map(self._numbers.__getitem__, chunks.distinct))
+        numbers = np.frombuffer(b"".join(packed), np.int32)
+        starts = offsets(np.fromiter(map(len, packed), np.int64, len(packed)) // numbers.itemsize)
+        tokens, chunk_starts = gather(numbers, starts, chunks.numbers)
+        self._tokens.append(tokens)
+        self._sizes.append(np.diff(chunk_starts[chunks.ends], prepend=0))
+
+
+class _TokenNumbers(dict[bytes, bytes]):
+    """Maps a chunk to its tokens' numbers, packed as int32, so that it is analysed only once."""
+
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._tokenizer = analyzer.tokenizer
+        self.tokens: dict[Token, int] = {}
+
+    def learn_plain_words(self, chunks: list[bytes]) -> None:
+        """Most new chunks are plain words, which are quicker to analyse together than in turn."""
+        new = filter(bytes.islower, filter(bytes.isalpha, filterfalse(self.__contains__, chunks)))
+        tokens = self._tokenizer.plain_tokens(list(map(bytes.decode, new)))
+        words = [token.form.encode() for token in tokens]
+        self.update(zip(words, map(_INT32.pack, number_in(self.tokens, tokens)), strict=True))
+
+    def __missing__(self, chunk: bytes) -> bytes:
+        known, numbers = self.tokens, array("i")
+        for token in self._tokenizer.tokens(chunk):
+            numbers.append(known.setdefault(token, len(known)))
+        packed = numbers.tobytes()
+        if len(chunk) <= _LONGEST_REMEMBERED:
+            self[chunk] = packed
+        return packed
+
+
+def record(analyzer: Analyzer, passages: Iterable[Sequence[str]], fields: int) -> TokenStreams:
+    recorder = Recorder(analyzer, fields)
+    for texts in passages:
+        recorder.add(texts)
+    return recorder.finish()

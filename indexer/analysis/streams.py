@@ -1,0 +1,233 @@
+"""Token streams: what is recorded of each passage, and from which counts and positions follow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
+from operator import itemgetter
+
+import numpy as np
+
+from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, numbered, offsets
+from indexer.analysis.tokens import STOP_MARK, Token
+from indexer.lazy_sparse import sparse
+from indexer.strings import Strings, Vocabulary
+
+_PLAIN_ARRAYS = ("token_terms", "extra_starts", "extra_terms", "extra_widths", "tokens", "starts")
+
+
+@dataclass(frozen=True, eq=False)
+class TokenStreams:
+    """The tokens of some passages, field by field, as numbers in a table of distinct tokens.
+
+    Field `f` of passage `p` is `tokens[starts[p * fields + f] : starts[p * fields + f + 1]]`.
+    Token `t` has the form `forms[t]`, the term `token_terms[t]`, and the extras that lie between
+    `extra_starts[t]` and `extra_starts[t + 1]`. Tokens that differ in their extras share a form.
+    """
+
+    vocabulary: Vocabulary  # the terms, with those that most passages hold first
+    forms: Strings  # a row for each distinct token, commonest first
+    token_terms: np.ndarray  # int32
+    extra_starts: np.ndarray  # int32
+    extra_terms: np.ndarray  # int32
+    extra_widths: np.ndarray  # uint8
+    tokens: np.ndarray  # int32
+    starts: np.ndarray  # int64
+    fields: int
+
+    @classmethod
+    def build(
+        cls, table: Sequence[Token], tokens: np.ndarray, starts: np.ndarray, fields: int
+    ) -> TokenStreams:
+        """From a stream of places in `table`. Unused tokens are dropped, and the rest renumbered.
+
+        Ties are settled by the stream alone, so the order of `table` makes no difference.
+        """
+        appearing, occurrences = _appearances(tokens, len(table))
+        order = appearing[np.argsort(-occurrences[appearing], kind="stable")]
+        tokens = _inverse(order, len(table))[tokens]
+        table = [table[number] for number in order.tolist()]
+        forms, terms, extras, widths = (list(map(itemgetter(n), table)) for n in range(4))
+        names, numbers = numbered([*terms, *chain.from_iterable(extras)])
+        token_terms, extra_terms = numbers[: len(table)], numbers[len(table) :]
+        extra_starts = offsets(np.fromiter(map(len, extras), np.int64, len(extras)))
+        listed = _listed(token_terms, extra_terms, extra_starts)
+        frequencies = _frequencies(*listed, tokens, starts[::fields], len(names))
+        commonest = np.argsort(-frequencies, kind="stable")
+        renumbering = _inverse(commonest, len(names))
+        return cls(
+            Vocabulary.of([names[number] for number in commonest.tolist()]),
+            Strings.of(forms),
+            renumbering[token_terms],
+            extra_starts.astype(np.int32),
+            renumbering[extra_terms],
+            np.fromiter(chain.from_iterable(widths), np.uint8),
+            tokens,
+            starts,
+            fields,
+        )
+
+    @classmethod
+    def from_counts(
+        cls, vocabulary: Vocabulary, counts: Sequence[sparse.csr_array]
+    ) -> TokenStreams:
+        """Bags of words, from a matrix of passages by terms for each field.
+
+        The vocabulary keeps its order, token `t` is term `t`, and positions mean nothing.
+        """
+        passages, fields = counts[0].shape[0], len(counts)
+        rows = np.arange(passages * fields).reshape(fields, passages).T.ravel()
+        by_field = sparse.vstack(counts, format="csr")[rows]
+        repeats = by_field.data.astype(np.int64)
+        return cls(
+            vocabulary,
+            Strings({name: vocabulary.arrays[name] for name in ("bytes", "offsets")}),
+            np.arange(len(vocabulary), dtype=np.int32),
+            np.zeros(len(vocabulary) + 1, np.int32),
+            np.zeros(0, np.int32),
+            np.zeros(0, np.uint8),
+            np.repeat(by_field.indices.astype(np.int32), repeats),
+            offsets(repeats)[by_field.indptr],
+            fields,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[TokenStreams]) -> TokenStreams:
+        """One after another, exactly as if their passages had been recorded together."""
+        fields = parts[0].fields
+        if any(part.fields != fields for part in parts):
+            raise ValueError("token streams with different numbers of fields cannot be joined")
+        table, numbers = numbered([token for part in parts for token in part.table()])
+        firsts = accumulate((len(part.forms) for part in parts), initial=0)
+        streams = [numbers[first:][part.tokens] for part, first in zip(parts, firsts, strict=False)]
+        starts = offsets(np.concatenate([np.diff(part.starts) for part in parts]))
+        return cls.build(table, np.concatenate(streams), starts, fields)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], fields: int) -> TokenStreams:
+        """The inverse of `arrays`. Nothing is copied, so the arrays may be mapped from a file."""
+
+        def under(prefix: str) -> dict[str, np.ndarray]:
+            return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
+
+        plain = {name: arrays[name] for name in _PLAIN_ARRAYS}
+        return cls(
+            Vocabulary(under("vocabulary.")), Strings(under("forms.")), **plain, fields=fields
+        )
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return (
+            {name: getattr(self, name) for name in _PLAIN_ARRAYS}
+            | {f"vocabulary.{name}": array for name, array in self.vocabulary.arrays.items()}
+            | {f"forms.{name}": array for name, array in self.forms.arrays.items()}
+        )
+
+    def __len__(self) -> int:
+        return (len(self.starts) - 1) // self.fields
+
+    def table(self) -> list[Token]:
+        """The distinct tokens, in the order of their numbers."""
+        names = list(self.vocabulary)
+        extras = tuple(names[term] for term in self.extra_terms.tolist())
+        widths = tuple(self.extra_widths.tolist())
+        spans = pairwise(self.extra_starts.tolist())
+        return [
+            Token(form, names[term], extras[start:end], widths[start:end])
+            for form, term, (start, end) in zip(
+                self.forms, self.token_terms.tolist(), spans, strict=True
+            )
+        ]
+
+    def take(self, rows: np.ndarray) -> TokenStreams:
+        """Some of the passages, over the same vocabulary and table of tokens."""
+        cells = np.asarray(rows, np.int64)[:, None] * self.fields + np.arange(self.fields)
+        tokens, starts = gather(self.tokens, self.starts, cells.ravel())
+        return replace(self, tokens=tokens, starts=starts)
+
+    @cached_property
+    def is_stop(self) -> np.ndarray:
+        """For each term, whether it is that of a stop word or a lone letter."""
+        strings = self.vocabulary.arrays
+        return strings["bytes"][strings["offsets"][:-1]] == ord(STOP_MARK)
+
+    def field_lengths(self) -> np.ndarray:
+        """(passages, fields): the number of tokens, without stop words and lone letters."""
+        counted = ~self.is_stop[self.token_terms]
+        lengths = [
+            np.diff(offsets(counted[tokens])[starts])
+            for tokens, starts in blocks_of(self.tokens, self.starts)
+        ]
+        return np.concatenate(lengths).astype(np.int32).reshape(-1, self.fields)
+
+    def lengths(self, field_weights: Sequence[float]) -> np.ndarray:
+        """Each passage's length, in which a token counts as much as its field's weight."""
+        return (self.field_lengths() @ np.asarray(field_weights, np.float64)).astype(np.float32)
+
+    def counts(self, field_weights: Sequence[float], stop_words: bool) -> sparse.csr_array:
+        """Passages by terms, in float32: the weights of the fields where a term or extra occurs.
+
+        There is a column for every term; without `stop_words`, those of stop terms are empty.
+        The columns within a row are in no order.
+        """
+        by_token = self._terms_by_token(stop_words)
+        weights = np.asarray(field_weights, np.float32)
+        cells = np.diff(self.starts).reshape(-1, self.fields)
+        blocks, done = [], 0
+        for tokens, starts in blocks_of(self.tokens, self.starts[:: self.fields]):
+            rows = len(starts) - 1
+            values = np.repeat(np.tile(weights, rows), cells[done : done + rows].ravel())
+            shape = (rows, len(self.forms))
+            blocks.append(
+                sparse.csr_array((values, tokens, starts.astype(np.int32)), shape) @ by_token
+            )
+            done += rows
+        return sparse.vstack(blocks, format="csr")
+
+    def _terms_by_token(self, stop_words: bool) -> sparse.csr_array:
+        terms, starts = _listed(self.token_terms, self.extra_terms, self.extra_starts)
+        kept = (stop_words | ~self.is_stop[terms]).astype(np.float32)
+        matrix = sparse.csr_array((kept, terms, starts), (len(self.forms), len(self.vocabulary)))
+        matrix.eliminate_zeros()
+        return matrix
+
+
+def _listed(
+    token_terms: np.ndarray, extra_terms: np.ndarray, extra_starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A ragged array with a row for each token: its term, and then its extras."""
+    terms = np.insert(extra_terms, extra_starts[:-1], token_terms)
+    return terms, extra_starts + np.arange(len(extra_starts), dtype=extra_starts.dtype)
+
+
+def _appearances(tokens: np.ndarray, distinct: int) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens that are used, in the order of their first use, and how often each token is."""
+    first, occurrences = np.full(distinct, len(tokens)), np.zeros(distinct, np.int64)
+    for start in range(0, len(tokens), BLOCK_SIZE):
+        block = tokens[start : start + BLOCK_SIZE].astype(np.intp)
+        np.minimum.at(first, block, np.arange(start, start + len(block)))
+        occurrences += np.bincount(block, minlength=distinct)
+    return np.argsort(first)[: np.count_nonzero(occurrences)], occurrences
+
+
+def _frequencies(
+    terms: np.ndarray, term_starts: np.ndarray, tokens: np.ndarray, starts: np.ndarray, width: int
+) -> np.ndarray:
+    """How many passages hold each term. A row of `terms` is a token; of `tokens`, a passage."""
+    frequencies = np.zeros(width, np.int64)
+    for block, block_starts in blocks_of(tokens, starts):
+        held, held_starts = gather(terms, term_starts, block)
+        sizes = np.diff(held_starts[block_starts])
+        keys = np.repeat(np.arange(len(sizes), dtype=np.int64) << 32, sizes) | held
+        keys.sort()
+        distinct = keys[np.diff(keys, prepend=-1) != 0]
+        frequencies += np.bincount(distinct & 0xFFFFFFFF, minlength=width)
+    return frequencies
+
+
+def _inverse(order: np.ndarray, size: int) -> np.ndarray:
+    places = np.zeros(size, np.int32)
+    places[order] = np.arange(len(order))
+    return places

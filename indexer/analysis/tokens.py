@@ -1,0 +1,64 @@
+"""What a text is analysed into."""
+
+from typing import NamedTuple, Protocol
+
+STOP_MARK = "_"  # starts the term of a stop word or a lone letter, and no other term
+LONGEST_TERM = 100  # hashes and base64 are cut here, in queries too
+
+
+class Token(NamedTuple):
+    """A word at one position of a text.
+
+    `form` is the word with case and accents folded, and `term` is its stem. `extras` are further
+    terms that find this position without adding to the text's length. `widths` says how many
+    tokens each extra stands for, from this one on: in "Wi-Fi", the token "wi" has the extra "wifi"
+    of width 2. An extra of width 1 is another spelling of the term.
+    """
+
+    form: str
+    term: str
+    extras: tuple[str, ...] = ()
+    widths: tuple[int, ...] = ()
+
+
+class Located(NamedTuple):
+    """A token, with the offsets of its word, and the offset at which each of its extras ends."""
+
+    start: int
+    end: int
+    token: Token
+    extra_ends: tuple[int, ...] = ()
+
+
+class Match(NamedTuple):
+    """Where a text has a term."""
+
+    start: int
+    end: int
+    term: str
+
+
+class Tokenizer(Protocol):
+    """One version of the rules that cut a text into chunks, and a chunk into tokens."""
+
+    def spaced(self, text: str) -> bytes:
+        """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
+        ...
+
+    def tokens(self, chunk: bytes) -> tuple[Token, ...]: ...
+
+    def plain_tokens(self, words: list[str]) -> list[Token]:
+        """A quicker way for many words in small ASCII letters. It may leave any word out.
+
+        A word that it does not leave out has one token, whose form is that word.
+        """
+        ...
+
+    def located(self, chunk: str) -> list[Located]:
+        """The tokens with their offsets, in the order of the text."""
+        ...
+
+
+def is_stop(term: str) -> bool:
+    """Whether the term is that of a stop word or a lone letter."""
+    return term.startswith(STOP_MARK)
