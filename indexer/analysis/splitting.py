@@ -1,4 +1,4 @@
-"""Cut a long document into passages."""
+"""Count words, and cut a long document into passages as format 1 does, blind to its headings."""
 
 import functools
 from collections.abc import Iterator
@@ -9,6 +9,9 @@ import regex
 from corpora.records import Document
 from indexer.analysis.folding import UNSPACED
 
+WORD = rf"(?>[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+)"  # two such characters count as a word
+
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _BREAKS = [regex.compile(rf"(?r){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[。！？]")]
 
 
@@ -27,9 +30,9 @@ def split(document: Document, words: int | None) -> list[tuple[int, int]]:
 
 
 def _split_page(text: str, start: int, limit: int, words: int) -> Iterator[tuple[int, int]]:
-    while found := _run_of(words).search(text, start, limit):
+    while found := run_of(words).search(text, start, limit):
         start, end = found.span()
-        if _run_of(1).search(text, end, limit):
+        if run_of(1).search(text, end, limit):
             middle = (start + end) // 2
             breaks = (pattern.search(text, middle, end + 1) for pattern in _BREAKS)
             end = next((match.end() for match in breaks if match), end)
@@ -38,6 +41,12 @@ def _split_page(text: str, start: int, limit: int, words: int) -> Iterator[tuple
 
 
 @functools.cache
-def _run_of(words: int) -> regex.Pattern:
-    word = rf"(?>[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+)"  # two such characters count as a word
-    return regex.compile(rf"{word}(?:\s*+{word}){{0,{words - 1}}}+")
+def run_of(words: int) -> regex.Pattern:
+    """Matches as many words as there are, up to this number."""
+    return regex.compile(rf"{WORD}(?:\s*+{WORD}){{0,{words - 1}}}+")
+
+
+def count_words(text: str) -> int:
+    if text.isascii() or not _UNSPACED.search(text):
+        return len(text.split())
+    return len(run_of(1).findall(text))

@@ -1,0 +1,132 @@
+import re
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corpora.records import Document, Heading
+from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
+from indexer.analysis.splitting import count_words
+
+SIZES = SectionSizes(whole=12, least=5, most=12)
+
+
+def markdown(*paragraphs):
+    text = "\n\n".join(paragraphs)
+    headings = tuple(
+        Heading(found.start(), len(found[1]), found[2], found[2].lower())
+        for found in re.finditer(r"^(#+) (.*)", text, re.MULTILINE)
+    )
+    blocks = tuple(found.span() for found in re.finditer(r"```.*?```", text, re.DOTALL))
+    return Document("a", text, headings=headings, blocks=blocks)
+
+
+def words(count, word="w"):
+    return " ".join([word] * count)
+
+
+def code(lines):
+    return "```\n" + "x = 1\n\n" * lines + "```"
+
+
+def texts(document, found):
+    return [document.text[section.start : section.end] for section in found]
+
+
+@pytest.mark.parametrize("text", ["", " \n ", "# One\n\ntwo\n\n# Three\n\nfour", "\n" * 99])
+def test_a_short_document_is_one_section(text):
+    assert sections(markdown(text), SIZES) == [Section(0, len(text))]
+
+
+def test_sections_follow_the_headings_and_know_their_path():
+    document = markdown(
+        words(6), "# Guide", words(6), "## Linux", words(6), "### Apt", words(6), "## Mac", words(6)
+    )
+    assert [(section.headings, section.anchor) for section in sections(document, SIZES)] == [
+        ((), ""),
+        (("Guide",), "guide"),
+        (("Guide", "Linux"), "linux"),
+        (("Guide", "Linux", "Apt"), "apt"),
+        (("Guide", "Mac"), "mac"),
+    ]
+
+
+def test_a_tiny_section_joins_its_first_subsection_or_else_what_precedes_it():
+    document = markdown("# A", "a", "## B", words(6, "b"), "## C", "c", "## D", words(6, "d"))
+    found = sections(document, SectionSizes(whole=5, least=5, most=50))
+    assert texts(document, found) == [
+        "# A\n\na\n\n## B\n\nb b b b b b\n\n## C\n\nc",
+        "## D\n\nd d d d d d",
+    ]
+    assert [section.anchor for section in found] == ["b", "d"]
+
+
+def test_a_long_section_is_cut_at_paragraphs_and_keeps_its_heading():
+    document = markdown("# A", words(7, "a"), words(9, "b"), words(9, "c"), words(4, "d"))
+    found = sections(document, SIZES)
+    assert [set(text.split()) for text in texts(document, found)] == [
+        {"#", "A", "a"}, {"b"}, {"c", "d"}
+    ]  # fmt: skip
+    assert {section.anchor for section in found} == {"a"}
+
+
+def test_a_section_stays_on_its_page():
+    document = Document("a", "one\n\n\ntwo", pages=(0, 4, 5))
+    assert texts(document, sections(document, SIZES)) == ["one", "two"]
+
+
+def test_text_without_spaces_has_sections_too():
+    document = markdown("今日は東京に行きますよ。" * 4)
+    assert len(sections(document, SIZES)) > 1
+
+
+def test_a_passage_too_small_for_a_code_block_cuts_it_between_lines():
+    document = markdown("# A", code(6))
+    found = texts(document, sized_passages(document, 10))
+    assert found == ["# A\n\n```\nx = 1\n\nx = 1", "x = 1\n\nx = 1\n\nx = 1", "x = 1\n\n```"]
+
+
+def test_an_underlined_heading_stays_with_its_text():
+    text = f"{words(8)}\n\nTitle\n=====\n\n{words(5)}"
+    document = Document("a", text, headings=(Heading(17, 1, "Title", "title"),))
+    assert texts(document, sized_passages(document, 10)) == [words(8), text[17:]]
+
+
+PROSE = st.integers(1, 30).map(words) | st.just("One. Two three! Four") | st.just("東京。" * 9)
+BODY = PROSE | st.integers(1, 8).map(code)
+HEADINGS = st.lists(st.sampled_from(["# A", "## B", "### C c"]), max_size=2)
+DOCUMENTS = st.lists(st.tuples(HEADINGS, BODY), min_size=1, max_size=8).map(
+    lambda parts: markdown(*(text for headings, body in parts for text in (*headings, body)))
+)
+
+
+def assert_sound(document, found):
+    assert all(first.end <= second.start for first, second in pairwise(found))
+    assert "".join("".join(texts(document, found)).split()) == "".join(document.text.split())
+    assert not any(text.splitlines()[-1].startswith("#") for text in texts(document, found))
+
+
+def holder_of(span, found):
+    return [each for each in found if each.start <= span[0] and span[1] <= each.end]
+
+
+@settings(max_examples=200)
+@given(DOCUMENTS)
+def test_sections_cover_the_text_and_keep_headings_and_code_together(document):
+    found = sections(document, SIZES)
+    assert_sound(document, found)
+    assert all(holder_of(block, found) for block in document.blocks)
+    for text in texts(document, found):
+        assert "```" in text or count_words(text) < SIZES.most + SIZES.least
+
+
+@settings(max_examples=200)
+@given(DOCUMENTS, st.integers(10, 40))
+def test_passages_do_the_same_within_their_limit(document, limit):
+    found = sized_passages(document, limit)
+    assert_sound(document, found)
+    assert all(count_words(text) <= limit for text in texts(document, found))
+    for start, end in document.blocks:
+        if count_words(document.text[start:end]) + 6 <= limit:  # with the headings above it
+            assert holder_of((start, end), found)
