@@ -1,5 +1,6 @@
 """Version 2 of the analysis, which loses no word. Stored indexes depend on its terms."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,7 @@ _PIECES = regex.compile(
 )
 _TWO_WORDS = re.compile(rb"([A-Za-z][a-z]*)[-._]([A-Za-z][a-z]*)")
 _GRAPHEMES = regex.compile(r"\X")
+_LONGEST_GRAPHEME = 8  # characters; only noise stacks more marks
 _IDEOGRAPHS = ("\u3400", "\u9fff")
 
 # Endings that Snowball knows only with their accents, or whose plural it misses.
@@ -82,7 +84,8 @@ class Version2:
             else:  # Some signs stand for letters: ㎏ is kg.
                 sign = normalize(piece[0])
                 token = self._token("".join(filter(str.isalnum, sign)) or sign)
-                found.append(Located(*piece.span(), token, (piece.end(),) * len(token.extras)))
+                start, end = piece.span()
+                found.append(Located(start, end, token, (end,) * len(token.extras)))
         return found
 
     def _compound(self, compound: str, suffix: str | None, offset: int) -> list[Located]:
@@ -160,7 +163,7 @@ def _characters(run: str, offset: int) -> Iterator[Located]:
         units, edges = run, range(offset, offset + len(run) + 1)
     else:
         written = _GRAPHEMES.findall(run)
-        units = [normalize(unit)[:LONGEST_TERM] or unit for unit in written]
+        units = [_normalized_grapheme(unit[:_LONGEST_GRAPHEME]) for unit in written]
         edges = list(accumulate(map(len, written), initial=offset))
     lowest, highest = _IDEOGRAPHS
     last = len(units) - 1
@@ -177,6 +180,11 @@ def _characters(run: str, offset: int) -> Iterator[Located]:
             yield Located(edges[number], end, Token(pair, pair))
     if last_is_token:
         yield Located(edges[last], edges[last + 1], Token(units[last], units[last]))
+
+
+@functools.lru_cache(4096)
+def _normalized_grapheme(grapheme: str) -> str:
+    return normalize(grapheme) or grapheme
 
 
 def _with_endings(

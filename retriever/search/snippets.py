@@ -1,18 +1,20 @@
 """The stretch of a hit's text that best shows why it matched."""
 
-import re
-from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.tokens import Match, Token, is_stop
 from retriever.hits import Hit
 
 _WIDTH = 200  # characters
 _LEAD = 30  # of them before the first marked word
-_SCANNED = 10_000  # of a longer text, only this much is analysed
-_SOUGHT = 50  # terms
+_SLICE = 2_000  # a longer text is analysed a slice at a time
+_SCANNED = 10_000  # how far past the first match a better stretch is sought
+_FURTHEST = 1_000_000  # how far the first match is sought
+_SHORT_QUERY = 3  # tokens; up to here, stop words also help to choose the stretch
 
 
 class Snippet(NamedTuple):
@@ -20,57 +22,93 @@ class Snippet(NamedTuple):
     marks: tuple[tuple[int, int], ...]  # the start and end in `text` of each matching word
 
 
-def snippet(analyzer: Analyzer, query: str, text: str) -> Snippet:
-    terms = dict.fromkeys(analyzer.terms(query))
-    offset = 0
-    if len(text) > _SCANNED and terms:
-        # A stem, less its last letter, nearly always starts the word that it came from.
-        starts = "|".join(re.escape(t[: max(3, len(t) - 1)]) for t in list(terms)[:_SOUGHT])
-        found = re.search(rf"(?<![a-z0-9])(?:{starts})", text, re.IGNORECASE)
-        offset = max(0, found.start() - _SCANNED // 10) if found else 0
-    scanned = " ".join(text[offset : offset + _SCANNED].split())
-    matches = matching(analyzer, scanned, terms.keys())
-    start, end = _window(scanned, matches)
-    before = "…" if start or offset else ""
-    after = "…" if end < len(scanned) or offset + _SCANNED < len(text) else ""
-    marks: list[tuple[int, int]] = []
-    for first, last, _ in matches:
-        if start <= first and last <= end:
-            first, last = first - start + len(before), last - start + len(before)
-            if marks and first <= marks[-1][1]:
-                first, last = marks[-1][0], max(last, marks.pop()[1])
-            marks.append((first, last))
-    return Snippet(before + scanned[start:end] + after, tuple(marks))
+def snippet(analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str] = ()) -> Snippet:
+    """`extra_terms` are marked besides the query's own: its corrections, or synonyms."""
+    marker = _Marker(analyzer, analyzer.tokens(query), extra_terms)
+    offset = marker.best_offset(text) if len(text) > 2 * _WIDTH else 0
+    # Room is left on both sides, since runs of blanks are about to shrink.
+    first, after = _word_start(text, offset - _WIDTH), _word_start(text, offset + 3 * _WIDTH)
+    excerpt = " ".join(text[first:after].split())
+    matches = marker.needed(excerpt, marker.terms)
+    start, end = _window(excerpt, _densest(matches)[0])
+    before = "…" if start or first else ""
+    beyond = "…" if end < len(excerpt) or after < len(text) else ""
+    shift = len(before) - start
+    marks = [(a + shift, b + shift) for a, b in _united(matches) if start <= a and b <= end]
+    return Snippet(before + excerpt[start:end] + beyond, tuple(marks))
 
 
-def matching(analyzer: Analyzer, text: str, terms: Set[str]) -> list[tuple[int, int, str]]:
-    """The spans of these terms, in order. Spans are slow to find, so other words are passed by."""
-    words = text.split(" ")
-    spans = {
-        word: sorted(span for span in analyzer.spans(word) if span[2] in terms)
-        for word in set(words)
-        if not terms.isdisjoint(analyzer.terms(word))
-    }
-    found, offset = [], 0
-    for word in words:
-        if word in spans:
-            found += [(offset + start, offset + end, term) for start, end, term in spans[word]]
-        offset += len(word) + 1
-    return found
+class _Marker:
+    """Finds the words of one query.
+
+    A stop word is marked if the query has nothing else, or if it stands beside the same marked
+    word as in the query: "vitamin D" marks no other "D".
+    """
+
+    def __init__(self, analyzer: Analyzer, tokens: list[Token], extra_terms: Iterable[str]) -> None:
+        self._analyzer = analyzer
+        self.terms = {term for token in tokens for term in (token.term, *token.extras)}
+        self.terms.update(extra_terms)
+        self._anywhere = {term for term in self.terms if not is_stop(term)} or self.terms
+        self._pairs = set(pairwise([token.term for token in tokens]))
+        self._choosing = self.terms if len(tokens) <= _SHORT_QUERY else self._anywhere
+
+    def best_offset(self, text: str) -> int:
+        """Where the earliest stretch with the most distinct terms starts."""
+        best, most, start, limit = 0, 0, 0, min(len(text), _FURTHEST)
+        while start < limit and most < len(self._choosing):
+            end = _word_start(text, start + _SLICE)
+            offset, held = _densest(self.needed(text[start:end], self._choosing))
+            if held > most:
+                limit = limit if most else min(len(text), start + _SCANNED)
+                best, most = start + offset, held
+            start = end if end == len(text) else _word_start(text, end - _WIDTH // 2)
+        return best
+
+    def needed(self, text: str, terms: Set[str]) -> list[Match]:
+        """The matches of these terms, without the stop words that the query does not need."""
+        matches = self._analyzer.matches(text, terms)
+        if len(terms) == len(self._anywhere):
+            return matches
+        keep = [match.term in self._anywhere for match in matches]
+        neighbours = [
+            number
+            for number, (left, right) in enumerate(pairwise(matches))
+            if (left.term, right.term) in self._pairs
+            and not text[left.end : right.start].strip(" \n-'’")
+        ]
+        for number in (*neighbours, *reversed(neighbours)):
+            keep[number] = keep[number + 1] = keep[number] or keep[number + 1]
+        return [match for match, kept in zip(matches, keep, strict=True) if kept]
 
 
-def _window(text: str, matches: list[tuple[int, int, str]]) -> tuple[int, int]:
-    """The earliest stretch with the most distinct terms, cut at spaces where there are any."""
-    held: Counter[str] = Counter()
-    start, most, ahead = 0, 0, 0
-    for first, _, term in matches:
-        while ahead < len(matches) and matches[ahead][0] < first + _WIDTH - 2 * _LEAD:
-            held[matches[ahead][2]] += 1
-            ahead += 1
-        if len(+held) > most:
-            start, most = first, len(+held)
-        held[term] -= 1
-    start = max(0, min(start - _LEAD, len(text) - _WIDTH))
+def _densest(matches: list[Match]) -> tuple[int, int]:
+    """The start of the earliest stretch with the most distinct terms, and how many those are."""
+    held: dict[str, int] = {}
+    best, most, behind = 0, 0, 0
+    for start, _, term in matches:
+        held[term] = held.get(term, 0) + 1
+        while matches[behind].start <= start - (_WIDTH - 2 * _LEAD):
+            leaving = matches[behind].term
+            held[leaving] -= 1
+            if not held[leaving]:
+                del held[leaving]
+            behind += 1
+        if len(held) > most:
+            best, most = matches[behind].start, len(held)
+    return best, most
+
+
+def _word_start(text: str, offset: int) -> int:
+    """The offset, kept within the text, and moved back to just after a space if one is near."""
+    if not 0 < offset < len(text):
+        return 0 if offset <= 0 else len(text)
+    return text.rfind(" ", max(0, offset - _LEAD), offset) + 1 or offset
+
+
+def _window(text: str, offset: int) -> tuple[int, int]:
+    """The stretch to show for a match at this offset, cut at spaces where there are any."""
+    start = max(0, min(offset - _LEAD, len(text) - _WIDTH))
     if start:
         start = text.find(" ", start - 1, start + _LEAD) + 1 or start
     end = start + _WIDTH
@@ -78,6 +116,16 @@ def _window(text: str, matches: list[tuple[int, int, str]]) -> tuple[int, int]:
         return start, len(text)
     space = text.rfind(" ", end - _LEAD, end + 1)
     return start, end if space < 0 else space
+
+
+def _united(matches: list[Match]) -> list[tuple[int, int]]:
+    """The spans, with those that touch or overlap made one."""
+    spans: list[tuple[int, int]] = []
+    for start, end, _ in matches:
+        if spans and start <= spans[-1][1]:
+            start, end = spans[-1][0], max(end, spans.pop()[1])
+        spans.append((start, end))
+    return spans
 
 
 def below_title(hit: Hit) -> str:

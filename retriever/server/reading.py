@@ -8,7 +8,7 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
 from retriever import Hit, Retriever
-from retriever.search.snippets import below_title, matching, summary
+from retriever.search.snippets import below_title, summary
 from retriever.server import schemas
 
 _MOST_FIELDS = 50
@@ -103,7 +103,7 @@ def _shown(
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     """For each stem, the first word of the text that has it."""
     with index.store.reading() as commit:
-        spans = matching(commit.snapshot.model.analyzer, text, stems)
+        spans = commit.snapshot.model.analyzer.matches(text, stems)
     return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
 
 

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from indexer.analysis.analyzer import Analyzer
-from retriever.search.snippets import matching, snippet
+from retriever.search.snippets import snippet
 
 ENGLISH = Analyzer.for_language("en")
 
 
-def marked(query, text):
-    shown = snippet(ENGLISH, query, text)
+def marked(query, text, extra_terms=(), analyzer=ENGLISH):
+    shown = snippet(analyzer, query, text, extra_terms)
     return [shown.text[start:end] for start, end in shown.marks]
 
 
@@ -19,6 +19,15 @@ def marked(query, text):
         ("cafe", "au cafe\u0301 noir", ["cafe\u0301"]),
         ("E-1042", "see E-1042.", ["E-1042"]),
         ("東京", "私は東京に住む", ["東京"]),
+        ("timeout", "call setReadTimeout(5)", ["Timeout"]),
+        ("nodejs wifi", "Node.js over Wi-Fi.", ["Node.js", "Wi-Fi"]),
+        ("e-mail", "an email, plan e", ["email"]),
+        ("warranty", "a war\xadran\xadty¹", ["war\xadran\xadty"]),
+        ("كتاب", "هذا كِتَاب", ["كِتَاب"]),
+        ("🚀", "off we go🚀", ["🚀"]),
+        ("The Who", "by the band The Who", ["the", "The", "Who"]),
+        ("vitamin D", "Plan D: vitamin C or Vitamin D", ["vitamin", "Vitamin", "D"]),
+        ("out of the box", "the lid of the box is of tin", ["of", "the", "box"]),
         ("absent", "nothing here", []),
     ],
 )
@@ -39,13 +48,23 @@ def test_a_match_deep_in_a_long_text_is_found():
     assert marked("studies", "filler " * 100_000 + "a study") == ["study"]
 
 
-PIECES = ["Cards", "card", "the", "E-1042", "v2.3", "C++", "café", "東京都", "😀", *" \n-,#"]
-TEXTS = strategies.lists(strategies.sampled_from(PIECES), max_size=20).map("".join)
+def test_a_lone_letter_chooses_the_stretch_of_a_short_query():
+    text = "".join(f"Vitamin {letter} is good. " + "filler " * 60 for letter in "ABCDE")
+    assert marked("vitamin d", text) == ["Vitamin", "D"]
 
 
-@settings(max_examples=300)
-@given(TEXTS, TEXTS)
-def test_passing_words_by_loses_no_match(query, text):
-    terms = set(ENGLISH.terms(query))
-    expected = sorted(span for span in ENGLISH.spans(text) if span[2] in terms)
-    assert matching(ENGLISH, text, terms) == expected
+def test_corrections_are_marked():
+    assert marked("middlware", "Add middleware here", ["middlewar"]) == ["middleware"]
+
+
+def test_version_1_marks_the_terms_that_it_has():
+    first = Analyzer.for_language("en", version=1)
+    assert marked("the E-1042 東京", "The e-1042 of 東京都", analyzer=first) == ["e-1042", "東京"]
+
+
+@settings(max_examples=200)
+@given(strategies.integers(0, 3000), strategies.sampled_from(["x ", "\n", "北", "word.  \n\n"]))
+def test_a_match_is_shown_wherever_it_lies(count, filler):
+    text = f"{filler * count} setReadTimeout {filler * 500}"
+    assert marked("the timeout", text) == ["Timeout"]
+    assert len(snippet(ENGLISH, "the timeout", text).text) <= 202

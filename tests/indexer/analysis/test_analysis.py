@@ -173,8 +173,8 @@ def test_the_caches_stay_within_their_budget(version, monkeypatch):
     tracemalloc.start()
     try:
         for _ in range(300):
-            size = rng.choice([4, 20, 60])
-            text = "東" + "".join(chr(rng.randrange(0x4E00, 0x9FA0)) for _ in range(size))
+            size, first = rng.choice([4, 20, 60]), rng.choice([0x4E00, 0xAC00])  # or Korean
+            text = "東" + "".join(chr(rng.randrange(first, first + 9000)) for _ in range(size))
             assert analyzer.matches(text, {"東"}) and analyzer.tokens(text)
         gc.collect()
         assert tracemalloc.get_traced_memory()[0] < 24 << 14
