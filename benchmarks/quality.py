@@ -23,6 +23,7 @@ from corpora.records import Qrels, Run
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from retriever import Retriever
+from retriever.evaluation.trials import learn_afresh
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BASELINES = ("bm25", "tfidf", "lsa")
@@ -54,14 +55,14 @@ def taught_run(task: Task, teach: Callable[[Qrels], Retriever]) -> Run:
 
 def by_judgments(index: Retriever, task: Task, method: str = "auto") -> Run:
     return taught_run(
-        task, lambda train: index._trial(method=method, queries=task.queries, qrels=train)
+        task, lambda train: learn_afresh(index, method=method, queries=task.queries, qrels=train)
     )
 
 
 def without(index: Retriever, part: Callable[[Model], Model]) -> Retriever:
     """The same model less one part, with nothing chosen or learned again."""
     with index.store.reading() as commit:
-        snapshot = Snapshot.of(commit.snapshot.passages(), part(commit.snapshot.model))
+        snapshot = Snapshot.build(commit.snapshot.passages(), part(commit.snapshot.model))
     return Retriever(index.store.viewed_as(snapshot))
 
 
@@ -90,7 +91,10 @@ def methods(folder: Path) -> Column:
     task = sets.judged(folder)
     index = Retriever.build(task.documents)
     for method in (*BASELINES, "auto"):
-        yield method, shown(ndcg(asked(index._trial(method=method), task, task.test), task.test))
+        yield (
+            method,
+            shown(ndcg(asked(learn_afresh(index, method=method), task, task.test), task.test)),
+        )
     for method in ("hdlr", "hdilr", "auto"):
         yield f"{method}, taught", shown(ndcg(by_judgments(index, task, method), task.test))
     compressed = Retriever.build(task.documents, compress=True)
@@ -108,7 +112,7 @@ def ablation(folder: Path) -> Column:
     task = sets.judged(folder)
     index, runs = Retriever.build(task.documents), {name: {} for name in ("", *PARTS)}
     for train, test in task.splits:
-        taught = index._trial(queries=task.queries, qrels=train)
+        taught = learn_afresh(index, queries=task.queries, qrels=train)
         runs[""] |= asked(taught, task, test)
         for name, part in PARTS.items():
             runs[name] |= asked(without(taught, part), task, test)
@@ -124,7 +128,7 @@ def noise(folder: Path) -> Column:
 
     def at_random(train: Qrels) -> Retriever:
         junk = {query: dict.fromkeys(rng.sample(ids, len(g)), 1) for query, g in train.items()}
-        return index._trial(queries=task.queries, qrels=junk)
+        return learn_afresh(index, queries=task.queries, qrels=junk)
 
     def by_clicks(depth: int, searches: int) -> Callable[[Qrels], Retriever]:
         def teach(train: Qrels) -> Retriever:
@@ -149,13 +153,13 @@ def noise(folder: Path) -> Column:
     def by_first_page(train: Qrels) -> Retriever:
         pages = asked(index, task, train)
         seen = {q: {id: g for id, g in train[q].items() if id in pages[q]} for q in train}
-        return index._trial(queries=task.queries, qrels=seen)
+        return learn_afresh(index, queries=task.queries, qrels=seen)
 
     untaught = ndcg(asked(index, task, task.test), task.test)
     for name, teach in {
         "random judgments": at_random,
         "simulated clicks that follow position alone": by_position,
-        "true judgments": lambda train: index._trial(queries=task.queries, qrels=train),
+        "true judgments": lambda train: learn_afresh(index, queries=task.queries, qrels=train),
         "true judgments of the first 10 hits only": by_first_page,
         "simulated clicks: 10 hits shown, 20 searches a query": by_clicks(10, 20),
         "simulated clicks: 30 hits shown, 100 searches a query": by_clicks(30, 100),
@@ -167,7 +171,7 @@ def cold(folder: Path) -> Column:
     name, _, each = folder.name.partition(":")
     task = sets.half_cold(folder.with_name(name), int(each), 7) if each else sets.judged(folder)
     index, cold = Retriever.build(task.documents), task.cold
-    runs = {m: asked(index._trial(method=m), task, task.test) for m in ("bm25", "auto")}
+    runs = {m: asked(learn_afresh(index, method=m), task, task.test) for m in ("bm25", "auto")}
     yield "cold queries", f"{len(cold)} of {len(task.test)}"
     for name, run in (runs | {"auto, taught": by_judgments(index, task)}).items():
         yield name, shown(ndcg(run, cold), ndcg(run, task.test))
@@ -191,9 +195,9 @@ def labels(folder: Path) -> Column:
 
     index = Retriever.build(indexed)
     for method in (*BASELINES, "auto"):
-        yield method, figures(index._trial(method=method))
+        yield method, figures(learn_afresh(index, method=method))
     for method in ("hdlr", "hdilr", "auto"):
-        taught = index._trial(method=method, labels="label")
+        taught = learn_afresh(index, method=method, labels="label")
         yield f"{method}, taught", figures(taught)
     for name in ("M", "anchors"):
         yield f"… without {name}", figures(without(taught, PARTS[name]))

@@ -1,26 +1,24 @@
-"""Take documents into the tables, from files or from a program, and count their passages."""
+"""Take documents into the tables, from files or from a program, and analyse their passages."""
 
 import json
 import os
 import sqlite3
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from corpora.errors import InputError
 from corpora.notes import log
 from corpora.records import Document, Heading
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
 from corpora.streams import STANDARD_INPUT, display_name, printable
-from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.passages import Passages
+from indexer.analyzing import analyze_documents
 from indexer.metadata import field_name
-from indexer.model.model import load_encoder
+from indexer.model.model import Model
 from indexer.renames import Turnover
 from indexer.settings import Settings
 from indexer.store.sql import Tables
@@ -130,14 +128,14 @@ class Intake:
         except (OSError, sqlite3.Error) as error:  # the caller's, and so not the index's fault
             raise InputError(f"cannot read the documents: {error}") from error
 
-    def take(self, incoming: Iterator[Incoming], analyzer: Analyzer) -> Passages:
+    def take(self, incoming: Iterator[Incoming], model: Model) -> Passages:
         """Store the new and changed documents, and return their passages."""
-        passages = Passages.of(self._stored(incoming), analyzer, self.settings.split)
+        passages = analyze_documents(self._stored(incoming), model, self.tables.documents_by_number)
         if self._displaced:
             named = ", ".join(f"{id!r} from {origin}" for id, origin in self._displaced[:5])
             more = f" and {len(self._displaced) - 5:,} more" if self._displaced[5:] else ""
             log.warning(f"A file of the same name has displaced {named}{more}.")
-        return encoded(passages, self.settings.encoder, self.tables.documents_by_number)
+        return passages
 
     def remove(self, numbers_by_id: Mapping[str, int]) -> None:
         self.changes.removed += numbers_by_id
@@ -274,21 +272,6 @@ def _with_offsets_of(given: Document, read: Document) -> Document:
         if not 0 <= start <= end <= len(document.text):
             raise InputError(f"{read.origin}: the offsets {start} to {end} are not within its text")
     return document
-
-
-def encoded(
-    passages: Passages, encoder: str | None, fetch: Callable[[list[int]], Mapping[int, Document]]
-) -> Passages:
-    """The passages with an encoder's vectors; `fetch` gives documents by their numbers."""
-    if encoder is None:
-        return replace(passages, encodings=passages.encodings[:, :0])
-    numbers = passages.numbers.tolist()
-    documents = fetch(numbers)
-    texts = [
-        f"{documents[number].title} {documents[number].text[start:end]}".strip()
-        for number, (start, end) in zip(numbers, passages.spans.tolist(), strict=True)
-    ]
-    return replace(passages, encodings=load_encoder(encoder).encode(texts).astype(np.float16))
 
 
 def stamp(path: Path) -> str:

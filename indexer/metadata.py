@@ -21,20 +21,29 @@ class Key(NamedTuple):
     time: float | None
 
 
-def keys(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[Key]:
-    """A list gives a key for each item, and a nested object gives names such as `author.name`."""
+def flattened(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each value as text, with its field's name.
+
+    A list gives each of its items, and a nested object gives names such as `author.name`.
+    """
     for name, value in metadata.items():
-        yield from _keys(prefix + field_name(name), value)
+        yield from _flattened(prefix + field_name(name), value)
 
 
-def _keys(name: str, value: Any) -> Iterator[Key]:
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _keys(name, item)
+            yield from _flattened(name, item)
     elif isinstance(value, dict):
-        yield from keys(value, name + ".")
-    elif value is not None and 0 < len(text := as_text(value)) <= LONGEST_VALUE:
-        yield Key(name, text, as_number(text), as_time(text))
+        yield from flattened(value, name + ".")
+    elif value is not None:
+        yield name, as_text(value)
+
+
+def keys(metadata: Mapping[str, Any]) -> Iterator[Key]:
+    for name, text in flattened(metadata):
+        if 0 < len(text) <= LONGEST_VALUE:
+            yield Key(name, text, as_number(text), as_time(text))
 
 
 def field_name(name: str) -> str:

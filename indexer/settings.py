@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from corpora.errors import UsageError
+from indexer.model.presets import PRESETS
 
-METHODS = ("auto", "hdilr", "hdlr", "lsa", "tfidf", "bm25")
-PAPER_METHODS = ("hdilr", "hdlr")
 BASES = ("lsa", "class-means")
 LARGEST_RANK = 2048
+FIELD_WEIGHTS = (0.1, 100)  # the least and the most
+MOST_FIELDS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Settings:
     encoding: str | None = None
     query_prompt: str | None = None
     passage_prompt: str | None = None
+    weight: tuple[tuple[str, float], ...] = ()  # given as {field: weight}
 
     def __post_init__(self) -> None:
         for name in ("labels", "language", "stemmer", "id_field", "title_field", "encoding"):
@@ -46,7 +48,7 @@ class Settings:
             raise UsageError(f"compress takes True or False, not {self.compress!r}")
         if self.compress is not None:
             object.__setattr__(self, "compress", bool(self.compress))
-        _check_choice("method", self.method, METHODS)
+        _check_choice("method", self.method, tuple(PRESETS))
         if self.basis is not None:
             _check_choice("basis", self.basis, BASES)
         for name, least, most in (
@@ -65,9 +67,10 @@ class Settings:
                 raise UsageError(f"{name} takes a string, not {type(value).__name__}")
             if value is not None and self.encoder is None:
                 raise UsageError(f"--{name.replace('_', '-')} is for an encoder; add --encoder")
+        object.__setattr__(self, "weight", _field_weights(self.weight))
         if self.encoder is not None:
             object.__setattr__(self, "encoder", str(self.encoder))
-            if self.method != "auto":
+            if not PRESETS[self.method].encoder_weight:
                 raise UsageError(f"--encoder works with --method auto, not with {self.method}")
         if self.basis == "class-means" and self.labels is None:
             raise UsageError("--basis class-means needs classes; add --labels FIELD")
@@ -91,6 +94,23 @@ def _strings(name: str, value: Any) -> tuple[str, ...]:
     if not all(isinstance(item, str) for item in items):
         raise UsageError(f"{name} takes a string or a list of strings, not {value!r}")
     return items
+
+
+def _field_weights(given: Any) -> tuple[tuple[str, float], ...]:
+    try:
+        weights = {name.strip(): weight for name, weight in dict(given).items()}
+    except (TypeError, ValueError, AttributeError):
+        raise UsageError(f'weight takes a dict, such as {{"title": 3}}, not {given!r}') from None
+    least, most = FIELD_WEIGHTS
+    for name, weight in weights.items():
+        is_number = isinstance(weight, Real) and not isinstance(weight, bool)
+        if not (is_number and least <= weight <= most):
+            raise UsageError(
+                f"the weight of {name!r} must be a number from {least} to {most}, not {weight!r}"
+            )
+    if len(weights) > MOST_FIELDS:
+        raise UsageError(f"{len(weights)} fields have a weight; the limit is {MOST_FIELDS}")
+    return tuple((name, float(weight)) for name, weight in weights.items())
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

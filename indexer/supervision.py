@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from importlib import import_module
-from typing import Any
 
 from corpora.decoding import encodable
 from corpora.errors import InputError
@@ -125,10 +123,3 @@ def as_labels(values: Iterable[tuple[str, str]]) -> Labels:
         more = f", and likewise for {len(merged) - 1:,} more" if merged[1:] else ""
         log.warning(f"The labels {merged[0]} count as one class{more}.")
     return labels
-
-
-def __getattr__(name: str) -> Any:
-    """These two have moved to the store, and stay reachable until their last user follows."""
-    if name in ("stored_judgments", "stored_labels"):
-        return getattr(import_module("indexer.store.stored_supervision"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -200,7 +200,7 @@ class _Change:
     passages: Passages | None = None  # of the new and changed documents
 
     def take(self, documents: Iterator[Incoming]) -> None:
-        self.passages = self.intake.take(documents, self.model.analyzer)
+        self.passages = self.intake.take(documents, self.model)
 
 
 @contextmanager
@@ -227,7 +227,7 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
                 snapshot = Snapshot(model, snapshot.segments, snapshot.live)
                 manifest = replace(manifest, model_file=None)
             if change.passages:
-                snapshot = snapshot.followed_by(Segment.of(change.passages, model))
+                snapshot = snapshot.followed_by(Segment.build(change.passages, model))
             unmatched = unmatched_counts(tables) if purpose == "sync" or changes.removed else {}
             store.commit(tables, manifest, snapshot.without(intake.deleted).merged())
     if summary := intake.skipped.summary():

@@ -11,11 +11,11 @@ from corpora.errors import (
     StorageError,
     UsageError,
 )
-from corpora.records import Document
-from retriever.hits import Hit
 
 if TYPE_CHECKING:
+    from corpora.records import Document
     from retriever.api import Retriever
+    from retriever.hits import Hit
     from retriever.saved_model import SavedModel
 
 __version__ = "0.1.0"
@@ -32,7 +32,12 @@ __all__ = [
     "UsageError",
 ]
 
-_LATE = {"Retriever": "retriever.api", "SavedModel": "retriever.saved_model"}
+_LATE = {
+    "Document": "corpora.records",
+    "Hit": "retriever.hits",
+    "Retriever": "retriever.api",
+    "SavedModel": "retriever.saved_model",
+}
 
 
 def __getattr__(name: str) -> Any:

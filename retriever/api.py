@@ -1,6 +1,6 @@
 """`Retriever`: the one way in, for programs, the command line, the server and the adapters."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 from corpora.errors import UsageError
 from corpora.records import Document, File, Qrels, Queries
 from indexer.model.model import Model
-from indexer.settings import Settings
 from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.store import Commit, Store
-from indexer.supervision import Labels, stored_judgments, stored_labels
+from indexer.store.stored_supervision import stored_judgments
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
@@ -55,9 +54,7 @@ class Retriever(Searchable):
         """Index a file, a folder, a list of `Path`s, or an iterable of strings or dicts.
 
         An index at `path` is replaced only once the new one is whole; with no path, the index
-        stays in memory. `options` are those of the `index` command: method, labels, rank, basis,
-        gamma, seed, encoder, compress, language, stemmer, split, id_field, title_field and
-        text_field.
+        stays in memory. `options` are those of the `index` command, with `_` for `-`.
         """
         from retriever import building
         from retriever.training.supervision_input import read_supervision
@@ -127,7 +124,7 @@ class Retriever(Searchable):
         """Learn again from stored and new supervision, and return `info()["learning"]`.
 
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
-        gamma, seed, encoder and compress.
+        gamma, seed, weight, compress, and the encoder and its prompts.
         """
         from retriever import building
         from retriever.training.supervision_input import read_supervision
@@ -155,6 +152,12 @@ class Retriever(Searchable):
 
         with self.store.reading() as commit:
             write_model(commit.snapshot.model, Path(path).expanduser())
+
+    def backup(self, path: File) -> None:
+        """Copy the latest commit to a new or empty folder. Writes may go on meanwhile."""
+        from indexer.store.backup import backup
+
+        backup(self.store, Path(path))
 
     def info(self) -> dict[str, Any]:
         with self.store.reading() as commit:
@@ -185,31 +188,3 @@ class Retriever(Searchable):
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot
         return LocalBackend(snapshot, snapshot, snapshot.findable, commit, compiled=self._compiled)
-
-    def _settings(self) -> Settings:
-        with self.store.reading() as commit:
-            return commit.snapshot.model.settings
-
-    def _labels(self, field: str) -> Labels:
-        with self.store.reading() as commit:
-            return stored_labels(commit.tables, field)
-
-    def _taught_queries(self) -> set[str]:
-        with self.store.reading() as commit:
-            return set(commit.snapshot.model.taught)
-
-    def _trial(
-        self,
-        *,
-        method: str | None = None,
-        queries: Queries | None = None,
-        qrels: Qrels | None = None,
-        labels: str | None = None,
-        only: Collection[str] | None = None,
-    ) -> "Retriever":
-        """The same documents, or some of them, learned afresh in memory from just this."""
-        from retriever.evaluation.trials import learn_afresh
-
-        return learn_afresh(
-            self, method=method, queries=queries, qrels=qrels, labels=labels, only=only
-        )

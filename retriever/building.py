@@ -12,19 +12,18 @@ from corpora.globs import Globs
 from corpora.notes import log
 from corpora.sources import check_encoding, supervision_hint
 from indexer import builder
-from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.passages import Passages
 from indexer.index.snapshot import Snapshot
 from indexer.model.classes import Classes
-from indexer.model.model import load_encoder
-from indexer.settings import PAPER_METHODS, Settings
+from indexer.model.model import Model
+from indexer.model.presets import PRESETS
+from indexer.settings import Settings
 from indexer.store.store import Store
 from indexer.supervision import Supervision
 from indexer.writer import Source, paths_or_records
 from retriever.training.from_labels import label_constraints
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
-_LEARNING = ("auto", *PAPER_METHODS)
 _FIXED = (
     *("language", "stemmer", "split", "id_field", "title_field", "text_field"),
     *("include", "exclude", "encoding"),
@@ -33,7 +32,8 @@ _FIXED = (
 
 def build(store: Store, source: Source, options: dict[str, Any], given: Supervision) -> None:
     settings = _settings(Settings(), options, given)
-    if settings.method in PAPER_METHODS and not (given or settings.labels):
+    supervision = PRESETS[settings.method].supervision
+    if supervision == "required" and not (given or settings.labels):
         raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
     Globs(settings.include, settings.exclude)  # These two fail before anything is written.
     if settings.encoding is not None:
@@ -43,7 +43,7 @@ def build(store: Store, source: Source, options: dict[str, Any], given: Supervis
     if kept := builder.build(store, paths or records, settings, given, train):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kept.items())
         log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
-    elif not (given or settings.labels) and settings.method == "auto":
+    elif not (given or settings.labels) and supervision == "optional":
         hint = supervision_hint(paths)
         if hint:
             log.info(f"Untaught; {hint}")
@@ -64,8 +64,9 @@ def learn(store: Store, options: dict[str, Any], given: Supervision, forget: boo
 
 def _train(inputs: builder.TrainingInput, *, labels_required: bool) -> Snapshot:
     """Labels that were asked for earlier are left out if the documents no longer bear them."""
-    passages, settings, analyzer, supervision, read_labels = inputs
-    if settings.method not in _LEARNING:
+    blank, passages, supervision, read_labels = inputs
+    settings = blank.settings
+    if PRESETS[settings.method].supervision == "unused":
         if supervision:
             log.warning(
                 f"{settings.method} does not use the stored supervision; --method auto does."
@@ -79,17 +80,15 @@ def _train(inputs: builder.TrainingInput, *, labels_required: bool) -> Snapshot:
             supervision = replace(supervision, labels=labels)
         except InputError as error:
             log.warning(f"The labels in {settings.labels!r} are left out: {error}")
-    return taught(passages, settings, analyzer, supervision)
+    return taught(blank, passages, supervision)
 
 
-def taught(
-    passages: Passages, settings: Settings, analyzer: Analyzer, supervision: Supervision
-) -> Snapshot:
+def taught(blank: Model, passages: Passages, supervision: Supervision) -> Snapshot:
     if not passages.has_terms.any():
         raise InputError(
             "no document holds a searchable word; check --text-field and --language, or add some"
         )
-    return Snapshot.of(passages, teach(passages, settings, analyzer, supervision))
+    return Snapshot.build(passages, teach(blank, passages, supervision))
 
 
 def for_method(settings: Settings, method: str | None) -> Settings:
@@ -109,12 +108,12 @@ def _settings(before: Settings, options: dict[str, Any], given: Supervision) -> 
     if options.get("encoder") not in (None, before.encoder):  # Prompts belong to one encoder.
         before = replace(before, query_prompt=None, passage_prompt=None)
     settings = before.updated(options)
-    if (given or options.get("labels") is not None) and settings.method not in _LEARNING:
+    if (given or options.get("labels") is not None) and PRESETS[
+        settings.method
+    ].supervision == "unused":
         raise UsageError(
             f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
         )
-    if settings.encoder and settings.encoder != before.encoder:
-        if Path(settings.encoder).is_dir():  # so that it is found from any working folder
-            settings = replace(settings, encoder=str(Path(settings.encoder).resolve()))
-        load_encoder(str(settings.encoder))  # fail before the documents are read
+    if settings.encoder and Path(settings.encoder).is_dir():  # to be found from any folder
+        settings = replace(settings, encoder=str(Path(settings.encoder).resolve()))
     return settings

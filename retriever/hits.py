@@ -1,11 +1,12 @@
 """What a search returns."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from corpora.records import Document
+from indexer.analysis.sections import section_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +18,8 @@ class Location:
     end: int
     line: int  # of the document's text, from 1
     page: int | None
+    heading: str = ""  # the nearest one above the passage
+    anchor: str = ""  # what a link to that heading puts after its "#"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,10 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """In a split index, `text` is the passage and `location` says where it lies."""
+    """`location` says where the document's best section lies, if it has several.
+
+    In a split index, a hit is a passage: `text` is that passage alone.
+    """
 
     id: str
     score: float
@@ -39,13 +45,25 @@ class Hit:
     location: Location | None = None
     explanation: Mapping[str, Part] | None = None  # "terms", "judged" and "factors"
 
+    @property
+    def best_text(self) -> str:
+        """The stretch of the document that was scored."""
+        where = self.location
+        is_section = where and len(self.text) > where.end - where.start
+        return self.text[where.start : where.end] if where and is_section else self.text
 
-def passage_hit(document: Document, score: float, span: tuple[int, int] | None) -> Hit:
-    if span is None:
-        return Hit(document.id, score, document.title, document.text, document.metadata)
+
+def make_hit(
+    document: Document, score: float, span: Sequence[int] | None, *, is_split: bool
+) -> Hit:
+    text = document.text
+    if span is None or (not is_split and span[1] - span[0] == len(text)):
+        return Hit(document.id, score, document.title, text, document.metadata)
     start, end = span
-    line = document.text.count("\n", 0, start) + 1
+    line = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
-    location = Location(document.origin, start, end, line, page)
-    text = document.text[start:end]
-    return Hit(document.id, score, document.title, text, document.metadata, location)
+    section = section_at(document, start, end)
+    heading = section.headings[-1] if section.headings else ""
+    location = Location(document.origin, start, end, line, page, heading, section.anchor)
+    shown = text[start:end] if is_split else text
+    return Hit(document.id, score, document.title, shown, document.metadata, location)

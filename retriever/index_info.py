@@ -34,11 +34,12 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "language": model.analyzer.language,
         "stemmer": model.analyzer.stemmer,
         "split": settings.split,
+        "weights": dict(model.config.field_weights),
         "encoder": settings.encoder,
         "labels": settings.labels,
         "supervision": tables.supervision_counts(),
         "unmatched": unmatched_counts(tables),
         "learning": {kind: dict(outcome) for kind, outcome in model.report.items()},
         "drift": drift,
-        "learn_again": drift >= DRIFT and settings.method != "bm25",
+        "learn_again": drift >= DRIFT and model.config.uses_vectors,
     }

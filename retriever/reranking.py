@@ -7,10 +7,9 @@ import numpy as np
 
 from corpora.errors import InputError
 from corpora.records import Document
-from indexer.analysis.passages import Passages
+from indexer.analyzing import analyze_unstored
 from indexer.index.segment import Segment
-from indexer.intake import Record, as_documents, encoded
-from indexer.model.model import Model
+from indexer.intake import Record, as_documents
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.query.request import Request, checked_list, checked_text
@@ -30,8 +29,8 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
     outside = {place - len(read): id for id, place in places.items() if id not in known}
     if outside:
         # A record keeps its lack of an id here, or it would take the judgments on a namesake.
-        passages = passages_of({number: read[number] for number in outside}, model)
-        snapshot = snapshot.followed_by(Segment.of(passages, model, compress=False))
+        passages = analyze_unstored({number: read[number] for number in outside}, model)
+        snapshot = snapshot.followed_by(Segment.build(passages, model, compress=False))
     backend = replace(
         backend,
         snapshot=snapshot,
@@ -46,12 +45,6 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
         ranking = ranking._replace(scores=scores)
     # Where the model cannot tell candidates apart, the other engine's order stands.
     return sorted(searcher.hits(ranking), key=lambda hit: (-hit.score, places[hit.id]))
-
-
-def passages_of(documents: Mapping[int, Document], model: Model) -> Passages:
-    """The passages of documents that are in no index, by number."""
-    passages = Passages.of(documents.items(), model.analyzer, model.settings.split)
-    return encoded(passages, model.settings.encoder, lambda _: documents)
 
 
 def _first_places(

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from corpora.errors import UsageError
-from indexer.analysis.passages import Passages
+from indexer.analyzing import analyze_unstored
 from indexer.index.snapshot import Snapshot
-from indexer.intake import Record, as_documents, encoded
+from indexer.intake import Record, as_documents
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
 from indexer.store.model_file import read_model
@@ -41,8 +42,9 @@ class SavedModel:
         """
         model = self._with_factors()
         numbered = dict(enumerate(as_documents(checked_list(documents), model.settings)))
-        passages = Passages.of(numbered.items(), model.analyzer, None)
-        passages = encoded(passages, model.settings.encoder, lambda _: numbered)
+        # A document gets one row, however an index would divide it.
+        settings, config = replace(model.settings, split=None), replace(model.config, sections=None)
+        passages = analyze_unstored(numbered, replace(model, settings=settings, config=config))
         return np.vstack(list(project(vectors_of(passages, model)[0], passages.ids, model)))
 
     def query_vectors(self, texts: Sequence[str]) -> np.ndarray:

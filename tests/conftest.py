@@ -64,7 +64,7 @@ def topics():
 
         def words(kind, topic, own, vocabulary, shared):
             chosen = [f"{kind}{topic}w{rng.randrange(vocabulary)}" for _ in range(own)]
-            return " ".join(chosen + [f"common{rng.randrange(60)}" for _ in range(shared)])
+            return " ".join(chosen + [f"s0w{rng.randrange(60)}" for _ in range(shared)])
 
         documents = [
             {"id": f"{t}-{n}", "text": words("d", t, 3, 15, 12), "label": f"topic {t}"}

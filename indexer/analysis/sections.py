@@ -31,7 +31,7 @@ class Section(NamedTuple):
 class SectionSizes:
     """In words, where two characters of a script without spaces count as one."""
 
-    whole: int = 300  # a document, or a page of it, with no more than this is one section
+    whole: int = 300  # a text or a page with no more than this, and no subheading, is one section
     least: int = 20  # a smaller section is merged with a neighbour
     most: int = 300  # a larger one is cut, though never inside a code block
 
@@ -39,11 +39,12 @@ class SectionSizes:
 def sections(document: Document, sizes: SectionSizes) -> list[Section]:
     """The sections in order; there is always one, and none spans two pages."""
     text = document.text
-    if len(document.pages) < 2 and _fits(text, sizes.whole):
+    whole = sizes.whole if len(document.headings) < 2 else 0
+    if len(document.pages) < 2 and _fits(text, whole):
         return [Section(0, len(text))]
     outline, found = _Outline(document), []
     for page_start, page_end in _pages(document):
-        if _fits(text[page_start:page_end], sizes.whole):
+        if _fits(text[page_start:page_end], whole):
             found += outline.sections([(page_start, page_end)])
             continue
         for stretch in _merged(outline.stretches(page_start, page_end), sizes.least):
@@ -65,6 +66,12 @@ def sized_passages(document: Document, words: int) -> list[Section]:
     outline = _Outline(document)
     spans = [span for page in _pages(document) for span in outline.cut(*page, words, strict=True)]
     return outline.sections(spans) or [Section(0, len(document.text))]
+
+
+def section_at(document: Document, start: int, end: int) -> Section:
+    """A span that the document was cut into earlier, with the headings that it lies under."""
+    found = _Outline(document).sections([(start, end)]) if document.headings else None
+    return found[0]._replace(start=start, end=end) if found else Section(start, end)
 
 
 class _Stretch(NamedTuple):

@@ -180,19 +180,6 @@ class OnnxEncoder:
         )
 
 
-class Encoder:
-    """The encoder of a format 1 index, for callers that have only its name."""
-
-    def __init__(self, name: str) -> None:
-        from indexer.encoders.loading import load_encoder
-
-        self._encoder = load_encoder(name, format1=True)
-        self.dimension = self._encoder.dimension
-
-    def encode(self, texts: Sequence[str], *, query: bool = False) -> np.ndarray:
-        return self._encoder.encode(texts, query=query)
-
-
 def _batches_by_length(lengths: list[int], batch_tokens: int) -> Iterator[np.ndarray]:
     """Group rows of like length, so that little is padding. Rows with no tokens are left out."""
     order = np.argsort(lengths, kind="stable")[::-1][: np.count_nonzero(lengths)]

@@ -8,7 +8,7 @@ its edge, so a few dozen look-ups reach every near word. A bit set of each word'
 rejects most of the words that merely share a part, and the few that remain are compared in full.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _HEAD, _MIDDLE, _TAIL = range(3)
 _MULTIPLIER = 1_000_003
 _WORDS_PER_BUCKET = 2
 # By the difference in length, what remains of two texts after an edit at each end but a swap.
-_MIDDLES = {
+_MIDDLES: dict[int, Sequence[tuple[slice, slice]]] = {
     2: [np.s_[1:-1, :]],
     1: [np.s_[1:-1, 1:], np.s_[1:-1, :-1]],
     0: [np.s_[1:-1, 1:-1], np.s_[1:, :-1], np.s_[:-1, 1:]],

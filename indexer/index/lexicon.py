@@ -31,9 +31,10 @@ class NearWord(NamedTuple):
 class Lexicon:
     """The distinct strings of a table of forms, with their frequencies.
 
-    It holds no text of its own. A word is known by its rank in code point order, and `arrays` are:
+    A word is known by its rank in code point order, and `arrays` are:
 
-    - `forms`: for each rank, the word's number in the table of forms;
+    - `forms`: for each rank, the word's number in the table of forms, which is not copied;
+    - `bytes` and `offsets`: further words, whose numbers follow those of the table;
     - `frequencies`: for each rank, the word's frequency;
     - `backward`: the ranks in the order of the words' bytes read backward;
     - those of an `EditIndex` over the ranks.
@@ -41,16 +42,24 @@ class Lexicon:
 
     def __init__(self, forms: Strings, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = arrays
-        self._strings = forms
+        self._table, self._table_size, self._further = forms, len(forms), Strings(arrays)
         self._forms = arrays["forms"].data
         self._frequencies = arrays["frequencies"]
         self._backward = arrays["backward"]
         self._edit_index = EditIndex(arrays)
 
     @classmethod
-    def build(cls, forms: Strings, frequencies: np.ndarray) -> "Lexicon":
+    def build(
+        cls, forms: Strings, frequencies: np.ndarray, further: Mapping[str, int] | None = None
+    ) -> "Lexicon":
         """A form that repeats gets the sum of its frequencies. One that has none is left out."""
-        text, offsets = forms.arrays["bytes"], forms.arrays["offsets"].astype(np.int64)
+        further = further or {}
+        own = Strings.of(list(further)).arrays
+        text = np.concatenate([forms.arrays["bytes"], own["bytes"]])
+        offsets = np.append(
+            forms.arrays["offsets"][:-1], own["offsets"] + len(forms.arrays["bytes"])
+        )
+        frequencies = np.append(frequencies, np.fromiter(further.values(), np.int64, len(further)))
         numbers = np.flatnonzero(frequencies)
         order, is_first = _byte_order(text, offsets[numbers], offsets[numbers + 1])
         numbers, firsts = numbers[order], np.flatnonzero(is_first)
@@ -61,6 +70,8 @@ class Lexicon:
             "forms": distinct.astype(np.uint32),
             "frequencies": np.add.reduceat(frequencies[numbers], firsts, dtype=np.uint32),
             "backward": backward.astype(np.uint32),
+            "bytes": own["bytes"],
+            "offsets": own["offsets"].astype(np.uint32),
         }
         return cls(forms, arrays | edit_index_arrays(text, starts, ends))
 
@@ -69,7 +80,7 @@ class Lexicon:
 
     def frequency(self, form: str) -> int:
         """The number of passages that hold `form`, which is 0 if it is not in the lexicon."""
-        rank = bisect_left(self._forms, form, key=self._strings.__getitem__)
+        rank = bisect_left(self._forms, form, key=self._text)
         return int(self._frequencies[rank]) if rank < len(self) and self._form(rank) == form else 0
 
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
@@ -102,12 +113,19 @@ class Lexicon:
         return sorted(found, key=lambda near: (near.edits, -near.frequency, near.form))
 
     def _form(self, rank: int) -> str:
-        return self._strings[self._forms[rank]]
+        return self._text(self._forms[rank])
+
+    def _text(self, number: int) -> str:
+        if number < self._table_size:
+            return self._table[number]
+        return self._further[number - self._table_size]
 
     def _bytes(self, number: int) -> bytes:
-        return self._strings[number].encode()
+        return self._text(number).encode()
 
     def _commonest(self, ranks: np.ndarray, limit: int) -> list[Word]:
+        if not len(ranks):
+            return []
         # One number orders by falling frequency and then by rank, so ties are broken one way.
         keys = (-self._frequencies[ranks].astype(np.int64) << 32) + ranks
         if len(keys) > limit:
@@ -122,6 +140,8 @@ def _utf8(text: str) -> bytes:
 def _range(order: memoryview, prefix: bytes, bytes_of: Callable[[int], bytes]) -> tuple[int, int]:
     """Where the texts that start with `prefix` lie in a sorted order. UTF-8 has no byte 0xFF."""
     start = bisect_left(order, prefix, key=bytes_of)
+    if start == len(order) or not bytes_of(order[start]).startswith(prefix):
+        return start, start
     return start, bisect_left(order, prefix + b"\xff", start, key=bytes_of)
 
 

@@ -1,32 +1,34 @@
-"""A segment: some passages' postings and factors. It never changes once built."""
+"""A segment: some passages' postings, tokens and factors. It never changes once built."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
 
-from indexer.analysis.counting import unpacked
+from indexer.analysis.layout import Layout
 from indexer.analysis.passages import Passages
+from indexer.index.joined_words import joined_words
+from indexer.index.lexicon import Lexicon
+from indexer.index.postings import CompressedPostings, Postings
+from indexer.index.stored_streams import CompressedStreams, StoredStreams
 from indexer.index.vectors import COMPRESS_ABOVE, Factors
-from indexer.lazy_sparse import sparse
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
-from indexer.model.weighting import row_sums
 from indexer.strings import Strings, Vocabulary
+
+_MANY_PASSAGES = 10_000  # from here on, decoding them all repays loading the compiled kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Segment:
     """Its arrays have a row for each passage, unless they say otherwise."""
 
-    # Term t is in the passages rows[starts[t]:starts[t + 1]], as often as `counts` says.
     vocabulary: Vocabulary
-    starts: np.ndarray
-    rows: np.ndarray
-    counts: np.ndarray
+    postings: Postings
+    streams: StoredStreams
     lengths: np.ndarray
     total_length: float
     empty_rows: np.ndarray  # the passages that hold nothing that the ranking can see
@@ -40,13 +42,14 @@ class Segment:
     judged_rows: np.ndarray
     judged_slots: np.ndarray
     factors: Factors | None
+    stored_lexicon: Lexicon | None = None
     name: str = ""  # of the file that it was read from
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     @classmethod
-    def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> Segment:
+    def build(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> Segment:
         size, config, factors = len(passages), model.config, None
         vectors, norms = vectors_of(passages, model)
         if model.spaces:
@@ -55,22 +58,18 @@ class Segment:
                 compress = size > COMPRESS_ABOVE if chosen is None else chosen
             blocks = project(vectors, passages.ids, model)
             shape = (size, model.width)
-            factors = Factors.of(blocks, shape, compress=compress, unit=not config.by_distance)
+            factors = Factors.build(blocks, shape, compress=compress, unit=not config.by_distance)
         del vectors
-        counts = passages.counts
-        lengths = row_sums(counts, unpacked(counts.data, config.bm25.title_weight))
-        empty = lengths == 0
+        empty = np.diff(passages.counts.indptr) == 0
         if factors and config.factors == "low-rank":  # it sees only the words of its basis
             empty |= ~factors.values.any(axis=1)
-        postings = counts.tocsc()
         slots = model.judged.documents.find_all(passages.ids) if model.judged else np.zeros(0, int)
         return cls(
             vocabulary=passages.vocabulary,
-            starts=postings.indptr.astype(np.int64),
-            rows=postings.indices.astype(np.int32, copy=False).view(np.uint32),
-            counts=postings.data,
-            lengths=lengths,
-            total_length=float(lengths.sum(dtype=np.float64)),
+            postings=CompressedPostings.build(passages.counts, passages.lengths),
+            streams=CompressedStreams.build(passages.streams),
+            lengths=passages.lengths,
+            total_length=float(passages.lengths.sum(dtype=np.float64)),
             empty_rows=np.flatnonzero(empty),
             norms=norms,
             ids=Strings.of(passages.ids),
@@ -83,16 +82,17 @@ class Segment:
             factors=factors,
         )
 
-    def passages(self) -> Passages:
-        """What it was built from. Merging and learning again need nothing else."""
-        starts = self.starts.astype(np.int32 if len(self.rows) < 2**31 else np.int64)
-        postings = sparse.csc_array(
-            (self.counts, self.rows.view(np.int32), starts), shape=(len(self), len(self.vocabulary))
-        )
-        counts, ids = postings.tocsr(), list(self.ids)
-        return Passages(self.vocabulary, counts, self.numbers, ids, self.spans, self.encodings)
+    def passages(self, layout: Layout) -> Passages:
+        """What it was built from. Merging needs nothing else."""
+        streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
+        return Passages(layout, streams, self.numbers, list(self.ids), self.spans, self.encodings)
 
-    def postings(self, terms: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Where each term's postings start and end; an unknown term's are empty."""
-        columns = self.vocabulary.find_all(terms)
-        return self.starts[np.maximum(columns, 0)], self.starts[columns + 1]
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        """Its words as they are written, with how often each occurs."""
+        if self.stored_lexicon is not None:
+            return self.stored_lexicon
+        streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
+        occurrences = np.zeros(len(streams.forms), np.int64)
+        np.add.at(occurrences, streams.tokens, 1)  # bincount would copy them all to int64
+        return Lexicon.build(streams.forms, occurrences, joined_words(streams, occurrences))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from indexer.analysis.passages import Passages
+from indexer.analysis.ragged import offsets
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 
@@ -32,8 +33,8 @@ class Snapshot:
         self.filter_cache: dict[Any, Any] = {}  # what recent filters let through
 
     @classmethod
-    def of(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Snapshot":
-        return cls(model, [Segment.of(passages, model, compress=compress)])
+    def build(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Snapshot":
+        return cls(model, [Segment.build(passages, model, compress=compress)])
 
     @cached_property
     def size(self) -> int:
@@ -49,18 +50,25 @@ class Snapshot:
 
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
         """In how many live passages each term is."""
-        return self.frequencies_in([segment.postings(terms) for segment in self.segments])
-
-    def frequencies_in(self, postings: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """The same, from where each term's postings start and end in each segment."""
-        frequencies: Any = 0
-        for (segment, rows), (starts, ends) in zip(self.parts, postings, strict=True):
-            counts = ends - starts
-            if self.live is not None and not (live := self.live[rows]).all():
-                for term, (start, end) in enumerate(zip(starts, ends, strict=True)):
-                    counts[term] = np.count_nonzero(live.take(segment.rows[start:end]))
-            frequencies = frequencies + counts
+        frequencies = np.zeros(len(terms), np.int64)
+        for (segment, rows), whole in zip(self.parts, self._whole_segments, strict=True):
+            numbers = segment.vocabulary.find_all(terms)
+            if whole or self.live is None:
+                frequencies += segment.postings.frequencies(numbers)
+            else:
+                lists = segment.postings.read(numbers, compiled=False)
+                live = self.live[rows].take(lists.rows, mode="clip")
+                frequencies += np.diff(offsets(live)[lists.starts])
         return frequencies
+
+    @cached_property
+    def _whole_segments(self) -> list[bool]:
+        return [self.live is None or bool(self.live[rows].all()) for _, rows in self.parts]
+
+    @cached_property
+    def divides_documents(self) -> bool:
+        """Whether any document has more than one passage."""
+        return self.model.layout.divides_documents and not np.diff(self.numbers).all()
 
     @cached_property
     def findable(self) -> np.ndarray | None:
@@ -139,12 +147,13 @@ class Snapshot:
 
     def passages(self, first_segment: int = 0) -> Passages:
         """The live passages, from the given segment on."""
-        parts = self.parts[first_segment:]
-        if self.live is not None:
-            live = self.live
-            return Passages.joined([s.passages().take(np.flatnonzero(live[r])) for s, r in parts])
-        whole = [segment.passages() for segment, _ in parts]
-        return whole[0] if len(whole) == 1 else Passages.joined(whole)
+        parts = []
+        for segment, rows in self.parts[first_segment:]:
+            passages = segment.passages(self.model.layout)
+            parts.append(
+                passages if self.live is None else passages.take(self.live[rows].nonzero()[0])
+            )
+        return parts[0] if len(parts) == 1 and self.live is None else Passages.joined(parts)
 
     def without(self, numbers: Sequence[int]) -> "Snapshot":
         if not numbers:
@@ -172,7 +181,7 @@ class Snapshot:
         )
         if not sum(sizes[first:]):
             return kept
-        return kept.followed_by(Segment.of(self.passages(first), self.model))
+        return kept.followed_by(Segment.build(self.passages(first), self.model))
 
 
 def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:

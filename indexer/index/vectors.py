@@ -25,7 +25,7 @@ class Factors:
     index: Any
 
     @classmethod
-    def of(
+    def build(
         cls, blocks: Iterable[np.ndarray], shape: tuple[int, int], *, compress: bool, unit: bool
     ) -> "Factors":
         """`unit` says that the rows are directions. Distances need more precision than those."""

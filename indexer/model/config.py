@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from indexer.analysis.sections import SectionSizes
 from indexer.model.weighting import Bm25
+
+
+def _title_and_body() -> dict[str, float]:
+    return {"title": 1.0, "body": 1.0}
 
 
 def _first_stage_alone() -> dict[str, float]:
@@ -20,9 +25,15 @@ class RankingConfig:
 
     supervision: Literal["unused", "optional", "required"] = "unused"
 
+    # What is recorded of a document. An occurrence counts as much as its field's weight.
+    field_weights: Mapping[str, float] = field(default_factory=_title_and_body)
+    sections: SectionSizes | None = None  # if a long document is scored by its best section
+    stop_words: bool = False  # whether they can be searched for, by a query of nothing else
+    short_query_length: int = 0  # with at most so many other words, they also add to a match
+
     # The term score.
     term_weighting: Literal["bm25", "tfidf", "none"] = "none"
-    bm25: Bm25 = field(default=Bm25(k1=1.5, b=0.75, title_weight=1))
+    bm25: Bm25 = field(default=Bm25(k1=1.5, b=0.75))
     burstiness: bool = False  # whether a word that tends to be repeated weighs more
     relative_terms: bool = False  # whether term scores are divided by the best one
     # A passage that holds every term of a query of two or more terms gains this share. Someone

@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from corpora.notes import log, progress
-from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.counting import unpacked
-from indexer.analysis.passages import Passages, document_frequencies
+from indexer.analysis.passages import Passages
+from indexer.analysis.streams import TokenStreams
 from indexer.metric.bases import lsa_basis
-from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
@@ -20,27 +17,34 @@ _SAMPLE = 30_000  # the most passages that a basis is found from
 _BASIS_VALUES = 1 << 26
 
 
-def base_model(
-    passages: Passages, settings: Settings, config: RankingConfig, analyzer: Analyzer
-) -> Model:
+def base_model(blank: Model, passages: Passages) -> Model:
     """The statistics, with no factors yet."""
-    frequencies = np.append(document_frequencies(passages.counts), np.int32(0))
+    frequencies = _occurrences(passages.counts.indices, len(passages.vocabulary) + 1)
     bursts = np.ones(len(frequencies), np.float32)
-    if config.burstiness:
-        occurrences = np.zeros(len(frequencies), np.float32)
-        np.add.at(occurrences, passages.counts.indices, unpacked(passages.counts.data))
-        bursts = burstiness(occurrences, frequencies)
-    total = unpacked(passages.counts.data, config.bm25.title_weight).sum(dtype=np.float64)
-    return Model(
-        settings=settings,
-        config=config,
-        analyzer=analyzer,
+    if blank.config.burstiness:
+        bursts = burstiness(_term_occurrences(passages.streams), frequencies)
+    return replace(
+        blank,
         vocabulary=passages.vocabulary,
         frequencies=frequencies,
         burstiness=bursts,
         size=len(passages),
-        average_length=float(total) / max(len(passages), 1),
+        average_length=float(passages.lengths.sum(dtype=np.float64)) / max(len(passages), 1),
     )
+
+
+def _occurrences(numbers: np.ndarray, size: int) -> np.ndarray:
+    counts = np.zeros(size, np.int32)
+    np.add.at(counts, numbers, np.int32(1))  # bincount would copy them all to int64
+    return counts
+
+
+def _term_occurrences(streams: TokenStreams) -> np.ndarray:
+    """How often each term occurs, whatever the field, and a last 0."""
+    of_tokens, size = _occurrences(streams.tokens, len(streams.forms)), len(streams.vocabulary) + 1
+    of_extras = np.repeat(of_tokens, np.diff(streams.extra_starts))
+    as_terms = np.bincount(streams.token_terms, of_tokens, size)
+    return as_terms + np.bincount(streams.extra_terms, of_extras, size)
 
 
 def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Model:
@@ -84,8 +88,8 @@ def note_rank(settings: Settings, found: int) -> None:
 
 
 def vectors_at(model: Model, passages: Passages, rows: np.ndarray) -> Vectors:
-    counts: sparse.csr_array = passages.counts[rows]
-    tfidf, _ = model.weigh(counts, model.vocabulary.find_all(passages.vocabulary))
+    columns, idf = model.columns_of(passages.streams)
+    tfidf, _ = model.weigh(passages.counts[rows], columns, idf, passages.lengths[rows])
     return Vectors(tfidf, passages.encodings[rows])
 
 

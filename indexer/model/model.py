@@ -6,12 +6,16 @@ import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.counting import count_terms, unpacked
+from indexer.analysis.layout import Layout
+from indexer.analysis.recorder import record
+from indexer.analysis.streams import TokenStreams
+from indexer.analysis.tokens import Token, is_stop
+from indexer.encoders import Encoder, EncoderIdentity, load_encoder
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
@@ -21,33 +25,51 @@ from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf, unit
 from indexer.settings import Settings
 from indexer.strings import Strings, Vocabulary
 
-if TYPE_CHECKING:
-    from indexer.encoders.onnx import Encoder
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """Its statistics are frozen when it is learned. A term that it never saw counts as rare."""
+    """Its statistics are frozen when it is learned. A term that it never saw counts as rare.
+
+    With only the first four fields it is *blank*: it can analyse documents, and has seen none.
+    """
 
     settings: Settings  # what the user chose
     config: RankingConfig
     analyzer: Analyzer
-    vocabulary: Vocabulary
-    frequencies: np.ndarray  # in how many passages each term is, and a last 0 for column -1
-    burstiness: np.ndarray  # a factor on each term's idf, laid out likewise
-    size: int  # the passages that it was learned from
-    average_length: float
+    encoder_identity: EncoderIdentity | None = None  # format 1 has only the encoder's name
+    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
+    # In how many passages each term is, and a factor on its idf. Column -1 finds the last values.
+    frequencies: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int32))
+    burstiness: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))
+    size: int = 0  # the passages that it was learned from
+    average_length: float = 0.0
     spaces: tuple[Space, ...] = ()
     judged: Judged | None = None
     taught: Strings = field(default_factory=lambda: Strings.of([]))  # the queries it learned from
     report: dict[str, Any] = field(default_factory=dict)  # what learning used and gained
 
     @property
+    def format(self) -> int:
+        """The stored format that holds it. Each format has its own version of the analysis."""
+        return self.analyzer.version
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        config, split = self.config, self.settings.split
+        sections = None if split else config.sections
+        return Layout(config.field_weights, config.stop_words, split, sections)
+
+    @property
     def width(self) -> int:
         """The length of a stored factor. The paper's metrics add one column, for −½ xᵀAx."""
         return sum(space.rank for space in self.spaces) + self.config.by_distance
 
-    def idf(self, columns: np.ndarray | slice) -> np.ndarray:
+    @property
+    def encoder(self) -> Encoder | None:
+        name = self.settings.encoder
+        return None if name is None else _loaded_encoder(name, self.encoder_identity)
+
+    def idf(self, columns: np.ndarray) -> np.ndarray:
         formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
         idf = formula(self.frequencies[columns], self.size).astype(np.float32)
         return idf * self.burstiness[columns]
@@ -56,51 +78,61 @@ class Model:
         return self.frequencies[self.vocabulary.find_all(terms)]
 
     def encode(self, texts: Sequence[str], *, query: bool) -> np.ndarray:
-        if self.settings.encoder is None:
+        if (encoder := self.encoder) is None:
             return np.zeros((len(texts), 0), np.float32)
-        return load_encoder(self.settings.encoder).encode(texts, query=query)
+        return encoder.encode(texts, query=query)
 
     def analyze(self, text: str, encoding: np.ndarray | None = None) -> AnalyzedQuery:
         if encoding is None:
             encoding = self.encode([text], query=True)[0]
-        return self.query_of(Counter(self.analyzer.terms(text)), encoding, text)
+        return self.query_of(self.analyzer.tokens(text), encoding, text)
 
-    def query_of(
-        self, counted: Mapping[str, float], encoding: np.ndarray, text: str = ""
-    ) -> AnalyzedQuery:
-        """A query made of terms that are already counted."""
+    def query_of(self, tokens: list[Token], encoding: np.ndarray, text: str = "") -> AnalyzedQuery:
+        """Stop words are among its terms only if it has no other words."""
+        every = [term for token in tokens for term in (token.term, *token.extras)]
+        counted = Counter(term for term in every if not is_stop(term))
+        if not counted and self.config.stop_words:
+            counted = Counter(every)
         terms, counts = list(counted), np.array(list(counted.values()), np.float32)
         if not self.config.uses_vectors:
             unknown = np.full(len(terms), -1)
-            return AnalyzedQuery(text, terms, counts, unknown, counts, counts, encoding)
+            return AnalyzedQuery(text, tokens, terms, counts, unknown, counts, counts, encoding)
         columns = self.vocabulary.find_all(terms)
         idf = self.idf(columns)
         weights = unit(sublinear(counts) * idf)
-        return AnalyzedQuery(text, terms, counts, columns, idf, weights, encoding)
+        return AnalyzedQuery(text, tokens, terms, counts, columns, idf, weights, encoding)
 
     def query_vectors(self, texts: Sequence[str]) -> Vectors:
-        terms, counts = count_terms(self.analyzer, texts)
-        tfidf, _ = self.weigh(counts, self.vocabulary.find_all(terms), query=True)
+        streams = record(self.analyzer, ([text] for text in texts), fields=1)
+        tfidf, _ = self.weigh(streams.counts([1], stop_words=False), *self.columns_of(streams))
         return Vectors(tfidf, self.encode(texts, query=True))
 
-    def weigh(
-        self, counts: sparse.csr_array, columns: np.ndarray, *, query: bool = False
-    ) -> tuple[sparse.csr_array, np.ndarray]:
-        """Unit Tf-Idf rows over the model's vocabulary, and their lengths before scaling.
+    def columns_of(self, streams: TokenStreams) -> tuple[np.ndarray, np.ndarray]:
+        """The model's column and idf for each of the streams' terms. A stop word's idf is 0."""
+        columns = self.vocabulary.find_all(streams.vocabulary)
+        return columns, self.idf(columns) * ~streams.is_stop
 
-        `columns` gives the model's column for each column of `counts`. Where terms are scored by
-        BM25, a passage's counts saturate as they do there. All other counts are sublinear.
+    def weigh(
+        self,
+        counts: sparse.csr_array,
+        columns: np.ndarray,
+        idf: np.ndarray,
+        lengths: np.ndarray | None = None,
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """Unit Tf-Idf rows over the model's vocabulary, and their norms before scaling.
+
+        `columns` and `idf` follow the columns of `counts`. Where terms are scored by BM25, the
+        counts of passages, which have `lengths`, saturate as they do there. Others are sublinear.
         """
-        ours, sizes, bm25 = columns[counts.indices], np.diff(counts.indptr), self.config.bm25
-        values = unpacked(counts.data, bm25.title_weight)
-        if self.config.term_weighting == "bm25" and not query:
-            lengths = np.repeat(row_sums(counts, values), sizes)
-            values = bm25.saturated(values, lengths, self.average_length)
+        ours, sizes = columns[counts.indices], np.diff(counts.indptr)
+        if self.config.term_weighting == "bm25" and lengths is not None:
+            each = np.repeat(lengths, sizes)
+            values = self.config.bm25.saturated(counts.data, each, self.average_length)
         else:
-            values = sublinear(values)
-        values *= self._whole_idf[ours]
+            values = sublinear(counts.data)
+        values *= idf[counts.indices]
         norms = np.sqrt(row_sums(counts, values**2))
-        values *= (ours >= 0) / np.repeat(norms, sizes)
+        values *= (ours >= 0) / np.repeat(np.where(norms > 0, norms, 1), sizes)
         tfidf = sparse.csr_array(
             (values, np.maximum(ours, 0).astype(counts.indices.dtype), counts.indptr.copy()),
             shape=(counts.shape[0], len(self.vocabulary)),
@@ -125,13 +157,8 @@ class Model:
         )
         return replace(self, spaces=spaces, judged=judged)
 
-    @functools.cached_property
-    def _whole_idf(self) -> np.ndarray:
-        return self.idf(slice(None))
-
 
 @functools.lru_cache(2)
-def load_encoder(name: str) -> Encoder:
-    from indexer.encoders.onnx import Encoder
-
-    return Encoder(name)
+def _loaded_encoder(name: str, identity: EncoderIdentity | None) -> Encoder:
+    """Loading takes a second, so the models of successive commits share the result."""
+    return load_encoder(name, expected=identity, format1=identity is None)

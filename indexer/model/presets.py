@@ -1,13 +1,18 @@
 """The six methods. Nothing else in a search reads a method's name."""
 
+from indexer.analysis.sections import SectionSizes
 from indexer.model.config import RankingConfig
 from indexer.model.weighting import Bm25
 
 PRESETS = {
     "auto": RankingConfig(
         supervision="optional",
+        field_weights={"title": 3.0, "heading": 2.0, "filename": 1.0, "body": 1.0},
+        sections=SectionSizes(whole=400, least=0, most=200),
+        stop_words=True,
+        short_query_length=2,
         term_weighting="bm25",
-        bm25=Bm25(k1=1.2, b=0.6, title_weight=3),
+        bm25=Bm25(k1=1.2, b=0.6),
         burstiness=True,
         relative_terms=True,
         all_terms_bonus=0.75,
@@ -27,5 +32,5 @@ PRESETS = {
     "hdlr": RankingConfig(supervision="required", factors="low-rank"),
     "lsa": RankingConfig(factors="cosine"),
     "tfidf": RankingConfig(term_weighting="tfidf"),
-    "bm25": RankingConfig(term_weighting="bm25"),
+    "bm25": RankingConfig(term_weighting="bm25", stop_words=True),
 }

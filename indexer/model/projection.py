@@ -25,8 +25,11 @@ def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
     if not model.config.uses_vectors:
         empty = sparse.csr_array((len(passages), 0), dtype=np.float32)
         return Vectors(empty, passages.encodings), np.zeros(0, np.float32)
-    columns = model.vocabulary.find_all(passages.vocabulary)
-    blocks = [model.weigh(passages.counts[rows], columns) for rows in _blocks(len(passages))]
+    columns, idf = model.columns_of(passages.streams)
+    blocks = [
+        model.weigh(passages.counts[rows], columns, idf, passages.lengths[rows])
+        for rows in _blocks(len(passages))
+    ]
     tfidf = sparse.vstack([block for block, _ in blocks], format="csr")
     return Vectors(tfidf, passages.encodings), np.concatenate([norms for _, norms in blocks])
 

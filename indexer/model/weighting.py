@@ -12,7 +12,6 @@ from indexer.lazy_sparse import sparse
 class Bm25(NamedTuple):
     k1: float
     b: float
-    title_weight: int
 
     @staticmethod
     def idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
@@ -41,7 +40,8 @@ def tfidf_idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
 
 
 def sublinear(counts: np.ndarray) -> np.ndarray:
-    return 1 + np.log(counts)
+    """A count below 1, from a field of little weight, stays as it is."""
+    return np.minimum(counts, 1 + np.log(np.maximum(counts, 1)))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

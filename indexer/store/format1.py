@@ -1,14 +1,18 @@
 """Stored format 1. Every name and number here is fixed for good."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.ragged import offsets
+from indexer.analysis.streams import TokenStreams
+from indexer.index.postings import PostingLists
 from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
+from indexer.lazy_sparse import sparse
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged, SparseRows
 from indexer.model.model import Model
@@ -23,7 +27,8 @@ _RANKINGS = {
     "auto": RankingConfig(
         supervision="optional",
         term_weighting="bm25",
-        bm25=Bm25(k1=1.2, b=0.6, title_weight=3),
+        bm25=Bm25(k1=1.2, b=0.6),
+        field_weights={"title": 3.0, "body": 1.0},
         burstiness=True,
         relative_terms=True,
         all_terms_bonus=0.75,
@@ -40,17 +45,23 @@ _RANKINGS = {
     "bm25": RankingConfig(term_weighting="bm25"),
 }
 # In this order, since a Solr collection is named after a checksum of the header.
-_SETTINGS = (
+SETTINGS = (
     *("method", "labels", "rank", "basis", "gamma", "seed", "encoder", "compress"),
     *("language", "stemmer", "split", "id_field", "title_field", "text_field"),
 )
+_PASSAGE_ARRAYS = (
+    *("lengths", "empty_rows", "norms", "numbers", "spans", "encodings", "ties"),
+    *("judged_rows", "judged_slots"),
+)
+# A count is 16 bits: the low 12 say how often the term is in the title and the text together, and
+# the high 4 how often in the title alone. Each stops at its largest value.
+_TITLE_SHIFT = 12
+_TOTAL_MASK = (1 << _TITLE_SHIFT) - 1
 
 
 def model_header(model: Model) -> dict[str, Any]:
-    usual = asdict(Settings())
     return {
-        "settings": {name: getattr(model.settings, name) for name in _SETTINGS}
-        | {name: value for name, value in asdict(model.settings).items() if value != usual[name]},
+        "settings": {name: getattr(model.settings, name) for name in SETTINGS},
         "analysis": {
             "language": model.analyzer.language,
             "stemmer": model.analyzer.stemmer,
@@ -76,21 +87,28 @@ def model_arrays(model: Model) -> Arrays:
 
 
 def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
-    analysis, judged = header["analysis"], header["judged"]
     return Model(
         settings=Settings(**header["settings"]),
         config=_RANKINGS[header["settings"]["method"]],
-        analyzer=Analyzer(analysis["language"], analysis["stemmer"], analysis["stop_words"]),
-        vocabulary=Vocabulary(under("vocabulary", arrays)),
-        frequencies=arrays["frequencies"],
-        burstiness=arrays["burstiness"],
-        size=header["size"],
-        average_length=header["average_length"],
-        spaces=tuple(read_space(space, under(space["kind"], arrays)) for space in header["spaces"]),
-        judged=judged and read_judged(judged["weight"], under("judged", arrays)),
-        taught=Strings(under("taught", arrays)),
-        report=header["report"],
+        analyzer=Analyzer.from_setup(header["analysis"]),
+        **read_learned(header, arrays),
     )
+
+
+def read_learned(header: Mapping[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """The fields of a model that a blank one lacks."""
+    judged = header["judged"]
+    return {
+        "vocabulary": Vocabulary(under("vocabulary", arrays)),
+        "frequencies": arrays["frequencies"],
+        "burstiness": arrays["burstiness"],
+        "size": header["size"],
+        "average_length": header["average_length"],
+        "spaces": tuple(read_space(s, under(s["kind"], arrays)) for s in header["spaces"]),
+        "judged": judged and read_judged(judged["weight"], under("judged", arrays)),
+        "taught": Strings(under("taught", arrays)),
+        "report": header["report"],
+    }
 
 
 def space_arrays(space: Space) -> Arrays:
@@ -148,43 +166,81 @@ def _read_sparse(arrays: Arrays) -> SparseRows:
     return SparseRows(arrays["starts"], arrays["columns"], arrays["values"])
 
 
-def segment_arrays(segment: Segment) -> Arrays:
+def segment_arrays(segment: Segment, model: Model) -> Arrays:
+    streams = segment.passages(model.layout).streams
+    in_all, in_title = (streams.counts(weights, False) for weights in ((1, 1), (1, 0)))
+    in_all.data = np.minimum(in_all.data, _TOTAL_MASK)
+    in_title.data = np.minimum(in_title.data, 0xFFFF >> _TITLE_SHIFT) * (1 << _TITLE_SHIFT)
+    postings = (in_all + in_title).tocsc()
     arrays = {
-        "starts": segment.starts,
-        "rows": segment.rows,
-        "counts": segment.counts,
-        "lengths": segment.lengths,
-        "total_length": np.array([segment.total_length], np.float64),
-        "empty_rows": segment.empty_rows,
-        "norms": segment.norms,
-        "numbers": segment.numbers,
-        "spans": segment.spans,
-        "encodings": segment.encodings,
-        "ties": segment.ties,
-        "judged_rows": segment.judged_rows,
-        "judged_slots": segment.judged_slots,
+        "starts": postings.indptr.astype(np.int64),
+        "rows": postings.indices.astype(np.uint32),
+        "counts": postings.data.astype(np.uint16),
     }
-    return (
-        arrays | nested("vocabulary", segment.vocabulary.arrays) | nested("ids", segment.ids.arrays)
-    )
+    return arrays | nested("vocabulary", segment.vocabulary.arrays) | passage_arrays(segment)
 
 
-def read_segment(arrays: Arrays, factors: Factors | None) -> Segment:
+def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segment:
+    vocabulary, passages = Vocabulary(under("vocabulary", arrays)), read_passages(arrays)
+    rows, title_weight = arrays["rows"].view(np.int32), model.config.field_weights["title"]
+    postings = _PackedPostings(arrays["starts"], rows, arrays["counts"], title_weight)
+    streams = _BagsOfWords(vocabulary, postings, len(passages["lengths"]))
     return Segment(
-        vocabulary=Vocabulary(under("vocabulary", arrays)),
-        starts=arrays["starts"],
-        rows=arrays["rows"],
-        counts=arrays["counts"],
-        lengths=arrays["lengths"],
-        total_length=float(arrays["total_length"][0]),
-        empty_rows=arrays["empty_rows"],
-        norms=arrays["norms"],
-        ids=Strings(under("ids", arrays)),
-        numbers=arrays["numbers"],
-        spans=arrays["spans"],
-        encodings=arrays["encodings"],
-        ties=arrays["ties"],
-        judged_rows=arrays["judged_rows"],
-        judged_slots=arrays["judged_slots"],
-        factors=factors,
+        vocabulary=vocabulary, postings=postings, streams=streams, factors=factors, **passages
     )
+
+
+def passage_arrays(segment: Segment) -> dict[str, np.ndarray]:
+    arrays = {name: getattr(segment, name) for name in _PASSAGE_ARRAYS}
+    arrays["total_length"] = np.array([segment.total_length], np.float64)
+    return arrays | nested("ids", segment.ids.arrays)
+
+
+def read_passages(arrays: Arrays) -> dict[str, Any]:
+    """The fields of a segment that say something of each passage."""
+    others = {
+        "total_length": float(arrays["total_length"][0]),
+        "ids": Strings(under("ids", arrays)),
+    }
+    return {name: arrays[name] for name in _PASSAGE_ARRAYS} | others
+
+
+@dataclass(frozen=True, eq=False)
+class _PackedPostings:
+    """Term t is in the passages `rows[starts[t] : starts[t + 1]]`, as often as `counts` says."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    counts: np.ndarray
+    title_weight: float
+
+    def frequencies(self, terms: np.ndarray) -> np.ndarray:
+        return self.starts[terms + 1] - self.starts[np.maximum(terms, 0)]
+
+    def read(self, terms: np.ndarray, compiled: bool) -> PostingLists:
+        spans = [slice(self.starts[term], self.starts[term + 1]) for term in terms[terms >= 0]]
+        rows, packed = (
+            np.concatenate([array[:0], *(array[span] for span in spans)])
+            for array in (self.rows, self.counts)
+        )
+        counts = (packed >> _TITLE_SHIFT) * np.float32(self.title_weight - 1)
+        counts += packed & _TOTAL_MASK
+        return PostingLists(rows, counts, offsets(self.frequencies(terms)))
+
+
+@dataclass(frozen=True, eq=False)
+class _BagsOfWords:
+    """This format has no positions, so a passage's tokens are its terms in any order."""
+
+    vocabulary: Vocabulary
+    postings: _PackedPostings
+    passages: int
+
+    def read(self, rows: np.ndarray, compiled: bool) -> TokenStreams:
+        postings, shape = self.postings, (self.passages, len(self.vocabulary))
+        in_title = postings.counts >> _TITLE_SHIFT
+        fields = [
+            sparse.csc_array((counts, postings.rows, postings.starts), shape).tocsr()[rows]
+            for counts in (in_title, (postings.counts & _TOTAL_MASK) - in_title)
+        ]
+        return TokenStreams.from_counts(self.vocabulary, fields)

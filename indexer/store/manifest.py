@@ -8,7 +8,7 @@ from typing import Any
 from corpora.errors import StorageError
 from indexer.store.files import Entry
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)

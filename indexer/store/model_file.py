@@ -5,15 +5,17 @@ from pathlib import Path
 
 from corpora.errors import StorageError
 from indexer.model.model import Model
-from indexer.store import files, format1
-from indexer.store.manifest import FORMAT, check_format
+from indexer.store import files
+from indexer.store.codecs import CODECS
+from indexer.store.manifest import check_format
 from indexer.store.packs import checksum, pack, unpack
 
 
 def write_model(model: Model, path: Path) -> None:
     """A file that is already there is replaced only once the new one is whole."""
-    arrays, header = format1.model_arrays(model), format1.model_header(model)
-    whole = {"format": FORMAT, "model": header, "sha256": checksum(arrays, header)}
+    codec = CODECS[model.format]
+    arrays, header = codec.model_arrays(model), codec.model_header(model)
+    whole = {"format": model.format, "model": header, "sha256": checksum(arrays, header)}
     partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
     try:
         try:
@@ -35,10 +37,12 @@ def read_model(path: Path) -> Model:
     check_format(header["format"], path)
     if header.get("sha256") != checksum(arrays, header.get("model")):
         raise StorageError(f"{path} fails its checksum; save the model again")
-    return format1.read_model(header["model"], arrays)
+    return CODECS[header["format"]].read_model(header["model"], arrays)
 
 
 def fingerprint(model: Model, layout: int) -> str:
     """A short name that differs for every model, and for each layout of it in an engine."""
-    described = [layout, model.config.bm25, format1.model_header(model)]
-    return checksum(format1.model_arrays(model), described)[:16]
+    codec, config = CODECS[model.format], model.config
+    # Collections of format 1 were named with a whole number for the title's weight.
+    weighting = [*config.bm25, round(config.field_weights["title"])]
+    return checksum(codec.model_arrays(model), [layout, weighting, codec.model_header(model)])[:16]

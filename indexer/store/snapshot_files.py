@@ -9,22 +9,26 @@ from corpora.errors import StorageError
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.index.vectors import Factors
-from indexer.store import files, format1
+from indexer.model.model import Model
+from indexer.store import files
+from indexer.store.codecs import CODECS
 from indexer.store.manifest import Manifest
 from indexer.store.packs import pack, unpack
 
 
 def describe_model(manifest: Manifest, snapshot: Snapshot) -> Manifest:
-    """The manifest with the header of the snapshot's model."""
-    return replace(manifest, model=format1.model_header(snapshot.model))
+    """The manifest with the format and the header of the snapshot's model."""
+    model = snapshot.model
+    return replace(manifest, format=model.format, model=CODECS[model.format].model_header(model))
 
 
 def write_snapshot(folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
     """Write what is not on the disk yet. A manifest that names no model file has a new model."""
+    model = snapshot.model
     stored = {entries[0]["name"]: entries for entries in manifest.segments}
-    segments = [stored.get(s.name) or _write_segment(folder, s) for s in snapshot.segments]
+    segments = [stored.get(s.name) or _write_segment(folder, s, model) for s in snapshot.segments]
     model_file = manifest.model_file or files.write(
-        folder, "model", pack(format1.model_arrays(snapshot.model))
+        folder, "model", pack(CODECS[model.format].model_arrays(model))
     )
     live_file = None
     if snapshot.live is not None:
@@ -42,18 +46,20 @@ def read_snapshot(
         model = previous[1].model
     else:
         arrays, _ = unpack(files.whole(folder, manifest.model_file))
-        model = format1.read_model(manifest.model, arrays)
+        model = CODECS[manifest.format].read_model(manifest.model, arrays)
     opened = {segment.name: segment for segment in previous[1].segments} if previous else {}
-    segments = [opened.get(e[0]["name"]) or _read_segment(folder, e) for e in manifest.segments]
+    segments = [
+        opened.get(e[0]["name"]) or _read_segment(folder, e, model) for e in manifest.segments
+    ]
     live = None
     if manifest.live_file:
         live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
     return Snapshot(model, segments, live)
 
 
-def _write_segment(folder: Path, segment: Segment) -> list[files.Entry]:
+def _write_segment(folder: Path, segment: Segment, model: Model) -> list[files.Entry]:
     """The segment's arrays, and then its FAISS index if it has one."""
-    arrays, factors = format1.segment_arrays(segment), segment.factors
+    arrays, factors = CODECS[model.format].segment_arrays(segment, model), segment.factors
     if not factors:
         return [files.write(folder, "segment", pack(arrays))]
     import faiss
@@ -65,7 +71,7 @@ def _write_segment(folder: Path, segment: Segment) -> list[files.Entry]:
     ]
 
 
-def _read_segment(folder: Path, entries: list[files.Entry]) -> Segment:
+def _read_segment(folder: Path, entries: list[files.Entry], model: Model) -> Segment:
     paths = [files.whole(folder, entry) for entry in entries]
     (arrays, _), factors = unpack(paths[0]), None
     if paths[1:]:
@@ -78,4 +84,5 @@ def _read_segment(folder: Path, entries: list[files.Entry]) -> Segment:
                 f"{paths[1]} is damaged; restore it, or run `index` again"
             ) from error
         factors = Factors(arrays["factors"], arrays["scales"], index)
-    return replace(format1.read_segment(arrays, factors), name=entries[0]["name"])
+    segment = CODECS[model.format].read_segment(arrays, factors, model)
+    return replace(segment, name=entries[0]["name"])

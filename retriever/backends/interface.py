@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from corpora.records import Document
+from indexer.analysis.streams import TokenStreams
 from retriever.query.filters import Where
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
@@ -74,6 +75,10 @@ class Backend(Protocol):
     def approximate(self) -> bool:
         """Whether the nearest vectors may be missed, so that no bound on the rest holds."""
 
+    @property
+    def divides_documents(self) -> bool:
+        """Whether a document may have more than one passage."""
+
     def check(self, request: Request) -> None:
         """Refuse, by name, whatever this backend cannot do."""
 
@@ -103,6 +108,9 @@ class Backend(Protocol):
 
     def spans(self, rows: np.ndarray) -> np.ndarray:
         """Where each passage starts and ends in its document's text: (rows, 2)."""
+
+    def streams(self, rows: np.ndarray) -> list[tuple[TokenStreams, np.ndarray | slice]]:
+        """The passages' tokens, in groups that each have one table, with their places in `rows`."""
 
     def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
         """Each passage's document; None for one that was removed since it was ranked."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from corpora.errors import UsageError
 from retriever.commands.inspect import learning_lines
 from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
 from retriever.commands.output import note
@@ -61,6 +62,10 @@ Compress = Annotated[
         rich_help_panel=_MODEL,
     ),
 ]
+Weights = Annotated[
+    list[str] | None,
+    _option(_MODEL, "FIELD=N", "Search this field, with this weight; the body's is 1. Repeatable."),
+]
 Sources = Annotated[
     list[Path],
     typer.Argument(
@@ -85,6 +90,7 @@ def index(
     query_prompt: QueryPrompt = None,
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
+    weight: Weights = None,
     language: Annotated[
         str | None, _option(_TEXT, "CODE", "For stems and stop words.", "en")
     ] = None,
@@ -115,6 +121,7 @@ def index(
 ) -> None:
     """Build an index. An old one is replaced only once the new one is whole."""
     options = {name: value for name, value in locals().items() if name not in ("sources", "index")}
+    options["weight"] = _weights(weight)
     started = time.monotonic()
     from retriever import Retriever
 
@@ -145,14 +152,27 @@ def learn(
     query_prompt: QueryPrompt = None,
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
+    weight: Weights = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Learn again from stored and new supervision. Options not given stay as they were."""
     options = {name: value for name, value in locals().items() if name != "index"}
+    options["weight"] = _weights(weight)
     started = time.monotonic()
     with open_index(index) as opened:
         opened.learn(**options)
         _report("Learned from", opened.info(), index, started)
+
+
+def _weights(given: list[str] | None) -> dict[str, float] | None:
+    weights = {}
+    for entry in given or ():
+        name, _, number = entry.rpartition("=")
+        try:
+            weights[name] = float(number if name else "")
+        except ValueError:
+            raise UsageError(f"--weight takes FIELD=N, such as title=3, not {entry!r}") from None
+    return weights or None
 
 
 def _report(verb: str, info: dict[str, Any], index: Path, started: float) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from corpora.records import Qrels, Queries
 from indexer.analysis.passages import Passages
+from indexer.analyzing import analyze_again
+from indexer.model.blank import blank_model
 from indexer.store.stored_supervision import stored_labels
 from retriever import building
 from retriever.api import Retriever
@@ -25,15 +27,16 @@ def learn_afresh(
     """All the documents or `only` some, taught by just what is given here."""
     supervision = read_supervision(queries, qrels)
     with retriever.store.reading() as (tables, _, snapshot):
+        settings = building.for_method(snapshot.model.settings, method)
         if labels:
+            settings = replace(settings, labels=labels)
             supervision = replace(supervision, labels=stored_labels(tables, labels))
-    model, passages = snapshot.model, snapshot.passages()
+        else:
+            settings = building.without_labels(settings)
+        blank = blank_model(settings, previous=snapshot.model)
+        passages = analyze_again(snapshot, tables, blank)
     if only is not None:
         kept = set(only)
-        passages = Passages.joined(
-            [passages.take(np.flatnonzero([i in kept for i in passages.ids]))]
-        )
-    settings = building.for_method(model.settings, method)
-    settings = replace(settings, labels=labels) if labels else building.without_labels(settings)
-    taught = building.taught(passages, settings, model.analyzer, supervision)
-    return Retriever(retriever.store.viewed_as(taught))
+        rows = np.flatnonzero([id in kept for id in passages.ids])
+        passages = Passages.joined([passages.take(rows)])
+    return Retriever(retriever.store.viewed_as(building.taught(blank, passages, supervision)))

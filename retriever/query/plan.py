@@ -1,13 +1,17 @@
 """A query under a model, as flat arrays that a kernel or an engine can run."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from indexer.analysis.tokens import is_stop
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from indexer.model.weighting import unit
+
+_FEW_PASSAGES = 1000  # postings that cost nothing to read
 
 
 class Statistics(Protocol):
@@ -26,21 +30,34 @@ class Plan(NamedTuple):
     query: AnalyzedQuery
     terms: list[str]  # empty under a ranking that has no term score
     weights: np.ndarray
-    all_terms_bonus: float  # the share that is added for a passage with every one of `terms`
+    matching: int  # the first so many terms make a match, and the others only add to one
+    all_terms_bonus: float = 0.0  # the share that is added for holding every matching term
 
 
 def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Plan:
-    config = model.config
+    config, matching = model.config, len(query.terms)
     if config.term_weighting == "none":
-        return Plan(query, [], np.zeros(0, np.float32), 0.0)
+        return Plan(query, [], np.zeros(0, np.float32), 0)
     if config.term_weighting == "tfidf":
-        return Plan(query, query.terms, query.weights * query.idf, 0.0)
-    idf = config.bm25.idf(statistics.frequencies_of(query.terms), statistics.size)
-    weights = idf.astype(np.float32) * emphasised_counts(model, query)
+        return Plan(query, query.terms, query.weights * query.idf, matching)
+    terms, counts = query.terms, emphasised_counts(model, query)
     if config.burstiness:
-        weights *= model.burstiness[query.columns]
-    bonus = config.all_terms_bonus if 2 <= len(query.terms) <= config.all_terms_limit else 0.0
-    return Plan(query, query.terms, weights, bonus)
+        counts = counts * model.burstiness[query.columns]
+    if stop_terms := _telling_stop_terms(model, query, statistics):
+        terms, counts = terms + stop_terms, np.append(counts, np.ones(len(stop_terms), np.float32))
+    idf = config.bm25.idf(statistics.frequencies_of(terms), statistics.size).astype(np.float32)
+    bonus = config.all_terms_bonus if 2 <= matching <= config.all_terms_limit else 0.0
+    return Plan(query, terms, idf * counts, matching, bonus)
+
+
+def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statistics) -> list[str]:
+    """In a short query such as "vitamin D", a stop word that is not too common says something."""
+    stop_terms = [token.term for token in query.tokens if is_stop(token.term)]
+    other_words = len(query.tokens) - len(stop_terms)
+    if not stop_terms or not 0 < other_words <= model.config.short_query_length:
+        return []
+    stop_terms, most = list(dict.fromkeys(stop_terms)), max(statistics.size / 5, _FEW_PASSAGES)
+    return list(compress(stop_terms, statistics.frequencies_of(stop_terms) <= most))
 
 
 def emphasised_counts(model: Model, query: AnalyzedQuery) -> np.ndarray:

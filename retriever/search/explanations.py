@@ -20,7 +20,7 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
     explanations = []
     for place, hit in enumerate(hits):
         scores = dict(zip(ranking.parts.names, ranking.parts.values[place].tolist(), strict=True))
-        passage = model.analyze(f"{hit.title} {hit.text}", query.encoding * 0)
+        passage = model.analyze(f"{hit.title} {hit.best_text}", query.encoding * 0)
         term_shares = by_term[place] * scores["terms"] / (by_term[place].sum() or 1.0)
         stems = {
             "terms": _leading(stage.plan.terms, term_shares),

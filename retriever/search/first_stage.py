@@ -164,7 +164,8 @@ def _collect(
     if not request.keep_all:
         places = ((scores > NOISE) | (candidates.terms + candidates.boosts > 0)).nonzero()[0]
     rows, scores = candidates.rows[places], scores[places]
-    if not (request.group and model.settings.split):
+    # Sections are never hits of their own, as the passages of `--split` are.
+    if not (backend.divides_documents and (request.group or not model.settings.split)):
         return candidates.take(places[top(backend, rows, scores, request.k)])
     order = backend.order(rows, scores)
     firsts = np.unique(backend.document_keys(rows[order]), return_index=True)[1]

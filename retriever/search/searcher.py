@@ -13,7 +13,7 @@ from corpora.notes import log, progress
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from retriever.backends.interface import Backend
-from retriever.hits import Hit, passage_hit
+from retriever.hits import Hit, make_hit
 from retriever.query.filters import Where
 from retriever.query.plan import plan_query
 from retriever.query.request import Request, checked_text
@@ -77,9 +77,14 @@ class Searcher:
 
     def hits(self, ranking: Ranking) -> list[Hit]:
         rows, backend = ranking.rows, self.backend
-        spans = backend.spans(rows).tolist() if self.model.settings.split else [None] * len(rows)
+        spans = (
+            backend.spans(rows).tolist()
+            if self.model.layout.divides_documents
+            else [None] * len(rows)
+        )
         found = zip(backend.documents(rows), ranking.scores.tolist(), spans, strict=True)
-        return [passage_hit(document, score, span) for document, score, span in found if document]
+        is_split = self.model.settings.split is not None
+        return [make_hit(d, score, span, is_split=is_split) for d, score, span in found if d]
 
     def _note_no_hits(self) -> None:
         if cause := self.backend.why_no_hits():

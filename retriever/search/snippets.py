@@ -130,8 +130,9 @@ def _united(matches: list[Match]) -> list[tuple[int, int]]:
 
 def below_title(hit: Hit) -> str:
     """A file's first line is often its title, which a snippet need not repeat."""
-    first, _, rest = hit.text.partition("\n")
-    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else hit.text
+    text = hit.best_text
+    first, _, rest = text.partition("\n")
+    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else text
 
 
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:

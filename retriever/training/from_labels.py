@@ -7,8 +7,8 @@ from statistics import median_high
 import numpy as np
 
 from corpora.errors import InputError
-from indexer.analysis.counting import unpacked
 from indexer.analysis.passages import Passages
+from indexer.analysis.tokens import Token
 from indexer.index.snapshot import Snapshot
 from indexer.metric.constraints import Constraints, from_labels
 from indexer.model.analyzed_query import AnalyzedQuery
@@ -95,7 +95,7 @@ def _r_precisions(
 ) -> np.ndarray:
     """A row for each query that has an answer, and a column for each model."""
     some = passages.take(searched.rows)
-    snapshots = [Snapshot.of(some, model, compress=False) for model in models]
+    snapshots = [Snapshot.build(some, model, compress=False) for model in models]
     figures = []
     for place, row in enumerate(asked.rows):
         relevant = searched.membership @ asked.membership[[place]].toarray()[0] > 0
@@ -109,7 +109,7 @@ def _r_precisions(
 
 
 def _as_query(model: Model, passages: Passages, row: int) -> AnalyzedQuery:
-    counts = passages.counts[[row]]
-    terms = [passages.vocabulary[column] for column in counts.indices]
-    counted = dict(zip(terms, unpacked(counts.data).tolist(), strict=True))
-    return model.query_of(counted, passages.encodings[row].astype("f4"))
+    streams = passages.streams.take(np.array([row]))
+    terms = [streams.vocabulary[term] for term in streams.token_terms[streams.tokens].tolist()]
+    tokens = [Token(term, term) for term in terms]
+    return model.query_of(tokens, passages.encodings[row].astype("f4"))

@@ -83,7 +83,7 @@ class TrainingSet:
         texts = [example.text for example in examples]
         self._vectors = model.query_vectors(texts)
         self.queries = list(map(model.analyze, texts, self._vectors.encodings))
-        postings = Snapshot.of(passages, replace(model, spaces=()))
+        postings = Snapshot.build(passages, replace(model, spaces=()))
         self.matches = [term_matches(postings, query, 100) for query in self.queries]
 
     def learned(self, which: np.ndarray, verdicts: Judgments) -> Model:
@@ -134,14 +134,14 @@ class _Figures:
         self.tested[asked] = True
         other = dict(zip(asked, np.roll(asked, 1), strict=True))
         searched = _likely(training, asked)
-        untaught = Snapshot.of(searched, model, compress=False)
-        bm25 = Snapshot.of(searched, bm25_model(model, training.passages))
+        untaught = Snapshot.build(searched, model, compress=False)
+        bm25 = Snapshot.build(searched, bm25_model(model, training.passages))
         for fold in range(_FOLDS):
             progress.info("Cross-fitting: fold %s of %s", fold + 1, _FOLDS)
             kept = np.setdiff1d(order, order[fold::_FOLDS])
             answered = {id for i in kept for id in examples[i].relevant}
             learned = training.learned(kept, {})
-            segments = Snapshot.of(searched, learned, compress=False).segments
+            segments = Snapshot.build(searched, learned, compress=False).segments
             trials = [Snapshot(weighted(learned, *point), segments) for point in _GRID]
             for i in asked[fold::_FOLDS]:
                 example = examples[i]

@@ -22,10 +22,11 @@ def searcher_of(snapshot: Snapshot, allowed: np.ndarray | None = None) -> Search
 
 
 def bm25_model(model: Model, passages: Passages) -> Model:
-    """The baseline, with the same analysis."""
-    return base_model(
-        passages, replace(model.settings, encoder=None), PRESETS["bm25"], model.analyzer
-    )
+    """The baseline, over the same passages."""
+    layout = {"field_weights": model.config.field_weights, "stop_words": model.config.stop_words}
+    config = replace(PRESETS["bm25"], sections=model.config.sections, **layout)  # type: ignore[arg-type]
+    settings = replace(model.settings, encoder=None, query_prompt=None, passage_prompt=None)
+    return base_model(Model(settings=settings, config=config, analyzer=model.analyzer), passages)
 
 
 def term_matches(snapshot: Snapshot, query: AnalyzedQuery, count: int) -> np.ndarray:

@@ -74,6 +74,6 @@ def teach_paper_metric(
 def _query_constraints(
     model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
 ) -> Constraints:
-    bm25 = Snapshot.of(passages, bm25_model(model, passages))
+    bm25 = Snapshot.build(passages, bm25_model(model, passages))
     matches = [term_matches(bm25, bm25.model.analyze(example.text), 100) for example in examples]
     return example_constraints(passages, examples, matches, rng)

@@ -5,13 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from corpora.errors import UsageError
-from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.passages import Passages
 from indexer.model.classes import Classes
 from indexer.model.fitting import base_model, untaught
 from indexer.model.model import Model
-from indexer.model.presets import PRESETS
-from indexer.settings import Settings
 from indexer.supervision import Supervision
 from retriever.training.from_labels import teach_by_labels
 from retriever.training.from_pairs import teach_by_pairs
@@ -25,11 +22,10 @@ NOTHING_TO_LEARN_FROM = (
 )
 
 
-def teach(
-    passages: Passages, settings: Settings, analyzer: Analyzer, supervision: Supervision
-) -> Model:
+def teach(blank: Model, passages: Passages, supervision: Supervision) -> Model:
+    settings = blank.settings
     rng = np.random.default_rng(settings.seed)
-    model = base_model(passages, settings, PRESETS[settings.method], analyzer)
+    model = base_model(blank, passages)
     if supervision:
         supervision = supervision.about(passages.rows_by_id)
     if model.config.supervision == "required":

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from corpora.records import Heading
+from indexer.store.stored_supervision import stored_labels
 from retriever import Document, InputError, Retriever, UsageError
 
 
@@ -285,7 +286,7 @@ def test_a_rebuild_keeps_every_kind_of_supervision_for_the_next_learn():
     Retriever.build(documents, "index")
     assert search.info()["supervision"] == stored
     search.learn()
-    assert search._taught_queries() >= {"topic1", "topic3"}
+    assert set(search.model.taught) >= {"topic1", "topic3"}
     search.learn(forget=True)
     assert search.info()["supervision"] == {}
 
@@ -294,7 +295,8 @@ def test_spellings_of_a_label_are_one_class(caplog):
     labels = ["Billing", "billing ", "café", "cafe\u0301", ["Billing", "café"], None]
     search = Retriever.build([{"text": "apples", "Kind": k} for k in labels], method="bm25")
     classes = [("billing",), ("billing",), ("café",), ("café",), ("billing", "café")]
-    assert list(search._labels("kind").values()) == classes
+    with search.store.reading() as commit:
+        assert list(stored_labels(commit.tables, "kind").values()) == classes
     assert "'Billing' and 'billing' count as one class" in caplog.text
 
 

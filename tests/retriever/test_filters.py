@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pytest
 
-from indexer.settings import METHODS, PAPER_METHODS
+from indexer.model.presets import PRESETS
 from retriever import Retriever, UsageError
 from retriever.query.filters import parse_where
 
@@ -142,9 +142,9 @@ def large():
 
 
 @pytest.mark.parametrize("compress", [False, True], ids=["flat", "compressed"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PRESETS)
 def test_a_filter_applies_within_both_stages(large, method, compress):
-    labels = "kind" if method in PAPER_METHODS else None
+    labels = "kind" if PRESETS[method].supervision == "required" else None
     search = Retriever.build(large, method=method, labels=labels, rank=16, compress=compress)
     query, needles = "w0 w4", {"d1234", "d8767"}
     assert needles.isdisjoint(hit.id for hit in search.search(query, 200))

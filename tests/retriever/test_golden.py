@@ -87,11 +87,6 @@ def assert_golden(index, case, moment):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fresh_build_ranks_as_the_first_release_did(case):
-    assert_golden(build(case, None), case, "built")
-
-
-@pytest.mark.parametrize("case", CASES)
 def test_an_index_of_the_first_release_ranks_as_it_did_also_after_changes(case, tmp_path):
     with tarfile.open(GOLDEN / "indexes.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -21,18 +21,18 @@ def test_the_top_k_matches_its_twin_with_ties_and_negatives(seed, size, depth):
     )
 
 
-@given(SEEDS, st.sampled_from([1, 3]))
-def test_bm25_matches_its_twin(seed, title_weight):
+@given(SEEDS, st.integers(1, 4))
+def test_bm25_matches_its_twin(seed, matching):
     rng = np.random.default_rng(seed)
-    lists = [np.sort(rng.choice(2000, rng.integers(1500), replace=False)) for _ in range(4)]
-    edges = np.cumsum([0, *map(len, lists)])
-    counts = rng.integers(1, 9, edges[-1]) + (rng.integers(2, size=edges[-1]) << 12)
-    postings = np.concatenate(lists).astype("u4"), counts.astype("u2"), rng.random(2000, "f4") * 99
-    rest = edges[:-1], edges[1:], rng.random(4, "f4"), title_weight, tuple(rng.random(2, "f4"))
+    rows = [np.sort(rng.choice(2000, rng.integers(1500), replace=False)) for _ in range(4)]
+    starts = np.cumsum([0, *map(len, rows)])
+    lists = np.concatenate(rows).astype("i4"), rng.integers(1, 9, starts[-1]).astype("f4"), starts
+    rest = rng.random(2000, "f4") * 99, rng.random(4, "f4"), tuple(rng.random(2, "f4")), matching
     compiled, plain = np.zeros((2, 2000), np.float32)
-    kernels.add_bm25.compiled(compiled, postings, *rest)
-    kernels.add_bm25.plain(plain, postings, *rest)
+    kernels.add_bm25.compiled(compiled, lists, *rest)
+    kernels.add_bm25.plain(plain, lists, *rest)
     np.testing.assert_array_equal(compiled, plain)
+    assert set(compiled.nonzero()[0]) == set(np.concatenate(rows[:matching]))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
@@ -50,7 +50,7 @@ def test_the_rows_holding_all_terms_are_the_intersection(lists):
     edges = np.cumsum([0, *map(len, lists)])
     rows = np.array([row for some in lists for row in sorted(some)], np.uint32)
     for holding_all in kernels.holding_all:
-        assert list(holding_all(rows, edges[:-1], edges[1:])) == sorted(set.intersection(*lists))
+        assert list(holding_all(rows, edges)) == sorted(set.intersection(*lists))
 
 
 def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(tmp_path):

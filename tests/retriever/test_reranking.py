@@ -55,7 +55,10 @@ def test_texts_never_indexed_are_ranked_among_ids_and_not_kept(index):
 
 
 def test_a_record_is_scored_by_the_text_that_it_carries(index):
-    candidates = [Document("billing/refunds.md", "zebra"), Document("hardware/wifi.md", "refund")]
+    candidates = [
+        Document("billing/double-charge.md", "zebra"),
+        Document("hardware/wifi.md", "refund"),
+    ]
     assert [hit.text for hit in index.rerank("refund", candidates)] == ["refund", "zebra"]
 
 

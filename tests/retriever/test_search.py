@@ -17,13 +17,12 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from indexer.model.presets import PRESETS
-from indexer.settings import METHODS, PAPER_METHODS
 from retriever import InputError, Retriever, UsageError
 from retriever.search import first_stage
 
 
 def build(documents, method, **options):
-    labels = "label" if method in PAPER_METHODS else None
+    labels = "label" if PRESETS[method].supervision == "required" else None
     return Retriever.build(documents, method=method, **{"labels": labels} | options)
 
 
@@ -40,7 +39,7 @@ def corpus(topics):
     return topics(topics=10, each=40)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PRESETS)
 @settings(max_examples=12)
 @given(seed=st.integers(0, 10_000), k=st.integers(1, 30))
 def test_two_stages_equal_brute_force(method, seed, k):
@@ -68,7 +67,7 @@ def test_two_stages_equal_brute_force_when_taught_by_everything(corpus):
     )
     assert all(outcome["used"] for outcome in index.info()["learning"].values())
     queries = corpus.queries | {d["id"]: d["text"][:40] for d in corpus.documents[::9]}
-    queries |= {f"{id}+": f"{text} common1" for id, text in corpus.queries.items()}
+    queries |= {f"{id}+": f"{text} s0w1" for id, text in corpus.queries.items()}
     quick, exact = index.run(queries, 15), index.run(queries, 15, exact=True)
     assert [list(hits.items()) for hits in quick.values()] == [
         list(h.items()) for h in exact.values()
@@ -89,7 +88,7 @@ def test_a_compressed_index_finds_nearly_the_same_hits(method, corpus, tmp_path)
 @pytest.mark.parametrize("method", ["tfidf", "hdilr", "hdlr"])
 def test_scores_are_those_of_the_dense_formula(method, topics):
     documents = topics(topics=4).documents
-    index, query = build(documents, method), "d1w3 d2w4 common5 common5"
+    index, query = build(documents, method), "d1w3 d2w4 s0w5 s0w5"
     with index.store.reading() as commit:
         model = commit.snapshot.model
     weighting = TfidfVectorizer(sublinear_tf=True, vocabulary=list(model.vocabulary))
@@ -107,9 +106,9 @@ def test_scores_are_those_of_the_dense_formula(method, topics):
 
 
 def test_bm25_is_the_textbook_formula(topics):
-    documents = [*topics(topics=4).documents, {"id": "short", "text": "common5"}]
+    documents = [*topics(topics=4).documents, {"id": "short", "text": "s0w5"}]
     counts = [Counter(d["text"].split()) for d in documents]
-    average, query = np.mean([c.total() for c in counts]), ["d1w3", "common5", "common5"]
+    average, query = np.mean([c.total() for c in counts]), ["d1w3", "s0w5", "s0w5"]
 
     def score(count):
         damping = 1.5 * (0.25 + 0.75 * count.total() / average)
@@ -123,7 +122,7 @@ def test_bm25_is_the_textbook_formula(topics):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PRESETS)
 class TestEveryMethod:
     TEXTS = ("red apple pie", "green apple tart", "", "the of and", "blue whale song")
 
@@ -132,12 +131,16 @@ class TestEveryMethod:
         assert sorted(ids(hits)) == ["0", "1", "4"]
         assert all(math.isfinite(hit.score) for hit in hits)
 
-    @pytest.mark.parametrize("query", ["", "  ", "the of", "zeppelin", "?!", "\ud800"])
+    @pytest.mark.parametrize("query", ["", "  ", "the zeppelin", "zeppelin", "?!", "\ud800"])
     def test_gives_nothing_for_a_query_with_no_known_word(self, method, query):
         assert build(labelled(self.TEXTS), method).search(query) == []
 
+    def test_finds_stop_words_alone_only_where_terms_are_scored_by_bm25(self, method):
+        hits = build(labelled(self.TEXTS), method).search("the of")
+        assert ids(hits) == (["3"] if method in ("auto", "bm25") else [])
+
     def test_explains_a_score_in_parts_that_add_up(self, method, corpus):
-        hits = build(corpus.documents, method).search("d1w3 d1w4 common7", explain=True)
+        hits = build(corpus.documents, method).search("d1w3 d1w4 s0w7", explain=True)
         for hit in hits:
             assert sum(p.score for p in hit.explanation.values()) == pytest.approx(
                 hit.score, abs=1e-5
@@ -147,7 +150,7 @@ class TestEveryMethod:
         assert any(part.stems for part in hits[0].explanation.values())
 
     def test_gives_the_same_index_from_the_same_input(self, method, corpus):
-        first, second = (build(corpus.documents, method).search("d1w3 common7") for _ in range(2))
+        first, second = (build(corpus.documents, method).search("d1w3 s0w7") for _ in range(2))
         assert first == second != []
 
 
@@ -185,11 +188,11 @@ def test_equal_scores_have_one_order_whatever_the_order_of_indexing():
 
 def test_a_document_that_holds_every_word_beats_one_that_repeats_some(corpus, monkeypatch):
     filler = corpus.documents[0]["text"]
-    texts = ["pump pump valve valve", f"pump valve common3 {filler}"]
+    texts = ["pump pump valve valve", f"pump valve s0w3 {filler}"]
     texts += [document["text"] for document in corpus.documents]
-    assert Retriever.build(texts).search("pump valve common3")[0].id == "1"
+    assert Retriever.build(texts).search("pump valve s0w3")[0].id == "1"
     monkeypatch.setitem(PRESETS, "auto", replace(PRESETS["auto"], all_terms_bonus=0))
-    assert Retriever.build(texts).search("pump valve common3")[0].id == "0"
+    assert Retriever.build(texts).search("pump valve s0w3")[0].id == "0"
 
 
 def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):
@@ -222,7 +225,7 @@ def test_many_queries_give_the_same_hits_on_threads_and_on_cores(corpus, tmp_pat
     assert found == [[[hit.id, hit.score] for hit in hits] for hits in expected] * 3
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PRESETS)
 def test_a_word_whose_last_document_is_gone_finds_nothing(method, corpus):
     documents = [*corpus.documents, {"id": "z", "text": "zeppelin d1w3", "label": "topic 1"}]
     index = build(documents, method)

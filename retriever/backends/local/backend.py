@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from corpora.records import Document
+from indexer.analysis.streams import TokenStreams
 from indexer.index.snapshot import Snapshot
 from indexer.store.store import Commit
 from retriever.backends.local import forking
@@ -32,6 +33,10 @@ class LocalBackend:
     @property
     def approximate(self) -> bool:
         return self.snapshot.approximate
+
+    @property
+    def divides_documents(self) -> bool:
+        return self.snapshot.divides_documents
 
     def check(self, request: Request) -> None:
         """It can do all that a request may ask."""
@@ -74,6 +79,13 @@ class LocalBackend:
         for segment, own, places in self.snapshot.by_segment(rows):
             spans[places] = segment.spans[own]
         return spans
+
+    def streams(self, rows: np.ndarray) -> list[tuple[TokenStreams, np.ndarray | slice]]:
+        return [
+            (segment.streams.read(own, self.compiled), places)
+            for segment, own, places in self.snapshot.by_segment(rows)
+            if len(own)
+        ]
 
     def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
         numbers = self.snapshot.numbers[rows].tolist()

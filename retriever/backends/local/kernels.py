@@ -1,10 +1,10 @@
 """The inner loops of a query, each compiled and in plain NumPy."""
 
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.counting import TITLE_SHIFT, TOTAL_MASK, unpacked
 from indexer.compiling import Twins, compiled
 
 _BLOCK = 128
@@ -13,47 +13,47 @@ _BLOCK = 128
 @compiled()
 def _add_bm25(
     scores: np.ndarray,
-    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
-    starts: np.ndarray,
-    ends: np.ndarray,
+    lists: tuple[np.ndarray, np.ndarray, np.ndarray],
+    lengths: np.ndarray,
     weights: np.ndarray,
-    title_weight: int,
     damping: tuple[np.float32, np.float32],
+    matching: int,
 ) -> None:
-    rows, counts, lengths = postings
+    """The terms after the first `matching` add only to rows that already have a score."""
+    rows, counts, starts = lists
     for term in range(len(weights)):
-        span = slice(starts[term], ends[term])
-        term_rows, term_counts, weight = rows[span], counts[span], weights[term]
-        for entry in range(len(term_rows)):
-            row, packed = term_rows[entry], term_counts[entry]
-            if row < len(scores):  # a damaged file must not write outside the array
-                in_title = np.int32(packed >> TITLE_SHIFT)
-                count = np.float32(np.int32(packed & TOTAL_MASK) + in_title * (title_weight - 1))
+        span = slice(starts[term], starts[term + 1])
+        term_rows, term_counts, weight = rows[span].view(np.uint32), counts[span], weights[term]
+        for entry in range(min(len(term_rows), len(term_counts))):
+            row, count = term_rows[entry], term_counts[entry]
+            # A damaged file must not make it write outside the array.
+            if row < len(scores) and (term < matching or scores[row] > 0):
                 scores[row] += weight * (count / (count + damping[0] + damping[1] * lengths[row]))
 
 
 def _add_bm25_plain(
     scores: np.ndarray,
-    postings: tuple[np.ndarray, np.ndarray, np.ndarray],
-    starts: np.ndarray,
-    ends: np.ndarray,
+    lists: tuple[np.ndarray, np.ndarray, np.ndarray],
+    lengths: np.ndarray,
     weights: np.ndarray,
-    title_weight: int,
     damping: tuple[np.float32, np.float32],
+    matching: int,
 ) -> None:
-    rows, counts, lengths = postings
-    for start, end, weight in zip(starts, ends, weights, strict=True):
-        held, count = rows[start:end], unpacked(counts[start:end], title_weight)
-        scores[held] += weight * (count / (count + damping[0] + damping[1] * lengths[held]))
+    rows, counts, starts = lists
+    for term, weight in enumerate(weights):
+        span = slice(starts[term], starts[term + 1])
+        held, count = rows[span], counts[span]
+        gains = weight * (count / (count + damping[0] + damping[1] * lengths[held]))
+        scores[held] += gains if term < matching else gains * (scores[held] > 0)
 
 
 @compiled()
-def _holding_all(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _holding_all(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The rows that are in every one of these postings."""
-    shortest = np.argmin(ends - starts)
-    found = rows[starts[shortest] : ends[shortest]].copy()
-    for term in range(len(starts)):
-        others, place, kept = rows[starts[term] : ends[term]], 0, 0
+    shortest = np.argmin(starts[1:] - starts[:-1])
+    found = rows[starts[shortest] : starts[shortest + 1]].copy()
+    for term in range(len(starts) - 1):
+        others, place, kept = rows[starts[term] : starts[term + 1]], 0, 0
         for row in found:
             step = 1
             while step:  # gallop up to it, and then close in
@@ -65,8 +65,8 @@ def _holding_all(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.n
     return found
 
 
-def _holding_all_plain(rows: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    lists = sorted((rows[start:end] for start, end in zip(starts, ends, strict=True)), key=len)
+def _holding_all_plain(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    lists = sorted((rows[start:end] for start, end in pairwise(starts)), key=len)
     return reduce(lambda found, others: found[np.isin(found, others)], lists)
 
 

@@ -2,10 +2,11 @@
 
 import math
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.counting import unpacked
+from indexer.index.postings import PostingLists
 from indexer.index.snapshot import Snapshot
 from indexer.model.weighting import sublinear
 from retriever.backends.interface import Candidates, Formula, Scored
@@ -60,42 +61,44 @@ class LocalScorer:
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         scores = np.zeros((len(rows), len(self._plan.terms)), np.float32)
-        held = self._snapshot.frequencies_of(self._plan.terms) if len(rows) else ()
-        for term in np.flatnonzero(held):
-            scores[:, term] = self._sum_over(slice(term, term + 1))[rows]
-        return scores
+        for term in self._snapshot.frequencies_of(self._plan.terms).nonzero()[0]:
+            scores[:, term] = self._sum_over(slice(term, term + 1), matching=1)[rows]
+        return scores * (self._term_scores[rows, None] > 0)
 
     @cached_property
-    def _postings(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [segment.postings(self._plan.terms) for segment in self._snapshot.segments]
+    def _postings(self) -> list[PostingLists]:
+        return [
+            segment.postings.read(segment.vocabulary.find_all(self._plan.terms), self._compiled)
+            for segment in self._snapshot.segments
+        ]
 
     @cached_property
     def _term_scores(self) -> np.ndarray:
-        scores = self._sum_over(slice(None))
-        if bonus := self._plan.all_terms_bonus:
+        plan = self._plan
+        scores = self._sum_over(slice(0, len(plan.terms)), plan.matching)
+        if plan.all_terms_bonus:
             holding_all = kernels.holding_all.pick(self._compiled)
-            for (segment, rows), postings in zip(self._snapshot.parts, self._postings, strict=True):
-                if len(complete := holding_all(segment.rows, *postings)):
-                    scores[rows][complete] *= 1 + bonus
+            for (_, rows), lists in zip(self._snapshot.parts, self._postings, strict=True):
+                if len(complete := holding_all(lists.rows, lists.starts[: plan.matching + 1])):
+                    scores[rows][complete] *= 1 + plan.all_terms_bonus
         if self._allowed is not None:
             scores *= self._allowed
         return scores
 
-    def _sum_over(self, terms: slice) -> np.ndarray:
+    def _sum_over(self, terms: slice, matching: int) -> np.ndarray:
         """Every row's score for some of the plan's terms."""
         scores = np.zeros(self._snapshot.rows, np.float32)
         weights, config = self._plan.weights[terms], self._snapshot.model.config
-        for (segment, rows), postings in zip(self._snapshot.parts, self._postings, strict=True):
-            starts, ends = postings[0][terms], postings[1][terms]
+        for (segment, rows), lists in zip(self._snapshot.parts, self._postings, strict=True):
+            starts = lists.starts[terms.start : terms.stop + 1]
             if config.term_weighting == "bm25":
-                lists = segment.rows, segment.counts, segment.lengths
                 damping = config.bm25.damping(self._average_length)
                 kernels.add_bm25.pick(self._compiled)(
-                    scores[rows], lists, starts, ends, weights, config.bm25.title_weight, damping
+                    scores[rows], (*lists[:2], starts), segment.lengths, weights, damping, matching
                 )
                 continue
-            for start, end, weight in zip(starts, ends, weights, strict=True):
-                held, counts = segment.rows[start:end], unpacked(segment.counts[start:end])
+            for (start, end), weight in zip(pairwise(starts), weights, strict=True):
+                held, counts = lists.rows[start:end], lists.counts[start:end]
                 scores[rows][held] += weight * sublinear(counts) / segment.norms[held]
         return scores
 

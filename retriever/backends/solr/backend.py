@@ -9,6 +9,9 @@ import numpy as np
 
 from corpora.errors import UsageError
 from corpora.records import Document
+from indexer.analysis.recorder import record
+from indexer.analysis.sections import section_at
+from indexer.analysis.streams import TokenStreams
 from indexer.settings import whole_number
 from retriever.backends.solr.client import CONNECTIONS
 from retriever.backends.solr.collection import Collection
@@ -35,6 +38,10 @@ class SolrBackend:
     def statistics(self) -> Statistics:
         """The model's frozen figures, so that every shard weighs a word alike."""
         return self.collection.schema.model
+
+    @property
+    def divides_documents(self) -> bool:
+        return self.collection.schema.model.layout.divides_documents
 
     def check(self, request: Request) -> None:
         for name, asked in (("exact", request.exact), ("explain", request.explain)):
@@ -89,10 +96,23 @@ class SolrBackend:
     def spans(self, rows: np.ndarray) -> np.ndarray:
         return np.array([(passage["start"], passage["end"]) for passage in rows], np.int64)
 
+    def streams(self, rows: np.ndarray) -> list[tuple[TokenStreams, np.ndarray | slice]]:
+        """Solr holds no positions, so the passages are analysed again from their texts."""
+        model, texts = self.collection.schema.model, []
+        for passage, found in zip(rows, self.documents(rows), strict=True):
+            document = found or Document("", "")
+            span = passage.get("start", 0), passage.get("end", len(document.text))
+            texts.append(model.layout.field_texts(document, section_at(document, *span)))
+        return [(record(model.analyzer, texts, len(model.layout.field_weights)), slice(None))]
+
     def documents(self, rows: np.ndarray) -> Sequence[Document | None]:
-        firsts = self.collection.firsts(self.ids(rows), RECORD)
+        """A row keeps its document, so that the last stage and the hits share one request."""
+        unread = [passage for passage in rows if "record" not in passage]
+        firsts = self.collection.firsts((passage["id"] for passage in unread), RECORD)
         documents = {id: document_of(first) for id, first in firsts.items()}
-        return [documents.get(id) for id in self.ids(rows)]
+        for passage in unread:
+            passage["record"] = documents.get(passage["id"])
+        return [passage["record"] for passage in rows]
 
     def get(self, id: str) -> Document | None:
         return next(map(document_of, self.collection.firsts([id], RECORD).values()), None)

@@ -18,9 +18,8 @@ from zlib import crc32
 import numpy as np
 
 from corpora.errors import InputError
-from corpora.records import Document
+from corpora.records import Document, Heading
 from indexer import metadata
-from indexer.analysis.counting import unpacked
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 from indexer.model.weighting import sublinear
@@ -64,7 +63,7 @@ class Schema:
         self, segment: Segment, documents: Iterator[tuple[int, Document]]
     ) -> Iterator[list[Fields]]:
         """For each of the segment's numbered `documents`, what Solr is to hold."""
-        counts, vocabulary = segment.passages().counts, list(segment.vocabulary)
+        counts, vocabulary = segment.passages(self.model.layout).counts, list(segment.vocabulary)
         empty = set(segment.empty_rows.tolist())
         for number, document in documents:
             if len(document.id.encode()) > _LONGEST_ID:
@@ -87,7 +86,7 @@ class Schema:
                     "key": key_of(document.id, place),
                     self.terms: " ".join(f"{vocabulary[term]}|{step}" for term, step in pairs),
                 }
-                if self.model.settings.split:
+                if self.model.layout.divides_documents:
                     fields["start"], fields["end"] = segment.spans[row].tolist()
                 if self.model.judged:
                     fields["norm"] = float(segment.norms[row])
@@ -99,15 +98,14 @@ class Schema:
             passages[0] |= _record(document) | {"passages": len(passages)}
             yield passages
 
-    def _steps(self, segment: Segment, row: int, packed: np.ndarray) -> np.ndarray:
+    def _steps(self, segment: Segment, row: int, counts: np.ndarray) -> np.ndarray:
         model = self.model
         if model.config.term_weighting == "bm25":
-            counts = unpacked(packed, model.config.bm25.title_weight)
             weights = model.config.bm25.saturated(
                 counts, segment.lengths[row], model.average_length
             )
         else:
-            weights = sublinear(unpacked(packed)) / segment.norms[row]
+            weights = sublinear(counts) / segment.norms[row]
         return np.maximum(np.rint(weights * STEPS), 1).astype(np.int64)
 
     def _factor(self, factor: np.ndarray) -> Fields:
@@ -135,6 +133,8 @@ def document_of(fields: Fields) -> Document:
         details["metadata"],
         tuple(details["pages"]),
         details["origin"],
+        tuple(Heading(*heading) for heading in details.get("headings", ())),
+        fields=tuple(map(tuple, details.get("fields", ()))),
     )
 
 
@@ -158,6 +158,7 @@ def range_field(scale: str, name: str) -> str:
 
 def _record(document: Document) -> Fields:
     details = {"metadata": document.metadata, "pages": document.pages, "origin": document.origin}
+    details |= {"headings": document.headings, "fields": document.fields}
     return {"title": document.title, "text": document.text, "details": json.dumps(details)}
 
 

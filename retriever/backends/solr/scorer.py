@@ -29,7 +29,8 @@ class _Function:
         self.parameters.update(zip(names, queries, strict=True))
         if not names:
             return "0"
-        return f"product({number(weight)},sum({','.join(f'query(${name},0)' for name in names)}))"
+        scores = ",".join(f"def(query(${name}),0)" for name in names)
+        return f"product({number(weight)},sum({scores}))"
 
 
 class SolrScorer:
@@ -96,9 +97,14 @@ class SolrScorer:
     @cached_property
     def _term_queries(self) -> list[str]:
         plan, field = self._plan, self._schema.terms
-        queries = weighted(field, plan.terms, plan.weights, "^")
+        terms, weights = plan.terms[: plan.matching], plan.weights[: plan.matching]
+        queries = weighted(field, terms, weights, "^")
+        if others := weighted(
+            field, plan.terms[plan.matching :], plan.weights[plan.matching :], "^"
+        ):
+            queries[0] = f"(+{queries[0]} {others[0]})"
         if plan.all_terms_bonus:
-            queries[0] += f" {all_of(field, plan.terms, plan.all_terms_bonus * plan.weights)}"
+            queries[0] += f" {all_of(field, terms, plan.all_terms_bonus * weights)}"
         return queries
 
     def _boosts_by_id(self, formula: Formula) -> dict[str, float]:
@@ -115,7 +121,7 @@ class SolrScorer:
     def _select(
         self, asked: dict[str, Any], among: list[str], rows: int, fields: str
     ) -> list[Fields]:
-        usual = "key,id,score" + ",start,end" * bool(self._model.settings.split)
+        usual = "key,id,score" + ",start,end" * self._model.layout.divides_documents
         asked |= {"fq": [*self._filters, *among], "rows": rows, "fl": f"{usual},{fields}"}
         asked |= {"sort": "score desc,key asc", "distrib.singlePass": "true"}
         return self._collection.select(asked)["docs"]

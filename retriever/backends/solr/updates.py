@@ -7,6 +7,7 @@ from typing import NamedTuple
 from corpora.errors import HdilrError, InputError
 from corpora.notes import log, progress
 from corpora.records import Document
+from indexer.analyzing import analyze_unstored
 from indexer.index.segment import Segment
 from indexer.intake import Incoming, Intake
 from indexer.store.manifest import Manifest
@@ -14,7 +15,6 @@ from indexer.store.store import Store
 from indexer.writer import Source, incoming, no_documents, paths_or_records
 from retriever.backends.solr.collection import Collection
 from retriever.backends.solr.schema import key_of
-from retriever.reranking import passages_of
 
 # Documents are projected together, and under `auto` find their neighbours, in batches this large.
 _BATCH_DOCUMENTS = 50_000
@@ -70,8 +70,8 @@ def remove(collection: Collection, ids: Sequence[str]) -> Counts:
 def _put(collection: Collection, batch: list[Document], done: int) -> int:
     """Write and commit the documents, and return how many of them were there before."""
     schema, numbered = collection.schema, dict(enumerate(batch))
-    passages = passages_of(numbered, schema.model)
-    segment = Segment.of(passages, schema.model, compress=False)
+    passages = analyze_unstored(numbered, schema.model)
+    segment = Segment.build(passages, schema.model, compress=False)
     known = collection.firsts((document.id for document in batch), "passages")
     sizes = {id: (len(passages.rows_by_id[id]), known[id]["passages"]) for id in known}
     collection.delete([key for id, (now, then) in sizes.items() for key in _keys(id, now, then)])

@@ -34,8 +34,8 @@ def texts(document, found):
     return [document.text[section.start : section.end] for section in found]
 
 
-@pytest.mark.parametrize("text", ["", " \n ", "# One\n\ntwo\n\n# Three\n\nfour", "\n" * 99])
-def test_a_short_document_is_one_section(text):
+@pytest.mark.parametrize("text", ["", " \n ", "# One\n\ntwo\n\nthree\n\nfour", "\n" * 99])
+def test_a_short_document_without_subheadings_is_one_section(text):
     assert sections(markdown(text), SIZES) == [Section(0, len(text))]
 
 

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 from rapidfuzz.distance import OSA
 
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.recorder import record
 from indexer.index.edits import LONGEST_WORD, SHORTEST_WORD, EditIndex, edit_distance
+from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
 from indexer.store.packs import pack, unpack
 from indexer.strings import Strings
@@ -116,3 +119,15 @@ def test_it_opens_from_a_memory_map(tmp_path):
     assert lexicon.near("middlware", 2) == [("middleware", 3, 1)]
     assert lexicon.starting_with("websoc", 1) == [("websockets", 5)]
     assert lexicon.ending_with("sockets", 1) == [("websockets", 5)]
+
+
+def test_words_that_analysis_cuts_into_parts_are_in_the_lexicon_whole():
+    texts = ["WebSockets and e-mail", "email for iPhone15, 東京都, E-1042", "WebSockets"]
+    streams = record(Analyzer.for_language("en"), [[text] for text in texts], 1)
+    frequencies = np.bincount(streams.tokens)
+    joined = joined_words(streams, frequencies)
+    assert joined == {"websockets": 2, "email": 1, "iphone": 1}
+    lexicon = Lexicon.build(streams.forms, frequencies, joined)
+    assert lexicon.starting_with("web", 5) == [("web", 2), ("websockets", 2)]
+    assert lexicon.near("emial", 1) == [("email", 2, 1)]
+    assert lexicon.ending_with("hone", 5) == [("iphone", 1), ("phone", 1)]

@@ -7,7 +7,6 @@ from collections import Counter
 import pytest
 
 from indexer.analysis.splitting import split
-from indexer.model.weighting import BM25
 from retriever import Document, InputError, Retriever
 
 WORDS = [f"w{number}" for number in range(60)]
@@ -43,7 +42,7 @@ def bm25(model, words, query, passes):
         idf = math.log(1 + (len(passages) - len(holders) + 0.5) / (len(holders) + 0.5))
         for key, counts in holders.items():
             if passes(model[key[0]].metadata):
-                damping = BM25.k1 * (1 - BM25.b + BM25.b * counts.total() / average)
+                damping = 1.5 * (0.25 + 0.75 * counts.total() / average)
                 scores[key] += idf * counts[term] / (counts[term] + damping)
     return dict(scores)
 

@@ -30,7 +30,7 @@ def test_hits_show_a_title_and_marked_words_and_notes_go_to_standard_error(hdilr
 
 def test_no_hits_is_a_success_with_a_note(hdilr, sample):
     hdilr("index", sample)
-    for query in ("", "the", "zeppelin"):
+    for query in ("", "the zeppelin", "zeppelin"):
         done = hdilr("query", query, "--json")
         assert (done.code, json.loads(done.out)) == (0, [])
         assert "No hits" in done.err

@@ -7,7 +7,7 @@ import pytest
 def shop():
     """Documents on 12 topics, and queries in the customers' words, which no document uses."""
     rng = random.Random(4)
-    common = [f"common{n}x" for n in range(30)]
+    common = [f"s0w{n}x" for n in range(30)]
     documents = [
         {
             "id": f"doc {topic}-{number}",

@@ -180,8 +180,8 @@ def test_random_labels_score_as_chance_does(shop):
 
 def test_unlabelled_documents_lone_classes_and_several_labels_are_handled(shop):
     odd = [
-        {"id": "none", "text": "common1x"},
-        {"id": "lone", "text": "common2x", "topic": "lone"},
+        {"id": "none", "text": "s0w1x"},
+        {"id": "lone", "text": "s0w2x", "topic": "lone"},
         {"id": "empty", "text": "", "topic": "t0"},
         {"id": "both", "text": "topic0w1x topic1w1x", "topic": ["t0", "t1"]},
     ]

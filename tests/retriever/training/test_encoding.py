@@ -1,6 +1,7 @@
 import pytest
 
-from indexer.encoders.onnx import Encoder
+from indexer.encoders import load_encoder
+from indexer.encoders.onnx import OnnxEncoder
 from retriever import HdilrError, Retriever, SavedModel, UsageError
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -9,7 +10,7 @@ MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 @pytest.fixture(scope="module", autouse=True)
 def fetched():
     try:
-        Encoder(MODEL)
+        load_encoder(MODEL)
     except HdilrError as error:
         pytest.skip(f"the encoder cannot be fetched: {error}")
 
@@ -18,20 +19,20 @@ def test_an_encoder_finds_words_that_no_document_holds(sample, tmp_path):
     assert Retriever.build(sample).search("repayment") == []
     index = Retriever.build(sample, tmp_path / "index", encoder=MODEL)
     assert index.search("repayment")[0].id.startswith("billing/")
-    assert index.search("the of") == []
+    assert index.search("?!") == []
     index.save_model(tmp_path / "model")
     ranked = SavedModel.load(tmp_path / "model").rerank("puppy", ["tax law", "young dog"])
     assert ranked[0].id == "young dog"
 
 
 def test_no_document_is_encoded_twice(sample, tmp_path, monkeypatch):
-    encoded, encode = [], Encoder.encode
+    encoded, encode = [], OnnxEncoder.encode
 
     def spy(self, texts, *, query=False):
         encoded.extend([] if query else texts)
         return encode(self, texts, query=query)
 
-    monkeypatch.setattr(Encoder, "encode", spy)
+    monkeypatch.setattr(OnnxEncoder, "encode", spy)
     index = Retriever.build(sample, tmp_path / "index")
     index.learn(encoder=MODEL)
     index.add([f"extra note {n}" for n in range(30)])  # enough to be merged

@@ -157,11 +157,11 @@ def test_the_papers_metrics_learn_from_queries(method, kind, corpus):
 
 def test_one_verdict_decides_its_own_query(corpus):
     index = Retriever.build(corpus.documents)
-    first, *_, last = (hit.id for hit in index.search("common3 common4"))
-    index.add_feedback("Common3  common4", last, True)
-    index.add_feedback("common3 common4", first, False)
+    first, *_, last = (hit.id for hit in index.search("s0w3 s0w4"))
+    index.add_feedback("S0W3  s0w4", last, True)
+    index.add_feedback("s0w3 s0w4", first, False)
     assert not index.learn()["queries"]["used"]
-    after = [hit.id for hit in index.search("common3 common4")]
+    after = [hit.id for hit in index.search("s0w3 s0w4")]
     assert after[0] == last
     assert first not in after
 

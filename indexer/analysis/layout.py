@@ -1,0 +1,80 @@
+"""How a document becomes passages, and what goes into each of a passage's fields."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from corpora.records import Document
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
+from indexer.analysis.splitting import split
+from indexer.metadata import field_name, flattened
+
+TITLE, HEADING, FILE_NAME, BODY = STANDARD_FIELDS = "title", "heading", "filename", "body"
+
+_FILE = re.compile(r"(?:(?:.*/)?([^/]+)/)?([^/]+)\.[A-Za-z][A-Za-z0-9]{0,7}", re.DOTALL)
+_NAMED_BY_FOLDER = ("index", "readme")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Any field but the four above is one of the user's: a text field, or metadata."""
+
+    field_weights: Mapping[str, float]  # in the order in which the fields are recorded
+    stop_words: bool  # whether they have postings
+    split: int | None  # the most words in a passage, if passages are the hits
+    sections: SectionSizes | None  # if a long document is scored by its best section
+
+    @property
+    def divides_documents(self) -> bool:
+        return bool(self.split or self.sections)
+
+    def cut(self, document: Document, analyzer: Analyzer) -> list[Section]:
+        if self.split and analyzer.version == 1:
+            return [Section(*span) for span in split(document, self.split)]
+        if self.split:
+            return sized_passages(document, self.split)
+        if self.sections and len(found := sections(document, self.sections)) > 1:
+            return found
+        return [Section(0, len(document.text))]
+
+    def field_texts(self, document: Document, section: Section) -> list[str]:
+        """Every passage of a document repeats its title, its file name and its metadata."""
+        heading = section.headings[-1] if section.headings else ""
+        texts = {
+            TITLE: document.title,
+            HEADING: "" if heading == document.title else heading,
+            FILE_NAME: _file_name(document) if "." in document.id else "",
+            BODY: document.text[section.start : section.end],
+        }
+        if not self.field_weights.keys() <= texts.keys():
+            texts |= self._own_fields(document, section)
+        return [texts.get(name, "") for name in self.field_weights]
+
+    def _own_fields(self, document: Document, section: Section) -> dict[str, str]:
+        """The user's fields, and the body without those that were joined into it."""
+        own = self.field_weights.keys() - set(STANDARD_FIELDS)
+        texts: dict[str, str] = {}
+        for name, value in flattened(document.metadata):
+            if name in own:
+                texts[name] = f"{texts.get(name, '')}\n{value}"
+        body, done = [], section.start
+        for name, start, end in _within(document, section):
+            if name in own:
+                texts[name] = document.text[start:end]
+                body.append(document.text[done:start])
+                done = end
+        return texts | {BODY: "\n".join([*body, document.text[done : section.end]])}
+
+
+def _within(document: Document, section: Section) -> Iterator[tuple[str, int, int]]:
+    for name, *span in document.fields:
+        start, end = (min(max(offset, section.start), section.end) for offset in span)
+        yield field_name(name), start, end
+
+
+def _file_name(document: Document) -> str:
+    """Of an id that is a file's path or a page's address, the name without its suffix."""
+    if not (path := _FILE.fullmatch(document.id)):
+        return ""
+    return (path[1] or "") if path[2].lower() in _NAMED_BY_FOLDER else path[2]

@@ -1,0 +1,83 @@
+"""Whole numbers in as few bytes as they need: seven bits to a byte, the lowest first.
+
+The high bit of a byte says that the number goes on in the next.
+"""
+
+import numpy as np
+
+from indexer.analysis.ragged import blocks_of, offsets
+from indexer.compiling import Twins, compiled
+
+_MOST_BYTES = 5  # of a 32-bit number
+
+
+def encode(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Encode the rows of a ragged array. Returns the bytes, and where each row starts in them."""
+    pieces, row_sizes = [], []
+    for block, block_starts in blocks_of(values, starts):
+        sizes = np.ones(len(block), np.uint8)
+        for place in range(1, _MOST_BYTES):
+            sizes += block >= 1 << 7 * place
+        edges = offsets(sizes)
+        piece, places, rest = np.empty(edges[-1], np.uint8), edges[:-1], block
+        while len(rest):
+            longer = rest > 127
+            piece[places] = rest & 127 | longer.view(np.uint8) << 7
+            places, rest = places[longer] + 1, rest[longer] >> 7
+        pieces.append(piece)
+        row_sizes.append(np.diff(edges[block_starts]))
+    return np.concatenate(pieces), narrowed(offsets(np.concatenate(row_sizes)))
+
+
+def narrowed(starts: np.ndarray) -> np.ndarray:
+    """Ascending offsets in 32 bits, if they fit."""
+    return starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
+
+
+@compiled()
+def _decode(
+    data: np.ndarray, firsts: np.ndarray, afters: np.ndarray, running: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers in each `data[first:after]`, as a ragged array of int32.
+
+    If `running`, the numbers are gaps, and each row holds their running sums.
+    """
+    room = 1
+    for row in range(len(firsts)):
+        room += len(data[firsts[row] : afters[row]])
+    values, starts, found = np.empty(room, np.int32), np.zeros(len(firsts) + 1, np.int64), 0
+    for row in range(len(firsts)):
+        value, shift, keep = 0, 0, -1 if running else 0
+        for byte in data[
+            firsts[row] : afters[row]
+        ]:  # without branches, which would be mispredicted
+            goes_on = int(byte) >> 7
+            value += (int(byte) & 127) << (shift & 31)
+            values[np.uint64(found)] = value
+            found += 1 - goes_on
+            shift = (shift + 7) * goes_on
+            value &= keep | -goes_on
+        starts[row + 1] = found
+    return values[:found], starts
+
+
+def _decode_plain(
+    data: np.ndarray, firsts: np.ndarray, afters: np.ndarray, running: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    sizes = afters - firsts
+    edges = offsets(sizes)
+    held = data[np.repeat(firsts - edges[:-1], sizes) + np.arange(edges[-1])]
+    lasts = np.flatnonzero(held < 128)
+    values, longer, back = held[lasts].astype(np.int64), np.arange(len(lasts)), 1
+    lengths = np.diff(lasts, prepend=-1)
+    while len(longer := longer[lengths[longer] > back]) and back < _MOST_BYTES:
+        values[longer] = values[longer] << 7 | held[lasts[longer] - back] & 127
+        back += 1
+    starts = lasts.searchsorted(edges)
+    if running:
+        sums = offsets(values)
+        values = sums[1:] - np.repeat(sums[starts[:-1]], np.diff(starts))
+    return values.astype(np.int32), starts
+
+
+decode = Twins(_decode, _decode_plain)

@@ -1,0 +1,100 @@
+"""Stored format 2. A name that is listed here keeps its meaning for good."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from typing import Any
+
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.sections import SectionSizes
+from indexer.analysis.streams import TokenStreams
+from indexer.encoders import EncoderIdentity
+from indexer.index.lexicon import Lexicon
+from indexer.index.postings import Blocks, CompressedPostings
+from indexer.index.segment import Segment
+from indexer.index.stored_streams import CompressedStreams
+from indexer.index.vectors import Factors
+from indexer.model.config import RankingConfig
+from indexer.model.model import Model
+from indexer.model.weighting import Bm25
+from indexer.settings import Settings
+from indexer.store import format1
+from indexer.store.packs import Arrays, nested, under
+
+SETTINGS = (
+    *format1.SETTINGS,
+    *("include", "exclude", "encoding", "query_prompt", "passage_prompt", "weight"),
+)
+CONFIG = (
+    *("supervision", "field_weights", "sections", "stop_words", "short_query_length"),
+    *("term_weighting", "bm25", "burstiness", "relative_terms"),
+    *("all_terms_bonus", "all_terms_limit"),
+    *("factors", "rank", "basis_terms", "centred", "neighbour_weight"),
+    *("lsa_weight", "encoder_weight", "feedback_weight", "feedback_hits", "feedback_power"),
+    *("rival_depth", "verdict_weight", "class_query_length", "class_weight_range"),
+    "signal_weights",
+)
+ENCODER = (
+    *("name", "dimension", "fingerprint", "revision", "weights", "weights_revision", "output"),
+    *("query_prompt", "passage_prompt"),
+)
+_POSTINGS = ("starts", "gap_starts", "gaps", "codes", "count_values")
+_BLOCKS = ("starts", "offsets", "last_rows", "largest_counts", "least_lengths")
+
+
+def model_header(model: Model) -> dict[str, Any]:
+    config, encoder = model.config, model.encoder_identity
+    return format1.model_header(model) | {
+        "settings": _named(model.settings, SETTINGS),
+        "analysis": model.analyzer.setup,
+        "config": _named(config, CONFIG)
+        | {"sections": config.sections and astuple(config.sections)},
+        "encoder": encoder and _named(encoder, ENCODER),
+    }
+
+
+def model_arrays(model: Model) -> Arrays:
+    return format1.model_arrays(model)
+
+
+def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
+    config = dict(header["config"])
+    config["bm25"] = Bm25(*config["bm25"])
+    config["sections"] = config["sections"] and SectionSizes(*config["sections"])
+    config["class_weight_range"] = tuple(config["class_weight_range"])
+    return Model(
+        settings=Settings(**header["settings"]),
+        config=RankingConfig(**config),
+        analyzer=Analyzer.from_setup(header["analysis"]),
+        encoder_identity=header["encoder"] and EncoderIdentity(**header["encoder"]),
+        **format1.read_learned(header, arrays),
+    )
+
+
+def segment_arrays(segment: Segment, model: Model) -> Arrays:
+    postings, streams = segment.postings, segment.streams
+    assert isinstance(postings, CompressedPostings) and isinstance(streams, CompressedStreams)
+    return (
+        format1.passage_arrays(segment)
+        | nested("postings", _named(postings, _POSTINGS))
+        | nested("blocks", _named(postings.blocks, _BLOCKS))
+        | nested("tokens", streams.table.arrays)
+        | nested("streams", {"data": streams.data, "starts": streams.starts})
+        | nested("lexicon", segment.lexicon.arrays)
+    )
+
+
+def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segment:
+    table = TokenStreams.from_arrays(under("tokens", arrays), len(model.config.field_weights))
+    blocks = Blocks(**under("blocks", arrays))
+    return Segment(
+        vocabulary=table.vocabulary,
+        postings=CompressedPostings(**under("postings", arrays), blocks=blocks),
+        streams=CompressedStreams(table, arrays["streams.data"], arrays["streams.starts"]),
+        stored_lexicon=Lexicon(table.forms, under("lexicon", arrays)),
+        factors=factors,
+        **format1.read_passages(arrays),
+    )
+
+
+def _named(record: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
