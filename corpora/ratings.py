@@ -41,14 +41,15 @@ class _Rated(NamedTuple):
 def format_quepid(judgments: Qrels) -> str:
     """Quepid's CSV of `judgments`, which maps query text -> document id -> grade."""
     text = io.StringIO()
-    text.write("query,docid,rating\n")
+    bare = csv.writer(text, lineterminator="\n")
+    quoted = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    bare.writerow(["query", "docid", "rating"])
     for query, grades in judgments.items():
         for document, grade in grades.items():
             cells = [_inert(" ".join(query.split())), _inert(document)]
             # Some spreadsheets would start a new cell, and so a formula, at one of these marks.
             split = any(mark in cell for cell in cells for mark in ";\t\r")
-            quoting = csv.QUOTE_NONNUMERIC if split else csv.QUOTE_MINIMAL
-            csv.writer(text, lineterminator="\n", quoting=quoting).writerow([*cells, grade])
+            (quoted if split else bare).writerow([*cells, grade])
     return text.getvalue()
 
 
