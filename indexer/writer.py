@@ -112,13 +112,15 @@ def sync(store: Store) -> Changes:
         tables.delete_files(known[path][0] for path in stale if path not in listed)
         had_files = {parent for path in stale for parent in path.parents}
         emptied = had_files - {parent for path in listed for parent in path.parents}
-    for source in present:
-        if source in emptied:
-            log.warning(
-                f"{source} holds no documents any more, so those from it were removed. To get "
-                "them back, restore the files or mount the disk, and run `sync` again. Their "
-                "judgments and feedback are kept."
-            )
+        lost = len(intake.changes.removed) - len(intake.changes.added)
+        losses = [f"{path} holds no documents any more" for path in present if path in emptied]
+        if not losses and lost > max(1, change.manifest.documents / 2):
+            losses = ["The sources have lost most of their documents"]
+    for loss in losses:
+        log.warning(
+            f"{loss}, so those were removed. To get them back, restore the files or mount the "
+            "disk, and run `sync` again. Their judgments and feedback are kept."
+        )
     return intake.changes
 
 

@@ -180,6 +180,13 @@ def test_sync_warns_of_an_emptied_folder_and_brings_it_back(caplog):
     assert search.search("dessert")[0].id == "plums.txt"
 
 
+def test_sync_warns_when_a_table_has_lost_most_of_its_rows(caplog):
+    search = Retriever.build(table(ROWS), "index")
+    table(ROWS[:1])
+    search.sync()
+    assert "lost most of their documents" in caplog.text
+
+
 @pytest.mark.parametrize("together", [False, True])
 def test_two_added_files_of_one_name_are_both_kept(together, caplog):
     search = Retriever.build(folder(), "index", method="bm25")
