@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from itertools import chain, compress
 from operator import not_
@@ -26,6 +27,7 @@ _MIB = 1 << 20
 _IDEOGRAPH = r"\u3400-\u4dbf\u4e00-\u9fff"
 _PLAIN = rf"[{_IDEOGRAPH}ぁ-ゖァ-ヺー]"
 _CONTINUING = rf"[{UNSPACED}\p{{M}}\p{{Cf}}\uff70\uff9e\uff9f]"
+_ANY_PLAIN = re.compile(_PLAIN)  # `re` scans a text several times as fast as `regex`
 _PLAIN_RUN = regex.compile(rf"(?={_PLAIN})(?<!{_CONTINUING}){_PLAIN}{{2,}}+(?!{_CONTINUING})")
 _PLAIN_TERM = regex.compile(rf"[{_IDEOGRAPH}]|{_PLAIN}{{2}}")
 
@@ -111,16 +113,17 @@ class Analyzer:
     def matches(self, text: str, terms: Set[str]) -> list[Match]:
         """Where the text has any of these terms, in order. Python sees only the chunks that do."""
         found: list[Match] = []
-        if not text.isascii():
+        if not text.isascii() and _ANY_PLAIN.search(text):
             text, found = _matches_in_plain_runs(text, terms)
         spaced = self.tokenizer.spaced(text)
         chunks = set(spaced.split())
         misses = map(frozenset(terms).isdisjoint, map(self._terms.__getitem__, chunks))
         padded = f" {spaced.decode()} "
         for chunk in compress(chunks, map(not_, misses)):
-            inside = [match for match in self._matches[chunk] if match.term in terms]
-            for offset in _offsets(padded, f" {chunk.decode()} "):
-                found += [Match(offset + start, offset + end, term) for start, end, term in inside]
+            for start, end, term in self._matches[chunk]:
+                if term in terms:
+                    for offset in _offsets(padded, f" {chunk.decode()} "):
+                        found.append(Match(offset + start, offset + end, term))
         return sorted(found)
 
     def _chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
@@ -143,11 +146,10 @@ def _matches_in_plain_runs(text: str, terms: Set[str]) -> tuple[str, list[Match]
     Such text does not repeat, so it gains nothing from a cache. Under every version its terms are
     its ideographs and its pairs of characters, which can be sought as they are.
     """
-    rest, runs = _PLAIN_RUN.subn(lambda run: " " * len(run[0]), text)
-    sought = filter(_PLAIN_TERM.fullmatch, terms) if runs else ()
+    rest = _PLAIN_RUN.sub(lambda run: " " * len(run[0]), text)
     return rest, [
         Match(offset, offset + len(term), term)
-        for term in sought
+        for term in filter(_PLAIN_TERM.fullmatch, terms)
         for offset in _offsets(text, term)
         if rest[offset] == " "
     ]

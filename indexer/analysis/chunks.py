@@ -1,15 +1,12 @@
 """Number the distinct chunks of many texts, so that each is analysed only once."""
 
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from indexer.analysis.ragged import numbered
+from indexer.analysis.tokens import EDGES
 from indexer.compiling import compiled
 
-# Punctuation that joins the parts of a compound, and means nothing at either end of a chunk.
-_EDGES = b"-._/&,:'"
 _SPACE, _HASH, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b" #AZaz"
 
 
@@ -19,20 +16,13 @@ class NumberedChunks(NamedTuple):
     ends: np.ndarray  # where each text's chunks end in `numbers`
 
 
-def number_chunks_plainly(texts: list[bytes]) -> NumberedChunks:
-    """For a few texts, which are not worth loading the compiler."""
-    each = [text.split() for text in texts]
-    distinct, numbers = numbered(list(chain.from_iterable(each)))
-    return NumberedChunks(distinct, numbers, np.fromiter(map(len, each), np.int64).cumsum())
-
-
 def number_chunks(texts: list[bytes]) -> NumberedChunks:
-    """Also makes one chunk of "word", "word," and "Word", which have the same tokens."""
+    """The chunks of spaced texts, where "word", "word," and "Word" are one: their tokens are."""
     whole = np.frombuffer(bytearray(b" ").join([*texts, b""]), np.uint8)
     edges = np.flatnonzero(np.diff(whole != _SPACE, prepend=False))
     starts, stops = edges[::2].copy(), edges[1::2].copy()
     slots = np.zeros(1 << len(starts).bit_length(), np.int32)  # never full
-    is_edge = np.isin(np.arange(256), list(_EDGES))
+    is_edge = np.isin(np.arange(256), list(EDGES))
     numbers, pool = _number(whole, starts, stops, slots, is_edge)
     text_ends = (np.fromiter(map(len, texts), np.int64) + 1).cumsum()
     return NumberedChunks(pool.tobytes().split(), numbers, starts.searchsorted(text_ends))

@@ -12,7 +12,7 @@ _MOST_JOINED = 8  # parts; no one types a longer compound as one word
 _MOST_JOINED_OVER_SLASHES = 3  # enough for I/O, 3/4in or a date, and too few for most paths
 
 # U+02BC is an apostrophe that Unicode classes as a letter. The middle dot is Catalan's, in l·l.
-_ALPHANUMERIC = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}\u02bc\uff70\uff9e\uff9f{SILENT}]]"
+_ALPHANUMERIC = rf"[\d[[\p{{L}}\p{{N}}]--[{UNSPACED}\u02bc\uff70\uff9e\uff9f{SILENT}]]]"
 _ATOM = rf"{_ALPHANUMERIC}(?:[{_ALPHANUMERIC}\p{{M}}{SILENT}]++|(?<=[lL])·(?=[lL]))*+"
 _JOINER = (
     r"[\-._/&\u2010\u2011\uff0d\uff0e]"
@@ -70,7 +70,9 @@ def joined_forms(parts: list[Part]) -> Iterator[tuple[int, int, str]]:
 
 def _cuts(atom: str) -> list[int]:
     """Where each part ends, in letters and digits that have no joiner among them."""
-    if atom.isdecimal() or (atom.isalpha() and (atom.islower() or atom.istitle())):
+    if atom.isdecimal() or (
+        atom.isalpha() and (atom.islower() or atom.istitle() or atom.isupper())
+    ):
         return [len(atom)]
     cuts: list[int] = []
     runs = 0

@@ -19,6 +19,7 @@ _OPTIONAL = regex.compile(
     | [[\u0591-\u05c7\u0730-\u074a]&&\p{Mn}]               # Hebrew and Syriac points
     | [\u093c\u0951\u0952]                                 # the Devanagari nukta, and Vedic tones
     | (?<=\p{Cyrillic})[\u0300\u0301]                      # stress marks
+    | \s                                                   # from a ligature of whole words
     | (?<=i)\u0307                                         # what is left of a Turkish İ
     """
 )

@@ -1,6 +1,6 @@
 """Ragged arrays: rows of any length, kept as their values and the offset at which each starts."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ Key = TypeVar("Key", bound=Hashable)
 BLOCK_SIZE = 1 << 18  # values handled at a time, which bounds the temporary arrays
 
 
-def number_in(numbering: dict[Key, int], keys: Sequence[Key]) -> Iterator[int]:
+def number_in(numbering: dict[Key, int], keys: Iterable[Key]) -> Iterator[int]:
     """`numbering.setdefault(key, len(numbering))` for each key, with the loop in C."""
     return map(numbering.setdefault, keys, map(len, repeat(numbering)))
 

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 STOP_MARK = "_"  # starts the term of a stop word or a lone letter, and no other term
 LONGEST_TERM = 100  # hashes and base64 are cut here, in queries too
+EDGES = b"-._/&,:'"  # these join the parts of a compound, and mean nothing at the ends of a chunk
 
 
 class Token(NamedTuple):

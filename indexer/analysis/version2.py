@@ -11,13 +11,14 @@ import regex
 from indexer.analysis.compounds import COMPOUND, joined_forms, split_compound
 from indexer.analysis.folding import UNSPACED, normalize, strip_accents
 from indexer.analysis.stemming import load_stemmer
-from indexer.analysis.tokens import LONGEST_TERM, STOP_MARK, Located, Token
+from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token
 
 _CHUNKING = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "-._/+#&,:'" else 32
     for byte in range(256)
 )
-_CHARACTER = rf"[[{UNSPACED}\uff70]&&[\p{{L}}\p{{Nl}}]]"
+# PDFs often have a Kangxi radical in place of the ideograph that looks like it.
+_CHARACTER = rf"[[[{UNSPACED}]&&[\p{{L}}\p{{Nl}}]]\uff70\u2f00-\u2fd5]"
 _MARK = r"[\p{M}\uff9e\uff9f\xad\u200c\u200d\u2060]"
 # Emoji and signs such as ✓ and ⌘, but not trademark signs, box drawing, bullets or lost characters.
 _SYMBOL = r"[[\p{So}\p{Extended_Pictographic}]--[©®℗℠™°¦\u2500-\u25ff\ufffc\ufffd]]"
@@ -26,10 +27,13 @@ _PIECES = regex.compile(
     rf"|(?P<run>{_CHARACTER}[{_CHARACTER}{_MARK}]*+)"
     rf"|\p{{Regional_Indicator}}{{2}}|{_SYMBOL}"
 )
-_TWO_WORDS = re.compile(rb"([A-Za-z][a-z]*)[-._]([A-Za-z][a-z]*)")
+_WORD = rb"(?:[A-Za-z][a-z]*+|[A-Z]++)"
+_ONE_PART = re.compile(rb"%b|[0-9]++" % _WORD)
+_TWO_PARTS = re.compile(
+    rb"(%b|[0-9]++(?![-._/][0-9]))(?:[-._/]|(?<=[0-9])|(?=[0-9]))(%b|[0-9]++)" % (_WORD, _WORD)
+)
 _GRAPHEMES = regex.compile(r"\X")
 _LONGEST_GRAPHEME = 8  # characters; only noise stacks more marks
-_IDEOGRAPHS = ("\u3400", "\u9fff")
 
 # Endings that Snowball knows only with their accents, or whose plural it misses.
 _ENDINGS = {
@@ -53,9 +57,11 @@ class Version2:
         return text.encode("utf-8", "replace").translate(_CHUNKING)
 
     def tokens(self, chunk: bytes) -> tuple[Token, ...]:
-        if chunk.isalpha() and (chunk.islower() or chunk.istitle()):
+        # The commonest shapes take short cuts to the same result.
+        chunk = chunk if b"#" in chunk else chunk.strip(EDGES)
+        if _ONE_PART.fullmatch(chunk):
             return (self._token(chunk.decode().lower()),)
-        if two := _TWO_WORDS.fullmatch(chunk):  # most compounds, at a third of the cost
+        if two := _TWO_PARTS.fullmatch(chunk):
             first, second = two[1].decode().lower(), two[2].decode().lower()
             return _with_extras(self._token(first), self._token(first + second), 2), self._token(
                 second
@@ -74,6 +80,9 @@ class Version2:
         ]
 
     def located(self, chunk: str) -> list[Located]:
+        if chunk.isascii() and chunk.isalpha() and (chunk.islower() or chunk.istitle()):
+            token = self._token(chunk.lower())
+            return [Located(0, len(chunk), token, (len(chunk),) * len(token.extras))]
         found: list[Located] = []
         for piece in _PIECES.finditer(chunk):
             compound, suffix, run = piece.groups()
@@ -165,13 +174,12 @@ def _characters(run: str, offset: int) -> Iterator[Located]:
         written = _GRAPHEMES.findall(run)
         units = [_normalized_grapheme(unit[:_LONGEST_GRAPHEME]) for unit in written]
         edges = list(accumulate(map(len, written), initial=offset))
-    lowest, highest = _IDEOGRAPHS
     last = len(units) - 1
-    last_is_token = last == 0 or lowest <= units[last] <= highest
+    last_is_token = last == 0 or _is_ideograph(units[last])
     for number in range(last):
         unit, end = units[number], edges[number + 2]
         pair = unit + units[number + 1]
-        if lowest <= unit <= highest:
+        if _is_ideograph(unit):
             widths = (2,) if number + 1 < last or last_is_token else (1,)
             yield Located(
                 edges[number], edges[number + 1], Token(unit, unit, (pair,), widths), (end,)
@@ -180,6 +188,10 @@ def _characters(run: str, offset: int) -> Iterator[Located]:
             yield Located(edges[number], end, Token(pair, pair))
     if last_is_token:
         yield Located(edges[last], edges[last + 1], Token(units[last], units[last]))
+
+
+def _is_ideograph(unit: str) -> bool:
+    return "\u3400" <= unit <= "\u9fff" or unit >= "\U00020000"
 
 
 @functools.lru_cache(4096)

@@ -11,7 +11,7 @@ from retriever.hits import Hit
 
 _WIDTH = 200  # characters
 _LEAD = 30  # of them before the first marked word
-_SLICE = 2_000  # a longer text is analysed a slice at a time
+_SLICE = 1_500  # a longer text is analysed a slice at a time
 _SCANNED = 10_000  # how far past the first match a better stretch is sought
 _FURTHEST = 1_000_000  # how far the first match is sought
 _SHORT_QUERY = 3  # tokens; up to here, stop words also help to choose the stretch
@@ -25,17 +25,8 @@ class Snippet(NamedTuple):
 def snippet(analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str] = ()) -> Snippet:
     """`extra_terms` are marked besides the query's own: its corrections, or synonyms."""
     marker = _Marker(analyzer, analyzer.tokens(query), extra_terms)
-    offset = marker.best_offset(text) if len(text) > 2 * _WIDTH else 0
-    # Room is left on both sides, since runs of blanks are about to shrink.
-    first, after = _word_start(text, offset - _WIDTH), _word_start(text, offset + 3 * _WIDTH)
-    excerpt = " ".join(text[first:after].split())
-    matches = marker.needed(excerpt, marker.terms)
-    start, end = _window(excerpt, _densest(matches)[0])
-    before = "…" if start or first else ""
-    beyond = "…" if end < len(excerpt) or after < len(text) else ""
-    shift = len(before) - start
-    marks = [(a + shift, b + shift) for a, b in _united(matches) if start <= a and b <= end]
-    return Snippet(before + excerpt[start:end] + beyond, tuple(marks))
+    shown = _stretch(text, marker.best_offset(text) if len(text) > _WIDTH else 0)
+    return Snippet(shown, tuple(_united(marker.needed(shown, marker.terms))))
 
 
 class _Marker:
@@ -106,16 +97,21 @@ def _word_start(text: str, offset: int) -> int:
     return text.rfind(" ", max(0, offset - _LEAD), offset) + 1 or offset
 
 
-def _window(text: str, offset: int) -> tuple[int, int]:
-    """The stretch to show for a match at this offset, cut at spaces where there are any."""
-    start = max(0, min(offset - _LEAD, len(text) - _WIDTH))
+def _stretch(text: str, offset: int) -> str:
+    """What to show for a match at this offset: one line, cut at spaces where there are any."""
+    # More than is needed is taken on both sides, since runs of blanks are about to shrink.
+    first, after = _word_start(text, offset - 2 * _WIDTH), _word_start(text, offset + 3 * _WIDTH)
+    line = " ".join(text[first:after].split())
+    match_start = len(" ".join(text[first : offset + 1].split())) - 1
+    start = max(0, min(match_start - _LEAD, len(line) - _WIDTH))
     if start:
-        start = text.find(" ", start - 1, start + _LEAD) + 1 or start
+        start = line.find(" ", start - 1, start + _LEAD) + 1 or start
     end = start + _WIDTH
-    if end >= len(text):
-        return start, len(text)
-    space = text.rfind(" ", end - _LEAD, end + 1)
-    return start, end if space < 0 else space
+    if end < len(line) and (space := line.rfind(" ", end - _LEAD, end + 1)) >= 0:
+        end = space
+    before = "…" if start or first else ""
+    beyond = "…" if end < len(line) or after < len(text) else ""
+    return before + line[start:end] + beyond
 
 
 def _united(matches: list[Match]) -> list[tuple[int, int]]:

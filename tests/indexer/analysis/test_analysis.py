@@ -69,6 +69,8 @@ def test_case_accents_and_width_are_folded(spelling):
         ("go🚀👍🏽🇩🇪 ✓ ─", "go 🚀 👍 🇩🇪 ✓"),
         ("हिन्दी", "हिन्दी"),
         ("東京のカメラ", "東[東京:2] 京[京の:2] のカ カメ メラ"),
+        ("ปี๒๕๖๗", "ปี 2567"),
+        ("\u2f08口 𠮷田", "人[人口:2] 口 𠮷[𠮷田:2] 田"),
         ("ｶﾞｲﾄﾞ 책", "ガイ イド 책"),
     ],
 )
@@ -157,6 +159,13 @@ def test_passing_chunks_by_loses_no_match(version, query, text):
         if term in terms and term in analyzer.terms(text, stop_words=True)
     ]
     assert analyzer.matches(text, terms) == sorted(expected)
+
+
+@settings(max_examples=500)
+@given(st.text("aaEE1-./_#,", max_size=7))
+def test_the_short_cuts_for_common_shapes_change_nothing(chunk):
+    slowly = tuple(each.token for each in ENGLISH.tokenizer.located(chunk))
+    assert ENGLISH.tokenizer.tokens(chunk.encode()) == slowly
 
 
 def test_threads_share_an_analyzer():

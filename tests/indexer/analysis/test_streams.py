@@ -29,7 +29,7 @@ PASSAGES = st.lists(st.tuples(TEXTS, TEXTS), max_size=6)
 def size(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "many blocks":
-            patch.setattr(recorder, "_BLOCK_BYTES", 30)
+            patch.setattr(recorder, "_BLOCK_SIZE", 30)
             patch.setattr(recorder, "_WORTH_COMPILING", -1)
             patch.setattr(ragged, "BLOCK_SIZE", 5)
             patch.setattr(streams, "BLOCK_SIZE", 5)
