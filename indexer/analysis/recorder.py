@@ -11,7 +11,7 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.chunks import number_chunks
 from indexer.analysis.ragged import gather, number_in, offsets
 from indexer.analysis.streams import TokenStreams
-from indexer.analysis.tokens import Token, Tokenizer
+from indexer.analysis.tokens import TokenFields, Tokenizer
 
 _INT32 = Struct("i")
 _BLOCK_SIZE = 1 << 23  # characters
@@ -81,13 +81,13 @@ class _TokenNumbers(dict[bytes, bytes]):
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self.tokens: dict[Token, int] = {}
+        self.tokens: dict[TokenFields, int] = {}
 
     def add_plain_words(self, chunks: list[bytes]) -> None:
         """Most new chunks are plain words, which are quicker to analyse together than in turn."""
         new = filter(bytes.islower, filter(bytes.isalpha, filterfalse(self.__contains__, chunks)))
         tokens = self._tokenizer.plain_tokens(list(map(bytes.decode, new)))
-        words = [token.form.encode() for token in tokens]
+        words = [token[0].encode() for token in tokens]
         self.update(zip(words, map(_INT32.pack, number_in(self.tokens, tokens)), strict=True))
 
     def __missing__(self, chunk: bytes) -> bytes:

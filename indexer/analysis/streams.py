@@ -11,7 +11,7 @@ from operator import itemgetter
 import numpy as np
 
 from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, numbered, offsets
-from indexer.analysis.tokens import STOP_MARK, Token
+from indexer.analysis.tokens import STOP_MARK, Token, TokenFields
 from indexer.lazy_sparse import sparse
 from indexer.strings import Strings, Vocabulary
 
@@ -39,7 +39,7 @@ class TokenStreams:
 
     @classmethod
     def build(
-        cls, table: Sequence[Token], tokens: np.ndarray, starts: np.ndarray, fields: int
+        cls, table: Sequence[TokenFields], tokens: np.ndarray, starts: np.ndarray, fields: int
     ) -> TokenStreams:
         """From a stream of places in `table`. Unused tokens are dropped, and the rest renumbered.
 
@@ -48,22 +48,28 @@ class TokenStreams:
         appearing, occurrences = _appearances(tokens, len(table))
         order = appearing[np.argsort(-occurrences[appearing], kind="stable")]
         tokens = _inverse(order, len(table))[tokens]
-        table = [table[number] for number in order.tolist()]
+        # The table is read in its own order, which is that of memory, and reordered as arrays.
         forms, terms, extras, widths = (list(map(itemgetter(n), table)) for n in range(4))
         names, numbers = numbered([*terms, *chain.from_iterable(extras)])
-        token_terms, extra_terms = numbers[: len(table)], numbers[len(table) :]
-        extra_starts = offsets(np.fromiter(map(len, extras), np.int64, len(extras)))
-        listed = _listed(token_terms, extra_terms, extra_starts)
-        frequencies = _frequencies(*listed, tokens, starts[::fields], len(names))
-        commonest = np.argsort(-frequencies, kind="stable")
+        places = offsets(np.fromiter(map(len, extras), np.int64, len(extras)))
+        extra_terms, extra_starts = gather(numbers[len(table) :], places, order)
+        extra_widths, _ = gather(np.fromiter(chain.from_iterable(widths), np.uint8), places, order)
+        token_terms = numbers[order]
+        packed = Strings.of(forms).arrays
+        form_bytes, form_offsets = gather(packed["bytes"], packed["offsets"], order)
+
+        listed, listed_starts = _listed(token_terms, extra_terms, extra_starts)
+        frequencies = _frequencies(listed, listed_starts, tokens, starts[::fields], len(names))
+        used, _ = _appearances(listed, len(names))
+        commonest = used[np.argsort(-frequencies[used], kind="stable")]
         renumbering = _inverse(commonest, len(names))
         return cls(
             Vocabulary.of([names[number] for number in commonest.tolist()]),
-            Strings.of(forms),
+            Strings({"bytes": form_bytes, "offsets": form_offsets}),
             renumbering[token_terms],
             extra_starts.astype(np.int32),
             renumbering[extra_terms],
-            np.fromiter(chain.from_iterable(widths), np.uint8),
+            extra_widths,
             tokens,
             starts,
             fields,
@@ -202,11 +208,11 @@ def _listed(
     return terms, extra_starts + np.arange(len(extra_starts), dtype=extra_starts.dtype)
 
 
-def _appearances(tokens: np.ndarray, distinct: int) -> tuple[np.ndarray, np.ndarray]:
-    """The tokens that are used, in the order of their first use, and how often each token is."""
-    first, occurrences = np.full(distinct, len(tokens)), np.zeros(distinct, np.int64)
-    for start in range(0, len(tokens), BLOCK_SIZE):
-        block = tokens[start : start + BLOCK_SIZE].astype(np.intp)
+def _appearances(numbers: np.ndarray, distinct: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers that occur, in the order of their first appearance, and how often each does."""
+    first, occurrences = np.full(distinct, len(numbers)), np.zeros(distinct, np.int64)
+    for start in range(0, len(numbers), BLOCK_SIZE):
+        block = numbers[start : start + BLOCK_SIZE].astype(np.intp)
         np.minimum.at(first, block, np.arange(start, start + len(block)))
         occurrences += np.bincount(block, minlength=distinct)
     return np.argsort(first)[: np.count_nonzero(occurrences)], occurrences

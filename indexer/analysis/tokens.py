@@ -22,6 +22,10 @@ class Token(NamedTuple):
     widths: tuple[int, ...] = ()
 
 
+# Equal to the Token with the same fields, but quicker to make, and of no cost to the collector.
+TokenFields = tuple[str, str, tuple[str, ...], tuple[int, ...]]
+
+
 class Located(NamedTuple):
     """A token, with the offsets of its word, and the offset at which each of its extras ends."""
 
@@ -48,7 +52,7 @@ class Tokenizer(Protocol):
 
     def tokens(self, chunk: bytes) -> tuple[Token, ...]: ...
 
-    def plain_tokens(self, words: list[str]) -> list[Token]:
+    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
         """A quicker way for many words in small ASCII letters. It may leave any word out.
 
         A word that it does not leave out has one token, whose form is that word.

@@ -11,7 +11,7 @@ import regex
 
 from indexer.analysis.folding import UNSPACED
 from indexer.analysis.stemming import load_stemmer
-from indexer.analysis.tokens import LONGEST_TERM, Located, Token
+from indexer.analysis.tokens import LONGEST_TERM, Located, Token, TokenFields
 
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
 _TOKEN = regex.compile(
@@ -50,7 +50,7 @@ class Version1:
     def tokens(self, chunk: bytes) -> tuple[Token, ...]:
         return tuple([Token(term, term) for term in self._terms(chunk.decode())])
 
-    def plain_tokens(self, words: list[str]) -> list[Token]:
+    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
         return []  # a form is a stem here, not a word
 
     def located(self, chunk: str) -> list[Located]:

@@ -11,7 +11,7 @@ import regex
 from indexer.analysis.compounds import COMPOUND, joined_forms, split_compound
 from indexer.analysis.folding import UNSPACED, normalize, strip_accents
 from indexer.analysis.stemming import load_stemmer
-from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token
+from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token, TokenFields
 
 _CHUNKING = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "-._/+#&,:'" else 32
@@ -68,13 +68,12 @@ class Version2:
             )
         return tuple([located.token for located in self.located(chunk.decode())])
 
-    def plain_tokens(self, words: list[str]) -> list[Token]:
-        stop_words, make = self._stop_words, tuple.__new__  # which is twice as quick as Token()
+    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
         return [
-            make(Token, (word, term, (), ()))
+            (word, term, (), ())
             for word, term in zip(words, map(self._stem, words), strict=True)
             if 1 < len(word) <= LONGEST_TERM
-            and word not in stop_words
+            and word not in self._stop_words
             and term.isascii()
             and term[-1:] not in "y"
         ]
