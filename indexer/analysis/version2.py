@@ -32,7 +32,7 @@ _ONE_PART = re.compile(rb"%b|[0-9]++" % _WORD)
 _TWO_PARTS = re.compile(
     rb"(%b|[0-9]++(?![-._/][0-9]))(?:[-._/]|(?<=[0-9])|(?=[0-9]))(%b|[0-9]++)" % (_WORD, _WORD)
 )
-_GRAPHEMES = regex.compile(r"\X")
+_GRAPHEMES = regex.compile(r"\X(?:[\xad\u2060][\p{M}\u200c\u200d]*)*")
 _LONGEST_GRAPHEME = 8  # characters; only noise stacks more marks
 
 # Endings that Snowball knows only with their accents, or whose plural it misses.

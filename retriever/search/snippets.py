@@ -13,7 +13,7 @@ _WIDTH = 200  # characters
 _LEAD = 30  # of them before the first marked word
 _SLICE = 1_500  # a longer text is analysed a slice at a time
 _SCANNED = 10_000  # how far past the first match a better stretch is sought
-_FURTHEST = 1_000_000  # how far the first match is sought
+_FURTHEST = 5_000_000  # how far the first match is sought
 _SHORT_QUERY = 3  # tokens; up to here, stop words also help to choose the stretch
 
 
