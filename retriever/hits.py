@@ -63,7 +63,6 @@ def make_hit(
     line = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
-    heading = section.headings[-1] if section.headings else ""
-    location = Location(document.origin, start, end, line, page, heading, section.anchor)
+    location = Location(document.origin, start, end, line, page, section.heading, section.anchor)
     shown = text[start:end] if is_split else text
     return Hit(document.id, score, document.title, shown, document.metadata, location)

@@ -40,10 +40,9 @@ class Layout:
 
     def field_texts(self, document: Document, section: Section) -> list[str]:
         """Every passage of a document repeats its title, its file name and its metadata."""
-        heading = section.headings[-1] if section.headings else ""
         texts = {
             TITLE: document.title,
-            HEADING: "" if heading == document.title else heading,
+            HEADING: "" if section.heading == document.title else section.heading,
             FILE_NAME: _file_name(document) if "." in document.id else "",
             BODY: document.text[section.start : section.end],
         }

@@ -8,7 +8,7 @@ PRESETS = {
     "auto": RankingConfig(
         supervision="optional",
         field_weights={"title": 3.0, "heading": 2.0, "filename": 1.0, "body": 1.0},
-        sections=SectionSizes(whole=400, least=0, most=200),
+        sections=SectionSizes(whole=400, most=200),
         stop_words=True,
         short_query_length=2,
         term_weighting="bm25",

@@ -9,7 +9,7 @@ from corpora.records import Document, Heading
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
 from indexer.analysis.splitting import count_words
 
-SIZES = SectionSizes(whole=12, least=5, most=12)
+SIZES = SectionSizes(whole=20, most=12)
 
 
 def markdown(*paragraphs):
@@ -34,36 +34,29 @@ def texts(document, found):
     return [document.text[section.start : section.end] for section in found]
 
 
-@pytest.mark.parametrize("text", ["", " \n ", "# One\n\ntwo\n\nthree\n\nfour", "\n" * 99])
-def test_a_short_document_without_subheadings_is_one_section(text):
+@pytest.mark.parametrize("text", ["", " \n ", words(20), f"# One\n\n{words(18)}", "\n" * 99])
+def test_a_short_text_without_subheadings_is_one_section(text):
     assert sections(markdown(text), SIZES) == [Section(0, len(text))]
 
 
-def test_sections_follow_the_headings_and_know_their_path():
+def test_sections_follow_the_headings():
     document = markdown(
         words(6), "# Guide", words(6), "## Linux", words(6), "### Apt", words(6), "## Mac", words(6)
     )
-    assert [(section.headings, section.anchor) for section in sections(document, SIZES)] == [
-        ((), ""),
-        (("Guide",), "guide"),
-        (("Guide", "Linux"), "linux"),
-        (("Guide", "Linux", "Apt"), "apt"),
-        (("Guide", "Mac"), "mac"),
-    ]
+    found = sections(document, SIZES)
+    assert [section.heading for section in found] == ["", "Guide", "Linux", "Apt", "Mac"]
+    assert [section.anchor for section in found] == ["", "guide", "linux", "apt", "mac"]
 
 
-def test_a_tiny_section_joins_its_first_subsection_or_else_what_precedes_it():
-    document = markdown("# A", "a", "## B", words(6, "b"), "## C", "c", "## D", words(6, "d"))
-    found = sections(document, SectionSizes(whole=5, least=5, most=50))
-    assert texts(document, found) == [
-        "# A\n\na\n\n## B\n\nb b b b b b\n\n## C\n\nc",
-        "## D\n\nd d d d d d",
-    ]
-    assert [section.anchor for section in found] == ["b", "d"]
+def test_a_heading_without_text_joins_the_next_one_or_else_what_precedes_it():
+    document = markdown("# A", "## B", "b", "## C", "c", "## D")
+    found = sections(document, SIZES)
+    assert texts(document, found) == ["# A\n\n## B\n\nb", "## C\n\nc\n\n## D"]
+    assert [section.heading for section in found] == ["B", "C"]
 
 
 def test_a_long_section_is_cut_at_paragraphs_and_keeps_its_heading():
-    document = markdown("# A", words(7, "a"), words(9, "b"), words(9, "c"), words(4, "d"))
+    document = markdown("# A", words(7, "a"), words(9, "b"), words(11, "c"), words(2, "d"))
     found = sections(document, SIZES)
     assert [set(text.split()) for text in texts(document, found)] == [
         {"#", "A", "a"}, {"b"}, {"c", "d"}
@@ -118,7 +111,7 @@ def test_sections_cover_the_text_and_keep_headings_and_code_together(document):
     assert_sound(document, found)
     assert all(holder_of(block, found) for block in document.blocks)
     for text in texts(document, found):
-        assert "```" in text or count_words(text) < SIZES.most + SIZES.least
+        assert "```" in text or count_words(text) <= SIZES.whole
 
 
 @settings(max_examples=200)
