@@ -10,10 +10,11 @@ from corpora.errors import StorageError
 from indexer.store.manifest import Manifest
 from indexer.store.model_file import read_model
 from indexer.store.store import Store
+from retriever.api import Retriever
 from retriever.backends.solr.backend import SolrBackend
 from retriever.backends.solr.client import Client
 from retriever.backends.solr.collection import Collection, checked_name
-from retriever.backends.solr.publishing import publish
+from retriever.backends.solr.publishing import publish_store
 from retriever.backends.solr.schema import Schema
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
     from retriever.backends.solr.updates import Counts
 
 __all__ = ["SolrRetriever", "publish"]
+
+
+def publish(
+    retriever: Retriever, url: str, collection: str, *, shards: int = 1, replicas: int = 1
+) -> str:
+    """Serve the index in Solr under the alias `collection`; return the new collection's own name.
+
+    `replicas` counts every copy of a shard. Until the last step, and after any failure, the alias
+    stays as it was. The collection that it leaves is kept until the next time.
+    """
+    return publish_store(retriever.store, url, collection, shards, replicas)
 
 
 class SolrRetriever(Searchable):

@@ -13,8 +13,7 @@ from corpora.notes import log, progress
 from corpora.records import Document
 from indexer.settings import whole_number
 from indexer.store.sql import Tables
-from indexer.store.store import Commit
-from retriever.api import Retriever
+from indexer.store.store import Commit, Store
 from retriever.backends.solr.client import Client, SolrError
 from retriever.backends.solr.collection import Collection, checked_name
 from retriever.backends.solr.schema import Fields, Schema
@@ -23,21 +22,15 @@ _AT_ONCE = 200  # documents read from the index
 _OLDEST_SOLR = (9, 9)  # the first with RawTFSimilarityFactory, which the schema uses
 
 
-def publish(
-    retriever: Retriever, url: str, collection: str, *, shards: int = 1, replicas: int = 1
-) -> str:
-    """Serve the index in Solr under the alias `collection`; return the new collection's own name.
-
-    `replicas` counts every copy of a shard. Until the last step, and after any failure, the alias
-    stays as it was. The collection that it leaves is kept until the next time.
-    """
+def publish_store(store: Store, url: str, collection: str, shards: int, replicas: int) -> str:
+    """Returns the name of the new collection, for which `collection` is now an alias."""
     alias = checked_name(collection)
     layout: dict[str, Any] = {
         "numShards": whole_number("shards", shards, 1, 1024),
         "replicationFactor": whole_number("replicas", replicas, 1, 64),
         "waitForFinalState": "true",
     }
-    with closing(Client(url)) as client, retriever.store.reading() as commit:
+    with closing(Client(url)) as client, store.reading() as commit:
         _check_version(client)
         before = _serving(client, alias)
         name = f"{alias}_hdilr_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"

@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import corpora
 from corpora.judgments import read_qrels
 from corpora.notes import progress
 from corpora.queries import read_queries
@@ -28,28 +27,17 @@ from retriever.backends.solr.cluster import NO_SOLR, LocalCluster
 from retriever.commands.app import main
 from retriever.evaluation import evaluate
 from retriever.integrations.solr import SolrRetriever, publish
+from tests.retriever.backends.conformance import (
+    QUERIES,
+    SAMPLE,
+    TEACHING,
+    Conformance,
+    assert_same,
+    assert_same_answers,
+    long_document,
+)
 
 pytestmark = pytest.mark.skipif(not shutil.which("solr"), reason=NO_SOLR)
-
-SAMPLE = Path(corpora.__file__).parent / "sample"
-JUDGMENTS = SAMPLE.with_name("sample-judgments")
-TEACHING = {"queries": JUDGMENTS / "queries.jsonl", "qrels": JUDGMENTS / "qrels.tsv"}
-QUERIES = read_queries(TEACHING["queries"]) | {
-    "two": "reset password",
-    "one": "parcel",
-    "unknown": "zyzzyva",
-    "partly": "zyzzyva refund",
-    "stop": "the of",
-    "empty": "",
-}
-SYNTAX = [
-    '"quoted" and \\"escaped\\',
-    "{!func}sum(1,2)",
-    "*:* OR id:[* TO *]",
-    "${user.home} $vector",
-    "a!b/2!c,d&rows=0#é 'x'",
-    "-parcel +(refund)^9~ && || c++ c# v2.3 a|7 日本語",
-]
 
 
 def free_port():
@@ -75,71 +63,12 @@ def cluster():
 def serve(cluster, tmp_path_factory):
     """Publish on two shards, and open the collection with nothing but the saved model."""
 
-    def serve(local, name, **layout):
-        publish(local, cluster.urls[0], name, shards=2, **layout)
+    def serve(local, name):
+        publish(local, cluster.urls[0], name, shards=2, replicas=2 if name == "taught" else 1)
         local.save_model(model := tmp_path_factory.mktemp("solr") / "model")
         return SolrRetriever(cluster.urls[0], name, model)
 
     return serve
-
-
-@pytest.fixture(scope="module")
-def articles():
-    documents = Retriever.build(SAMPLE, method="bm25").documents()
-    return [
-        Document(
-            document.id,
-            document.text,
-            document.title,
-            {
-                "folder": document.metadata["folder"],
-                "year": 2015 + n % 10,
-                "price": [-0.0, -1.5, 1e-7, 2.5e20][n % 4],
-                "date": f"2024-01-{1 + n % 28:02}T{n % 24:02}:30:00",
-                "tags": ["red", "green", "blue"][: n % 4],
-                "author": {"name": "Ann" if n % 2 else "Bo"},
-            },
-        )
-        for n, document in enumerate(documents)
-    ]
-
-
-@pytest.fixture(scope="module")
-def taught(serve, articles):
-    """The local index and its copy. No test changes either."""
-    odd = [Document(text, f"parcel {text}", text, {text: text, "odd": text}) for text in SYNTAX]
-    local = Retriever.build([*articles, *odd, Document("blank", "the")], **TEACHING)
-    local.add_feedback("reset password", "accounts/reset-password.md", False)
-    local.add_feedback("reset password", "shipping/customs.md", True)
-    local.add_feedback("parcel", "blank", True)
-    local.learn(labels="folder")
-    return local, serve(local, "taught", replicas=2)
-
-
-def assert_same(found, expected):
-    """The same hits with the same scores, in an order that only a near tie may change."""
-    both = {hit.id for hit in found} & {hit.id for hit in expected}
-    found, expected = (  # rounding decides whether a score of about 0 is a hit
-        [hit for hit in hits if hit.id in both or abs(hit.score) > 1e-3]
-        for hits in (found, expected)
-    )
-    assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], abs=1e-3)
-    by_place = {(hit.id, hit.location): hit for hit in expected}
-    for hit in found:
-        if not (twin := by_place.get((hit.id, hit.location))):
-            tied = [expected[-1].score, *(other.score for other in expected if other.id == hit.id)]
-            assert min(abs(hit.score - score) for score in tied) < 1e-3
-            continue
-        assert hit.score == pytest.approx(twin.score, abs=1e-3)
-        assert (hit.title, hit.text, hit.metadata) == (twin.title, twin.text, twin.metadata)
-
-
-def assert_same_answers(solr, local, k=10, **options):
-    texts = list(QUERIES.values())
-    expected = local.search_many(texts, k, **options)
-    assert any(expected)
-    for found, wanted in zip(solr.search_many(texts, k, **options), expected, strict=True):
-        assert_same(found, wanted)
 
 
 def versions(cluster, alias):
@@ -161,95 +90,15 @@ def while_publishing(action):
         progress.setLevel(level)
 
 
-def test_taught_auto_ranks_as_the_local_index_does(taught):
-    local, solr = taught
-    assert_same_answers(solr, local)
-    assert_same_answers(solr, local, k=100)
-    ids = [hit.id for hit in solr.search("reset password")]
-    assert ids[0] == "shipping/customs.md" and "accounts/reset-password.md" not in ids
-    assert solr.info()["documents"] == local.info()["documents"]
-
-
-@pytest.mark.parametrize("method", ["hdilr", "hdlr", "lsa", "tfidf", "bm25"])
-def test_every_other_method_ranks_as_the_local_index_does(serve, articles, method):
-    teaching = TEACHING if method.startswith("hd") else {}
-    local = Retriever.build([*articles, Document("blank", "")], method=method, **teaching)
-    solr = serve(local, method)
-    assert_same_answers(solr, local)
-    assert_same_answers(solr, local, k=100, where={"folder": "billing"})
-
-
-@pytest.mark.parametrize(
-    "where",
-    [
-        {"folder": "shipping"},
-        {"Year": ["2016", 2020.0], "tags": "red"},
-        {"year": {">": 2017, "<=": 2021}},
-        {"price": {">=": 0}},
-        {"price": {"<": 0}},
-        {"price": {">": 0, "<": 1e20}},
-        {"date": ["2024-01-03", "2024-01-09", "never"]},
-        {"date": {"<": "2024-01-10"}, "author.name": "Ann"},
-        {"tags": [f"tag {n}" for n in range(3000)] + ["blue"]},
-    ],
-    ids=lambda where: str(where)[:50],
-)
-def test_filters_keep_what_the_local_index_keeps(taught, where):
-    local, solr = taught
-    expected = local.search("parcel card screen password", 100, where=where)
-    assert 0 < len(expected) < len(local.search("parcel card screen password", 100))
-    assert_same(solr.search("parcel card screen password", 100, where=where), expected)
-
-
-@pytest.mark.parametrize("where", [{"tags": []}, {"year": {">": 2020, "<": 2019}}, {"colour": 1}])
-def test_a_filter_that_nothing_meets_finds_nothing(taught, where, caplog):
-    assert taught[1].search("parcel", where=where) == []
-    assert ("No document has the field" in caplog.text) == ("colour" in where)
-
-
-def test_a_rare_filter_is_applied_before_the_nearest_are_chosen(serve):
-    rng, words = np.random.default_rng(0), [f"w{n}" for n in range(300)]
-    records = [{"id": n, "text": " ".join(rng.choice(words, 20)), "n": n} for n in range(1500)]
-    local = Retriever.build(records, method="lsa", rank=16)
-    where = {"n": {"<": 30}}
-    expected = local.search("w1 w2", where=where)
-    assert len(expected) == 10
-    assert_same(serve(local, "rare").search("w1 w2", where=where), expected)
-
-
-@pytest.mark.parametrize("text", SYNTAX)
-def test_solr_syntax_stays_text_in_a_query_an_id_and_a_filter(taught, text):
-    local, solr = taught
-    assert_same(solr.search(text), local.search(text))
-    assert solr.get(text) == local.get(text) != None  # noqa: E711
-    assert_same(solr.similar(text), local.similar(text))
-    for where in ({"odd": text}, {text: text}):
-        assert [hit.id for hit in solr.search("parcel", where=where)] == [text]
-
-
-def test_a_verdict_holds_for_a_query_of_stop_words(serve):
-    texts = ["red apple", "blue whale"]
-    local = Retriever.build(texts, queries={"q": "who am I"}, qrels={"q": {"1": 1}})
-    solr = serve(local, "verdicts")
-    assert [hit.id for hit in solr.search("who am I")] == ["1"]
-    assert solr.search("the of") == []
-
-
-def test_an_id_that_is_not_there_is_reported(taught):
-    assert taught[1].get("*") is None and taught[1].get("\ud800") is None
-    with pytest.raises(InputError, match="no document '\\*'"):
-        taught[1].similar("*")
-
-
-@pytest.mark.parametrize("size", [1000, 1001, 2000, 5000])
-def test_a_query_past_the_limit_on_clauses_counts_every_word(taught, size):
-    local, solr = taught
-    text = " ".join(f"q{n}" for n in range(size - 3)) + " refund parcel battery"
-    text = f"{text} " * (size == 2000) + text
-    where = {"year": {">": 2015}}
-    expected = local.search(text, where=where)
-    assert len(expected) == 10
-    assert_same(solr.search(text, where=where), expected)
+class TestSolr(Conformance):
+    def test_a_search_takes_no_more_requests_than_its_steps(self, taught, monkeypatch):
+        """Terms, feedback, the sums, and the documents."""
+        paths, read = [], Client.read
+        monkeypatch.setattr(Client, "read", lambda *call: paths.append(call[1]) or read(*call))
+        for text in ("late parcel", "reset password"):
+            paths.clear()
+            assert taught[1].search(text)
+            assert paths == ["taught/select"] * 3 + ["taught/get"]
 
 
 def test_the_widest_factors_fit(cluster, serve):
@@ -274,18 +123,9 @@ def test_what_solr_cannot_do_is_refused(taught):
         solr.search("parcel", where={"date": days})
 
 
-def test_a_split_index_gives_passages_and_groups_them(serve, articles):
-    paragraphs = [f"Track the parcel {n} here, or {'wait ' * (n % 5)}at home." for n in range(300)]
-    long = Document("long", "\n\n".join(paragraphs))
-    local = Retriever.build([*articles, long], split=12, **TEACHING)
-    solr = serve(local, "split")
-    assert_same_answers(solr, local)
-    assert_same_answers(solr, local, group=True)
-    grouped = solr.search("track parcel", 10, group=True)
-    assert len(grouped) == 10
-    assert_same(grouped, local.search("track parcel", 10, group=True))
-    assert solr.get("long") == long
-
+def test_replacing_a_split_document_leaves_none_of_its_old_passages(serve, articles):
+    local = Retriever.build([*articles, long := long_document()], split=12)
+    solr = serve(local, "replaced")
     before, held = solr.info()["passages"], len(local.search("parcel", 10_000))
     assert held > 150
     assert solr.add([{"id": "long", "text": "A short parcel note."}]) == (0, 1, 0)
