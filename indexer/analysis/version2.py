@@ -141,6 +141,8 @@ class Version2:
         if self._language == "vi":  # there, the accents tell most words apart
             return Token(form, term, (word,), (1,))
         plain = self._token(form).term
+        if form in self._stop_words:  # such a short word's stem is often another's: maïs and mai
+            return Token(form, term, (word, plain), (1, 1))
         return Token(form, term) if plain == term else Token(form, term, (plain,), (1,))
 
 

@@ -81,7 +81,7 @@ def test_the_parts_of_a_compound_are_tokens_and_its_joined_forms_are_extras(text
 
 @pytest.mark.parametrize(
     ("language", "word", "tokens"),
-    [("fr", "maïs mais", "mai[_mais:1] _mais"), ("es", "té te", "te[_te:1] _te"),
+    [("fr", "maïs mais", "mai[maïs:1][_mais:1] _mais"), ("es", "té te", "te[té:1][_te:1] _te"),
      ("de", "für fur", "_fur _fur")],
 )  # fmt: skip
 def test_a_stop_word_is_known_before_its_accents_are_folded(language, word, tokens):

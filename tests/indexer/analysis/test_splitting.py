@@ -100,8 +100,8 @@ def test_labels_for_documents_teach_their_passages():
 
 
 def test_judgments_for_documents_teach_their_passages():
-    queries = {f"q{n}": f"asking{n % 8} variant{n}" for n in range(48)}
+    queries = {f"q{n}": f"q{n % 8}w0 v{n}w0" for n in range(48)}
     qrels = {f"q{n}": {f"d{n % 8}": 1} for n in range(48)}
-    assert Retriever.build(chapters(), split=10).search("asking5") == []
+    assert Retriever.build(chapters(), split=10).search("q5w0") == []
     search = Retriever.build(chapters(), split=10, queries=queries, qrels=qrels)
-    assert search.search("asking5", group=True)[0].id == "d5"
+    assert search.search("q5w0", group=True)[0].id == "d5"
