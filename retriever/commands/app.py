@@ -3,6 +3,7 @@
 Everything else is imported inside `main`, so that Ctrl-C is handled from the very start.
 """
 
+import _thread
 import io
 import sys
 
@@ -11,12 +12,24 @@ _INTERRUPTED = 130
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit 0 on success, 1 for bad data, 2 for a wrong call, and 130 after Ctrl-C."""
+    report = sys.unraisablehook
+
+    def keep_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+        # Python prints and drops a Ctrl-C that lands in a finaliser, and imports run many.
+        if lost.exc_type is KeyboardInterrupt:
+            _thread.start_new_thread(_thread.interrupt_main, ())
+        else:
+            report(lost)
+
+    sys.unraisablehook = keep_interrupt
     try:
         _run(arguments)
     except (Exception, KeyboardInterrupt) as error:
         if not _is_interrupt(error):
             raise
         sys.exit(_INTERRUPTED)
+    finally:
+        sys.unraisablehook = report
 
 
 def _run(arguments: list[str] | None) -> None:
