@@ -65,16 +65,19 @@ def read_qrels(
 
 
 def read_judged_queries(
-    path: str | Path, queries: Mapping[str, object] | None = None
+    path: str | Path, queries: Mapping[str, object] | None = None, *, need_texts: bool = False
 ) -> tuple[dict[str, str] | None, dict[str, dict[str, int]]]:
     """The queries' texts by id, if the file holds them, and its judgments as in `read_qrels`.
 
-    Where a file has texts and no ids, as Quepid's does, each text is its own id.
+    Where a file has texts and no ids, as Quepid's does, each text is its own id. With
+    `need_texts`, a file whose form cannot hold texts is not read any further.
     """
     qrels: dict[str, dict[str, int]] = {}
     texts: dict[str, str] = {}
     with open_stream(path) as stream:
         judgments, bare = _judgments(stream)
+        if bare and need_texts:
+            return None, {}
         for line, query, document, value, text in judgments:
             place = stream.place(line)
             id_ = as_id(query, place, "query id")

@@ -53,9 +53,11 @@ def read_ubi(streams: Iterable[Stream], name: str) -> list[Impression]:
         if record.get("query_id") in ("", None):
             unplaced += is_choice
             continue
-        search = searches.setdefault(as_id(record["query_id"], place, "query_id"), _Search())
+        id_ = as_id(record["query_id"], place, "query_id")
+        search = searches.setdefault(id_, _Search())
         text = as_query(record.get("user_query"), place)
         if action is None:
+            searches[id_] = searches.pop(id_)  # the queries set the order, wherever the events are
             search.text = text or search.text
             search.hits += as_ids(record.get(_HITS[0]) or record.get(_HITS[1]), place)
             continue

@@ -19,7 +19,7 @@ def read_supervision(
     clicks: Iterable[Any] | File | None = None,
 ) -> Supervision:
     if queries is None and isinstance(qrels, File):
-        queries, qrels = read_judged_queries(Path(qrels))
+        queries, qrels = read_judged_queries(Path(qrels), need_texts=True)
     if (queries is None) != (qrels is None):
         raise UsageError("--queries and --qrels go together: the texts, and their judgments")
     if isinstance(queries, File):

@@ -56,7 +56,7 @@ def test_a_file_with_ids_and_texts_gives_both(write):
     assert read_judged_queries(path) == ({"7": "lost parcel"}, {"7": {"a": 1}})
 
 
-@pytest.mark.parametrize("content", ["query,docid,rating\nq1,a,1\n2,a,1\n", "parcel 0 a 1\n"])
+@pytest.mark.parametrize("content", ["query,docid,rating\nq1,a,1\n2,a,1\n", "parcel 0 a 1\n", "x"])
 def test_ids_are_never_taken_for_the_queries_texts(write, content):
     with pytest.raises(UsageError, match="--queries"):
         read_supervision(qrels=write("qrels", content))
@@ -123,7 +123,7 @@ SEARCHES = [
     "content",
     [
         lines(QUERIES + EVENTS),
-        lines(EVENTS + QUERIES),
+        lines(EVENTS[::-1] + QUERIES),
         json.dumps(QUERIES + EVENTS, indent=1),
         json.dumps({"queries": QUERIES, "events": EVENTS}),
         json.dumps({"hits": {"hits": [{"_source": record} for record in QUERIES + EVENTS]}}),
