@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import NamedTuple
 
 from corpora.decoding import encodable
 from corpora.errors import InputError
@@ -11,7 +12,20 @@ from corpora.notes import log
 from corpora.records import Impression, Pair, Qrels, Queries
 
 Judgments = dict[str, dict[str, int]]  # query text -> document id -> grade
+# For a query's text and a document's id, the grade of the passage at each offset in the document.
+PassageJudgments = dict[tuple[str, str], dict[int, int]]
 Labels = Mapping[str, tuple[str, ...]]  # document id -> classes
+
+WHOLE_DOCUMENT = -1  # in place of a passage's offset
+
+
+class Mark(NamedTuple):
+    """One piece of feedback. `start` is that of the judged passage, or None for the document."""
+
+    query: str
+    id: str
+    grade: int
+    start: int | None = None
 
 
 def query_key(text: str) -> str:
@@ -25,6 +39,8 @@ class Supervision:
     pairs: Sequence[Pair] = ()
     clicks: Sequence[Impression] = ()
     labels: Labels = field(default_factory=dict)
+    # Where a document was judged passage by passage, `judgments` has the best of these grades.
+    passages: PassageJudgments = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.judgments or self.pairs or self.clicks or self.labels)
@@ -36,7 +52,8 @@ class Supervision:
             judgments.setdefault(text, {}).update(grades)
         pairs = {frozenset(pair[:2]): pair for pair in (*self.pairs, *newer.pairs)}
         clicks = Counter(self.clicks) | Counter(newer.clicks)
-        return Supervision(judgments, list(pairs.values()), list(clicks.elements()))
+        passages = self.passages | newer.passages
+        return Supervision(judgments, list(pairs.values()), list(clicks.elements()), {}, passages)
 
     def about(self, ids: Collection[str]) -> "Supervision":
         """Only what concerns these documents."""
@@ -54,6 +71,7 @@ class Supervision:
             [pair for pair in self.pairs if pair.first in ids and pair.second in ids],
             [impression for impression in clicks if impression.shown],
             {id: classes for id, classes in self.labels.items() if id in ids},
+            self.passages,
         )
 
     def check_against(self, ids: Collection[str]) -> None:

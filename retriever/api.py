@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 from corpora.errors import UsageError
 from corpora.records import Document, File, Qrels, Queries
 from indexer.model.model import Model
+from indexer.settings import whole_number
 from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.store import Commit, Store
-from indexer.store.stored_supervision import stored_judgments
+from indexer.store.stored_supervision import stored_judgments, stored_marks
+from indexer.supervision import Mark
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
@@ -21,6 +23,8 @@ from retriever.searchable import Searchable
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
     from indexer.intake import Changes, Record
     from indexer.writer import Source
+
+_HIGHEST_GRADE = 100
 
 
 class Retriever(Searchable):
@@ -133,16 +137,37 @@ class Retriever(Searchable):
         building.learn(self.store, options, given, forget)
         return self.info()["learning"]
 
-    def add_feedback(self, query: str, id: str, relevant: bool) -> None:
-        """Store one verdict for the next `learn`. It is on the disk when this returns."""
-        put_feedback(self.store, checked_text(query), str(id), int(bool(relevant)))
+    def add_feedback(
+        self,
+        query: str,
+        id: str,
+        relevant: bool,
+        *,
+        grade: int | None = None,
+        start: int | None = None,
+    ) -> None:
+        """Store one verdict for the next `learn`. It is on the disk when this returns.
 
-    def remove_feedback(self, query: str, id: str) -> None:
-        """Withdraw a verdict, if there is one."""
-        delete_feedback(self.store, checked_text(query), str(id))
+        `grade` says how relevant, from 1 up. `start`, which is a hit's `location.start`, makes it a
+        verdict on that passage and not on the whole document.
+        """
+        if grade is not None:
+            least, most = (1, _HIGHEST_GRADE) if relevant else (0, 0)
+            grade = whole_number(f"with relevant={bool(relevant)}, grade", grade, least, most)
+        mark = Mark(checked_text(query), str(id), grade or int(bool(relevant)), _checked(start))
+        put_feedback(self.store, mark)
+
+    def remove_feedback(self, query: str, id: str, *, start: int | None = None) -> None:
+        """Withdraw the verdicts on a document, or only that on the passage at `start`."""
+        delete_feedback(self.store, checked_text(query), str(id), _checked(start))
+
+    def marks(self) -> list[Mark]:
+        """Every stored verdict, as (query text, document id, grade, passage start or None)."""
+        with self.store.reading() as commit:
+            return stored_marks(commit.tables)
 
     def feedback(self) -> dict[str, dict[str, int]]:
-        """The stored verdicts, as {query text: {document id: 1 or 0}}."""
+        """The verdicts, as {query text: {document id: grade}}, by a document's best passage."""
         with self.store.reading() as commit:
             return stored_judgments(commit.tables, "feedback")
 
@@ -188,3 +213,7 @@ class Retriever(Searchable):
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot
         return LocalBackend(snapshot, snapshot, snapshot.findable, commit, compiled=self._compiled)
+
+
+def _checked(start: int | None) -> int | None:
+    return None if start is None else whole_number("start", start, 0, 2**31 - 1)

@@ -30,7 +30,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "fields": tables.field_names(),
         "method": settings.method,
         "terms": len(model.vocabulary),
-        "factors": {space.kind: space.rank for space in model.spaces},
+        "factors": model.ranks,
         "language": model.analyzer.language,
         "stemmer": model.analyzer.stemmer,
         "split": settings.split,

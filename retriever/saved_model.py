@@ -45,7 +45,7 @@ class SavedModel:
         # A document gets one row, however an index would divide it.
         settings, config = replace(model.settings, split=None), replace(model.config, sections=None)
         passages = analyze_unstored(numbered, replace(model, settings=settings, config=config))
-        return np.vstack(list(project(vectors_of(passages, model)[0], passages.ids, model)))
+        return np.vstack(list(project(vectors_of(passages, model)[0], passages, model)))
 
     def query_vectors(self, texts: Sequence[str]) -> np.ndarray:
         """A float32 row for each query."""

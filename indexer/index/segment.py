@@ -56,7 +56,7 @@ class Segment:
             if compress is None:
                 chosen = model.settings.compress
                 compress = size > COMPRESS_ABOVE if chosen is None else chosen
-            blocks = project(vectors, passages.ids, model)
+            blocks = project(vectors, passages, model)
             shape = (size, model.width)
             factors = Factors.build(blocks, shape, compress=compress, unit=not config.by_distance)
         del vectors

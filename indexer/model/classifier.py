@@ -6,14 +6,18 @@ holds how likely each class is. Their dot product is high where the two agree.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from indexer.analysis.passages import Passages
+from indexer.analysis.streams import TokenStreams
 from indexer.lazy_sparse import sparse
+from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import row_sums, sublinear, unit
 from indexer.strings import Vocabulary
 
@@ -25,6 +29,12 @@ class StemStreams(NamedTuple):
 
     hashes: np.ndarray
     starts: np.ndarray  # text t is hashes[starts[t]:starts[t + 1]]
+
+    @classmethod
+    def build(cls, streams: TokenStreams) -> StemStreams:
+        terms, places = np.unique(streams.token_terms[streams.tokens], return_inverse=True)
+        hashes = stem_hashes(map(streams.vocabulary.__getitem__, terms.tolist()))
+        return cls(hashes[places], streams.starts[:: streams.fields])
 
     def features(self) -> tuple[np.ndarray, np.ndarray]:
         """The text and the key of each feature: the bias, every stem, and every adjacent pair."""
@@ -56,10 +66,8 @@ class Classifier:
     weights: np.ndarray  # (features, classes)
     encoder_weights: np.ndarray  # (the encoder's width or 0, classes)
     codes: np.ndarray  # (classes, rank): each class's direction; the identity if the rank allows
-    # Document d of the labelled ones has the classes label_classes[label_starts[d]:...[d + 1]].
-    documents: Vocabulary
-    label_starts: np.ndarray
-    label_classes: np.ndarray
+    documents: Vocabulary  # those that have labels
+    labels: SparseRows  # for each of them, its classes
     weight: float  # of the classes in the first stage, for a query as long as a document
     document_length: float  # in words: nine labelled documents in ten are at least this long
     sharpness: float = 5.0  # how fast a class's chance falls with its margin
@@ -68,34 +76,28 @@ class Classifier:
     def rank(self) -> int:
         return self.codes.shape[1]
 
-    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Classifier:
-        return replace(self, documents=self.documents.renamed(new_ids))
-
-    def query_factor(self, stems: Sequence[str], encoding: np.ndarray) -> np.ndarray:
+    def query_factor(self, query: AnalyzedQuery) -> np.ndarray:
         """Its dot product with a passage of the likeliest class is `query_weight`."""
-        hashes = stem_hashes(stems)
+        hashes = stem_hashes(token.term for token in query.tokens)
         columns, known = _find(self.keys, np.concatenate([BIAS, hashes, _pairs(hashes)]))
         columns, counts = np.unique(columns[known], return_counts=True)
         margins = unit(sublinear(counts) * self.idf[columns]) @ self.weights[columns]
-        chances = self._relative_chances(margins + encoding @ self.encoder_weights)
-        return (self.query_weight(len(stems)) * chances @ self.codes).astype(np.float32)
+        chances = self._relative_chances(margins + query.encoding @ self.encoder_weights)
+        return (self.query_weight(len(hashes)) * chances @ self.codes).astype(np.float32)
 
     def query_weight(self, words: int) -> float:
         """A whole document asks for its class, but a few typed words ask for their own answer."""
         return self.weight * min(1.0, words / self.document_length) ** 2
 
-    def passage_factors(
-        self, streams: StemStreams, encodings: np.ndarray, ids: Sequence[str]
-    ) -> np.ndarray:
-        features = weighed(streams.counts(self.keys), self.idf)
+    def passage_factors(self, passages: Passages) -> np.ndarray:
+        features = weighed(StemStreams.build(passages.streams).counts(self.keys), self.idf)
         used = np.unique(features.indices)
         margins = features[:, used] @ self.weights[used].astype(np.float32)
-        marks = self._relative_chances(margins + encodings @ self.encoder_weights)
+        marks = self._relative_chances(margins + passages.encodings @ self.encoder_weights)
         marks /= marks.sum(axis=1, keepdims=True)
-        for row, slot in enumerate(self.documents.find_all(ids).tolist()):
-            if slot >= 0:
-                marks[row] = 0
-                marks[row, self.label_classes[slice(*self.label_starts[slot : slot + 2])]] = 1
+        rows, classes, _ = self.labels.entries(self.documents.find_all(passages.ids))
+        marks[rows] = 0
+        marks[rows, classes] = 1
         return marks @ self.codes
 
     def _relative_chances(self, margins: np.ndarray) -> np.ndarray:

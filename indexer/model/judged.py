@@ -9,34 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from indexer.analysis.passages import Passages
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.sparse_rows import SparseRows
 from indexer.strings import Vocabulary
 from indexer.supervision import Judgments, query_key
 
 _PRIOR_QUERIES = 5
 _EMPHASIS_POWER = 0.4
-
-
-class SparseRows(NamedTuple):
-    """A sparse matrix as plain arrays, so that a query can read it without SciPy."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def from_matrix(cls, matrix: sparse.csr_array) -> SparseRows:
-        return cls(matrix.indptr, matrix.indices, matrix.data.astype(np.float32))
-
-    def row(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        span = slice(self.starts[number], self.starts[number + 1])
-        return self.columns[span], self.values[span]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,10 +57,12 @@ class Judged:
             documents=ids,
             answers=lengths > 0,
             terms=terms,
-            postings=SparseRows.from_matrix(postings),
+            postings=SparseRows(
+                postings.indptr, postings.indices, postings.data.astype(np.float32)
+            ),
             term_emphasis=_emphasis(vectors, links, _holding(passages, ids, terms)),
             texts=Vocabulary.of(list(verdicts)),
-            verdicts=SparseRows.from_matrix(matrix_of(signs, ids)),
+            verdicts=SparseRows((m := matrix_of(signs, ids)).indptr, m.indices, m.data),
         )
 
     def emphasis(self, terms: Sequence[str]) -> np.ndarray:

@@ -21,6 +21,7 @@ from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
 from indexer.model.spaces import Space, Vectors
+from indexer.model.supervised import SupervisedParts
 from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf, unit
 from indexer.settings import Settings
 from indexer.strings import Strings, Vocabulary
@@ -44,7 +45,8 @@ class Model:
     size: int = 0  # the passages that it was learned from
     average_length: float = 0.0
     spaces: tuple[Space, ...] = ()
-    judged: Judged | None = None
+    supervised: SupervisedParts = field(default_factory=SupervisedParts)
+    judged: Judged | None = None  # what format 1 learned from judgments
     taught: Strings = field(default_factory=lambda: Strings.of([]))  # the queries it learned from
     report: dict[str, Any] = field(default_factory=dict)  # what learning used and gained
 
@@ -62,7 +64,12 @@ class Model:
     @property
     def width(self) -> int:
         """The length of a stored factor. The paper's metrics add one column, for −½ xᵀAx."""
-        return sum(space.rank for space in self.spaces) + self.config.by_distance
+        return sum(self.ranks.values()) + self.config.by_distance
+
+    @property
+    def ranks(self) -> dict[str, int]:
+        """The width of each block of a factor, in their order."""
+        return {space.kind: space.rank for space in self.spaces} | self.supervised.ranks
 
     @property
     def encoder(self) -> Encoder | None:
@@ -144,6 +151,7 @@ class Model:
         """Whether the model has learned something about one of these documents in particular."""
         known = [space.anchors.documents for space in self.spaces if space.anchors]
         known += [self.judged.documents] if self.judged else []
+        known += self.supervised.documents()
         return any((documents.find_all(ids) >= 0).any() for documents in known)
 
     def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Model:
@@ -155,7 +163,8 @@ class Model:
         judged = self.judged and replace(
             self.judged, documents=self.judged.documents.renamed(new_ids)
         )
-        return replace(self, spaces=spaces, judged=judged)
+        supervised = self.supervised.with_renamed_documents(new_ids)
+        return replace(self, spaces=spaces, supervised=supervised, judged=judged)
 
 
 @functools.lru_cache(2)

@@ -34,8 +34,9 @@ def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
     return Vectors(tfidf, passages.encodings), np.concatenate([norms for _, norms in blocks])
 
 
-def project(vectors: Vectors, ids: Sequence[str], model: Model) -> Iterator[np.ndarray]:
-    """The factors, block by block. `ids` gives each row's document."""
+def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.ndarray]:
+    """The factors, block by block."""
+    ids = passages.ids
     sources = [_coordinates(space, vectors, model) for space in model.spaces]
     for rows in _blocks(len(ids)):
         progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{len(ids):,}")
@@ -43,9 +44,11 @@ def project(vectors: Vectors, ids: Sequence[str], model: Model) -> Iterator[np.n
             yield _with_offset(model, vectors.take(rows))
             continue
         pairs = zip(model.spaces, sources, strict=True)
-        yield np.hstack(
-            [s.directions(_anchored(s, source(rows), ids[rows])) for s, source in pairs]
-        )
+        blocks = [s.directions(_anchored(s, source(rows), ids[rows])) for s, source in pairs]
+        if model.supervised.ranks:
+            some = passages.take(np.arange(len(ids))[rows])
+            blocks += model.supervised.passage_factors(some, vectors.tfidf[rows])
+        yield np.hstack(blocks)
 
 
 def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:

@@ -14,9 +14,10 @@ from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
 from indexer.lazy_sparse import sparse
 from indexer.model.config import RankingConfig
-from indexer.model.judged import Judged, SparseRows
+from indexer.model.judged import Judged
 from indexer.model.model import Model
 from indexer.model.spaces import Anchors, Space
+from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import Bm25
 from indexer.settings import Settings
 from indexer.store.packs import Arrays, nested, under

@@ -18,6 +18,7 @@ from indexer.model.model import Model
 from indexer.model.weighting import Bm25
 from indexer.settings import Settings
 from indexer.store import format1
+from indexer.store.format2_supervised import read_supervised, supervised_arrays, supervised_header
 from indexer.store.packs import Arrays, nested, under
 
 SETTINGS = (
@@ -49,11 +50,12 @@ def model_header(model: Model) -> dict[str, Any]:
         "config": _named(config, CONFIG)
         | {"sections": config.sections and astuple(config.sections)},
         "encoder": encoder and _named(encoder, ENCODER),
+        "supervised": supervised_header(model.supervised),
     }
 
 
 def model_arrays(model: Model) -> Arrays:
-    return format1.model_arrays(model)
+    return format1.model_arrays(model) | nested("supervised", supervised_arrays(model.supervised))
 
 
 def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
@@ -66,6 +68,7 @@ def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
         config=RankingConfig(**config),
         analyzer=Analyzer.from_setup(header["analysis"]),
         encoder_identity=header["encoder"] and EncoderIdentity(**header["encoder"]),
+        supervised=read_supervised(header.get("supervised", {}), under("supervised", arrays)),
         **format1.read_learned(header, arrays),
     )
 

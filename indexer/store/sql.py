@@ -264,6 +264,14 @@ class Tables:
     def delete_supervision(self, kind: str, key: Any) -> None:
         self.execute("DELETE FROM supervision WHERE kind = ? AND key = ?", [kind, json.dumps(key)])
 
+    def delete_supervision_under(self, kind: str, prefix: list[str]) -> None:
+        """Delete every row whose key is a list that starts with these strings."""
+        first = json.dumps(prefix).removesuffix("]")
+        self.execute(
+            "DELETE FROM supervision WHERE kind = ? AND key BETWEEN ? AND ?",
+            [kind, first, first + "]"],
+        )
+
     def supervision_counts(self) -> dict[str, int]:
         return dict(self.execute("SELECT kind, count(*) FROM supervision GROUP BY kind"))
 

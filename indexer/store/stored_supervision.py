@@ -11,12 +11,20 @@ from corpora.errors import InputError
 from corpora.records import Impression, Pair
 from indexer.metadata import field_name
 from indexer.store.sql import Tables
-from indexer.supervision import Judgments, Labels, Supervision, as_labels
+from indexer.supervision import (
+    WHOLE_DOCUMENT,
+    Judgments,
+    Labels,
+    Mark,
+    PassageJudgments,
+    Supervision,
+    as_labels,
+)
 
 # The documents that a row of each kind names, from its key and its value.
 _NAMED_IDS: dict[str, Callable[[Any, Any], list[str]]] = {
     "judgments": lambda key, _: key[1:],
-    "feedback": lambda key, _: key[1:],
+    "feedback": lambda key, _: key[1:2],  # a passage's offset may follow
     "pairs": lambda key, _: key,
     "clicks": lambda _, impression: [*impression[1], *impression[2]],
 }
@@ -34,7 +42,7 @@ def stored_supervision(tables: Tables, new: Supervision) -> Supervision:
     pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
     clicks = [Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")]
     stored = Supervision(stored_judgments(tables, "judgments"), pairs, clicks)
-    return stored.updated(new).updated(Supervision(stored_judgments(tables, "feedback")))
+    return stored.updated(new).updated(_feedback_supervision(tables))
 
 
 def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
@@ -43,10 +51,24 @@ def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
 
 
 def stored_judgments(tables: Tables, kind: str) -> Judgments:
+    """A document that was judged passage by passage has the grade of its best one."""
     judgments: Judgments = {}
-    for (text, id), grade in tables.supervision(kind):
-        judgments.setdefault(text, {})[id] = grade
+    for (text, id, *_), grade in tables.supervision(kind):
+        grades = judgments.setdefault(text, {})
+        grades[id] = max(grade, grades.get(id, grade))
     return judgments
+
+
+def stored_marks(tables: Tables) -> list[Mark]:
+    rows = tables.supervision("feedback")
+    return [Mark(query, id, grade, *start) for (query, id, *start), grade in rows]
+
+
+def _feedback_supervision(tables: Tables) -> Supervision:
+    passages: PassageJudgments = {}
+    for query, id, grade, start in stored_marks(tables):
+        passages.setdefault((query, id), {})[WHOLE_DOCUMENT if start is None else start] = grade
+    return Supervision(stored_judgments(tables, "feedback"), passages=passages)
 
 
 def stored_labels(tables: Tables, name: str) -> Labels:
@@ -98,7 +120,7 @@ def rename_in_supervision(tables: Tables, new_ids: Mapping[str, str]) -> None:
         elif kind == "pairs":
             rows = [(sorted(renamed(pair)), similar) for pair, similar in rows]
         else:
-            rows = [([query, new_ids[id]], grade) for (query, id), grade in rows]
+            rows = [([query, new_ids[id], *start], grade) for (query, id, *start), grade in rows]
         tables.put_supervision(kind, rows)
 
 

@@ -87,4 +87,5 @@ def query_vector(model: Model, query: AnalyzedQuery, centroid: np.ndarray | None
             weight *= min(max(length / config.class_query_length, least), most)
         parts.append(weight * direction)
         start += space.rank
+    parts += model.supervised.query_factors(query)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

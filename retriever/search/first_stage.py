@@ -112,6 +112,8 @@ def _says_anything(
     query = plan.query
     if len(by_terms.rows) or len(feedback.rows) or (query.terms and len(query.encoding)):
         return True
+    if model.supervised.knows_a_term(query):
+        return True
     # The model still has a factor for a word whose last document is gone.
     in_basis = (query.columns >= 0) & (query.columns < max(len(s.basis) for s in model.spaces))
     return bool((backend.statistics.frequencies_of(query.terms) * in_basis).any())

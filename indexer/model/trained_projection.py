@@ -1,0 +1,45 @@
+"""The projection R that judged queries train, as a block of factors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from indexer.lazy_sparse import sparse
+from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.weighting import unit
+from indexer.strings import Vocabulary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainedProjection:
+    """A text's factor is Rᵀx at unit length, where x is its Tf-Idf vector."""
+
+    basis: np.ndarray  # R: a row for each of the commonest terms, and then for each query term
+    query_terms: Vocabulary  # terms of judged queries that few documents hold, or none
+    weight: float  # of its cosine in the first stage
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1]
+
+    def query_factor(self, query: AnalyzedQuery) -> np.ndarray:
+        rows = projection_rows(query, self._common, self.query_terms)
+        return self.weight * unit(query.weights[rows >= 0] @ self.basis[rows[rows >= 0]])
+
+    def passage_factors(self, tfidf: sparse.csr_array) -> np.ndarray:
+        return unit(tfidf[:, : self._common] @ self.basis[: self._common])
+
+    @property
+    def _common(self) -> int:
+        return len(self.basis) - len(self.query_terms)
+
+
+def projection_rows(query: AnalyzedQuery, common: int, query_terms: Vocabulary) -> np.ndarray:
+    """The row of R for each of the query's terms, or -1."""
+    rows = query.columns.copy()
+    for place in np.flatnonzero((rows < 0) | (rows >= common)):
+        number = query_terms.find(query.terms[place])
+        rows[place] = common + number if number >= 0 else -1
+    return rows
