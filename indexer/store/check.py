@@ -7,7 +7,7 @@ from corpora.errors import StorageError
 from indexer.metadata import keys
 from indexer.store import files
 from indexer.store.manifest import Manifest
-from indexer.store.sql import CHECKSUMMED, SCHEMA, Tables, checksum
+from indexer.store.sql import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, Tables, checksum
 from indexer.store.store import Store
 
 
@@ -23,7 +23,7 @@ def problems(store: Store) -> list[str]:
                 if manifest == checked:  # so no writer swept those files meanwhile
                     return found
                 checked, found = manifest, list(damaged_files(store, manifest))
-                _verify_tables(tables, manifest)
+                verify_tables(tables, manifest)
         except StorageError as error:
             return [*found, str(error)]
         if not found:
@@ -42,7 +42,9 @@ def damaged_files(store: Store, manifest: Manifest) -> Iterator[str]:
 def verify_rows(tables: Tables) -> None:
     """Raise `sqlite3.DatabaseError` unless SQLite's structure and every row's checksum hold."""
     schema = {sql for (sql,) in tables.execute("SELECT sql FROM sqlite_master")}
-    if not schema.issuperset(SCHEMA):
+    optional = [parts for parts in OPTIONAL_TABLES.values() if not schema.isdisjoint(parts)]
+    optional += [parts for name, parts in OPTIONAL_TABLES.items() if tables.has(name)]
+    if not all(schema.issuperset(parts) for parts in (SCHEMA, *optional)):
         raise sqlite3.DatabaseError("its schema has changed")
     (verdict,) = tables.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
@@ -53,7 +55,8 @@ def verify_rows(tables: Tables) -> None:
                 raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
 
 
-def _verify_tables(tables: Tables, manifest: Manifest) -> None:
+def verify_tables(tables: Tables, manifest: Manifest) -> None:
+    """`verify_rows`, and that the tables agree with each other and with the manifest."""
     verify_rows(tables)
     if tables.execute("SELECT count(*) FROM documents").fetchone()[0] != manifest.documents:
         raise sqlite3.DatabaseError("the documents do not match the manifest")

@@ -14,7 +14,7 @@ from corpora.errors import StorageError
 from corpora.notes import log
 from corpora.records import Document
 from indexer.store import database, files, lock
-from indexer.store.check import damaged_files, verify_rows
+from indexer.store.check import damaged_files, verify_rows, verify_tables
 from indexer.store.sql import OPTIONAL_TABLES, Tables, checksum
 from indexer.store.store import Store
 
@@ -37,7 +37,11 @@ def make_writable(store: Store) -> bool:
             if not database.is_ours(connection):
                 return False
             manifest = store.last_manifest(tables)
-            verify_rows(tables)
+            # The slower check is only needed where a rebuild would otherwise drop documents.
+            if manifest and manifest.sources and tables.numbers_from({None}):
+                verify_tables(tables, manifest)
+            else:
+                verify_rows(tables)
             if manifest is None:  # An earlier attempt may have come as far as saving the rows.
                 return any(tables.documents())
         if not any(damaged_files(store, manifest)):

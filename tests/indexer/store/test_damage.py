@@ -189,6 +189,12 @@ def damage_to(index, kind):
         next(index.glob("segment-*")).unlink()
     elif kind == "header":
         path.write_bytes(bytes(4096) + content[4096:])
+    elif kind in ("fields", "schema"):
+        with closing(sqlite3.connect(path)) as connection, connection:
+            if kind == "fields":
+                connection.execute("DELETE FROM fields WHERE text = '1'")
+            else:
+                connection.execute("CREATE TABLE structure (garbled)")
     elif kind == "cut off":
         path.write_bytes(content[:-20_000])
     else:
@@ -196,7 +202,7 @@ def damage_to(index, kind):
         path.write_bytes(content[:page] + b"\xff" * 16_384 + content[page + 16_384 :])
 
 
-@pytest.mark.parametrize("kind", ["segment", "header", "cut off", "page"])
+@pytest.mark.parametrize("kind", ["segment", "header", "fields", "schema", "cut off", "page"])
 def test_indexing_over_damage_keeps_what_was_added_by_a_program(index, hdilr, kind):
     with Retriever.open(index) as search:
         search.add({"id": f"f{n}", "text": f"filler {n} " * 50} for n in range(300))
