@@ -174,7 +174,10 @@ def _document(record: Mapping[str, Any], layout: Layout, default_id: str, origin
     if len(text_keys) == 1:
         text = _as_text(record[text_keys[0]], text_keys[0], origin)
     else:
-        text, spans = _joined({key: _as_text(record[key], key, origin) for key in text_keys})
+        texts = {key: _as_text(record[key], key, origin) for key in text_keys}
+        text, spans = _joined(texts)
+        # Once joined, the fields could not be filtered or shown apart, so the short ones stay.
+        others += tuple(key for key in text_keys if len(texts[key]) <= limits.VALUE_LENGTH)
     return Document(
         default_id if id_key is None else _as_document_id(record[id_key], origin),
         text,

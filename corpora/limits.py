@@ -18,6 +18,8 @@ TAGS = 4_000_000
 TAG_NESTING = 10_000
 # Characters in a Markdown file's front matter.
 FRONT_MATTER_LENGTH = 100_000
+# Characters in a value that can be filtered, sorted or counted. A longer one is prose.
+VALUE_LENGTH = 1000
 # The processor time and the memory for a file that is read whole: a base, and a share by its size.
 SECONDS, SECONDS_PER_MIB = 15, 5
 MEMORY, MEMORY_PER_BYTE = 1024 * MIB, 100

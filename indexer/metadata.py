@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
+from corpora.limits import VALUE_LENGTH
+
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-LONGEST_VALUE = 1000  # a longer value is prose, which no one filters by
 
 
 class Key(NamedTuple):
@@ -42,7 +43,7 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def keys(metadata: Mapping[str, Any]) -> Iterator[Key]:
     for name, text in flattened(metadata):
-        if 0 < len(text) <= LONGEST_VALUE:
+        if 0 < len(text) <= VALUE_LENGTH:
             yield Key(name, text, as_number(text), as_time(text))
 
 

@@ -193,7 +193,14 @@ def test_a_table_with_no_text_is_refused_if_named_and_skipped_if_found(write, re
 def test_named_fields_win_and_the_rest_is_metadata(write, read):
     path = write("a.csv", "SKU,Name,Blurb,Care,text,Note\n01,Pan,fries,wash it,x,\n")
     documents = read(path, id="sku", title="name", text=("blurb", "care"))
-    assert documents == [Document("01", "fries\n\nwash it", "Pan", {"text": "x"})]
+    metadata = {"text": "x", "Blurb": "fries", "Care": "wash it"}
+    assert documents == [Document("01", "fries\n\nwash it", "Pan", metadata)]
+
+
+def test_only_a_short_one_of_several_text_fields_stays_in_the_metadata(write, read):
+    path = write("a.csv", f"brand,blurb\n{'b' * 1000},{'x' * 1001}\n")
+    assert read(path, text=("brand", "blurb"))[0].metadata == {"brand": "b" * 1000}
+    assert list(read(path, text=("brand",))[0].metadata) == ["blurb"]
     with pytest.raises(InputError, match=r"no field 'code' among 'SKU'.*--id-field"):
         read(path, id="code")
 
