@@ -15,6 +15,7 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import Recorder
 from indexer.analysis.streams import TokenStreams
+from indexer.field_columns import ColumnRecorder, Columns
 from indexer.lazy_sparse import sparse
 from indexer.strings import Vocabulary
 
@@ -29,6 +30,7 @@ class Passages:
     ids: list[str]  # each passage's document id
     spans: np.ndarray  # (rows, 2): where in the document's text
     encodings: np.ndarray  # (rows, width) float16; the width is 0 without an encoder
+    columns: tuple[Columns, ...] = ()  # between them, they hold these documents and maybe others
 
     @classmethod
     def build(
@@ -36,9 +38,11 @@ class Passages:
     ) -> Passages:
         recorder = Recorder(analyzer, len(layout.field_weights))
         numbers, spans, ids = array("q"), array("q"), []
+        columns = ColumnRecorder()
         for done, (number, document) in enumerate(documents):
             if not done % 5000:
                 progress.info("Reading documents: %s", f"{done:,}")
+            columns.add(number, document)
             for section in layout.cut(document, analyzer):
                 recorder.add(layout.field_texts(document, section))
                 numbers.append(number)
@@ -51,6 +55,7 @@ class Passages:
             ids,
             np.array(spans, np.int64).reshape(-1, 2),
             np.zeros((len(ids), 0), np.float16),
+            (columns.finish(),),
         )
 
     @classmethod
@@ -63,6 +68,7 @@ class Passages:
             [id for part in parts for id in part.ids],
             np.concatenate([part.spans for part in parts]),
             np.concatenate([part.encodings for part in parts]),
+            tuple(dict.fromkeys(columns for part in parts for columns in part.columns)),
         )
 
     def __len__(self) -> int:

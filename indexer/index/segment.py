@@ -10,6 +10,7 @@ import numpy as np
 
 from indexer.analysis.layout import Layout
 from indexer.analysis.passages import Passages
+from indexer.field_columns import Columns
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
 from indexer.index.postings import CompressedPostings, Postings
@@ -42,6 +43,7 @@ class Segment:
     judged_rows: np.ndarray
     judged_slots: np.ndarray
     factors: Factors | None
+    columns: Columns | None = None  # of its documents; format 1 has none
     stored_lexicon: Lexicon | None = None
     name: str = ""  # of the file that it was read from
 
@@ -80,12 +82,14 @@ class Segment:
             judged_rows=np.flatnonzero(slots >= 0),
             judged_slots=slots[slots >= 0],
             factors=factors,
+            columns=Columns.gathered(passages.columns, np.unique(passages.numbers)),
         )
 
     def passages(self, layout: Layout) -> Passages:
         """What it was built from. Merging needs nothing else."""
         streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
-        return Passages(layout, streams, self.numbers, list(self.ids), self.spans, self.encodings)
+        ids, columns = list(self.ids), (self.columns,) if self.columns else ()
+        return Passages(layout, streams, self.numbers, ids, self.spans, self.encodings, columns)
 
     @cached_property
     def lexicon(self) -> Lexicon:

@@ -8,6 +8,7 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import SectionSizes
 from indexer.analysis.streams import TokenStreams
 from indexer.encoders import EncoderIdentity
+from indexer.field_columns import Columns
 from indexer.index.lexicon import Lexicon
 from indexer.index.postings import Blocks, CompressedPostings
 from indexer.index.segment import Segment
@@ -76,6 +77,7 @@ def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
 def segment_arrays(segment: Segment, model: Model) -> Arrays:
     postings, streams = segment.postings, segment.streams
     assert isinstance(postings, CompressedPostings) and isinstance(streams, CompressedStreams)
+    assert segment.columns
     return (
         format1.passage_arrays(segment)
         | nested("postings", _named(postings, _POSTINGS))
@@ -83,6 +85,7 @@ def segment_arrays(segment: Segment, model: Model) -> Arrays:
         | nested("tokens", streams.table.arrays)
         | nested("streams", {"data": streams.data, "starts": streams.starts})
         | nested("lexicon", segment.lexicon.arrays)
+        | nested("columns", segment.columns.arrays)
     )
 
 
@@ -95,6 +98,7 @@ def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segme
         streams=CompressedStreams(table, arrays["streams.data"], arrays["streams.starts"]),
         stored_lexicon=Lexicon(table.forms, under("lexicon", arrays)),
         factors=factors,
+        columns=Columns(under("columns", arrays)),
         **format1.read_passages(arrays),
     )
 
