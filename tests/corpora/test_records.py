@@ -195,14 +195,14 @@ def test_named_fields_win_and_the_rest_is_metadata(write, read):
     documents = read(path, id="sku", title="name", text=("blurb", "care"))
     metadata = {"text": "x", "Blurb": "fries", "Care": "wash it"}
     assert documents == [Document("01", "fries\n\nwash it", "Pan", metadata)]
+    with pytest.raises(InputError, match=r"no field 'code' among 'SKU'.*--id-field"):
+        read(path, id="code")
 
 
 def test_only_a_short_one_of_several_text_fields_stays_in_the_metadata(write, read):
     path = write("a.csv", f"brand,blurb\n{'b' * 1000},{'x' * 1001}\n")
     assert read(path, text=("brand", "blurb"))[0].metadata == {"brand": "b" * 1000}
     assert list(read(path, text=("brand",))[0].metadata) == ["blurb"]
-    with pytest.raises(InputError, match=r"no field 'code' among 'SKU'.*--id-field"):
-        read(path, id="code")
 
 
 def test_a_text_joined_from_fields_knows_where_each_lies(write, read):
