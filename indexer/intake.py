@@ -16,7 +16,6 @@ from corpora.records import Document, Heading
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
 from corpora.streams import STANDARD_INPUT, display_name, printable
 from indexer.analysis.passages import Passages
-from indexer.analyzing import analyze_documents
 from indexer.metadata import field_name
 from indexer.model.model import Model
 from indexer.renames import Turnover
@@ -128,9 +127,9 @@ class Intake:
         except (OSError, sqlite3.Error) as error:  # the caller's, and so not the index's fault
             raise InputError(f"cannot read the documents: {error}") from error
 
-    def take(self, incoming: Iterator[Incoming], model: Model) -> Passages:
-        """Store the new and changed documents, and return their passages."""
-        passages = analyze_documents(self._stored(incoming), model, self.tables.documents_by_number)
+    def take(self, incoming: Iterator[Incoming], model: Model, *, every: bool = False) -> Passages:
+        """Store the new and changed documents, or `every` one, and return their passages."""
+        passages = Passages.build(self._stored(incoming, every), model.analyzer, model.layout)
         if self._displaced:
             named = ", ".join(f"{id!r} from {origin}" for id, origin in self._displaced[:5])
             more = f" and {len(self._displaced) - 5:,} more" if self._displaced[5:] else ""
@@ -157,7 +156,7 @@ class Intake:
             self.tables.delete_documents(documents)
         self.deleted += numbers
 
-    def _stored(self, incoming: Iterator[Incoming]) -> Iterator[tuple[int, Document]]:
+    def _stored(self, incoming: Iterator[Incoming], every: bool) -> Iterator[tuple[int, Document]]:
         while batch := list(islice(incoming, _BATCH)):
             self._identify(batch)
             known = {} if self._fresh else self.tables.numbers_by_id(d.id for d, _ in batch)
@@ -166,7 +165,7 @@ class Intake:
             for document, file in batch:
                 if (number := known.get(document.id)) is None:
                     self.changes.added.append(document.id)
-                elif _same(before[number], document):
+                elif not every and _same(before[number], document):
                     self.tables.move_document(number, document, file)
                     continue
                 else:

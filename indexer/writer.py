@@ -15,6 +15,8 @@ from corpora.notes import log
 from corpora.sources import SourceFile, list_files
 from corpora.streams import STANDARD_INPUT, printable
 from indexer.analysis.passages import Passages
+from indexer.analyzing import with_vectors
+from indexer.encoding import Encoding
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.intake import Changes, Incoming, Intake, Listed, Record, stamp
@@ -66,7 +68,7 @@ def incoming(
     return intake.from_files(_placed(files, manifest)), manifest
 
 
-def add(store: Store, source: Source) -> Changes:
+def add(store: Store, source: Source, vectors: np.ndarray | None = None) -> Changes:
     paths, records = paths_or_records(source)
     if store.folder is None:  # there, an iterator could not read the index during the write
         records = list(records)
@@ -75,7 +77,7 @@ def add(store: Store, source: Source) -> Changes:
         documents, change.manifest = incoming(
             intake, paths or records, change.manifest, store.folder
         )
-        change.take(documents)
+        change.take(documents, vectors)
         if paths and not intake.seen:
             raise no_documents(paths, intake)
     return intake.changes
@@ -199,10 +201,16 @@ class _Change:
     intake: Intake
     manifest: Manifest
     model: Model
+    encoding: Encoding
     passages: Passages | None = None  # of the new and changed documents
 
-    def take(self, documents: Iterator[Incoming]) -> None:
-        self.passages = self.intake.take(documents, self.model)
+    def take(self, documents: Iterator[Incoming], vectors: np.ndarray | None = None) -> None:
+        """With `vectors`, a document is replaced even if its text is the same."""
+        passages = self.intake.take(documents, self.model, every=vectors is not None)
+        fetch = self.intake.tables.documents_by_number
+        self.passages = with_vectors(passages, self.model, fetch, vectors, self.encoding)
+        if vectors is not None:
+            self.manifest = replace(self.manifest, borrowed_vectors=True)
 
 
 @contextmanager
@@ -213,7 +221,7 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
         with store.changing() as tables:
             model = snapshot.model
             intake = Intake(tables, model.settings, manifest.next_number)
-            change = _Change(intake, manifest, model)
+            change = _Change(intake, manifest, model, Encoding(model, store.folder, purpose))
             yield change
             changes = intake.changes
             manifest = replace(
@@ -232,6 +240,7 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
                 snapshot = snapshot.followed_by(Segment.build(change.passages, model))
             unmatched = unmatched_counts(tables) if purpose == "sync" or changes.removed else {}
             store.commit(tables, manifest, snapshot.without(intake.deleted).merged())
+        change.encoding.committed()
     if summary := intake.skipped.summary():
         log.warning(summary)
     if unmatched:

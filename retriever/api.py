@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from corpora.errors import UsageError
+from corpora.notes import log
 from corpora.records import Document, File, Qrels, Queries
+from indexer.encoders.arrays import read_vectors
+from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
 from indexer.settings import whole_number
 from indexer.store.feedback import delete_feedback, put_feedback
@@ -59,6 +62,8 @@ class Retriever(Searchable):
 
         An index at `path` is replaced only once the new one is whole; with no path, the index
         stays in memory. `options` are those of the `index` command, with `_` for `-`.
+        `encoder` may also be a function from texts to vectors, or an embedding object; `vectors`
+        is an array or a .npy file with a row for each document.
         """
         from retriever import building
         from retriever.training.supervision_input import read_supervision
@@ -68,10 +73,22 @@ class Retriever(Searchable):
         return cls(store)
 
     @classmethod
-    def open(cls, path: File) -> Self:
-        store = Store(Path(path))
-        with store.reading():
-            return cls(store)
+    def open(cls, path: File, *, encoder: Any = None) -> Self:
+        """`encoder` is the function or object that the index was built with, if it was."""
+        store = Store(Path(path), None if encoder is None else GivenEncoder(encoder))
+        with store.reading() as (tables, manifest, snapshot):
+            if manifest.awaited_encoder:
+                log.warning(
+                    "The index ranks by words alone until its passages are encoded; `info` says "
+                    "how far that has come."
+                )
+            elif encoder is not None:
+                from indexer.analyzing import check_stored_vectors
+
+                snapshot.model.check_given_encoder()
+                if not snapshot.model.recognises_encoder:
+                    check_stored_vectors(snapshot, snapshot.model, tables.documents_by_number)
+        return cls(store)
 
     def rerank(self, text: str, candidates: Iterable["Record"]) -> list[Hit]:
         """Order another engine's candidates, best first, dropping none.
@@ -97,11 +114,11 @@ class Retriever(Searchable):
                 found = tables.documents_by_number(numbers)
             yield from (found[number] for number in sorted(found))
 
-    def add(self, source: "Source") -> "Changes":
-        """Add what `build` would take. A known id replaces its document."""
+    def add(self, source: "Source", *, vectors: Any = None) -> "Changes":
+        """Add what `build` would take, with any `vectors`. A known id replaces its document."""
         from indexer.writer import add
 
-        return add(self.store, source)
+        return add(self.store, source, None if vectors is None else read_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Changes":
         """Remove documents; if any id is unknown, remove none."""

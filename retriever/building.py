@@ -1,10 +1,12 @@
 """Turn the options of `index` and `learn` into settings, and hand the builder a trainer."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.random import default_rng
 
 from corpora.errors import InputError, UsageError
@@ -13,6 +15,9 @@ from corpora.notes import log
 from corpora.sources import check_encoding, supervision_hint
 from indexer import builder
 from indexer.analysis.passages import Passages
+from indexer.encoders.arrays import read_vectors
+from indexer.encoders.function import name_of
+from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.model.classes import Classes
 from indexer.model.model import Model
@@ -21,17 +26,24 @@ from indexer.settings import Settings
 from indexer.store.store import Store
 from indexer.supervision import Supervision
 from indexer.writer import Source, paths_or_records
+from retriever.encoder_hint import encoder_hint
 from retriever.training.from_labels import label_constraints
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
 _FIXED = (
     *("language", "stemmer", "split", "id_field", "title_field", "text_field"),
-    *("include", "exclude", "encoding"),
+    *("include", "exclude", "encoding", "vectors"),
 )
 
 
 def build(store: Store, source: Source, options: dict[str, Any], given: Supervision) -> None:
+    options, encoder = _encoder_apart(options)
+    vectors = options.pop("vectors", None)
     settings = _settings(Settings(), options, given)
+    if vectors is not None:
+        if not PRESETS[settings.method].encoder_weight:
+            raise UsageError(f"--vectors works with --method auto, not with {settings.method}")
+        vectors = read_vectors(vectors, np.float16)
     supervision = PRESETS[settings.method].supervision
     if supervision == "required" and not (given or settings.labels):
         raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
@@ -39,27 +51,37 @@ def build(store: Store, source: Source, options: dict[str, Any], given: Supervis
     if settings.encoding is not None:
         check_encoding(settings.encoding)
     paths, records = paths_or_records(source)
-    train = partial(_train, labels_required=True)
-    if kept := builder.build(store, paths or records, settings, given, train):
+    hints = []
+
+    def train(inputs: builder.TrainingInput) -> Snapshot:
+        if settings.encoder is None and vectors is None:
+            hints.append(encoder_hint(inputs.blank, inputs.passages))
+        return _train(inputs, labels_required=True)
+
+    embeddings = builder.Embeddings(encoder, vectors)
+    if kept := builder.build(store, paths or records, settings, embeddings, given, train):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kept.items())
         log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
     elif not (given or settings.labels) and supervision == "optional":
         hint = supervision_hint(paths)
         if hint:
             log.info(f"Untaught; {hint}")
+    for hint in filter(None, hints):
+        log.info(hint)
 
 
 def learn(store: Store, options: dict[str, Any], given: Supervision, forget: bool) -> None:
     for name in _FIXED:
         if options.get(name) is not None:
             raise UsageError(f"{name} is fixed when an index is built; run `index` to change it")
+    options, encoder = _encoder_apart(options)
 
     def change_settings(stored: Settings) -> Settings:
         before = without_labels(stored) if forget else stored
         return _settings(for_method(before, options.get("method")), options, given)
 
     train = partial(_train, labels_required=options.get("labels") is not None)
-    builder.learn(store, change_settings, given, train, forget=forget)
+    builder.learn(store, change_settings, encoder, given, train, forget=forget)
 
 
 def _train(inputs: builder.TrainingInput, *, labels_required: bool) -> Snapshot:
@@ -114,6 +136,14 @@ def _settings(before: Settings, options: dict[str, Any], given: Supervision) -> 
         raise UsageError(
             f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
         )
-    if settings.encoder and Path(settings.encoder).is_dir():  # to be found from any folder
-        settings = replace(settings, encoder=str(Path(settings.encoder).resolve()))
     return settings
+
+
+def _encoder_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenEncoder | None]:
+    """The options with only a name as the encoder, and the user's own code if it was that."""
+    source = options.get("encoder")
+    if not isinstance(source, str | os.PathLike | None):
+        return options | {"encoder": name_of(source)}, GivenEncoder(source)
+    if source and Path(source).is_dir():  # to be found from any folder
+        source = str(Path(source).resolve())
+    return options | {"encoder": source}, None

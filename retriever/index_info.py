@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from indexer.store.journal import read_progress
 from indexer.store.store import Commit
 from indexer.store.stored_supervision import unmatched_counts
 
@@ -36,6 +37,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "split": settings.split,
         "weights": dict(model.config.field_weights),
         "encoder": settings.encoder,
+        "unfinished_encoding": _unfinished_encoding(commit, folder),
         "labels": settings.labels,
         "supervision": tables.supervision_counts(),
         "unmatched": unmatched_counts(tables),
@@ -43,3 +45,13 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "drift": drift,
         "learn_again": drift >= DRIFT and model.config.uses_vectors,
     }
+
+
+def _unfinished_encoding(commit: Commit, folder: Path | None) -> dict[str, Any] | None:
+    """It may be running or stopped. `passages` is None unless the index holds their words."""
+    awaited, progress = commit.manifest.awaited_encoder, read_progress(folder)
+    if awaited:
+        done, size = progress.encoded if progress else 0, commit.snapshot.size
+        facts = {"encoder": awaited["name"], "encoded": min(done, size), "command": "learn"}
+        return facts | {"passages": size}
+    return None if progress is None else progress._asdict() | {"passages": None}

@@ -1,49 +1,70 @@
 """The user's own encoder: a function, or an object with `encode` or `embed_documents`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from corpora.errors import InputError, UsageError
-from indexer.encoders.interface import EncoderIdentity, check_dimension, unit_rows, with_prompt
+from corpora.errors import HdilrError, InputError, UsageError
+from indexer.encoders.interface import (
+    EncoderIdentity,
+    check_dimension,
+    probe_of,
+    unit_rows,
+    with_prompt,
+)
+
+_METHODS = ("encode", "embed_documents", "get_text_embedding_batch")
+
+
+def name_of(source: Any) -> str:
+    return str(getattr(source, "__name__", type(source).__name__))
 
 
 class FunctionEncoder:
-    """Checks and normalises the vectors of the user's code. Only their dimension identifies it."""
+    """Checks and normalises the vectors of the user's code. One text's vector identifies it."""
 
     def __init__(
         self, source: Any, query_prompt: str, passage_prompt: str, dimension: int | None
     ) -> None:
-        if not (callable(source) or any(hasattr(source, m) for m in ("encode", "embed_documents"))):
+        if not (callable(source) or any(hasattr(source, method) for method in _METHODS)):
             raise UsageError(
                 "encoder must be a hub name, a folder, a function from texts to vectors, or an "
                 f"object with encode or embed_documents, not {type(source).__name__}"
             )
         self._source = source
-        self._name: str = getattr(source, "__name__", type(source).__name__)
+        self._name = name_of(source)
         self._query_prompt = query_prompt
         self._passage_prompt = passage_prompt
         self._dimension = dimension
 
     @property
     def dimension(self) -> int:
-        return self._dimension or self.encode(["text"]).shape[1]
+        return self._dimension or self.identity.dimension
 
-    @property
+    @cached_property
     def identity(self) -> EncoderIdentity:
+        probe = probe_of(self)
         return EncoderIdentity(
             name=self._name,
-            dimension=self.dimension,
+            dimension=len(probe),
             query_prompt=self._query_prompt,
             passage_prompt=self._passage_prompt,
+            probe=probe,
         )
 
     def encode(self, texts: Sequence[str], *, query: bool = False) -> np.ndarray:
         prompted = with_prompt(self._query_prompt if query else self._passage_prompt, texts)
         if not prompted:
             return np.zeros((0, self.dimension), dtype=np.float32)
-        returned = self._call(prompted, query)
+        try:
+            returned = self._call(prompted, query)
+        except HdilrError:
+            raise
+        except Exception as error:  # An OSError of theirs would pass for a fault of the index.
+            kind = type(error).__name__
+            raise InputError(f"the encoder {self._name} failed with {kind}: {error}") from error
         try:
             vectors = np.array(returned, dtype=np.float32)
         except (TypeError, ValueError) as error:
@@ -61,8 +82,16 @@ class FunctionEncoder:
 
     def _call(self, texts: list[str], query: bool) -> Any:
         source = self._source
-        if hasattr(source, "embed_documents"):
+        if hasattr(source, "embed_documents"):  # LangChain
             if query and hasattr(source, "embed_query"):
                 return [source.embed_query(text) for text in texts]
             return source.embed_documents(texts)
+        if hasattr(source, "get_text_embedding_batch"):  # LlamaIndex
+            if query:
+                return [source.get_query_embedding(text) for text in texts]
+            return source.get_text_embedding_batch(texts)
+        # With these, sentence-transformers adds the prompts that the model declares.
+        own_prompts = "encode_query" if query else "encode_document"
+        if hasattr(source, own_prompts) and not (self._query_prompt or self._passage_prompt):
+            return getattr(source, own_prompts)(texts)
         return getattr(source, "encode", source)(texts)

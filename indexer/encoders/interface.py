@@ -1,5 +1,6 @@
 """What every encoder offers, and what an index stores in order to recognise its encoder."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,10 +9,16 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 
+# Stored indexes hold this text's vector, so it never changes.
+PROBE_TEXT = "How do I find the red book that a friend left on the train in 2019, and get it back?"
+# Distances between unit vectors. The first allows for rounding and for another machine, so that
+# old and new vectors may be mixed. The second, a cosine of .98, also allows for quantised weights.
+_SAME_VECTORS, _SAME_MODEL = 0.02, 0.2
+
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderIdentity:
-    """Everything that decides an encoder's vectors. Each value is text, an integer or None."""
+    """Everything that decides an encoder's vectors, as values that JSON can hold."""
 
     name: str
     dimension: int
@@ -22,6 +29,28 @@ class EncoderIdentity:
     output: str | None = None  # the graph's output that is read
     query_prompt: str = ""
     passage_prompt: str = ""
+    probe: tuple[float, ...] = ()  # a function's vector for PROBE_TEXT
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "probe", tuple(self.probe))
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether the vectors were made elsewhere, by a model that the index has never met."""
+        return not (self.fingerprint or self.probe)
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether it tells its encoder from others. A probe of zeros does not."""
+        return bool(self.fingerprint) or any(self.probe)
+
+    def makes_same_vectors(self, other: "EncoderIdentity") -> bool:
+        """Whether both give a passage the same vector."""
+        ours, theirs = (
+            (each.dimension, each.fingerprint, each.output, each.passage_prompt, len(each.probe))
+            for each in (self, other)
+        )
+        return ours == theirs and math.dist(self.probe, other.probe) <= _SAME_VECTORS
 
 
 class Encoder(Protocol):
@@ -53,6 +82,15 @@ def check_dimension(name: str, dimension: int, expected: int) -> None:
         raise changed_encoder(name, f"its vectors have {dimension} dimensions, not {expected}")
 
 
+def probe_of(encoder: Encoder) -> tuple[float, ...]:
+    return tuple(round(value, 5) for value in encoder.encode([PROBE_TEXT])[0].tolist())
+
+
+def check_probe(name: str, probe: tuple[float, ...], expected: tuple[float, ...]) -> None:
+    if math.dist(probe, expected) > _SAME_MODEL:
+        raise changed_encoder(name, "it gives a test sentence another vector")
+
+
 def with_prompt(prompt: str, texts: Sequence[str]) -> list[str]:
     if isinstance(texts, str):
         raise UsageError("encode takes a list of texts, not one string")
@@ -63,5 +101,5 @@ def unit_rows(name: str, vectors: np.ndarray) -> np.ndarray:
     """Scale each row to unit length, in place. A row of zeros stays as it is."""
     if not np.isfinite(vectors).all():
         raise InputError(f"the encoder {name} returned a vector that holds NaN or infinity")
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    lengths = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
     return np.divide(vectors, lengths, out=vectors, where=lengths > 0)

@@ -4,8 +4,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from indexer.encoders.function import FunctionEncoder
-from indexer.encoders.interface import Encoder, EncoderIdentity, changed_encoder, check_dimension
+from indexer.encoders.function import FunctionEncoder, name_of
+from indexer.encoders.interface import (
+    Encoder,
+    EncoderIdentity,
+    changed_encoder,
+    check_dimension,
+    check_probe,
+    probe_of,
+)
 from indexer.encoders.model_files import FLOAT_WEIGHTS, INT8_WEIGHTS, locate
 from indexer.encoders.model_settings import known_prompts, read_settings
 from indexer.encoders.onnx import OnnxEncoder
@@ -24,16 +31,24 @@ def load_encoder(
 
     A prompt that is None is the stored one, or else the model's own. `expected` is the identity
     that an index stored: its revision, weights and output are used, and an encoder with other
-    files or another dimension is refused. `quantized` prefers int8 weights where there are any.
-    `format1` makes the choices that an index of format 1 was built with and did not store: float
-    weights, only the prompts that the model declares, and pooling outside the graph.
+    files, another dimension or another vector for the probe text is refused. `quantized`
+    prefers int8 weights where there are any. `format1` makes the choices that an index of format 1
+    was built with and did not store: float weights, only the prompts that the model declares, and
+    pooling outside the graph.
     """
-    if expected:
+    if expected and not expected.is_unknown:
         query_prompt = expected.query_prompt if query_prompt is None else query_prompt
         passage_prompt = expected.passage_prompt if passage_prompt is None else passage_prompt
     if not isinstance(name, str | os.PathLike):
+        if format1 or (expected and expected.fingerprint):
+            raise changed_encoder(
+                name_of(name), "that one is a model's files, and needs no encoder="
+            )
         dimension = expected.dimension if expected else None
-        return FunctionEncoder(name, query_prompt or "", passage_prompt or "", dimension)
+        function = FunctionEncoder(name, query_prompt or "", passage_prompt or "", dimension)
+        if expected and expected.probe:
+            check_probe(name_of(name), function.identity.probe, expected.probe)
+        return function
 
     name = os.fspath(name)
     if expected and expected.weights:
@@ -42,7 +57,7 @@ def load_encoder(
         choices = INT8_WEIGHTS + FLOAT_WEIGHTS if quantized and not format1 else FLOAT_WEIGHTS
     files = locate(name, choices, expected)
     fingerprint = files.fingerprint()
-    if expected and fingerprint != expected.fingerprint:
+    if expected and expected.fingerprint and fingerprint != expected.fingerprint:
         raise changed_encoder(name, "its files have changed")
 
     settings = read_settings(name, files.folder)
@@ -64,6 +79,8 @@ def load_encoder(
     )
     if expected:
         check_dimension(name, encoder.dimension, expected.dimension)
+        if expected.probe:
+            check_probe(name, probe_of(encoder), expected.probe)
     elif not format1:
         encoder.note_guesses()
     return encoder

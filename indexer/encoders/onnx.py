@@ -18,6 +18,7 @@ from indexer.encoders.model_settings import POOLINGS, ModelSettings
 
 BATCH_TOKENS = 512  # padding included; small, so that the texts in a batch are of like length
 CHUNK_TEXTS = 4096  # tokenised at a time, which bounds the memory
+_MANY_TEXTS = 500  # past which progress is shown
 _SENTENCE_OUTPUT = "sentence_embedding"
 _TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
 
@@ -74,7 +75,7 @@ class OnnxEncoder:
             for rows, embedded in self._embed_batches(list(map(self._tokenize, chunk)), skip):
                 vectors[start + rows] = embedded
                 done += len(rows)
-                if done < len(texts):
+                if len(texts) > max(done, _MANY_TEXTS):
                     progress.info("Encoding text %s of %s", f"{done:,}", f"{len(texts):,}")
         return unit_rows(self._name, vectors)
 

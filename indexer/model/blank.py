@@ -5,14 +5,28 @@ from dataclasses import replace
 from indexer.analysis.analyzer import VERSION, Analyzer
 from indexer.analysis.layout import BODY, TITLE
 from indexer.encoders import EncoderIdentity, load_encoder
+from indexer.encoders.given import GivenEncoder, missing_encoder
 from indexer.metadata import field_name
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
 from indexer.settings import Settings
 
 
-def blank_model(settings: Settings, previous: Model | None = None) -> Model:
-    """It keeps the `previous` model's stop words and encoder, where those still apply."""
+def blank_model(
+    settings: Settings,
+    previous: Model | None = None,
+    *,
+    encoder: GivenEncoder | None = None,
+    identity: EncoderIdentity | None = None,
+) -> Model:
+    """It keeps the `previous` model's stop words and encoder, where those still apply.
+
+    `encoder` is the user's own code, and `identity` stands for vectors that come with no encoder.
+    """
+    if settings.encoder is None:
+        encoder = identity = None
+    elif identity is None:
+        identity, encoder = _chosen_encoder(settings, previous, encoder)
     preset = PRESETS[settings.method]
     weights = {**preset.field_weights, **_own_field_weights(settings)}
     if previous and previous.analyzer.version == VERSION:
@@ -23,12 +37,23 @@ def blank_model(settings: Settings, previous: Model | None = None) -> Model:
         settings=settings,
         config=replace(preset, field_weights=weights),
         analyzer=analyzer,
-        encoder_identity=_encoder_identity(settings, previous),
+        encoder_identity=identity,
+        given_encoder=encoder,
     )
 
 
-def same_encoder(first: Settings, second: Settings) -> bool:
-    """Whether both give a passage the same vector."""
+def same_encoder(first: Model, second: Model) -> bool:
+    """Whether both give a passage the same vector. Format 1 knows only its encoder's name."""
+    if first.encoder_identity and second.encoder_identity:
+        return first.encoder_identity.makes_same_vectors(second.encoder_identity)
+    return _same_choice(first.settings, second.settings)
+
+
+def without_encoder(settings: Settings) -> Settings:
+    return replace(settings, encoder=None, query_prompt=None, passage_prompt=None)
+
+
+def _same_choice(first: Settings, second: Settings) -> bool:
     return (first.encoder, first.passage_prompt) == (second.encoder, second.passage_prompt)
 
 
@@ -44,13 +69,22 @@ def _own_field_weights(settings: Settings) -> dict[str, float]:
     return weights
 
 
-def _encoder_identity(settings: Settings, previous: Model | None) -> EncoderIdentity | None:
-    if settings.encoder is None:
-        return None
-    if previous and same_encoder(previous.settings, settings):
-        assert previous.encoder
-        identity = previous.encoder_identity or previous.encoder.identity
-        prompt = settings.query_prompt
-        return identity if prompt is None else replace(identity, query_prompt=prompt)
-    prompts = {"query_prompt": settings.query_prompt, "passage_prompt": settings.passage_prompt}
-    return load_encoder(settings.encoder, **prompts).identity  # type: ignore[arg-type]
+def _chosen_encoder(
+    settings: Settings, previous: Model | None, given: GivenEncoder | None
+) -> tuple[EncoderIdentity, GivenEncoder | None]:
+    if previous and given is None and previous.settings.encoder == settings.encoder:
+        given, identity = previous.given_encoder, previous.encoder_identity
+        if _same_choice(previous.settings, settings):
+            if identity is None:
+                assert previous.encoder
+                identity = previous.encoder.identity
+            prompt = settings.query_prompt
+            return identity if prompt is None else replace(identity, query_prompt=prompt), given
+        if identity and not previous.can_encode:
+            raise missing_encoder(identity)
+    encoder = load_encoder(
+        given.source if given else settings.encoder,
+        query_prompt=settings.query_prompt,
+        passage_prompt=settings.passage_prompt,
+    )
+    return encoder.identity, given

@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from corpora.errors import InputError, UsageError
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
 from indexer.analysis.streams import TokenStreams
 from indexer.analysis.tokens import Token, is_stop
 from indexer.encoders import Encoder, EncoderIdentity, load_encoder
+from indexer.encoders.given import GivenEncoder, missing_encoder
+from indexer.encoders.interface import check_dimension
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
@@ -31,13 +34,14 @@ from indexer.strings import Strings, Vocabulary
 class Model:
     """Its statistics are frozen when it is learned. A term that it never saw counts as rare.
 
-    With only the first four fields it is *blank*: it can analyse documents, and has seen none.
+    With only the first five fields it is *blank*: it can analyse documents, and has seen none.
     """
 
     settings: Settings  # what the user chose
     config: RankingConfig
     analyzer: Analyzer
     encoder_identity: EncoderIdentity | None = None  # format 1 has only the encoder's name
+    given_encoder: GivenEncoder | None = None  # the caller's own, which is never stored
     vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
     # In how many passages each term is, and a factor on its idf. Column -1 finds the last values.
     frequencies: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int32))
@@ -73,8 +77,39 @@ class Model:
 
     @property
     def encoder(self) -> Encoder | None:
-        name = self.settings.encoder
-        return None if name is None else _loaded_encoder(name, self.encoder_identity)
+        """None if the ranking takes no vectors. It raises if the caller must give one."""
+        name, identity = self.settings.encoder, self.encoder_identity
+        if name is None:
+            return None
+        if identity and not self.can_encode:
+            raise missing_encoder(identity)
+        given = self.given_encoder
+        encoder = given.matching(identity) if given else _loaded_encoder(name, identity)
+        check_dimension(name, encoder.dimension, self.encoding_width)
+        return encoder
+
+    @property
+    def can_encode(self) -> bool:
+        """Whether its encoder was given, or can be loaded by name."""
+        identity = self.encoder_identity
+        at_hand = self.given_encoder or identity is None or identity.fingerprint
+        return self.settings.encoder is not None and bool(at_hand)
+
+    @property
+    def recognises_encoder(self) -> bool:
+        """Whether it can tell its own encoder from another without a look at stored vectors."""
+        return bool(self.encoder_identity and self.encoder_identity.is_distinctive)
+
+    @property
+    def encoding_width(self) -> int:
+        if self.encoder_identity:
+            return self.encoder_identity.dimension
+        for space in self.spaces:  # Format 1 shows it only in what was learned.
+            if space.kind == "encoder":
+                return space.rank
+            if space.encoder_basis is not None:
+                return len(space.encoder_basis)
+        return 0
 
     def idf(self, columns: np.ndarray) -> np.ndarray:
         formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
@@ -85,9 +120,33 @@ class Model:
         return self.frequencies[self.vocabulary.find_all(terms)]
 
     def encode(self, texts: Sequence[str], *, query: bool) -> np.ndarray:
+        if not self.can_encode and not any(map(str.strip, texts)):
+            return np.zeros((len(texts), self.encoding_width), np.float32)
         if (encoder := self.encoder) is None:
             return np.zeros((len(texts), 0), np.float32)
         return encoder.encode(texts, query=query)
+
+    def check_given_encoder(self) -> None:
+        """Refuse the wrong encoder now, and not at the first query."""
+        if self.given_encoder and self.encoder is None:
+            raise UsageError(
+                "this index was built without an encoder; leave out encoder=, or add one with "
+                "learn(encoder=...)"
+            )
+
+    def checked_vectors(self, vectors: np.ndarray) -> np.ndarray:
+        """Rows that were made elsewhere, once they are seen to fit this model."""
+        width = self.encoding_width
+        if not width:
+            raise UsageError(
+                "this index holds no vectors; build it with --vectors or --encoder to use any"
+            )
+        if len(vectors) and vectors.shape[1] != width:
+            raise InputError(
+                f"the given vectors have {vectors.shape[1]:,} dimensions, but the index's have "
+                f"{width:,}; make them all with one model"
+            )
+        return vectors.reshape(-1, width)
 
     def analyze(self, text: str, encoding: np.ndarray | None = None) -> AnalyzedQuery:
         if encoding is None:

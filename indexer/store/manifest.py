@@ -25,6 +25,9 @@ class Manifest:
     roots: list[str] = field(default_factory=list)  # those that ids are relative to
     learned_from: int = 0  # documents held when the model was learned
     changed: int = 0  # documents added, replaced or removed since
+    # While the words are in and the vectors are not, the identity of the encoder that makes them.
+    awaited_encoder: dict[str, Any] | None = None
+    borrowed_vectors: bool = False  # whether any is not what the encoder makes of that very passage
 
     @property
     def files(self) -> list[Entry]:
@@ -47,6 +50,8 @@ class Manifest:
                 "roots": self.roots,
                 "learned_from": self.learned_from,
                 "changed": self.changed,
+                "awaited_encoder": self.awaited_encoder,
+                "borrowed_vectors": self.borrowed_vectors,
             }
         )
 
@@ -67,6 +72,8 @@ class Manifest:
             roots=stored["roots"],
             learned_from=stored["learned_from"],
             changed=stored["changed"],
+            awaited_encoder=stored.get("awaited_encoder"),
+            borrowed_vectors=stored.get("borrowed_vectors", False),
         )
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from corpora.errors import StorageError, UsageError
+from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
-from indexer.store import database, files, lock
+from indexer.store import database, files, journal, lock
 from indexer.store.manifest import Manifest
 from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import DamagedRowError, Tables
@@ -31,25 +32,26 @@ class _Loaded(NamedTuple):
 class Store:
     """An index in a folder or, with None, in memory."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, encoder: GivenEncoder | None = None) -> None:
         self.folder = folder and folder.expanduser().absolute()
         self.database = database.Database(self.folder)
+        self._encoder = encoder  # which every model that is read gets
         self._loaded: _Loaded | None = None
         self._stand_in: Snapshot | None = None
         self._memory_writer = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled index is only its path, by which the receiver opens it again."""
+        """A pickled index is only its path and encoder, by which the receiver opens it again."""
         if self.folder is None or self._stand_in is not None:
             raise UsageError(
                 "an index in memory cannot be pickled; build it with a path, or write it to one "
                 "with backup(path) and open that"
             )
-        return Store, (self.folder,)
+        return Store, (self.folder, self._encoder)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Store":
         """A stored index is opened again. One in memory is copied, and then changes by itself."""
-        twin = Store(self.folder)
+        twin = Store(self.folder, self._encoder)
         twin._stand_in = self._stand_in
         if self.folder is None:
             with self.reading() as commit, twin.database.transaction(write=False) as target:
@@ -60,9 +62,14 @@ class Store:
 
     def viewed_as(self, snapshot: Snapshot) -> "Store":
         """The same documents under another snapshot, for reading."""
-        view = Store(self.folder)
+        view = Store(self.folder, self._encoder)
         view.database, view._loaded, view._stand_in = self.database, self._loaded, snapshot
         return view
+
+    def use_encoder(self, encoder: GivenEncoder | None) -> None:
+        """Called after a commit whose model has this encoder."""
+        if self.folder and encoder is not self._encoder:
+            self._encoder, self._loaded = encoder, None
 
     @contextmanager
     def reading(self) -> Iterator[Commit]:
@@ -150,6 +157,9 @@ class Store:
         assert self.folder and token is not None  # an index in memory is always loaded
         previous = (last.manifest, last.snapshot) if last else None
         snapshot = read_snapshot(self.folder, manifest, previous)
+        if snapshot.model.given_encoder is not self._encoder:
+            model = replace(snapshot.model, given_encoder=self._encoder)
+            snapshot = Snapshot(model, snapshot.segments, snapshot.live)
         self._loaded = loaded = _Loaded(token, manifest, snapshot, tables.has("structure"))
         return loaded
 
@@ -167,7 +177,7 @@ class Store:
                     return False
         if not create:
             raise database.no_index(folder)
-        usual = (*database.FILES, lock.LOCK, lock.HOLDER, *files.HARMLESS)
+        usual = (*database.FILES, lock.LOCK, lock.HOLDER, journal.NAME, *files.HARMLESS)
         if not all(path.name in usual or files.is_ours(path.name) for path in folder.iterdir()):
             raise StorageError(
                 f"{folder} holds other files and is no index; choose another --index"

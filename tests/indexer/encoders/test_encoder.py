@@ -340,6 +340,6 @@ def test_the_users_own_code_is_an_encoder(source, query):
     ],
 )
 def test_bad_vectors_from_the_users_code_are_refused(returned, message):
-    encoder = load_encoder(lambda texts: returned, expected=load_encoder(lengths).identity)
+    encoder = load_encoder(lambda texts: returned, expected=EncoderIdentity(name="", dimension=2))
     with pytest.raises(InputError, match=message):
         encoder.encode(["red", "blue"])
