@@ -16,6 +16,8 @@ from indexer.metadata import as_number, as_time
 
 T = TypeVar("T")
 
+EXACT_BELOW = 2**53  # From here on, neighbouring whole numbers share one float.
+
 _SPACING = "[ '’\u00a0\u202f]"  # These all group digits.
 _WITH_POINT = re.compile(
     rf"([-+]?(?:\d+|[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})+|(?:{_SPACING}\d{{3}})+)))(?:\.(\d+))?"

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from corpora.notes import log
 from corpora.records import Document
 from indexer.model.model import Model
+from indexer.store.pins import rename_in_pins, stored_pins
 from indexer.store.sql import Tables
 from indexer.store.stored_supervision import rename_in_supervision, supervised_ids
 
@@ -64,7 +65,9 @@ def follow_renames(
     """
     remembered = {id: Fingerprint(*stored) for id, stored in tables.departed().items()}
     departed = remembered | turnover.departed
-    supervised = supervised_ids(tables) if departed else set()
+    supervised = set()
+    if departed:
+        supervised = supervised_ids(tables) | {pin.id for pin in stored_pins(tables)}
     learned = model is not None and model.knows_any([*departed, *turnover.reassigned])
     if not (learned or remembered or supervised & departed.keys()):
         return {}
@@ -80,6 +83,7 @@ def follow_renames(
         for id in (departed.keys() & supervised & other_content) - matches.keys()
     }
     rename_in_supervision(tables, moved | set_aside)
+    rename_in_pins(tables, moved | set_aside)
     tables.replace_departed(
         {
             set_aside.get(id, id): departed[id]

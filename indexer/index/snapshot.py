@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from corpora.errors import UsageError
 from indexer.analysis.passages import Passages
 from indexer.analysis.ragged import offsets
+from indexer.index.live_columns import LiveColumns
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 
@@ -111,6 +113,18 @@ class Snapshot:
     @cached_property
     def approximate(self) -> bool:
         return any(segment.factors and segment.factors.approximate for segment in self.segments)
+
+    def columns(self, purpose: str) -> LiveColumns:
+        """`purpose` is what the user asked for, to name if the stored format has no columns."""
+        if self.model.format == 1:
+            raise UsageError(
+                f"{purpose} needs format 2, and this index has format 1; run `learn` to move it on"
+            )
+        return self._columns
+
+    @cached_property
+    def _columns(self) -> LiveColumns:
+        return LiveColumns(self.segments, self.live, self.model.settings.title_field)
 
     def mask(self, numbers: Iterable[int]) -> np.ndarray:
         """True at every row of these documents."""

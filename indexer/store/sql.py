@@ -38,6 +38,12 @@ OPTIONAL_TABLES = {
     "loose_files": (
         "CREATE TABLE loose_files (id TEXT PRIMARY KEY, path BLOB UNIQUE, checksum INTEGER)",
     ),
+    # Documents that are pinned or hidden for the queries of one wording, in the order of `serial`.
+    "pins": (
+        """CREATE TABLE pins (
+            wording TEXT, id TEXT, query TEXT, hidden INTEGER, serial INTEGER, checksum INTEGER,
+            PRIMARY KEY (wording, id))""",
+    ),
 }
 CHECKSUMMED = ("manifest", "documents", "files", "supervision", *OPTIONAL_TABLES)
 
@@ -253,6 +259,29 @@ class Tables:
     def replace_departed(self, fingerprints: Mapping[str, Any]) -> None:
         self._clear("departed")
         self._put("departed", [(id, json.dumps(body)) for id, body in fingerprints.items()])
+
+    def pins(self, wording: str | None = None) -> list[tuple[str, str, str, int, int]]:
+        """All the rows, or those of one wording, oldest first and without their checksums."""
+        if not self.has("pins"):
+            return []
+        select = "SELECT wording, id, query, hidden, serial FROM pins"
+        if wording is None:
+            return self.execute(f"{select} ORDER BY serial").fetchall()
+        return self.execute(f"{select} WHERE wording = ? ORDER BY serial", [wording]).fetchall()
+
+    def put_pin(self, wording: str, id: str, query: str, hidden: bool) -> None:
+        self.create_if_optional("pins")
+        (last,) = self.execute("SELECT max(serial) FROM pins").fetchone()
+        self._put("pins", [(wording, id, query, int(hidden), (last or 0) + 1)])
+
+    def delete_pin(self, wording: str, id: str) -> bool:
+        """Returns whether there was one."""
+        delete = "DELETE FROM pins WHERE wording = ? AND id = ?"
+        return self.has("pins") and self.execute(delete, [wording, id]).rowcount > 0
+
+    def replace_pins(self, rows: Sequence[tuple]) -> None:
+        self._clear("pins")
+        self._put("pins", rows)
 
     def supervision(self, kind: str) -> Iterator[tuple[Any, Any]]:
         rows = self.execute("SELECT key, value FROM supervision WHERE kind = ?", [kind])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from corpora.errors import UsageError
-from retriever.query.filters import OPERATORS
+from retriever.query.filters import NOT_EQUAL, OPERATORS
 
 Filter = dict[str, Any]
 
@@ -25,9 +25,13 @@ def comparison(field: str, operator: str, value: Any) -> Filter:
         return {field: [value]}
     if operator == "in" and isinstance(value, list):
         return {field: value}
+    if operator == NOT_EQUAL and not isinstance(value, list):
+        return {field: {NOT_EQUAL: [value]}}
+    if operator in ("not in", "nin") and isinstance(value, list):
+        return {field: {NOT_EQUAL: value}}
     raise UsageError(
         f"hdilr cannot filter by {field} {operator} {value!r}; "
-        "use ==, <, <=, > or >= with one value, or `in` with a list"
+        "use ==, !=, <, <=, > or >= with one value, or `in` or `not in` with a list"
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -12,18 +12,19 @@ import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import log
+from indexer.field_columns import TITLES
 from indexer.metadata import as_number, as_text, as_time, field_name, is_day
-from indexer.notations import exact_number, read_numbers, read_times
+from indexer.notations import EXACT_BELOW, exact_number, read_numbers, read_times
 from indexer.store.sql import Tables
 from indexer.store.store import Commit
 
 Where = Mapping[str, Any]
 
 OPERATORS = (">=", "<=", ">", "<")
-_CLAUSE = re.compile(r"([^=<>]+)(>=|<=|==|=|>|<)(.+)", re.DOTALL)
+NOT_EQUAL = "!="
+_CLAUSE = re.compile(r"([^=<>]+?)(!=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
 _COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_EXACT_BELOW = 2**53  # From here on, neighbouring whole numbers share one float.
 _DAY = 86_400
 _REMEMBERED = 16  # filters, for each snapshot
 
@@ -32,9 +33,8 @@ class Range(NamedTuple):
     scale: str  # "number", or "time" in seconds since 1970
     low: float  # both ends are included
     high: float
-    exact: tuple[
-        tuple[str, Decimal], ...
-    ] = ()  # its operators and bounds, if floats are too coarse
+    # Its operators and bounds, if floats are too coarse.
+    exact: tuple[tuple[str, Decimal], ...] = ()
 
 
 class Condition(NamedTuple):
@@ -43,17 +43,18 @@ class Condition(NamedTuple):
     name: str
     texts: tuple[str, ...]
     ranges: tuple[Range, ...]
+    negated: bool = False  # then it is met if no value does, and so also without the field
 
 
 def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
-    """Read `tag=a`, `tag=a,b`, `year>=2020` and `year=2019..2021`."""
+    """Read `tag=a`, `tag=a,b`, `tag!=a`, `year>=2020` and `year=2019..2021`."""
     where: dict[str, Any] = {}
     for clause in clauses:
         match = _CLAUSE.fullmatch(clause)
-        if not match or match[1].endswith("!"):
+        if not match or match[1] == "!":
             raise UsageError(
-                f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A,B, FIELD>=LOW "
-                "or FIELD=LOW..HIGH"
+                f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A,B, FIELD!=VALUE, "
+                "FIELD>=LOW or FIELD=LOW..HIGH"
             )
         name, sign, value = field_name(match[1]), match[2], match[3].strip()
         ends = value.split("..")
@@ -61,9 +62,14 @@ def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
         if sign in OPERATORS:
             test = {sign: value}
         elif len(ends) == 2 and any(ends) and all(_point(end) for end in ends if end):
+            if sign == NOT_EQUAL:
+                raise UsageError(f"{clause!r} negates a range, and != takes only values")
             test = {op: end for op, end in zip((">=", "<="), ends, strict=True) if end}
+        elif sign == NOT_EQUAL:
+            earlier = where[name].pop(sign, []) if isinstance(where.get(name), dict) else []
+            test = {sign: earlier + test}
         if not isinstance(where.setdefault(name, type(test)()), type(test)):
-            raise UsageError(f"give the filter on {name!r} either values or a range, not both")
+            raise UsageError(f"the filter on {name!r} lists values, so it takes no range and no !=")
         if isinstance(test, dict) and (twice := sorted(test.keys() & where[name].keys())):
             raise UsageError(f"the filter on {name!r} gives {twice[0]} twice; keep one")
         where[name] = where[name] | test if isinstance(test, dict) else where[name] + test
@@ -76,12 +82,22 @@ def conditions(where: Where | None) -> tuple[Condition, ...]:
         return ()
     if not isinstance(where, Mapping):
         raise UsageError(f'where takes a dict, such as {{"year": 2020}}, not {where!r}')
-    return tuple(_condition(field_name(_storable(str(n))), test) for n, test in where.items())
+    named = ((field_name(_storable(str(name))), test) for name, test in where.items())
+    return tuple(condition for name, test in named for condition in _on_field(name, test))
 
 
-def _condition(name: str, test: Any) -> Condition:
-    if isinstance(test, Mapping):
-        return Condition(name, (), (_range(name, test),))
+def _on_field(name: str, test: Any) -> Iterator[Condition]:
+    if not isinstance(test, Mapping):
+        yield _one_of(name, test)
+        return
+    bounds = {sign: value for sign, value in test.items() if sign != NOT_EQUAL}
+    if NOT_EQUAL in test:
+        yield _one_of(name, test[NOT_EQUAL])._replace(negated=True)
+    if bounds or not test:
+        yield Condition(name, (), (_range(name, bounds),))
+
+
+def _one_of(name: str, test: Any) -> Condition:
     texts: list[str] = []
     ranges: list[Range] = []
     for value in test if isinstance(test, list | tuple | set | frozenset | range) else [test]:
@@ -102,7 +118,7 @@ def _range(name: str, bounds: Mapping[str, Any]) -> Range:
     low, high, scales = -math.inf, math.inf, set()
     for sign, value in bounds.items():
         if sign not in OPERATORS:
-            raise UsageError(f"unknown operator {sign!r} for {name!r}; use >=, <=, > or <")
+            raise UsageError(f"unknown operator {sign!r} for {name!r}; use !=, >=, <=, > or <")
         if not (point := _point(as_text(value))):
             raise UsageError(
                 f"a range on {name!r} needs a number or a date such as 2024-01-31, not {value!r}"
@@ -116,7 +132,7 @@ def _range(name: str, bounds: Mapping[str, Any]) -> Range:
         raise UsageError(f"a range on {name!r} needs its ends to be both numbers or both dates")
     if scales == {"number"}:
         exact = tuple((sign, exact_number(as_text(v)) or Decimal(0)) for sign, v in bounds.items())
-        if any(bound.copy_abs() >= _EXACT_BELOW for _, bound in exact):
+        if any(bound.copy_abs() >= EXACT_BELOW for _, bound in exact):
             return Range("number", low, high, exact)
     return Range(scales.pop(), low, high)
 
@@ -135,15 +151,20 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
-def allowed_rows(commit: Commit, where: Where | None) -> np.ndarray | None:
-    """The rows that may be hits; None for all."""
+def allowed_rows(
+    commit: Commit, where: Where | None, allowed: np.ndarray | None
+) -> np.ndarray | None:
+    """Those of the `allowed` rows that pass the filter. None stands for all rows."""
     snapshot = commit.snapshot
-    allowed, cache = snapshot.findable, snapshot.filter_cache
+    cache = snapshot.filter_cache
     for condition in conditions(where):
         # Threads share the cache with no lock: each step is atomic, and a miss only costs time.
         if (known := cache.pop(condition, None)) is None:
-            numbers, notes = documents_meeting(commit.tables, condition)
-            known = snapshot.mask(numbers), notes
+            if _is_on_titles(commit, condition.name):
+                numbers, notes = _documents_titled(commit, condition)
+            else:
+                numbers, notes = documents_meeting(commit.tables, condition)
+            known = snapshot.mask(numbers) ^ condition.negated, notes
         cache[condition] = known
         mask, notes = known
         for oldest in list(cache.copy())[:-_REMEMBERED]:
@@ -154,8 +175,23 @@ def allowed_rows(commit: Commit, where: Where | None) -> np.ndarray | None:
     return allowed
 
 
+def _is_on_titles(commit: Commit, name: str) -> bool:
+    """A metadata field of the same name comes first."""
+    title_field = commit.snapshot.model.settings.title_field or "title"
+    return name in ("title", field_name(title_field)) and name not in commit.tables.field_names()
+
+
+def _documents_titled(commit: Commit, condition: Condition) -> tuple[list[int], list[str]]:
+    if condition.ranges and not condition.texts:
+        raise UsageError(f"{condition.name!r} is the title, which takes values and no range")
+    numbers = commit.snapshot.columns("a filter on the title").numbers_with(TITLES, condition.texts)
+    if numbers or condition.negated or not condition.texts:
+        return numbers, []
+    return [], [f"No document's title is {condition.texts[0][:80]!r}."]
+
+
 def documents_meeting(tables: Tables, condition: Condition) -> tuple[list[int], list[str]]:
-    """The numbers of the documents that meet a condition, and notes for the user."""
+    """The numbers of the documents that have a condition's values, and notes for the user."""
     name, notes = condition.name, []
     numbers = tables.documents_with_values(name, condition.texts)
     for scale in dict.fromkeys(span.scale for span in condition.ranges):

@@ -51,6 +51,11 @@ def passing(search, where):
         ("tag=red;year>2019", "b"),
         ("tag=Smith, J.", "c"),
         ("tag=deep", "f"),
+        ("tag!=red", "cdef"),
+        ("tag != blue,deep", "acde"),
+        ("tag!=blue;tag!=deep", "acde"),
+        ("year!=2021;year>2019", "bd"),
+        ("day!=2024-01-31", "cdef"),
         ("open=true", "a"),
         ("open=False", "c"),
         ("code=007", "e"),
@@ -80,6 +85,8 @@ def test_the_command_lines_forms(small, clauses, ids):
         ({"year": {2019, np.int64(2021)}}, "ac"),
         ({"year": range(2020, 2023)}, "bcd"),
         ({"year": []}, ""),
+        ({"year": {"!=": []}}, "abcdef"),
+        ({"year": {"!=": 2020, "<": 2022}}, "ac"),
         ({"year": {">=": 2020, "<": "2022"}}, "bc"),
         ({"price": 10.5}, "ab"),
         ({"open": np.True_}, "a"),
@@ -94,7 +101,17 @@ def test_the_librarys_forms(small, where, ids):
 
 @pytest.mark.parametrize(
     "clauses",
-    ["year", "=1", "year=", "tag!=red", "year>soon", "year=1;year>1", "year>=1;year=0..5"],
+    [
+        "year",
+        "=1",
+        "year=",
+        "!=red",
+        "year!=1..2",
+        "tag=a;tag!=b",
+        "year>soon",
+        "year=1;year>1",
+        "year>=1;year=0..5",
+    ],
 )
 def test_a_clause_that_makes_no_sense_is_refused(small, clauses):
     with pytest.raises(UsageError):
@@ -121,6 +138,25 @@ def test_a_test_that_makes_no_sense_is_refused_by_its_fields_name(small, test):
 def test_a_filter_that_nothing_meets_says_what_there_is(small, caplog, where, note):
     assert passing(small, where) == ""
     assert note in caplog.text
+
+
+def test_the_title_is_filtered_by_either_name_unless_metadata_has_that_name():
+    books = [{"id": id, "name": id.upper(), "text": "common"} for id in "abc"]
+    search = Retriever.build(books, title_field="name", method="bm25")
+    assert passing(search, {"title": "A"}) == passing(search, {"Name": "A"}) == "a"
+    assert passing(search, {"title": {"!=": "A"}}) == "bc"
+    with pytest.raises(UsageError, match="is the title"):
+        passing(search, {"title": {">": 1}})
+    search.add({"id": "d", "name": "D", "title": "A", "text": "common"})
+    assert (passing(search, {"title": "A"}), passing(search, {"name": "A"})) == ("d", "a")
+
+
+def test_one_of_several_searched_fields_is_filtered_and_comes_back():
+    shoes = [{"id": brand[0], "brand": brand, "blurb": "common"} for brand in ("asics", "brooks")]
+    search = Retriever.build(shoes, text_field=["brand", "blurb"])
+    [hit] = search.search("common", where={"brand": "brooks"})
+    assert hit.metadata["brand"] == "brooks"
+    assert search.search("asics")[0].id == "a"
 
 
 @pytest.fixture(scope="module")

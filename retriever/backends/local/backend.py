@@ -43,7 +43,7 @@ class LocalBackend:
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "LocalBackend":
         assert self.commit
-        allowed = allowed_rows(self.commit, where)
+        allowed = allowed_rows(self.commit, where, self.snapshot.findable)
         if excluded_id is not None:
             others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
             allowed = others if allowed is None else allowed & others

@@ -71,7 +71,8 @@ class Schema:
                     f"{document.origin}: the id is longer than Solr's {_LONGEST_ID:,} bytes"
                 )
             rows = range(*segment.numbers.searchsorted([number, number + 1]))
-            shared = _filterable(document) | {"id": document.id, "document": name_of(document.id)}
+            shared = _filterable(document, self.model.settings.title_field)
+            shared |= {"id": document.id, "document": name_of(document.id)}
             passages = []
             for place, row in enumerate(rows):
                 entries = slice(*counts.indptr[row : row + 2])
@@ -162,10 +163,12 @@ def _record(document: Document) -> Fields:
     return {"title": document.title, "text": document.text, "details": json.dumps(details)}
 
 
-def _filterable(document: Document) -> Fields:
+def _filterable(document: Document, title_field: str | None) -> Fields:
     """`values` has a digest for each name, and one for each name with a value."""
     fields: dict[str, set] = {}
-    for key in metadata.keys(document.metadata):
+    names = {"title", metadata.field_name(title_field or "title")}
+    titles = dict.fromkeys(names - set(map(metadata.field_name, document.metadata)), document.title)
+    for key in metadata.keys({**document.metadata, **titles}):
         fields.setdefault("values", set()).update((digest(key.name), digest(key.name, key.text)))
         for scale, value in (("number", key.number), ("time", key.time)):
             if value is not None:  # adding 0 turns −0, which Lucene puts below 0, into 0

@@ -46,6 +46,8 @@ def meeting(condition: Condition) -> str:
     if condition.texts:
         digests = ",".join(digest(condition.name, text) for text in condition.texts)
         clauses.append(f"{{!terms f=values v={digests}}}")
+    if condition.negated:
+        return f"(*:* -({' '.join(clauses)}))" if clauses else "*:*"
     return f"({' '.join(clauses) or '-*:*'})"
 
 

@@ -39,6 +39,8 @@ def test_it_feeds_a_query_engine(sample_index):
         (filters("or", ("year", "==", 2020), ("year", "in", [2023])), {"year": [2020, 2023]}),
         (filters("and", ("tags", "contains", "a"), ("year", ">=", 2021)), {"year": 2022}),
         (filters("and", ("tags", "any", ["b", "c"])), {"year": [2021, 2023]}),
+        (filters("and", ("year", "!=", 2020)), {"year": {"!=": 2020}}),
+        (filters("and", ("year", "nin", [2020, 2021])), {"year": {"!=": [2020, 2021]}}),
         (MetadataFilters(filters=[filters("or", ("year", "<=", 2020))]), {"year": 2020}),
     ],
 )
@@ -50,7 +52,6 @@ def test_filters_pass_through(sample_index, sample_ranking, given, where):
 @pytest.mark.parametrize(
     "given",
     [
-        filters("and", ("year", "!=", 2020)),
         filters("not", ("year", "==", 2020)),
         filters("or", ("year", "==", 2020), ("folder", "==", "billing")),
         filters("or", ("year", "<", 2021), ("year", ">", 2022)),

@@ -1,0 +1,176 @@
+"""The columns of a snapshot's segments as one: counts of values, and keys to sort by."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.analysis.folding import strip_accents
+from indexer.analysis.ragged import gather, offsets
+from indexer.field_columns import TEXT, TITLES, Column
+from indexer.index.segment import Segment
+from indexer.metadata import field_name
+from indexer.notations import EXACT_BELOW, read_numbers, read_times
+
+_FEW = 8  # With under one document in so many, their entries are sought out and not scanned for.
+
+
+class Field(NamedTuple):
+    """One field over all the segments. It has an entry for each value of each document."""
+
+    texts: list[str]  # the distinct values, in alphabetical order
+    codes: np.ndarray  # each entry's place among them
+    holders: np.ndarray  # each entry's document, ascending
+    starts: np.ndarray | None  # where each document's entries start; None if each has one
+
+
+class SortKeys(NamedTuple):
+    keys: np.ndarray  # one for each document, to be put in ascending order; infinite if it has none
+    unread: list[str]  # the values that are not numbers, or not dates, though most others are
+
+
+class LiveColumns:
+    """A document is known by its place among those of all the segments, removed ones included.
+
+    What is worked out for a field is kept. Threads share that with no lock, since a miss only
+    costs time.
+    """
+
+    def __init__(
+        self, segments: Sequence[Segment], live: np.ndarray | None, title_field: str | None
+    ) -> None:
+        self._segments, self._live_rows, self._title_field = segments, live, title_field
+        self._parts = [segment.columns for segment in segments if segment.columns]
+        self._firsts = offsets(np.array([len(part.numbers) for part in self._parts], np.int64))
+        self.size = int(self._firsts[-1])
+        self._fields: dict[str, Field] = {}
+        self._sort_keys: dict[tuple[str, bool], SortKeys] = {}
+
+    def stored_name(self, name: str) -> str | None:
+        """The column that a user's name means, if any. Metadata comes before the title."""
+        wanted = field_name(name)
+        if wanted and self._has(wanted):
+            return wanted
+        is_title = wanted in ("title", field_name(self._title_field or "title"))
+        return TITLES if is_title and self._has(TITLES) else None
+
+    def names(self) -> list[str]:
+        return sorted({name.strip() for part in self._parts for name in part.names})
+
+    def documents_of(self, rows: np.ndarray) -> np.ndarray:
+        """The document of each passage."""
+        return rows if self._row_documents is None else self._row_documents.take(rows)
+
+    def numbers_with(self, name: str, texts: Sequence[str]) -> list[int]:
+        """The store's numbers for the documents that have one of these values."""
+        numbers, wanted = [], set(texts)
+        for part in self._parts:
+            column = part.get(name)
+            codes = [code for code, text in enumerate(column.values.texts) if text in wanted]
+            numbers += part.numbers[column.places()[np.isin(column.codes, codes)]].tolist()
+        return numbers
+
+    def counts(self, name: str, documents: np.ndarray, limit: int | None) -> dict[str, int]:
+        """How many of these distinct documents have each value, commonest first."""
+        texts, codes, holders, starts = self._field(name)
+        if starts is None:
+            codes = codes.take(documents)
+        elif len(documents) * _FEW < self.size:
+            codes, _ = gather(codes, starts, documents)
+        else:
+            is_counted = np.zeros(self.size, bool)
+            is_counted[documents] = True
+            codes = codes.compress(is_counted.take(holders))
+        counts = np.bincount(codes)
+        found = counts.nonzero()[0]
+        # One number orders by falling count and then alphabetically.
+        found = np.sort(found - (counts[found] << 32))[:limit] & 0xFFFFFFFF
+        values = map(texts.__getitem__, found.tolist())
+        return dict(zip(values, counts[found].tolist(), strict=True))
+
+    def sort_keys(self, name: str, descending: bool) -> SortKeys:
+        """A document with several values is placed by the one that comes first."""
+        if (known := self._sort_keys.get((name, descending))) is None:
+            holders, points, unread = self._ordered_entries(name)
+            keys = np.full(self.size, np.inf)
+            np.fmin.at(keys, holders, -points if descending else points)
+            known = self._sort_keys[name, descending] = SortKeys(keys, unread)
+        return known
+
+    def _has(self, name: str) -> bool:
+        return any(part.names.find(name) >= 0 for part in self._parts)
+
+    @cached_property
+    def _row_documents(self) -> np.ndarray | None:
+        if sum(map(len, self._segments)) == self.size:
+            return None
+        parts = zip(self._segments, self._parts, self._firsts, strict=False)
+        return np.concatenate(
+            [part.numbers.searchsorted(segment.numbers) + first for segment, part, first in parts]
+        )
+
+    @cached_property
+    def _live(self) -> np.ndarray:
+        live = np.full(self.size, self._live_rows is None)
+        if self._live_rows is not None:
+            live[self.documents_of(self._live_rows.nonzero()[0])] = True
+        return live
+
+    def _holders(self, columns: Sequence[Column]) -> np.ndarray:
+        firsts = self._firsts[:-1]
+        pairs = zip(columns, firsts, strict=True)
+        return np.concatenate([column.places().astype(np.int64) + first for column, first in pairs])
+
+    def _field(self, name: str) -> Field:
+        if (known := self._fields.get(name)) is not None:
+            return known
+        columns = [part.get(name) for part in self._parts]
+        own_texts = [list(column.values.texts) for column in columns]
+        texts = sorted(set().union(*own_texts), key=_alphabetical)
+        places = {text: place for place, text in enumerate(texts)}
+        code_type = np.min_scalar_type(len(texts))
+        codes = np.concatenate(
+            [
+                np.fromiter(map(places.__getitem__, own), code_type, len(own)).take(column.codes)
+                for column, own in zip(columns, own_texts, strict=True)
+            ]
+        )
+        holders, starts = self._holders(columns), None
+        if any(column.holders is not None for column in columns):
+            starts = offsets(np.bincount(holders, minlength=self.size))
+        field = self._fields[name] = Field(texts, codes, holders, starts)
+        return field
+
+    def _ordered_entries(self, name: str) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Each entry's document, a float that orders its value, and the values that have none."""
+        columns = [part.get(name) for part in self._parts]
+        kinds = np.concatenate([column.values.kinds for column in columns])
+        points = np.concatenate([column.values.points.take(column.codes) for column in columns])
+        if kinds.min() == kinds.max() != TEXT and np.abs(points).max() < EXACT_BELOW:
+            return self._holders(columns), points, []
+        field = self._field(name)
+        # Only live values count, so that the order does not depend on what was once removed.
+        used = np.unique(field.codes[self._live[field.holders]]).tolist()
+        texts = [field.texts[code] for code in used]
+        if not (read := _as_one_kind(texts)):
+            return field.holders, field.codes.astype(float), []
+        ranks = {value: rank for rank, value in enumerate(sorted(set(read.values())))}
+        points = np.full(len(field.texts), np.nan)
+        points[used] = [ranks[read[text]] if text in read else np.nan for text in texts]
+        return field.holders, points.take(field.codes), [text for text in texts if text not in read]
+
+
+def _as_one_kind(texts: Sequence[str]) -> Mapping[str, Decimal | float]:
+    """The values as numbers or as times, if at least half are such. Otherwise they are texts."""
+    possible = [text for text in texts if not text[0].isalpha()]
+    if 2 * len(possible) >= len(texts):
+        for read in (read_numbers, read_times):
+            if 2 * len(values := read(possible)) >= len(texts):
+                return values
+    return {}
+
+
+def _alphabetical(text: str) -> tuple[str, str]:
+    return text.lower() if text.isascii() else strip_accents(text.casefold()), text

@@ -1,0 +1,76 @@
+"""Documents that are pinned or hidden for a query. They apply as soon as they are stored."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from corpora.decoding import encodable
+from corpora.errors import InputError
+from indexer.analysis.analyzer import Analyzer
+from indexer.model.verdicts import wording
+from indexer.store.sql import Tables
+from indexer.store.store import Store
+from indexer.supervision import query_key
+
+
+class Pin(NamedTuple):
+    query: str  # in lower case, with single spaces
+    id: str
+    hidden: bool
+
+
+def stored_pins(tables: Tables) -> list[Pin]:
+    """All of them, oldest first."""
+    return [Pin(query, id, bool(hidden)) for _, id, query, hidden, _ in tables.pins()]
+
+
+def pins_for(tables: Tables, analyzer: Analyzer, text: str) -> list[Pin]:
+    """Those that were given for this query or a trivial rewording of it, oldest first."""
+    rows = tables.pins(_key(analyzer, text))
+    return [Pin(query, id, bool(hidden)) for _, id, query, hidden, _ in rows]
+
+
+def put_pin(store: Store, pin: Pin) -> None:
+    """It replaces any other on the same document for the same query, and comes last."""
+    if not (query := query_key(pin.query)):
+        raise InputError("pinning or hiding a document needs the query that it is for")
+    with _changing(store) as (tables, analyzer):
+        if not (known := list(tables.numbers_by_id([pin.id]))):
+            raise InputError(f"the index has no document {pin.id!r}")
+        tables.put_pin(_key(analyzer, query), known[0], query, pin.hidden)
+        tables.commit()
+
+
+def delete_pin(store: Store, query: str, id: str) -> bool:
+    with _changing(store) as (tables, analyzer):
+        existed = tables.delete_pin(_key(analyzer, query), encodable(id))
+        tables.commit()
+    return existed
+
+
+def rename_in_pins(tables: Tables, new_ids: Mapping[str, str]) -> None:
+    rows = tables.pins()
+    if any(id in new_ids for _, id, *_ in rows):
+        tables.replace_pins([(key, new_ids.get(id, id), *rest) for key, id, *rest in rows])
+
+
+def reword_pins(tables: Tables, analyzer: Analyzer) -> None:
+    """A pin is found by its query's stems, which a new analyser may change."""
+    if rows := tables.pins():
+        tables.replace_pins([(_key(analyzer, row[2]), *row[1:]) for row in rows])
+
+
+def _key(analyzer: Analyzer, query: str) -> str:
+    return wording(analyzer, query_key(query))
+
+
+@contextmanager
+def _changing(store: Store) -> Iterator[tuple[Tables, Analyzer]]:
+    """The tables, with the analyser of their commit. No writer's lock is needed."""
+    while True:
+        with store.reading() as commit:
+            token, analyzer = commit.tables.commit_token(), commit.snapshot.model.analyzer
+        with store.changing() as tables:
+            if tables.commit_token() == token:
+                yield tables, analyzer
+                return
