@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from corpora.errors import InputError, UsageError
 from corpora.formats.smart import is_smart
@@ -48,6 +49,19 @@ class SourceFile:
     named: bool = field(default=False, compare=False)
 
 
+class Place(NamedTuple):
+    id: str
+    folder: str | None  # the top sub-folder or, failing that, the source folder that leads the id
+
+
+def place_in(source: Path, path: Path, *, sole_root: bool) -> Place:
+    """A file's id is its path from its source, led by that source's name unless it is alone."""
+    inside = path.parts[len(source.parts) :]
+    parts = inside if sole_root else (source.name, *inside)
+    *folders, _ = inside if inside[1:] else parts
+    return Place(printable("/".join(parts)), printable(folders[0]) if folders else None)
+
+
 def list_files(
     sources: Sequence[str | Path],
     *,
@@ -75,11 +89,13 @@ def list_files(
             files[path] = SourceFile(path, "stdin", named=True)
             continue
         path, lead, inside = _locate(path, leads, resolve)
+        top = path.parents[len(inside) - 1] if inside else path
+        place = partial(place_in, top, sole_root=not lead)
         if not path.is_dir():
-            files[path] = SourceFile(path, printable("/".join((*lead, *inside))), named=True)
+            files[path] = SourceFile(path, place(path).id, named=True)
             continue
-        for found, parts in _walk(path, inside, index_folder, globs, skipped):
-            files.setdefault(found, SourceFile(found, printable("/".join((*lead, *parts)))))
+        for found, _ in _walk(path, inside, index_folder, globs, skipped):
+            files.setdefault(found, SourceFile(found, place(found).id))
     return list(files.values())
 
 

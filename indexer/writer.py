@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import InputError, UsageError
+from corpora.folders import place_in
 from corpora.notes import log
 from corpora.sources import SourceFile, list_files
-from corpora.streams import STANDARD_INPUT, printable
+from corpora.streams import STANDARD_INPUT
 from indexer.analysis.passages import Passages
 from indexer.analyzing import with_vectors
 from indexer.encoding import Encoding
@@ -170,11 +171,8 @@ def _placed(files: Iterable[SourceFile], manifest: Manifest) -> Iterator[Listed]
             yield Listed(file, None, followed=False)
             continue
         source = Path(min(holders, key=ages.__getitem__))
-        inside = file.path.parts[len(source.parts) :]
-        lead = () if manifest.roots == [str(source)] else (source.name,)
-        *folders, _ = inside if inside[1:] else (*lead, *inside)
-        file = replace(file, id=printable("/".join((*lead, *inside))))
-        yield Listed(file, printable(folders[0]) if folders else None, followed=True)
+        place = place_in(source, file.path, sole_root=manifest.roots == [str(source)])
+        yield Listed(replace(file, id=place.id), place.folder, followed=True)
 
 
 def _sources(manifest: Manifest, files: Collection[Path]) -> tuple[list[Path], list[Path]]:
