@@ -24,10 +24,11 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One part of a score, and the stems that carry it, largest first."""
+    """One part of a score, the stems that carry it, largest first, and its meaning in words."""
 
     score: float
     stems: Mapping[str, float]
+    description: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Hit:
     text: str
     metadata: Mapping[str, Any] = field(default_factory=dict)
     location: Location | None = None
-    explanation: Mapping[str, Part] | None = None  # "terms", "judged" and "factors"
+    explanation: Mapping[str, Part] | None = None  # "terms", "judged", "factors" and more
 
     @property
     def best_text(self) -> str:

@@ -63,7 +63,8 @@ class RankingConfig:
     class_query_length: float = 8.0
     class_weight_range: tuple[float, float] = (0.4, 8.0)
 
-    # The last stage: each signal's weight.
+    # The last stage. At a depth of 0, every hit is scored by the first stage's parts alone.
+    last_stage_depth: int = 0
     signal_weights: Mapping[str, float] = field(default_factory=_first_stage_alone)
 
     @property

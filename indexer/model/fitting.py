@@ -9,6 +9,7 @@ from indexer.analysis.passages import Passages
 from indexer.analysis.streams import TokenStreams
 from indexer.metric.bases import lsa_basis
 from indexer.model.model import Model
+from indexer.model.presets import SHIPPED_WEIGHTS
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
 from indexer.settings import Settings
@@ -56,7 +57,8 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     if model.settings.encoder:
         no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
         spaces.append(Space("encoder", no_terms, weight=config.encoder_weight))
-    return replace(model, spaces=tuple(spaces))
+        config = replace(config, signal_weights=SHIPPED_WEIGHTS["encoder"])
+    return replace(model, config=config, spaces=tuple(spaces))
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:

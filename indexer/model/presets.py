@@ -1,8 +1,16 @@
 """The six methods. Nothing else in a search reads a method's name."""
 
+import json
+from pathlib import Path
+
 from indexer.analysis.sections import SectionSizes
 from indexer.model.config import RankingConfig
 from indexer.model.weighting import Bm25
+
+# The last stage's weights, for an index of words alone and for one with an encoder.
+# benchmarks/fit_weights.py fits them and writes the file.
+SHIPPED_WEIGHTS_FILE = Path(__file__).with_name("shipped_weights.json")
+SHIPPED_WEIGHTS: dict[str, dict[str, float]] = json.loads(SHIPPED_WEIGHTS_FILE.read_bytes())
 
 PRESETS = {
     "auto": RankingConfig(
@@ -15,7 +23,6 @@ PRESETS = {
         bm25=Bm25(k1=1.2, b=0.6),
         burstiness=True,
         relative_terms=True,
-        all_terms_bonus=0.75,
         factors="cosine",
         rank=128,
         basis_terms=40_000,
@@ -25,6 +32,8 @@ PRESETS = {
         encoder_weight=3.0,
         feedback_weight=3.0,
         feedback_hits=5,
+        last_stage_depth=60,
+        signal_weights=SHIPPED_WEIGHTS["words"],
     ),
     "hdilr": RankingConfig(
         supervision="required", term_weighting="tfidf", factors="identity-plus-low-rank"

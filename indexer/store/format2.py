@@ -33,7 +33,7 @@ CONFIG = (
     *("factors", "rank", "basis_terms", "centred", "neighbour_weight"),
     *("lsa_weight", "encoder_weight", "feedback_weight", "feedback_hits", "feedback_power"),
     *("rival_depth", "verdict_weight", "class_query_length", "class_weight_range"),
-    "signal_weights",
+    *("last_stage_depth", "signal_weights"),
 )
 ENCODER = (
     *("name", "dimension", "fingerprint", "revision", "weights", "weights_revision", "output"),

@@ -76,6 +76,10 @@ class Backend(Protocol):
         """Whether the nearest vectors may be missed, so that no bound on the rest holds."""
 
     @property
+    def compiled(self) -> bool:
+        """Whether a search runs the compiled kernels, or their plain twins."""
+
+    @property
     def divides_documents(self) -> bool:
         """Whether a document may have more than one passage."""
 

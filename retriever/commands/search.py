@@ -99,7 +99,8 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
     print(f"    {''.join(pieces)}{plain(snippet.text[done:])}")
     for name, part in (hit.explanation or {}).items():
         stems = ", ".join(f"{stem} {share:.3f}" for stem, share in part.stems.items())
-        print(styled(f"    {name:8}{part.score:7.3f}  {plain(stems)}".rstrip(), "2"))
+        words = ": ".join(filter(None, [part.description if part.score else "", plain(stems)]))
+        print(styled(f"    {name:15}{part.score:7.3f}  {words}".rstrip(), "2"))
 
 
 def batch(

@@ -7,9 +7,10 @@ import numpy as np
 from indexer.model.analyzed_query import AnalyzedQuery
 from retriever.hits import Hit, Part
 from retriever.search.first_stage import FirstStage
-from retriever.search.last_stage import Ranking
+from retriever.search.last_stage import DESCRIPTIONS, Ranking
 
 _MOST_STEMS = 8
+_ALWAYS_SHOWN = ("terms", "judged", "factors")
 
 
 def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[dict[str, Part]]:
@@ -29,7 +30,10 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
         if model.judged and scores["judged"]:
             shares = scores["judged"] * model.judged.shares(query, slots[place])
             stems["judged"] = _leading(query.terms, shares)
-        explanations.append({name: Part(s, stems.get(name, {})) for name, s in scores.items()})
+        shown = [name for name, score in scores.items() if score or name in _ALWAYS_SHOWN]
+        explanations.append(
+            {name: Part(scores[name], stems.get(name, {}), DESCRIPTIONS[name]) for name in shown}
+        )
     return explanations
 
 

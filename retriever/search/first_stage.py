@@ -30,6 +30,7 @@ class FirstStage(NamedTuple):
     scorer: Scorer
     formula: Formula
     candidates: Candidates  # best first
+    by_terms: Scored  # the best passages by term score, unordered
 
 
 def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request) -> FirstStage:
@@ -49,7 +50,7 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
         best = _collect(model, backend, scorer.all_candidates(formula), request)
     else:
         best = _widen(model, backend, scorer, formula, by_terms, depth, request)
-    return FirstStage(model, backend, plan, scorer, formula, best)
+    return FirstStage(model, backend, plan, scorer, formula, best, by_terms)
 
 
 def top(backend: Backend, rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:

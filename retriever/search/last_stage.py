@@ -1,11 +1,24 @@
-"""The last stage: a weighted sum of signals, over the first stage's best few candidates."""
+"""The last stage: a weighted sum of signals, over the first stage's best few candidates.
 
+Those are the *head*, whose size does not depend on how many hits were asked for. The candidates
+after it, the *tail*, keep the first stage's order.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from indexer.model.config import RankingConfig
+from retriever.backends.interface import Candidates
+from retriever.query.request import Request
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import GROUPS
+
+TAIL = "tail"  # the part that keeps the tail's scores below the head's
+
+DESCRIPTIONS = {name: words for group in GROUPS for name, words in group.descriptions.items()}
+DESCRIPTIONS[TAIL] = "it is too far down for a closer look"
 
 
 class Signals(NamedTuple):
@@ -21,9 +34,30 @@ class Ranking(NamedTuple):
     rows: np.ndarray
     scores: np.ndarray
     parts: Signals
+    head: int  # how many of the hits the last stage scored
+
+    def take(self, places: np.ndarray | slice) -> "Ranking":
+        rows, parts = self.rows[places], Signals(self.parts.names, self.parts.values[places])
+        return Ranking(rows, self.scores[places], parts, min(self.head, len(rows)))
+
+
+def with_whole_head(request: Request, config: RankingConfig) -> Request:
+    """What to ask of the first stage, which must fill the head however few hits are wanted."""
+    depth = config.last_stage_depth
+    return request if request.k >= depth else replace(request, k=depth)
+
+
+def head_of(stage: FirstStage, request: Request) -> FirstStage:
+    """Reranking keeps all of its candidates, and they are all in the head."""
+    depth = stage.model.config.last_stage_depth
+    if request.keep_all or not 0 < depth < len(stage.candidates.rows):
+        return stage
+    return stage._replace(candidates=stage.candidates.take(slice(depth)))
 
 
 def compute_signals(stage: FirstStage, names: list[str]) -> Signals:
+    if not len(stage.candidates.rows):
+        return Signals(names, np.zeros((0, len(names)), np.float32))
     columns: dict[str, np.ndarray] = {}
     for group in GROUPS:
         if not group.descriptions.keys().isdisjoint(names):
@@ -31,10 +65,31 @@ def compute_signals(stage: FirstStage, names: list[str]) -> Signals:
     return Signals(names, np.array([columns[name] for name in names], np.float32).T)
 
 
-def run_last_stage(stage: FirstStage) -> Ranking:
-    weights = stage.model.config.signal_weights
-    signals = compute_signals(stage, list(weights))
-    parts = signals.values * np.array(list(weights.values()), np.float32)
-    rows, scores = stage.candidates.rows, parts.sum(axis=1)
-    order = stage.backend.order(rows, scores)
-    return Ranking(rows[order], scores[order], Signals(signals.names, parts[order]))
+def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
+    """The best `request.k` hits."""
+    head, weights = head_of(stage, request), stage.model.config.signal_weights
+    names, values = compute_signals(head, list(weights))
+    parts = values * np.array(list(weights.values()), np.float32)
+    rows, scores = head.candidates.rows, parts.sum(axis=1)
+    ranking = Ranking(rows, scores, Signals(names, parts), len(rows))
+    ranking = ranking.take(stage.backend.order(rows, scores)[: request.k])
+    if min(request.k, len(stage.candidates.rows)) > len(rows):
+        return _with_tail(ranking, stage.candidates.take(slice(len(rows), request.k)))
+    return ranking
+
+
+def _with_tail(head: Ranking, tail: Candidates) -> Ranking:
+    """The tail keeps the first stage's scores, lowered if that is needed to stay below the head."""
+    names, scores = [*head.parts.names, TAIL], tail.scores()
+    lowered = min(head.scores[-1] - scores[0], np.float32(0))
+    values = np.zeros((head.head + len(scores), len(names)), np.float32)
+    values[: head.head, :-1] = head.parts.values
+    parts = {"terms": tail.terms, "judged": tail.boosts, "factors": tail.factors, TAIL: lowered}
+    for name, part in parts.items():
+        values[head.head :, names.index(name)] = part
+    return Ranking(
+        np.concatenate([head.rows, tail.rows]),
+        np.concatenate([head.scores, np.minimum(scores + lowered, head.scores[-1])]),
+        Signals(names, values),
+        head.head,
+    )

@@ -19,7 +19,7 @@ from retriever.query.plan import plan_query
 from retriever.query.request import Request, checked_text
 from retriever.search.explanations import explain
 from retriever.search.first_stage import FirstStage, run_first_stage
-from retriever.search.last_stage import Ranking, run_last_stage
+from retriever.search.last_stage import Ranking, run_last_stage, with_whole_head
 
 T = TypeVar("T")
 
@@ -36,15 +36,17 @@ class Searcher:
 
     def first_stage(self, query: AnalyzedQuery, request: Request) -> FirstStage:
         plan = plan_query(self.model, query, self.backend.statistics)
-        return run_first_stage(self.model, self.backend, plan, request)
+        return run_first_stage(
+            self.model, self.backend, plan, with_whole_head(request, self.model.config)
+        )
 
     def rank(self, query: AnalyzedQuery, request: Request) -> Ranking:
-        return run_last_stage(self.first_stage(query, request))
+        return run_last_stage(self.first_stage(query, request), request)
 
     def search(self, text: str, request: Request) -> list[Hit]:
         self.backend.check(request)
         stage = self.first_stage(self.model.analyze(checked_text(text)), request)
-        hits = self.hits(ranking := run_last_stage(stage))
+        hits = self.hits(ranking := run_last_stage(stage, request))
         if not hits:
             self._note_no_hits()
         elif request.explain:

@@ -112,6 +112,7 @@ class Passage(BaseModel):
 class Part(BaseModel):
     score: float
     stems: dict[str, float]
+    description: str = Field(description="What this part of the score says, in plain words.")
     words: list[str] = Field(description="Those stems, as the query or the hit spells them.")
 
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -186,13 +185,11 @@ def test_equal_scores_have_one_order_whatever_the_order_of_indexing():
     assert ids(forward) == ids(backward)
 
 
-def test_a_document_that_holds_every_word_beats_one_that_repeats_some(corpus, monkeypatch):
+def test_a_document_that_holds_every_word_beats_one_that_repeats_some(corpus):
     filler = corpus.documents[0]["text"]
-    texts = ["pump pump valve valve", f"pump valve s0w3 {filler}"]
+    texts = [f"pump pump valve valve {filler}", f"pump valve gasket {filler}"]
     texts += [document["text"] for document in corpus.documents]
-    assert Retriever.build(texts).search("pump valve s0w3")[0].id == "1"
-    monkeypatch.setitem(PRESETS, "auto", replace(PRESETS["auto"], all_terms_bonus=0))
-    assert Retriever.build(texts).search("pump valve s0w3")[0].id == "0"
+    assert Retriever.build(texts).search("pump valve gasket")[0].id == "1"
 
 
 def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):

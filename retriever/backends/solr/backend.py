@@ -33,6 +33,7 @@ class SolrBackend:
     conditions: tuple[Condition, ...] = ()
     filters: tuple[str, ...] = ()  # the conditions and any other limits, in Solr's syntax
     approximate = True
+    compiled = False  # a request takes far longer than the plain twins do
 
     @property
     def statistics(self) -> Statistics:

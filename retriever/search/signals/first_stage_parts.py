@@ -1,4 +1,4 @@
-"""The three parts of the first stage's score."""
+"""The parts of the first stage's score."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,17 @@ from retriever.search.signals.group import SignalGroup
 
 
 def _parts(stage: FirstStage) -> Sequence[np.ndarray]:
-    return stage.candidates.terms, stage.candidates.boosts, stage.candidates.factors
+    """A last stage weighs the encoder, and whatever was taught, apart from the other factors."""
+    model, candidates, vector = stage.model, stage.candidates, stage.formula.vector
+    factors, encoder = candidates.factors, np.zeros_like(candidates.factors)
+    if model.config.last_stage_depth and len(model.ranks) > 1 and vector is not None:
+        products, start = stage.backend.factors(candidates.rows) * vector, 0
+        factors = np.zeros_like(factors)
+        for space in model.spaces:
+            part = encoder if space.kind == "encoder" else factors
+            part += products[:, start : start + space.rank].sum(axis=1)
+            start += space.rank
+    return candidates.terms, candidates.boosts, factors, encoder
 
 
 FIRST_STAGE_PARTS = SignalGroup(
@@ -17,6 +27,7 @@ FIRST_STAGE_PARTS = SignalGroup(
         "terms": "it holds words of the query",
         "judged": "it was judged for queries like this one",
         "factors": "it is about the same subject",
+        "encoder": "the encoder finds it close in meaning",
     },
     _parts,
 )

@@ -210,8 +210,8 @@ function whyRows({ score, explanation }) {
   const rows = parts.map(([name, part]) => {
     const bar = element("div", { className: part.score < 0 ? "against" : "" });
     bar.style.width = `${(100 * Math.abs(part.score)) / whole}%`;
-    const stems = element("td", { className: "quiet" }, part.words.slice(0, 6).join(", ") || "none");
-    return element("tr", {}, element("th", { scope: "row" }, PARTS[name] ?? name), figure(part.score), element("td", { className: "share" }, bar), stems);
+    const stems = element("td", { className: "quiet" }, part.words.slice(0, 6).join(", ") || (name in PARTS ? "none" : part.description));
+    return element("tr", {}, element("th", { scope: "row" }, PARTS[name] ?? name[0].toUpperCase() + name.slice(1)), figure(part.score), element("td", { className: "share" }, bar), stems);
   });
   return [...rows, element("tr", { className: "total" }, element("th", { scope: "row" }, "Score"), figure(score), element("td", { colSpan: 2 }))];
 }

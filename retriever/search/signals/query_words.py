@@ -1,0 +1,70 @@
+"""A query as the word signals see it: its words in order, and what counts as finding each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.analysis.tokens import is_stop
+from indexer.model.weighting import Bm25
+from retriever.query.plan import Plan, Statistics
+from retriever.search.signals.matching_kernels import gram_keys
+
+MOST_TOKENS = 128  # a longer query is a document, and the word signals read only its start
+
+
+class QueryWords(NamedTuple):
+    """A *word* is a distinct term of the query. Words are numbered in the order of first use.
+
+    A *reading* is a term that stands for a word: its own stem, a joined form, or a synonym.
+    """
+
+    sequence: np.ndarray  # the word at each position
+    weights: np.ndarray
+    is_content: np.ndarray  # not a stop word, unless the query has nothing else
+    is_number: np.ndarray
+    readings: list[str]
+    reading_words: np.ndarray
+    reading_strengths: np.ndarray  # from 0 to 1
+    wholes: list[str]  # the plan's other terms, such as joined forms, each sought like one gram
+    grams: np.ndarray  # the keys of the character grams of the words that are not stop words
+    gram_weights: np.ndarray  # of `wholes`, and then of `grams`
+
+
+def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
+    """A word weighs what the plan gives it. A stop word that the plan leaves out weighs its idf."""
+    tokens = plan.query.tokens[:MOST_TOKENS]
+    forms = {token.term: token.form for token in tokens}
+    words = {term: word for word, term in enumerate(forms)}
+    sequence = [words[token.term] for token in tokens]
+    weights = dict(zip(plan.terms, plan.weights.tolist(), strict=True))
+    if unplanned := [term for term in words if term not in weights]:
+        idf = Bm25.idf(statistics.frequencies_of(unplanned), statistics.size)
+        weights.update(zip(unplanned, idf.tolist(), strict=True))
+
+    readings = dict.fromkeys(words.items(), 1.0)
+    for position, token in enumerate(tokens):
+        for extra, width in zip(token.extras, token.widths, strict=True):
+            readings |= {(extra, word): 1.0 for word in sequence[position : position + width]}
+
+    content = {term: form for term, form in forms.items() if not is_stop(term)}
+    grams, sizes = gram_keys(list(content.values()))
+    wholes = [term for term in plan.terms[:MOST_TOKENS] if term not in words and not is_stop(term)]
+    gram_weights = [weights[term] * _spelling_weight(term) for term in wholes]
+    gram_weights += [weights[term] / _spelling_weight(form) for term, form in content.items()]
+    return QueryWords(
+        sequence=np.array(sequence, np.int32),
+        weights=np.array([weights[term] for term in words], np.float32),
+        is_content=np.array([term in content or not content for term in words], np.bool_),
+        is_number=np.array([form.isdigit() for form in forms.values()], np.bool_),
+        readings=[term for term, _ in readings],
+        reading_words=np.array([word for _, word in readings], np.int32),
+        reading_strengths=np.array(list(readings.values()), np.float32),
+        wholes=wholes,
+        grams=grams,
+        gram_weights=np.array(gram_weights, np.float32).repeat([1] * len(wholes) + sizes),
+    )
+
+
+def _spelling_weight(word: str) -> float:
+    """What all of a word's grams weigh together: the root of their number."""
+    return max(len(word) - 1, 1) ** 0.5
