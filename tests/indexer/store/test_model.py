@@ -9,7 +9,7 @@ import pytest
 from indexer.analysis.splitting import split
 from retriever import Document, InputError, Retriever
 
-WORDS = [f"w{number}" for number in range(60)]
+WORDS = [f"a0w{number}" for number in range(60)]
 FILTERS = [
     (None, lambda fields: True),
     ({"year": 2021}, lambda fields: fields.get("year") == 2021),
@@ -23,7 +23,7 @@ FILTERS = [
 
 
 def document(rng, id, step):
-    words = rng.choices([*WORDS, f"new{step}"], k=rng.choice([0, 3, 8, 35]))
+    words = rng.choices([*WORDS, f"n0w{step}"], k=rng.choice([0, 3, 8, 35]))
     fields = {"year": rng.randint(2018, 2023), "tags": rng.sample("abcd", rng.randint(0, 2))}
     return Document(id, " ".join(words), "", dict(list(fields.items())[rng.randint(0, 2) :]))
 
@@ -99,7 +99,7 @@ def test_random_changes_agree_with_a_plain_model(tmp_path, method, seed, words, 
         assert search.check() == []
 
         for where, passes in FILTERS:
-            query = [*rng.sample(WORDS, 2), f"new{step}"]
+            query = [*rng.sample(WORDS, 2), f"n0w{step}"]
             expected = bm25(model, words, query, passes)
             hits = search.search(" ".join(query), 10_000, where=where)
             assert all(passes(model[hit.id].metadata) and hit.text for hit in hits)

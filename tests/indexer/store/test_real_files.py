@@ -168,7 +168,8 @@ def test_queries_and_later_documents_are_analysed_in_the_indexs_language(
     hdilr("add", write("docs/b.txt", text))
     for word in asked.split():
         assert sorted(ids(word)) == ["a.txt", "b.txt"], word
-    assert stop_word is None or ids(stop_word) == []
+    # Beside another word, a stop word alone makes no match.
+    assert stop_word is None or ids(f"{stop_word} zyzzyva") == []
 
 
 def test_an_unknown_language_lists_the_known_ones(hdilr):

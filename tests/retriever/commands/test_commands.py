@@ -81,7 +81,7 @@ def test_escape_codes_and_markup_are_shown_as_text(hdilr, tmp_path):
     [
         (["index", "missing"], 1, "missing"),
         (["index", "empty"], 1, "no documents in empty"),
-        (["index", "stop.txt"], 1, "no document holds a searchable word"),
+        (["index", "the.txt"], 1, "no document holds a searchable word"),
         (["query", "text"], 1, "no index"),
         (["info"], 1, "no index"),
         (["learn"], 1, "no index"),
@@ -90,7 +90,7 @@ def test_escape_codes_and_markup_are_shown_as_text(hdilr, tmp_path):
         (["index", "one.txt", "--method", "bm25", "--labels", "x"], 2, "does not learn"),
         (["index", "one.txt", "--rank", "0"], 2, "rank must be"),
         (["index", "one.txt", "--gamma", "nan"], 2, "gamma must be"),
-        (["index", "one.txt", "--qrels", "one.txt"], 2, "go together"),
+        (["index", "one.txt", "--qrels", "qrels"], 2, "--queries"),
         (["index", "one.txt", "--labels", "kind"], 1, "no document has the field 'kind'"),
         (["query"], 2, "--like"),
     ],
@@ -98,7 +98,8 @@ def test_escape_codes_and_markup_are_shown_as_text(hdilr, tmp_path):
 def test_a_mistake_gets_one_line_and_leaves_nothing(hdilr, tmp_path, arguments, code, words):
     (tmp_path / "empty").mkdir()
     (tmp_path / "one.txt").write_text("pump")
-    (tmp_path / "stop.txt").write_text("the of")
+    (tmp_path / "qrels").write_text("1 0 one.txt 1\n")
+    (tmp_path / "the.txt").write_text("the of")
     done = hdilr(*arguments)
     assert (done.code, done.out, len(done.err.splitlines())) == (code, "", 1)
     assert words in done.err

@@ -211,7 +211,7 @@ def test_no_answer_holds_a_path_of_the_server(serve, tmp_path):
 
 def test_a_broken_encoders_folder_is_not_told(library, tmp_path, monkeypatch):
     settings = replace(library.model.settings, encoder=str(tmp_path))
-    monkeypatch.setattr(library, "_settings", lambda: settings)
+    monkeypatch.setattr(type(library), "model", replace(library.model, settings=settings))
     with pytest.raises(InputError, match=tmp_path.name) as raised:
         load_encoder(settings.encoder)
     status, detail = problems.told(raised.value, library)
