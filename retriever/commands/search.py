@@ -79,15 +79,14 @@ def query(
 
 
 def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
-    place = ""
-    if hit.location:
-        place = (
-            f", page {hit.location.page}" if hit.location.page else f", line {hit.location.line}"
-        )
-    title = styled(plain(hit.title[:120]), "1") + "  " if hit.title else ""
-    print(
-        f"{rank:2}. {title}{styled(plain(hit.id) + place, '36')}  {styled(f'{hit.score:.3f}', '2')}"
-    )
+    name, place = hit.title[:120], hit.id
+    if where := hit.location:
+        if where.heading and where.heading != hit.title:
+            name = " › ".join(filter(None, (name, where.heading[:120])))
+            place += f"#{where.anchor}" if where.anchor else ""
+        place += f", page {where.page}" if where.page else f", line {where.line}"
+    title = styled(plain(name), "1") + "  " if name else ""
+    print(f"{rank:2}. {title}{styled(plain(place), '36')}  {styled(f'{hit.score:.3f}', '2')}")
     pieces, done = [], 0
     for start, end in snippet.marks:
         word = plain(snippet.text[start:end])

@@ -1,5 +1,6 @@
 """The stretch of a hit's text that best shows why it matched."""
 
+import re
 from collections.abc import Iterable, Set
 from dataclasses import asdict
 from itertools import pairwise
@@ -15,6 +16,11 @@ _SLICE = 1_500  # a longer text is analysed a slice at a time
 _SCANNED = 10_000  # how far past the first match a better stretch is sought
 _FURTHEST = 5_000_000  # how far the first match is sought
 _SHORT_QUERY = 3  # tokens; up to here, stop words also help to choose the stretch
+
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_LEADING_HEADINGS = re.compile(r"\A(?:\s*+#++ [^\n]*+)++")
+# Bold marks, which could be taken for the marks of a match, and the fences of code.
+_MARKUP = re.compile(r"\*\*(?<![\w*]..)(?=\w)([^*\n]{1,200})\*\*(?!\w)|```++[\w+#-]*+")
 
 
 class Snippet(NamedTuple):
@@ -125,10 +131,16 @@ def _united(matches: list[Match]) -> list[tuple[int, int]]:
 
 
 def below_title(hit: Hit) -> str:
-    """A file's first line is often its title, which a snippet need not repeat."""
-    text = hit.best_text
-    first, _, rest = text.partition("\n")
-    return rest if hit.title and first.strip("# \r") == hit.title and rest.strip() else text
+    """The text to take a hit's snippet from, without the title or heading shown above it."""
+    text, is_markdown = hit.best_text, hit.id.lower().endswith(_MARKDOWN)
+    if is_markdown and hit.location and hit.location.heading:
+        rest = _LEADING_HEADINGS.sub("", text)
+    else:
+        first, _, rest = text.partition("\n")
+        shown = (hit.title, hit.location.heading if hit.location else "")
+        rest = rest if first.strip("# \r") in filter(None, shown) else text
+    text = rest if rest.strip() else text
+    return _MARKUP.sub(r"\1", text) if is_markdown else text
 
 
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:

@@ -101,12 +101,14 @@ class Verdict(_Sent):
 
 
 class Passage(BaseModel):
-    """Where a hit lies in its document's text. Only a split index gives it."""
+    """Where a hit's best section, or its passage, lies in the text of a long document."""
 
     start: int
     end: int
     line: int
     page: int | None = None
+    heading: str = Field(default="", description="The nearest heading above it.")
+    anchor: str = Field(default="", description="What a link to that heading puts after its #.")
 
 
 class Part(BaseModel):

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from indexer.analysis.analyzer import Analyzer
-from retriever.search.snippets import snippet
+from retriever import Hit
+from retriever.search.snippets import below_title, snippet
 
 ENGLISH = Analyzer.for_language("en")
 
@@ -68,3 +69,16 @@ def test_a_match_is_shown_wherever_it_lies(count, filler):
     text = f"{filler * count} setReadTimeout {filler * 500}"
     assert marked("the timeout", text) == ["Timeout"]
     assert len(snippet(ENGLISH, "the timeout", text).text) <= 202
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("a.md", "# Title\nA **bold** step", "A bold step"),
+        ("a.md", "f(**kwargs, **more), 2**3**4", "f(**kwargs, **more), 2**3**4"),
+        ("a.md", "# Title\n", "# Title\n"),
+        ("a.txt", "Title\nA **bold** step", "A **bold** step"),
+    ],
+)
+def test_a_snippet_leaves_out_the_title_and_markdowns_bold_marks(name, text, shown):
+    assert below_title(Hit(name, 1.0, "Title", text)) == shown

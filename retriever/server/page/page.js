@@ -198,6 +198,7 @@ function factsOf({ id, title, location, metadata }) {
   const fields = Object.entries(metadata).filter(([, value]) => value !== null).slice(0, 4);
   return [
     title && id,
+    location?.heading !== title && location?.heading,
     location && (location.page ? `page ${location.page}` : `line ${location.line}`),
     ...fields.map(([name, value]) => `${name}: ${[value].flat().map(spelt).join(", ")}`),
   ].filter(Boolean);
