@@ -36,6 +36,7 @@ class Fields:
     id: str | None = None
     text: tuple[str, ...] = ()
     title: str | None = None
+    weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
 
     def names(self) -> frozenset[str]:
         """Every name by which a table's header may be recognised."""
@@ -102,7 +103,7 @@ def documents_from_records(
             yield document
             continue
         held.append(document)
-        if layout.text or _has_only_titles(layout, fields):
+        if layout.text or _needs_no_text(layout, fields):
             yield from held
             held = None
         elif count == _PATIENCE:
@@ -123,13 +124,16 @@ def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:
     # A missing id field is reported with the first row, if the table has a text field.
     has_id = fields.id is not None and plain(fields.id) in map(plain, keys)
     layout = _layout_at(keys, fields if has_id else replace(fields, id=None), place)
-    if not (layout.text or _has_only_titles(layout, fields)):
+    if not (layout.text or _needs_no_text(layout, fields)):
         raise UnreadableError(place, _no_text(keys, fields))
     return layout
 
 
-def _has_only_titles(layout: Layout, fields: Fields) -> bool:
-    return layout.title is not None and not layout.metadata and not fields.text
+def _needs_no_text(layout: Layout, fields: Fields) -> bool:
+    """Whether the titles are all there is, or the user has said what else to search."""
+    others = set(map(plain, layout.metadata))
+    is_meant = not others or not others.isdisjoint(map(plain, fields.weighted))
+    return layout.title is not None and is_meant and not fields.text
 
 
 def _no_text(keys: Iterable[str], fields: Fields) -> str:

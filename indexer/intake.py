@@ -226,7 +226,8 @@ def _same(stored: Document, given: Document) -> bool:
 
 
 def fields_of(settings: Settings) -> Fields:
-    return Fields(settings.id_field, settings.text_field, settings.title_field)
+    weighted = tuple(name for name, _ in settings.weight)
+    return Fields(settings.id_field, settings.text_field, settings.title_field, weighted)
 
 
 def as_documents(records: Iterable[Record], settings: Settings) -> Iterator[Document]:
