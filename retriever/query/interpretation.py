@@ -1,0 +1,183 @@
+"""Turn a parsed query into the words that rank, and the condition that every hit must meet."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from indexer.analysis.tokens import Token
+from retriever.query.parser import QuerySyntaxError
+from retriever.query.rewriting import Rewriter, Rewritten
+from retriever.query.tree import Boolean, Field, Phrase, Prefix, Query, Step, Terms, Text
+
+MOST_COMPLETIONS = 1_024  # words that all the prefixes of one query may stand for
+MOST_PHRASE_WORDS = 200  # in all the phrases of one query; each is sought in the passages' text
+
+NOTHING = Terms(((),))
+
+
+class Interpretation(NamedTuple):
+    words: Rewritten
+    condition: Query | None = None  # its leaves are all `Terms`
+
+
+def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
+    """`tree` is the parsed `text`. Its outermost bare words are no condition, as in plain text."""
+    interpreter = _Interpreter(text, rewriter)
+    whole = interpreter.boolean(tree, is_excluded=False)
+    is_bound = whole.must or whole.must_not
+    return Interpretation(
+        interpreter.words(), Boolean(whole.must, (), whole.must_not) if is_bound else None
+    )
+
+
+class _Interpreter:
+    def __init__(self, text: str, rewriter: Rewriter) -> None:
+        self._text = text
+        self._rewriter = rewriter
+        self._dictionary = rewriter.dictionary
+        self._tokens = rewriter.dictionary.analyzer.tokens
+        self._ranked: list[tuple[Text | Phrase | Prefix, Rewritten]] = []
+        self._completions = self._phrase_words = 0
+
+    def words(self) -> Rewritten:
+        """What is not excluded, in the order in which it was typed."""
+        ranked = sorted(self._ranked, key=lambda pair: pair[0].start)
+        corrected = self._text
+        for leaf, part in reversed(ranked):
+            if part.corrected:
+                corrected = (
+                    corrected[: leaf.start]
+                    + self._shown(leaf, part.corrected)
+                    + corrected[leaf.start + len(leaf.text) :]
+                )
+        return Rewritten(
+            " ".join(part.text for _, part in ranked),
+            corrected if corrected != self._text else None,
+            tuple(chain.from_iterable(part.discounts for _, part in ranked)),
+            tuple(chain.from_iterable(part.alternatives for _, part in ranked)),
+        )
+
+    def boolean(self, query: Boolean, is_excluded: bool) -> Boolean:
+        def conditions(queries: Iterable[Query], is_excluded: bool) -> tuple[Query, ...]:
+            found = (self._condition(query, is_excluded) for query in queries)
+            return tuple(condition for condition in found if condition is not None)
+
+        return Boolean(
+            conditions(query.must, is_excluded),
+            conditions(query.should, is_excluded),
+            conditions(query.must_not, not is_excluded),
+        )
+
+    def _condition(self, query: Query, is_excluded: bool) -> Query | None:
+        """None for a clause with no word in it, such as "" or +%, which is then left out."""
+        match query:
+            case Boolean():
+                inner = self.boolean(query, is_excluded)
+                return inner if inner != Boolean() else None
+            case Field(name, within):
+                condition = self._condition(within, is_excluded)
+                return condition and Field(name, condition)
+            case Terms():
+                return query
+        if not (tokens := self._tokens(query.text)):
+            return None
+        if isinstance(query, Prefix):
+            words, condition = self._prefix(query, tokens)
+        elif isinstance(query, Phrase):
+            self._count_phrase(query, tokens)
+            words, condition = Rewritten(query.text), _sequence(tokens)
+        else:
+            words = Rewritten(query.text) if is_excluded else self._rewriter.rewrite(query.text)
+            condition = self._any_word(query, words)
+        if not is_excluded:
+            self._ranked.append((query, words))
+        return condition
+
+    def _any_word(self, typed: Text, words: Rewritten) -> Query:
+        """A single word stays whole, even if a correction or a synonym has made it two."""
+        texts = [words.text] if len(typed.text.split()) == 1 else words.text.split()
+        whole = tuple(token.term for token in self._tokens(words.text))
+        texts += (
+            other.text for other in words.alternatives if len(texts) > 1 or other.typed == whole
+        )
+        sequences = [
+            _sequence(tokens) for tokens in map(self._tokens, dict.fromkeys(texts)) if tokens
+        ]
+        steps = [
+            step for each in sequences if len(each.positions) == 1 for step in each.positions[0]
+        ]
+        longer = [each for each in sequences if len(each.positions) > 1]
+        return Boolean(should=(Terms((tuple(steps),)), *longer))
+
+    def _prefix(self, prefix: Prefix, tokens: list[Token]) -> tuple[Rewritten, Query]:
+        """In `WebSoc*`, "soc" is a prefix after the word "web", and "websoc" is one as well."""
+        last, joined = tokens[-1].form, "".join(token.form for token in tokens)
+        readings = [(tokens[:-1], last), ([], joined)] if len(tokens) > 1 else [([], last)]
+        conditions, texts = [], {}
+        for before, start in readings:
+            found = {
+                self._dictionary.token(form).term: form
+                for form in reversed(self._complete(start, prefix))
+            }
+            found = {
+                term: form
+                for term, form in reversed(found.items())
+                if self._dictionary.frequency(term)
+            }
+            steps = tuple((term, 1) for term in found)
+            conditions.append(Terms((*_sequence(before).positions, steps), start))
+            texts |= {
+                term: " ".join([*(token.form for token in before), form])
+                for term, form in found.items()
+            }
+        if not texts:
+            return Rewritten(prefix.text), NOTHING
+        (_, commonest), *others = texts.items()
+        written = self._tokens(commonest)
+        alternatives = [
+            self._rewriter.alternative(written[-1:], text.split()[-1], 1.0) for _, text in others
+        ]
+        return Rewritten(commonest, alternatives=tuple(alternatives)), Boolean(
+            should=tuple(conditions)
+        )
+
+    def _complete(self, start: str, prefix: Prefix) -> list[str]:
+        found = self._dictionary.starting_with(start, MOST_COMPLETIONS + 1)
+        self._completions += len(found)
+        if self._completions > MOST_COMPLETIONS:
+            raise QuerySyntaxError(
+                f"the prefixes stand for more words than the limit of {MOST_COMPLETIONS:,}; "
+                "type more letters before the *",
+                self._text,
+                prefix.start,
+            )
+        return [word.form for word in found]
+
+    def _count_phrase(self, phrase: Phrase, tokens: list[Token]) -> None:
+        self._phrase_words += len(tokens)
+        if self._phrase_words > MOST_PHRASE_WORDS:
+            raise QuerySyntaxError(
+                f"the phrases have more words than the limit of {MOST_PHRASE_WORDS}; quote less",
+                self._text,
+                phrase.start,
+            )
+
+    def _shown(self, leaf: Text | Phrase | Prefix, corrected: str) -> str:
+        """A word that was cut in two is quoted, so that its operator still covers both halves."""
+        follows_operator = self._text[: leaf.start].endswith(("+", ":"))
+        return f'"{corrected}"' if follows_operator and " " in corrected else corrected
+
+
+def _sequence(tokens: Sequence[Token]) -> Terms:
+    return Terms(tuple(map(_steps, tokens)))
+
+
+def _steps(token: Token) -> tuple[Step, ...]:
+    extras = tuple(zip(token.extras, token.widths, strict=True))
+    # An extra that spells out more than the token does, as "notepad++", is what was typed.
+    fuller = tuple(
+        (term, width)
+        for term, width in extras
+        if width == 1 and term.startswith(token.form) and term != token.form
+    )
+    return fuller or ((token.term, 1), *extras)
