@@ -39,6 +39,7 @@ class Settings:
     query_prompt: str | None = None
     passage_prompt: str | None = None
     weight: tuple[tuple[str, float], ...] = ()  # given as {field: weight}
+    synonyms: tuple[str, ...] = ()  # a rule each, in Solr's format
 
     def __post_init__(self) -> None:
         for name in ("labels", "language", "stemmer", "id_field", "title_field", "encoding"):
@@ -60,7 +61,7 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.gamma not in (None, "cv"):
             object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        for name in ("text_field", "include", "exclude"):
+        for name in ("text_field", "include", "exclude", "synonyms"):
             object.__setattr__(self, name, _strings(name, getattr(self, name)))
         for name in ("query_prompt", "passage_prompt"):
             if not isinstance(value := getattr(self, name), str | None):

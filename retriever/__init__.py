@@ -15,7 +15,7 @@ from corpora.errors import (
 if TYPE_CHECKING:
     from corpora.records import Document
     from retriever.api import Retriever
-    from retriever.hits import Hit
+    from retriever.hits import Hit, Hits
     from retriever.saved_model import SavedModel
 
 __version__ = "0.1.0"
@@ -24,6 +24,7 @@ __all__ = [
     "Document",
     "HdilrError",
     "Hit",
+    "Hits",
     "InputError",
     "MissingExtraError",
     "Retriever",
@@ -35,6 +36,7 @@ __all__ = [
 _LATE = {
     "Document": "corpora.records",
     "Hit": "retriever.hits",
+    "Hits": "retriever.hits",
     "Retriever": "retriever.api",
     "SavedModel": "retriever.saved_model",
 }

@@ -145,7 +145,7 @@ class Retriever(Searchable):
         """Learn again from stored and new supervision, and return `info()["learning"]`.
 
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
-        gamma, seed, weight, compress, and the encoder and its prompts.
+        gamma, seed, weight, synonyms, compress, and the encoder and its prompts.
         """
         from retriever import building
         from retriever.training.supervision_input import read_supervision
@@ -193,7 +193,8 @@ class Retriever(Searchable):
         from indexer.store.model_file import write_model
 
         with self.store.reading() as commit:
-            write_model(commit.snapshot.model, Path(path).expanduser())
+            snapshot = commit.snapshot
+            write_model(snapshot.model, Path(path).expanduser(), snapshot.lexicons())
 
     def backup(self, path: File) -> None:
         """Copy the latest commit to a new or empty folder. Writes may go on meanwhile."""

@@ -1,6 +1,7 @@
 """Turn the options of `index` and `learn` into settings, and hand the builder a trainer."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from corpora.errors import InputError, UsageError
 from corpora.globs import Globs
 from corpora.notes import log
 from corpora.sources import check_encoding, supervision_hint
+from corpora.synonyms import parse_synonyms, read_synonyms
 from indexer import builder
 from indexer.analysis.passages import Passages
 from indexer.encoders.arrays import read_vectors
@@ -129,6 +131,8 @@ def without_labels(settings: Settings) -> Settings:
 def _settings(before: Settings, options: dict[str, Any], given: Supervision) -> Settings:
     if options.get("encoder") not in (None, before.encoder):  # Prompts belong to one encoder.
         before = replace(before, query_prompt=None, passage_prompt=None)
+    if options.get("synonyms") is not None:
+        options = options | {"synonyms": _synonym_rules(options["synonyms"])}
     settings = before.updated(options)
     if (given or options.get("labels") is not None) and PRESETS[
         settings.method
@@ -147,3 +151,13 @@ def _encoder_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenEncode
     if source and Path(source).is_dir():  # to be found from any folder
         source = str(Path(source).resolve())
     return options | {"encoder": source}, None
+
+
+def _synonym_rules(given: Any) -> list[str]:
+    """The rules themselves are stored, so the file is not needed again."""
+    if isinstance(given, str | os.PathLike):
+        return [rule.line() for rule in read_synonyms(Path(given).expanduser())]
+    lines = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
+    if not all(isinstance(line, str) for line in lines):
+        raise UsageError('synonyms takes a file, or a list of rules such as ["couch, sofa"]')
+    return [rule.line() for rule in parse_synonyms(lines)]

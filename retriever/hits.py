@@ -54,6 +54,16 @@ class Hit:
         return self.text[where.start : where.end] if where and is_section else self.text
 
 
+class Hits(list[Hit]):
+    """A search's hits, best first, with what is known of the search as a whole."""
+
+    corrected: str | None = None  # the text that was searched, if a word was corrected
+    note: str | None = None  # why there are no hits
+    # What snippets mark. These two are not part of the public interface.
+    marked_text: str = ""
+    marked_terms: tuple[str, ...] = ()
+
+
 def make_hit(
     document: Document, score: float, span: Sequence[int] | None, *, is_split: bool
 ) -> Hit:

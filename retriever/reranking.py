@@ -20,7 +20,7 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
     """Every candidate once, best first. A string that is no stored document's id is a text."""
     snapshot, candidates = backend.snapshot, checked_list(candidates)
     model, strings = snapshot.model, (c for c in candidates if isinstance(c, str))
-    query = model.analyze(checked_text(text))
+    text = checked_text(text)
     known = backend.commit.tables.numbers_by_id(strings) if backend.commit else {}
     read = list(as_documents(candidates, model.settings))
     if not (places := _first_places(candidates, read, known)):
@@ -38,7 +38,8 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
         unstored={number: replace(read[number], id=id) for number, id in outside.items()},
     )
     searcher = Searcher(model, backend)
-    ranking = searcher.rank(query, Request(k=len(places), exact=True, group=True, keep_all=True))
+    request = Request(k=len(places), exact=True, group=True, keep_all=True)
+    ranking = searcher.rank(searcher.prepare(text, request).analyzed(model), request)
     if snapshot.findable is not None:  # a text with no terms goes last
         last = min(ranking.scores.min(), 0) - 1
         scores = np.where(snapshot.findable[ranking.rows], ranking.scores, last)

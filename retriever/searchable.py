@@ -7,10 +7,10 @@ from typing import Self
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Document, Queries
-from retriever.hits import Hit
+from retriever.hits import Hits
 from retriever.query.filters import Where
 from retriever.query.request import LONGEST_QUERY, Request, checked_k, checked_list
-from retriever.search.searcher import Searcher
+from retriever.search.searcher import Searcher, described
 from retriever.search.snippets import Snippet, snippet
 
 
@@ -33,13 +33,19 @@ class Searchable(ABC):
         exact: bool = False,
         group: bool = False,
         explain: bool = False,
-    ) -> list[Hit]:
+        typos: bool = True,
+        syntax: bool = False,
+    ) -> Hits:
         """At most `k` hits, best first.
 
         `where` maps a field to a value, a list of values, or a range such as {">=": 2020}.
         `exact` scores every passage, and `group` keeps only each document's best one.
+        With `typos`, a word that the collection lacks is corrected, and the list's `corrected`
+        is the text that was searched. `syntax` reads phrases, +, -, OR, prefixes and fields.
         """
-        request = Request(k=checked_k(k), exact=exact, group=group, explain=explain)
+        request = Request(
+            k=checked_k(k), exact=exact, group=group, explain=explain, typos=typos, syntax=syntax
+        )
         with self.searching() as searcher:
             return searcher.filtered(where).search(text, request)
 
@@ -51,22 +57,32 @@ class Searchable(ABC):
         where: Where | None = None,
         exact: bool = False,
         group: bool = False,
-    ) -> list[list[Hit]]:
+        typos: bool = True,
+        syntax: bool = False,
+    ) -> list[Hits]:
         """`search` for each text, all from one commit."""
-        request, texts = Request(k=checked_k(k), exact=exact, group=group), checked_list(texts)
+        request = Request(k=checked_k(k), exact=exact, group=group, typos=typos, syntax=syntax)
         with self.searching() as searcher:
-            rankings = searcher.filtered(where).rank_many(texts, request, lambda ranking: ranking)
-            return [searcher.hits(ranking) for ranking in rankings]
+            return searcher.filtered(where).search_many(checked_list(texts), request)
 
     def run(
-        self, queries: Queries, k: int = 100, *, where: Where | None = None, exact: bool = False
+        self,
+        queries: Queries,
+        k: int = 100,
+        *,
+        where: Where | None = None,
+        exact: bool = False,
+        typos: bool = True,
+        syntax: bool = False,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
         if not isinstance(queries, Mapping):
             raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
-        request, texts = Request(k=checked_k(k), exact=exact, group=True), list(queries.values())
+        request = Request(k=checked_k(k), exact=exact, group=True, typos=typos, syntax=syntax)
         with self.searching() as searcher:
-            found = searcher.filtered(where).rank_many(texts, request, searcher.scores_by_id)
+            found = searcher.filtered(where).rank_many(
+                list(queries.values()), request, lambda _, ranking: searcher.scores_by_id(ranking)
+            )
         return dict(zip(queries, found, strict=True))
 
     def similar(
@@ -78,19 +94,25 @@ class Searchable(ABC):
         exact: bool = False,
         group: bool = False,
         explain: bool = False,
-    ) -> list[Hit]:
+    ) -> Hits:
         """`search` with a document as the query, leaving that document out."""
-        request = Request(k=checked_k(k), exact=exact, group=group, explain=explain)
+        request = Request(k=checked_k(k), exact=exact, group=group, explain=explain, typos=False)
         with self.searching() as searcher:
             if (document := searcher.backend.get(str(id))) is None:
                 raise InputError(f"there is no document {id!r}")
             text = f"{document.title} {document.text}"[:LONGEST_QUERY]
             return searcher.filtered(where, excluded_id=document.id).search(text, request)
 
-    def snippet(self, query: str, text: str) -> Snippet:
-        """A short stretch of `text`, with the places of the words that match the query."""
+    def snippet(self, query: str | Hits, text: str) -> Snippet:
+        """A short stretch of `text`, with the places of the words that match the query.
+
+        Given a search's hits in place of its text, it marks just what that search looked for.
+        """
         with self.searching() as searcher:
-            return snippet(searcher.model.analyzer, query[:LONGEST_QUERY], text)
+            analyzer = searcher.model.analyzer
+            if isinstance(query, str):
+                query = described([], searcher.prepare(query[:LONGEST_QUERY], Request(k=1)))
+            return snippet(analyzer, query.marked_text, text, query.marked_terms)
 
     def get(self, id: str) -> Document | None:
         with self.searching() as searcher:

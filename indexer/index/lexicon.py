@@ -1,7 +1,8 @@
 """The sorted dictionary of a segment's words as they were written, for spelling and prefixes."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,23 @@ class Lexicon:
             "offsets": own["offsets"].astype(np.uint32),
         }
         return cls(forms, arrays | edit_index_arrays(text, starts, ends))
+
+    @classmethod
+    def merged(cls, lexicons: Iterable["Lexicon"]) -> "Lexicon":
+        """All their words, in a lexicon that needs no table of forms."""
+        totals: Counter[str] = Counter()
+        for lexicon in lexicons:
+            totals.update(dict(lexicon))
+        return cls.build(Strings.of([]), np.zeros(0, np.int64), totals)
+
+    @classmethod
+    def standing_alone(cls, arrays: Mapping[str, np.ndarray]) -> "Lexicon":
+        """From the arrays of a lexicon that `merged` gave."""
+        return cls(Strings.of([]), arrays)
+
+    def __iter__(self) -> Iterator[tuple[str, int]]:
+        """Each word with its frequency, in order."""
+        return zip(map(self._text, self._forms), self._frequencies.tolist(), strict=True)
 
     def __len__(self) -> int:
         return len(self._forms)

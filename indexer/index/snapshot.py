@@ -10,6 +10,7 @@ import numpy as np
 from corpora.errors import UsageError
 from indexer.analysis.passages import Passages
 from indexer.analysis.ragged import offsets
+from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
 from indexer.index.segment import Segment
 from indexer.model.model import Model
@@ -125,6 +126,10 @@ class Snapshot:
     @cached_property
     def _columns(self) -> LiveColumns:
         return LiveColumns(self.segments, self.live, self.model.settings.title_field)
+
+    def lexicons(self) -> tuple[Lexicon, ...]:
+        """Each segment's words as they are written. Format 1 did not keep them."""
+        return tuple(segment.lexicon for segment in self.segments if self.model.format > 1)
 
     def mask(self, numbers: Iterable[int]) -> np.ndarray:
         """True at every row of these documents."""

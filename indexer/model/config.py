@@ -30,6 +30,7 @@ class RankingConfig:
     sections: SectionSizes | None = None  # if a long document is scored by its best section
     stop_words: bool = False  # whether they can be searched for, by a query of nothing else
     short_query_length: int = 0  # with at most so many other words, they also add to a match
+    expands_words: bool = False  # whether words are also sought joined, and inside compounds
 
     # The term score.
     term_weighting: Literal["bm25", "tfidf", "none"] = "none"

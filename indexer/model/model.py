@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import InputError, UsageError
+from corpora.synonyms import parse_synonyms
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
@@ -25,6 +26,7 @@ from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
 from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
+from indexer.model.thesaurus import Thesaurus
 from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf, unit
 from indexer.settings import Settings
 from indexer.strings import Strings, Vocabulary
@@ -64,6 +66,10 @@ class Model:
         config, split = self.config, self.settings.split
         sections = None if split else config.sections
         return Layout(config.field_weights, config.stop_words, split, sections)
+
+    @functools.cached_property
+    def thesaurus(self) -> Thesaurus:
+        return Thesaurus(parse_synonyms(self.settings.synonyms), self.analyzer)
 
     @property
     def width(self) -> int:
@@ -205,6 +211,10 @@ class Model:
         )
         tfidf.eliminate_zeros()
         return tfidf, norms
+
+    def was_taught(self, term: str) -> bool:
+        """Whether judged queries have given the term a meaning, though no document may hold it."""
+        return self.judged is not None and self.judged.terms.find(term) >= 0
 
     def knows_any(self, ids: Sequence[str]) -> bool:
         """Whether the model has learned something about one of these documents in particular."""

@@ -18,6 +18,7 @@ PRESETS = {
         field_weights={"title": 3.0, "heading": 2.0, "filename": 1.0, "body": 1.0},
         sections=SectionSizes(whole=400, most=200),
         stop_words=True,
+        expands_words=True,
         short_query_length=2,
         term_weighting="bm25",
         bm25=Bm25(k1=1.2, b=0.6),

@@ -25,9 +25,11 @@ from indexer.store.packs import Arrays, nested, under
 SETTINGS = (
     *format1.SETTINGS,
     *("include", "exclude", "encoding", "query_prompt", "passage_prompt", "weight"),
+    "synonyms",
 )
 CONFIG = (
     *("supervision", "field_weights", "sections", "stop_words", "short_query_length"),
+    "expands_words",
     *("term_weighting", "bm25", "burstiness", "relative_terms"),
     *("all_terms_bonus", "all_terms_limit"),
     *("factors", "rank", "basis_terms", "centred", "neighbour_weight"),

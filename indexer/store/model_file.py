@@ -1,20 +1,27 @@
 """A model in one file of its own, without the documents."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from corpora.errors import StorageError
+from indexer.index.lexicon import Lexicon
 from indexer.model.model import Model
 from indexer.store import files
 from indexer.store.codecs import CODECS
 from indexer.store.manifest import check_format
-from indexer.store.packs import checksum, pack, unpack
+from indexer.store.packs import checksum, nested, pack, under, unpack
 
 
-def write_model(model: Model, path: Path) -> None:
-    """A file that is already there is replaced only once the new one is whole."""
+def write_model(model: Model, path: Path, lexicons: Sequence[Lexicon] = ()) -> None:
+    """A file that is already there is replaced only once the new one is whole.
+
+    The `lexicons` go with the model, so that queries to another engine can be corrected.
+    """
     codec = CODECS[model.format]
     arrays, header = codec.model_arrays(model), codec.model_header(model)
+    if lexicons:
+        arrays = {**arrays, **nested("lexicon", Lexicon.merged(lexicons).arrays)}
     whole = {"format": model.format, "model": header, "sha256": checksum(arrays, header)}
     partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
     try:
@@ -38,6 +45,12 @@ def read_model(path: Path) -> Model:
     if header.get("sha256") != checksum(arrays, header.get("model")):
         raise StorageError(f"{path} fails its checksum; save the model again")
     return CODECS[header["format"]].read_model(header["model"], arrays)
+
+
+def read_lexicons(path: Path) -> tuple[Lexicon, ...]:
+    """The words in a file that `read_model` has accepted."""
+    arrays = under("lexicon", unpack(path)[0])
+    return (Lexicon.standing_alone(arrays),) if arrays else ()
 
 
 def fingerprint(model: Model, layout: int) -> str:

@@ -10,9 +10,11 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.analysis.streams import TokenStreams
+from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where
-from retriever.query.plan import Plan, Statistics
+from retriever.query.plan import Plan
 from retriever.query.request import Request
+from retriever.query.tree import Query
 
 T = TypeVar("T")
 
@@ -67,10 +69,7 @@ class Scorer(Protocol):
         """What each of the plan's terms adds to each passage's term score: (rows, terms)."""
 
 
-class Backend(Protocol):
-    @property
-    def statistics(self) -> Statistics: ...
-
+class Backend(WordSource, Protocol):
     @property
     def approximate(self) -> bool:
         """Whether the nearest vectors may be missed, so that no bound on the rest holds."""
@@ -88,6 +87,9 @@ class Backend(Protocol):
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> Self:
         """The same backend, with only the documents that pass."""
+
+    def meeting(self, condition: Query) -> Self:
+        """The same backend, with only the passages that meet a query's condition."""
 
     def why_no_hits(self) -> str | None:
         """A sentence on what is wrong with the filter, if anything is."""

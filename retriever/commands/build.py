@@ -66,6 +66,9 @@ Weights = Annotated[
     list[str] | None,
     _option(_MODEL, "FIELD=N", "Search this field, with this weight; the body's is 1. Repeatable."),
 ]
+Synonyms = Annotated[
+    Path | None, _option(_MODEL, "FILE", "Synonyms in Solr's format, which apply to queries.")
+]
 Sources = Annotated[
     list[Path],
     typer.Argument(
@@ -91,6 +94,7 @@ def index(
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     weight: Weights = None,
+    synonyms: Synonyms = None,
     language: Annotated[
         str | None, _option(_TEXT, "CODE", "For stems and stop words.", "en")
     ] = None,
@@ -153,6 +157,7 @@ def learn(
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     weight: Weights = None,
+    synonyms: Synonyms = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Learn again from stored and new supervision. Options not given stay as they were."""

@@ -24,8 +24,18 @@ if TYPE_CHECKING:
     from corpora.records import Run
     from retriever import Hit
     from retriever.search.snippets import Snippet
+    from retriever.searchable import Searchable
 
 K = Annotated[int, typer.Option("-k", metavar="N", help="The most hits a query.")]
+Typos = Annotated[
+    bool, typer.Option("--typos/--no-typos", help="Correct or complete words that the index lacks.")
+]
+Syntax = Annotated[
+    bool,
+    typer.Option(
+        "--syntax", "-s", help='Read "a phrase", +must, -not, OR, (groups), prefix* and field:word.'
+    ),
+]
 
 
 def query(
@@ -41,6 +51,8 @@ def query(
     explain: Annotated[
         bool, typer.Option("--explain", help="Split each score into its parts.")
     ] = False,
+    syntax: Syntax = False,
+    typos: Typos = True,
     exact: Exact = False,
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
@@ -62,20 +74,29 @@ def query(
         "explain": explain,
     }
     if like is None:
-        hits = searcher.search(text, k, **options)
+        hits = searcher.search(text, k, typos=typos, syntax=syntax, **options)
+        if not syntax and _looks_like_syntax(text, searcher):
+            note("The query was read as plain text. Add --syntax (-s) to use its operators.")
     else:
         hits = searcher.similar(like, k, **options)
-        liked = searcher.get(like)
-        text = f"{liked.title} {liked.text[:10_000]}" if liked else ""
-    shown = [(hit, searcher.snippet(text, below_title(hit))) for hit in hits]
+    shown = [(hit, searcher.snippet(hits, below_title(hit))) for hit in hits]
+    if hits.corrected:
+        note(f"Searched for: {hits.corrected} (--no-typos searches for the text as typed)")
     if not hits:
-        among = " among those that pass the filter" if where else ""
-        note(f"No hits: no document{among} matches the query. Stop words are not searched.")
+        note(f"No hits. {hits.note}")
     if as_json:
         print_json([summary(*pair) for pair in shown])
         return
     for rank, (hit, snippet) in enumerate(shown, 1):
         _print_hit(rank, hit, snippet)
+
+
+def _looks_like_syntax(text: str, index: "Searchable") -> bool:
+    from retriever.query.parser import looks_like_syntax
+    from retriever.query.preparation import field_names
+
+    with index.searching() as searcher:
+        return looks_like_syntax(text, field_names(searcher.model))
 
 
 def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
@@ -108,6 +129,8 @@ def batch(
     ],
     k: K = 100,
     where: Where = None,
+    syntax: Syntax = False,
+    typos: Typos = True,
     exact: Exact = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
@@ -118,7 +141,14 @@ def batch(
     from retriever.query.filters import parse_where
 
     searcher = open_searcher(index, solr, collection)
-    run = searcher.run(read_queries(queries), k, where=parse_where(where or ()), exact=exact)
+    run = searcher.run(
+        read_queries(queries),
+        k,
+        where=parse_where(where or ()),
+        exact=exact,
+        typos=typos,
+        syntax=syntax,
+    )
     if unanswered := [query for query, scores in run.items() if not scores]:
         note(
             f"{len(unanswered):,} of {len(run):,} queries have no hits, such as {unanswered[0]!r}."

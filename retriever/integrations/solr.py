@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from corpora.errors import StorageError
 from indexer.store.manifest import Manifest
-from indexer.store.model_file import read_model
+from indexer.store.model_file import read_lexicons, read_model
 from indexer.store.store import Store
 from retriever.api import Retriever
 from retriever.backends.solr.backend import SolrBackend
@@ -41,8 +41,8 @@ class SolrRetriever(Searchable):
     """A collection that `publish` made. It may be used from many threads.
 
     `model` is the file that `Retriever.save_model` wrote, or the folder of the published index,
-    of which only the model is used. Any other model is refused, now and at every later request.
-    `exact` and `explain` need a local index.
+    of which only the model and the words are used. Any other model is refused, now and at every
+    later request. `exact`, `explain` and `syntax` need a local index.
     """
 
     def __init__(self, url: str, collection: str, model: str | os.PathLike) -> None:
@@ -53,9 +53,10 @@ class SolrRetriever(Searchable):
             store = Store(self._folder)
             with store.reading() as commit:
                 self._model, self._manifest = commit.snapshot.model, commit.manifest
+                self._words = commit.snapshot.lexicons()
             store.close()
         elif path.exists():
-            self._model = read_model(path)
+            self._model, self._words = read_model(path), read_lexicons(path)
         else:
             raise StorageError(
                 f"there is no index or saved model at {path}; Solr needs the model that was "
@@ -65,7 +66,7 @@ class SolrRetriever(Searchable):
         self._collection.check_model()
 
     def searching(self) -> AbstractContextManager[Searcher]:
-        return nullcontext(Searcher(self._model, SolrBackend(self._collection)))
+        return nullcontext(Searcher(self._model, SolrBackend(self._collection, self._words)))
 
     def add(self, source: "Source") -> "Counts":
         """Stream what `Retriever.add` would take into Solr. A known id replaces its document."""

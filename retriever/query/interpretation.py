@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from indexer.analysis.tokens import Token
+from indexer.analysis.tokens import Token, is_stop
+from indexer.model.analyzed_query import Alternative
 from retriever.query.parser import QuerySyntaxError
 from retriever.query.rewriting import Rewriter, Rewritten
 from retriever.query.tree import Boolean, Field, Phrase, Prefix, Query, Step, Terms, Text
@@ -23,11 +24,12 @@ class Interpretation(NamedTuple):
 def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
     """`tree` is the parsed `text`. Its outermost bare words are no condition, as in plain text."""
     interpreter = _Interpreter(text, rewriter)
-    whole = interpreter.boolean(tree, is_excluded=False)
-    is_bound = whole.must or whole.must_not
-    return Interpretation(
-        interpreter.words(), Boolean(whole.must, (), whole.must_not) if is_bound else None
-    )
+    condition = interpreter.boolean(Boolean(tree.must, (), tree.must_not), is_excluded=False)
+    stop_words = interpreter.stop_words()
+    interpreter.boolean(Boolean(should=tree.should), is_excluded=False)
+    words = interpreter.words()
+    words = words._replace(alternatives=words.alternatives + stop_words)
+    return Interpretation(words, condition if condition != Boolean() else None)
 
 
 class _Interpreter:
@@ -53,8 +55,18 @@ class _Interpreter:
         return Rewritten(
             " ".join(part.text for _, part in ranked),
             corrected if corrected != self._text else None,
+            tuple(chain.from_iterable(part.replaced for _, part in ranked)),
             tuple(chain.from_iterable(part.discounts for _, part in ranked)),
             tuple(chain.from_iterable(part.alternatives for _, part in ranked)),
+        )
+
+    def stop_words(self) -> tuple[Alternative, ...]:
+        """The clauses so far that are only stop words. What meets one must score, to be a hit."""
+        clauses = ((part.text, self._tokens(part.text)) for _, part in self._ranked)
+        return tuple(
+            self._rewriter.alternative(tokens, text, 1.0)
+            for text, tokens in clauses
+            if tokens and all(is_stop(token.term) for token in tokens)
         )
 
     def boolean(self, query: Boolean, is_excluded: bool) -> Boolean:
@@ -111,39 +123,32 @@ class _Interpreter:
 
     def _prefix(self, prefix: Prefix, tokens: list[Token]) -> tuple[Rewritten, Query]:
         """In `WebSoc*`, "soc" is a prefix after the word "web", and "websoc" is one as well."""
-        last, joined = tokens[-1].form, "".join(token.form for token in tokens)
-        readings = [(tokens[:-1], last), ([], joined)] if len(tokens) > 1 else [([], last)]
-        conditions, texts = [], {}
-        for before, start in readings:
-            found = {
-                self._dictionary.token(form).term: form
-                for form in reversed(self._complete(start, prefix))
-            }
-            found = {
-                term: form
-                for term, form in reversed(found.items())
-                if self._dictionary.frequency(term)
-            }
-            steps = tuple((term, 1) for term in found)
+        readings = {
+            "".join(token.form for token in tokens): tokens[:0],
+            tokens[-1].form: tokens[:-1],
+        }
+        conditions, texts = [], []
+        for start, before in readings.items():
+            completions = self._complete(start, prefix)
+            steps = tuple((term, 1) for term in completions)
             conditions.append(Terms((*_sequence(before).positions, steps), start))
-            texts |= {
-                term: " ".join([*(token.form for token in before), form])
-                for term, form in found.items()
-            }
+            lead = "".join(f"{token.form} " for token in before)
+            texts += [(lead, form) for form in completions.values()]
         if not texts:
             return Rewritten(prefix.text), NOTHING
-        (_, commonest), *others = texts.items()
+        # The commonest completion stands in the text, and no other can score more than it does.
+        lead, commonest = min(texts, key=lambda pair: is_stop(self._dictionary.token(pair[1]).term))
         written = self._tokens(commonest)
-        alternatives = [
-            self._rewriter.alternative(written[-1:], text.split()[-1], 1.0) for _, text in others
-        ]
-        return Rewritten(commonest, alternatives=tuple(alternatives)), Boolean(
+        others = [form for _, form in texts if form != commonest]
+        alternatives = tuple(self._rewriter.alternative(written, form, 1.0) for form in others)
+        return Rewritten(lead + commonest, alternatives=alternatives), Boolean(
             should=tuple(conditions)
         )
 
-    def _complete(self, start: str, prefix: Prefix) -> list[str]:
-        found = self._dictionary.starting_with(start, MOST_COMPLETIONS + 1)
-        self._completions += len(found)
+    def _complete(self, start: str, prefix: Prefix) -> dict[str, str]:
+        """Each term of a word that starts so, with its commonest such word; the commonest first."""
+        words = self._dictionary.starting_with(start, MOST_COMPLETIONS + 1)
+        self._completions += len(words)
         if self._completions > MOST_COMPLETIONS:
             raise QuerySyntaxError(
                 f"the prefixes stand for more words than the limit of {MOST_COMPLETIONS:,}; "
@@ -151,7 +156,16 @@ class _Interpreter:
                 self._text,
                 prefix.start,
             )
-        return [word.form for word in found]
+        forms: dict[str, str] = {}
+        for word in words:
+            # A code such as a hash is one token in the text, whatever its case does to it here.
+            forms.setdefault(self._dictionary.token(word.form).term or word.form, word.form)
+        self._dictionary.look_up(forms)
+        return {
+            term: form
+            for term, form in forms.items()
+            if is_stop(term) or self._dictionary.frequency(term)
+        }
 
     def _count_phrase(self, phrase: Phrase, tokens: list[Token]) -> None:
         self._phrase_words += len(tokens)

@@ -11,7 +11,7 @@ a quotation mark or a parenthesis is an operator only at the edge of a word, so 
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -52,15 +52,15 @@ class QuerySyntaxError(InputError):
         return f"at character {self.position + 1} of the query ({shown}): {self.problem}"
 
 
-def parse(text: str, fields: Collection[str]) -> Boolean:
-    """The tree of a query. `fields` are the names that may stand before a colon."""
+def parse(text: str, fields: Mapping[str, str]) -> Boolean:
+    """The tree of a query. `fields` gives the field for each name that may stand before a colon."""
     return _Parser(text, fields).query()
 
 
-def looks_like_syntax(text: str, fields: Collection[str]) -> bool:
+def looks_like_syntax(text: str, fields: Mapping[str, str]) -> bool:
     """Whether the text is sound in the query language, and means something else there."""
     try:
-        return not _is_plain(parse(text, fields))
+        return not is_plain(parse(text, fields))
     except QuerySyntaxError:
         return False
 
@@ -83,9 +83,9 @@ class _Clause(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str, fields: Collection[str]) -> None:
+    def __init__(self, text: str, fields: Mapping[str, str]) -> None:
         self._text = text
-        self._fields = {name.casefold(): name for name in fields}
+        self._fields = {name.casefold(): field for name, field in fields.items()}
         self._lexemes = _lexemes(text)
         self._next = _Lexeme("end", "", 0)
         self._depth = self._clauses = 0
@@ -140,7 +140,7 @@ class _Parser:
             role = _Role.REQUIRED if sign.kind == "+" else _Role.EXCLUDED
             return _Clause(role, self._operand(sign))
         query = self._operand(operator)
-        return _Clause(_Role.OPTIONAL if _is_plain(query) else _Role.REQUIRED, query)
+        return _Clause(_Role.OPTIONAL if is_plain(query) else _Role.REQUIRED, query)
 
     def _operand(self, operator: _Lexeme | None) -> Query:
         lexeme = self._take()
@@ -164,7 +164,7 @@ class _Parser:
             raise self._error(
                 lexeme,
                 f"there is no searched field {lexeme.text!r}; choose from "
-                f"{', '.join(self._fields.values())}, or put the word in quotation marks",
+                f"{', '.join(self._fields)}. Use a filter for metadata, or quote the word",
             )
         if self._in_field:
             raise self._error(lexeme, "a field cannot be named inside another field")
@@ -253,9 +253,10 @@ def _end_of_word(text: str, start: int, calls: int) -> tuple[int, int]:
     return end, calls
 
 
-def _is_plain(query: Query) -> bool:
+def is_plain(query: Query) -> bool:
+    """Whether it is nothing but bare words."""
     if isinstance(query, Boolean):
-        return not (query.must or query.must_not) and all(map(_is_plain, query.should))
+        return not (query.must or query.must_not) and all(map(is_plain, query.should))
     return isinstance(query, Text)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from indexer.analysis.tokens import is_stop
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
-from indexer.model.weighting import unit
+from indexer.model.weighting import sublinear, unit
 
 _FEW_PASSAGES = 1000  # postings that cost nothing to read
 
@@ -31,23 +31,55 @@ class Plan(NamedTuple):
     terms: list[str]  # empty under a ranking that has no term score
     weights: np.ndarray
     matching: int  # the first so many terms make a match, and the others only add to one
-    all_terms_bonus: float = 0.0  # the share that is added for holding every matching term
+    all_terms_bonus: float = 0.0  # the share that is added for holding all the query's own terms
 
 
 def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Plan:
-    config, matching = model.config, len(query.terms)
+    config = model.config
     if config.term_weighting == "none":
         return Plan(query, [], np.zeros(0, np.float32), 0)
     if config.term_weighting == "tfidf":
-        return Plan(query, query.terms, query.weights * query.idf, matching)
-    terms, counts = query.terms, emphasised_counts(model, query)
+        return _tfidf_plan(model, query)
+    terms, counts, columns = query.terms, emphasised_counts(model, query), query.columns
+    if query.discounts or query.alternatives:
+        terms, counts = _with_alternatives(query, counts, np.float32(1))
+        columns = model.vocabulary.find_all(terms)
     if config.burstiness:
-        counts = counts * model.burstiness[query.columns]
+        counts = counts * model.burstiness[columns]
+    matching = len(terms)
     if stop_terms := _telling_stop_terms(model, query, statistics):
+        stop_terms = [term for term in stop_terms if term not in terms]
         terms, counts = terms + stop_terms, np.append(counts, np.ones(len(stop_terms), np.float32))
     idf = config.bm25.idf(statistics.frequencies_of(terms), statistics.size).astype(np.float32)
-    bonus = config.all_terms_bonus if 2 <= matching <= config.all_terms_limit else 0.0
+    bonus = config.all_terms_bonus if 2 <= len(query.terms) <= config.all_terms_limit else 0.0
     return Plan(query, terms, idf * counts, matching, bonus)
+
+
+def _tfidf_plan(model: Model, query: AnalyzedQuery) -> Plan:
+    terms, weights = query.terms, query.weights * query.idf
+    if query.terms and (query.discounts or query.alternatives):
+        # An alternative joins the query's vector at the scale of a word that is typed once.
+        scale = query.weights[0] / (sublinear(query.counts[0]) * query.idf[0])
+        terms, counts = _with_alternatives(query, query.weights / query.idf, scale)
+        weights = counts * model.idf(model.vocabulary.find_all(terms)) ** 2
+    return Plan(query, terms, weights, len(terms))
+
+
+def _with_alternatives(
+    query: AnalyzedQuery, counts: np.ndarray, scale: np.floating
+) -> tuple[list[str], np.ndarray]:
+    """The query's own terms with their discounted counts, and then those of its alternatives."""
+    discounts = dict(query.discounts)
+    own = {
+        term: count * discounts.get(term, 1)
+        for term, count in zip(query.terms, counts, strict=True)
+    }
+    others: dict[str, float] = {}
+    for alternative in query.alternatives:
+        for term in alternative.terms:
+            if term not in own:
+                others[term] = max(others.get(term, 0), float(scale) * alternative.boost)
+    return [*own, *others], np.array([*own.values(), *others.values()], np.float32)
 
 
 def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statistics) -> list[str]:

@@ -17,6 +17,8 @@ class Request:
     exact: bool = False  # score every passage, and not only candidates
     group: bool = False  # keep only the best passage of each document
     explain: bool = False
+    typos: bool = True  # correct or complete the words that the collection lacks
+    syntax: bool = False  # read the text in the query language
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
 
 

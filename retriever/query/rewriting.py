@@ -14,13 +14,14 @@ import regex
 
 from indexer.analysis.folding import UNSPACED
 from indexer.analysis.tokens import Located, Token, is_stop
+from indexer.model.analyzed_query import Alternative
+from indexer.model.model import Model
 from retriever.query import compounding
 from retriever.query.dictionary import Dictionary
 from retriever.query.spelling import Suggestion, suggest
-from retriever.query.thesaurus import Thesaurus
 
 MOST_CORRECTIONS = 8  # words that are looked up in one query
-LONGEST_EXPANDED = 64  # words; a longer query is a document, and only its synonyms are added
+LONGEST_REWRITTEN = 64  # words; a longer query is a document, and only its synonyms are added
 
 SYNONYM_WEIGHT = 0.9
 JOINED_WEIGHT = 0.75
@@ -31,17 +32,10 @@ _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
 _SIGN_OF_CODE = re.compile(r"\d|@|://")
 
 
-class Alternative(NamedTuple):
-    """Another reading of the terms `typed`. Its terms count `boost` times as much as usual."""
-
-    typed: tuple[str, ...]
-    text: str
-    boost: float
-
-
 class Rewritten(NamedTuple):
-    text: str  # what is analysed and encoded
+    text: str  # what is analysed
     corrected: str | None = None  # the typed text with its corrections, if there are any
+    replaced: tuple[str, ...] = ()  # the typed words that those took the place of
     discounts: tuple[tuple[str, float], ...] = ()  # terms of `text` that count for less than 1
     alternatives: tuple[Alternative, ...] = ()
 
@@ -54,84 +48,104 @@ class _Replacement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Rewriter:
+    model: Model
     dictionary: Dictionary
-    thesaurus: Thesaurus
     corrects: bool  # whether words that the collection lacks are corrected and completed
-    expands: bool  # whether joined words and compounds are added
 
     def rewrite(self, text: str) -> Rewritten:
-        analyzer = self.dictionary.analyzer
+        analyzer = self.model.analyzer
         tokens = analyzer.tokens(text)
-        is_short = len(tokens) <= LONGEST_EXPANDED
-        corrections = self._corrections(text, tokens) if self.corrects and is_short else []
+        is_short = len(tokens) <= LONGEST_REWRITTEN
+        corrections: list[_Replacement] = []
+        alternatives: list[Alternative] = []
+        if is_short and self.corrects:
+            self.dictionary.look_up([token.term for token in tokens])
+            if not all(map(self.dictionary.holds, tokens)):
+                corrections, alternatives = self._corrections(text, tokens)
+        replaced = tuple(text[start:end] for start, end, _ in corrections)
         corrected = _replaced(text, corrections) if corrections else None
         if corrected:
             text, tokens = corrected, analyzer.tokens(corrected)
-        substitutions, alternatives = self._synonyms(text, tokens)
+        substitutions, expansions = self._synonyms(text, tokens)
         if substitutions:
             text = _replaced(text, substitutions)
             tokens = analyzer.tokens(text)
-        discounts = []
+        discounts: dict[str, float] = {}
         for _, _, (first, *others) in (*corrections, *substitutions):
             written = analyzer.tokens(first.text)
-            discounts += [
-                (term, first.weight) for term in analyzer.terms(first.text, stop_words=True)
-            ]
+            discounts |= dict.fromkeys(analyzer.terms(first.text), first.weight)
             alternatives += (self.alternative(written, *other) for other in others)
-        if self.expands and is_short:
-            alternatives += (*self._joined_words(tokens), *self._compounds(tokens))
-        return Rewritten(text, corrected, tuple(discounts), tuple(alternatives))
+        if is_short and self.model.config.expands_words:
+            expansions += (*self._joined_words(tokens), *self._compounds(tokens))
+        for other in expansions:  # What comes of a correction is no surer than it is.
+            discount = min(discounts.get(term, 1) for term in other.typed)
+            alternatives.append(other._replace(boost=other.boost * discount))
+        return Rewritten(text, corrected, replaced, tuple(discounts.items()), tuple(alternatives))
 
-    def _corrections(self, text: str, tokens: list[Token]) -> list[_Replacement]:
-        lacking = [n for n, token in enumerate(tokens) if not self.dictionary.holds(token)]
-        if not lacking:
-            return []
-        located, found = self.dictionary.analyzer.located(text), self._found_otherwise(tokens)
-        slips = [n for n in lacking if n not in found and self._may_be_a_slip(text, located[n])]
-        corrections = []
+    def alternative(self, typed: Sequence[Token], text: str, weight: float) -> Alternative:
+        """However rare its words are, it cannot score more than `weight` times the typed ones."""
+        idf, analyzer = self.dictionary.idf, self.model.analyzer
+        terms = analyzer.terms(text) or analyzer.terms(text, stop_words=True)
+        own = sum(idf(token.term) for token in analyzer.tokens(text))
+        boost = weight * min(sum(idf(token.term) for token in typed) / own, 1)
+        return Alternative(tuple(token.term for token in typed), text, tuple(terms), weight, boost)
+
+    def _corrections(
+        self, text: str, tokens: list[Token]
+    ) -> tuple[list[_Replacement], list[Alternative]]:
+        """A word that judged queries have taught stays, and its corrections are alternatives."""
+        located, found = self.model.analyzer.located(text), self._found_otherwise(tokens)
+        slips = [
+            n
+            for n, word in enumerate(located)
+            if n not in found and self._may_be_a_slip(text, word)
+        ]
+        corrections: list[_Replacement] = []
+        alternatives: list[Alternative] = []
         for number in slips[:MOST_CORRECTIONS]:
             start, end, token, _ = located[number]
-            is_last = number == len(tokens) - 1
-            readings = suggest(
-                token.form, self.dictionary, is_last=is_last, is_alone=len(tokens) == 1
-            )
-            if readings:
+            is_last, is_alone = number == len(tokens) - 1, len(tokens) == 1
+            readings = suggest(token.form, self.dictionary, is_last=is_last, is_alone=is_alone)
+            if self.model.was_taught(token.term):
+                alternatives += (self.alternative([token], *reading) for reading in readings)
+            elif readings:
                 first = readings[0]._replace(text=_in_case_of(text[start:end], readings[0].text))
                 corrections.append(_Replacement(start, end, [first, *readings[1:]]))
-        return corrections
+        return corrections, alternatives
 
     def _found_otherwise(self, tokens: list[Token]) -> set[int]:
         """The tokens that are part of a synonym, or of a longer word that the collection has."""
         found: set[int] = set()
-        for match in self.thesaurus.matches(tokens):
+        for match in self.model.thesaurus.matches(tokens):
             found.update(range(match.first, match.after))
         for number, token in enumerate(tokens):
             for extra, width in zip(token.extras, token.widths, strict=True):
                 if self.dictionary.frequency(extra):
                     found.update(range(number, number + width))
-            if self.expands and number and self._joined(tokens[number - 1], token):
-                found.update((number - 1, number))
+        for number, _ in self._joinable(tokens) if self.model.config.expands_words else ():
+            found.update((number, number + 1))
         return found
 
     def _may_be_a_slip(self, text: str, word: Located) -> bool:
         token = word.token
-        if is_stop(token.term) or not _LETTERS.fullmatch(token.form) or _is_in_code(text, word):
+        if self.dictionary.holds(token) or not _is_word(token) or _is_in_code(text, word):
             return False
-        return not (
-            self._seeks_compounds and compounding.compounds_ending_with(token, self.dictionary)
-        )
+        if self._seeks_compounds and compounding.compounds_ending_with(token, self.dictionary):
+            return False
+        return self.dictionary.lacks(token)
 
     def _synonyms(
         self, text: str, tokens: list[Token]
     ) -> tuple[list[_Replacement], list[Alternative]]:
         """A synonym is written in if a rule says so, or if the collection lacks the typed words."""
-        substitutions, alternatives = [], []
-        matches = self.thesaurus.matches(tokens)
-        located = self.dictionary.analyzer.located(text) if matches else []
+        substitutions: list[_Replacement] = []
+        alternatives: list[Alternative] = []
+        matches = self.model.thesaurus.matches(tokens)
+        located = self.model.analyzer.located(text) if matches else []
         for first, after, others, is_kept in matches:
             typed = tokens[first:after]
-            held = [entry for entry in others if self._holds_all(entry)]
-            if is_kept and (all(map(self.dictionary.holds, typed)) or not held):
+            held = [entry for entry in others if self._holds(self.model.analyzer.tokens(entry))]
+            if is_kept and (self._holds(typed) or not held):
                 alternatives += (self.alternative(typed, entry, SYNONYM_WEIGHT) for entry in held)
             else:
                 readings = [Suggestion(entry, 1.0) for entry in held or others]
@@ -140,51 +154,51 @@ class Rewriter:
                 )
         return substitutions, alternatives
 
+    def _holds(self, tokens: Sequence[Token]) -> bool:
+        """Whether the collection has any of these words. Stop words count only by themselves."""
+        words = [token for token in tokens if token.extras or not is_stop(token.term)] or tokens
+        return not all(map(self.dictionary.lacks, words))
+
     def _joined_words(self, tokens: list[Token]) -> Iterator[Alternative]:
         """Such as "websocket" for "web socket". It counts for both words, unless it is rare."""
         frequency, idf = self.dictionary.frequency, self.dictionary.idf
-        for left, right in pairwise(tokens):
-            if joined := self._joined(left, right):
-                rarer = max(min(frequency(left.term), frequency(right.term)), 1)
-                trust = min(2 * frequency(joined.term) / rarer, 1) ** 0.25
-                parts = min((idf(left.term) + idf(right.term)) / idf(joined.term), 2)
-                yield Alternative(
-                    (left.term, right.term), joined.form, JOINED_WEIGHT * trust * parts
-                )
+        for number, joined in self._joinable(tokens):
+            typed = tokens[number].term, tokens[number + 1].term
+            rarer = max(min(map(frequency, typed)), 1)
+            weight = JOINED_WEIGHT * min(2 * frequency(joined.term) / rarer, 1) ** 0.25
+            boost = weight * min(sum(map(idf, typed)) / idf(joined.term), 2)
+            yield Alternative(typed, joined.form, (joined.term,), weight, boost)
 
-    def _joined(self, left: Token, right: Token) -> Token | None:
-        if 2 in left.widths or (is_stop(left.term) and is_stop(right.term)):
-            return None
-        joined = self.dictionary.token(left.form + right.form)
-        is_new = joined.term not in (left.term, right.term) and not is_stop(joined.term)
-        return joined if is_new and self.dictionary.frequency(joined.term) else None
+    def _joinable(self, tokens: list[Token]) -> list[tuple[int, Token]]:
+        """Where two words are one word of the collection, and that word."""
+        found = []
+        for number, (left, right) in enumerate(pairwise(tokens)):
+            if 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term)):
+                joined = self.dictionary.token(left.form + right.form)
+                if joined.term not in (left.term, right.term) and _is_word(joined):
+                    found.append((number, joined))
+        self.dictionary.look_up(joined.term for _, joined in found)
+        return [pair for pair in found if self.dictionary.frequency(pair[1].term)]
 
     def _compounds(self, tokens: list[Token]) -> Iterator[Alternative]:
-        for token in dict.fromkeys(tokens) if self._seeks_compounds else ():
-            if is_stop(token.term) or not _LETTERS.fullmatch(token.form):
-                continue
+        for token in filter(_is_word, dict.fromkeys(tokens)) if self._seeks_compounds else ():
             forms = compounding.compounds_ending_with(token, self.dictionary)
             forms += compounding.compounds_starting_with(token, self.dictionary)
             by_term = {self.dictionary.token(form).term: form for form in forms}
+            self.dictionary.look_up(by_term)
             for term, form in by_term.items():
                 if term != token.term and self.dictionary.frequency(term):
                     yield self.alternative([token], form, COMPOUND_WEIGHT)
 
     @property
     def _seeks_compounds(self) -> bool:
-        return self.expands and compounding.makes_compounds(self.dictionary.analyzer.language)
+        language = self.model.analyzer.language
+        return self.model.config.expands_words and compounding.makes_compounds(language)
 
-    def _holds_all(self, text: str) -> bool:
-        tokens = self.dictionary.analyzer.tokens(text)
-        return any(
-            self.dictionary.holds(token) for token in tokens if not is_stop(token.term)
-        ) or all(map(self.dictionary.holds, tokens))
 
-    def alternative(self, typed: Sequence[Token], text: str, weight: float) -> Alternative:
-        """However rare its words are, it cannot score more than `weight` times the typed ones."""
-        idf, terms = self.dictionary.idf, tuple(token.term for token in typed)
-        own = sum(idf(token.term) for token in self.dictionary.analyzer.tokens(text))
-        return Alternative(terms, text, weight * min(sum(map(idf, terms)) / own, 1))
+def _is_word(token: Token) -> bool:
+    """Whether it is made of letters, of a script with spaces, and is no stop word."""
+    return bool(token.term) and not is_stop(token.term) and bool(_LETTERS.fullmatch(token.form))
 
 
 def _is_in_code(text: str, word: Located) -> bool:
@@ -207,7 +221,8 @@ def _in_case_of(typed: str, correction: str) -> str:
 
 
 def _replaced(text: str, replacements: Sequence[_Replacement]) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end, readings in replacements:
         pieces += (text[done:start], readings[0].text)
         done = end

@@ -124,8 +124,10 @@ def _completions(word: str, dictionary: Dictionary, is_last: bool) -> Iterator[_
 
 def _halves(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
     """Two words that the collection has side by side or, where compounds are usual, anywhere."""
-    for cut in range(_SHORTEST_HALF, len(word) - _SHORTEST_HALF + 1):
-        first = dictionary.token(word[:cut]).term
+    cuts = range(_SHORTEST_HALF, len(word) - _SHORTEST_HALF + 1)
+    firsts = [dictionary.token(word[:cut]).term for cut in cuts]
+    dictionary.look_up(firsts)
+    for cut, first in zip(cuts, firsts, strict=True):
         if not dictionary.frequency(first):
             continue
         second = dictionary.token(word[cut:]).term

@@ -1,6 +1,6 @@
 """`Searcher`: the only pipeline, for one model, one backend and one commit.
 
-    analyse → plan → first stage → signals → weighted sum → hits
+    parse → rewrite → plan → first stage → signals → weighted sum → hits
 
 Searching, reranking, explaining, training and evaluation all go through it.
 """
@@ -13,26 +13,31 @@ from corpora.notes import log, progress
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from retriever.backends.interface import Backend
-from retriever.hits import Hit, make_hit
+from retriever.hits import Hit, Hits, make_hit
 from retriever.query.filters import Where
 from retriever.query.plan import plan_query
+from retriever.query.preparation import PreparedQuery, prepare
 from retriever.query.request import Request, checked_text
 from retriever.search.explanations import explain
 from retriever.search.first_stage import FirstStage, run_first_stage
 from retriever.search.last_stage import Ranking, run_last_stage, with_whole_head
+from retriever.search.no_hits import why_no_hits
 
 T = TypeVar("T")
+
+_LONGEST_MARKED = 10_000  # characters of a query whose words a snippet marks
 
 
 @dataclass(frozen=True, slots=True)
 class Searcher:
     model: Model
     backend: Backend
+    unfiltered: Backend | None = None  # the backend as it was before any filter
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "Searcher":
         if where is None and excluded_id is None:
             return self
-        return Searcher(self.model, self.backend.filtered(where, excluded_id))
+        return Searcher(self.model, self.backend.filtered(where, excluded_id), self.backend)
 
     def first_stage(self, query: AnalyzedQuery, request: Request) -> FirstStage:
         plan = plan_query(self.model, query, self.backend.statistics)
@@ -43,27 +48,55 @@ class Searcher:
     def rank(self, query: AnalyzedQuery, request: Request) -> Ranking:
         return run_last_stage(self.first_stage(query, request), request)
 
-    def search(self, text: str, request: Request) -> list[Hit]:
+    def prepare(self, text: str, request: Request) -> PreparedQuery:
+        return prepare(checked_text(text), self.model, self.backend, request)
+
+    def meeting(self, query: PreparedQuery) -> "Searcher":
+        """Like a filter, the query's condition binds every kind of candidate."""
+        if query.condition is None:
+            return self
+        return replace(self, backend=self.backend.meeting(query.condition))
+
+    def search(self, text: str, request: Request) -> Hits:
         self.backend.check(request)
-        stage = self.first_stage(self.model.analyze(checked_text(text)), request)
-        hits = self.hits(ranking := run_last_stage(stage, request))
+        query = self.prepare(text, request)
+        bound = self.meeting(query)
+        stage = bound.first_stage(query.analyzed(self.model), request)
+        found = self.hits(ranking := run_last_stage(stage, request))
+        if found and request.explain:
+            explanations = zip(found, explain(stage, ranking, found), strict=True)
+            found = [replace(hit, explanation=parts) for hit, parts in explanations]
+        hits = described(found, query)
         if not hits:
-            self._note_no_hits()
-        elif request.explain:
-            explanations = zip(hits, explain(stage, ranking, hits), strict=True)
-            return [replace(hit, explanation=parts) for hit, parts in explanations]
+            backends = self.unfiltered or self.backend, self.backend, bound.backend
+            hits.note = self._note_no_hits() or why_no_hits(
+                self.model, query, stage.plan, request, backends
+            )
         return hits
 
+    def search_many(self, texts: Sequence[str], request: Request) -> list[Hits]:
+        answers = self.rank_many(texts, request, lambda query, ranking: (query, ranking))
+        return [described(self.hits(ranking), query) for query, ranking in answers]
+
     def rank_many(
-        self, texts: Sequence[str], request: Request, finish: Callable[[Ranking], T]
+        self, texts: Sequence[str], request: Request, finish: Callable[[PreparedQuery, Ranking], T]
     ) -> list[T]:
         """`finish` of each text's ranking. It may run in another process, so it reads no text."""
         self.backend.check(request)
-        encodings = self.model.encode([checked_text(text) for text in texts], query=True)
+        texts = [checked_text(text) for text in texts]
+        # An encoder takes all the texts at once. Without one, preparing is shared out as well.
+        prepared = (
+            [self.prepare(text, request) for text in texts] if self.model.settings.encoder else []
+        )
+        encodings = self.model.encode(
+            [query.encoder_text for query in prepared] or texts, query=True
+        )
 
         def answer(number: int) -> tuple[bool, T]:
-            ranking = self.rank(self.model.analyze(texts[number], encodings[number]), request)
-            return len(ranking.rows) > 0, finish(ranking)
+            query = prepared[number] if prepared else self.prepare(texts[number], request)
+            analyzed = query.analyzed(self.model, encodings[number])
+            ranking = self.meeting(query).rank(analyzed, request)
+            return len(ranking.rows) > 0, finish(query, ranking)
 
         answers = []
         for done, result in enumerate(self.backend.map(answer, len(texts)), 1):
@@ -88,6 +121,15 @@ class Searcher:
         is_split = self.model.settings.split is not None
         return [make_hit(d, score, span, is_split=is_split) for d, score, span in found if d]
 
-    def _note_no_hits(self) -> None:
+    def _note_no_hits(self) -> str | None:
         if cause := self.backend.why_no_hits():
             log.warning(cause)
+        return cause
+
+
+def described(found: list[Hit], query: PreparedQuery) -> Hits:
+    """The hits, with what was searched for to find them."""
+    hits, words = Hits(found), query.words
+    hits.corrected, hits.marked_text = words.corrected, query.encoder_text[:_LONGEST_MARKED]
+    hits.marked_terms = tuple(term for other in words.alternatives for term in other.terms)
+    return hits

@@ -25,6 +25,7 @@ K = Annotated[int, Field(ge=1, le=_MOST_HITS, description="The most hits.")]
 
 class Found(BaseModel):
     hits: list[schemas.Hit]
+    corrected: str | None = Field(description="The text that was searched, if it was corrected.")
     note: str | None = Field(description="Why there are no hits.")
 
 
@@ -66,13 +67,20 @@ def create_server(index: Retriever) -> MCPServer:
     )
 
     @tool
-    def search(query: schemas.Query, k: K = 10, where: schemas.Where | None = None) -> Found:
-        """Search the collection by keywords or a sentence; there is no query syntax.
+    def search(
+        query: schemas.Query,
+        k: K = 10,
+        where: schemas.Where | None = None,
+        typos: schemas.Typos = True,
+        syntax: schemas.Syntax = False,
+    ) -> Found:
+        """Search the collection by keywords or a sentence, as plain text unless `syntax` is on.
 
         Hits come best first, each with a short snippet. Use `fetch` to read one whole.
         """
         with _explained(index):
-            return _found(reading.search(index, schemas.Search(query=query, k=k, where=where)))
+            asked = schemas.Search(query=query, k=k, where=where, typos=typos, syntax=syntax)
+            return _found(reading.search(index, asked))
 
     @tool
     def similar(id: schemas.Id, k: K = 10, where: schemas.Where | None = None) -> Found:

@@ -7,7 +7,7 @@ from typing import Literal
 from corpora.errors import InputError
 from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
-from retriever import Hit, Retriever
+from retriever import Hit, Hits, Retriever
 from retriever.search.snippets import below_title, summary
 from retriever.server import schemas
 
@@ -22,14 +22,13 @@ class UnknownDocumentError(InputError):
 
 
 def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
-    hits = index.search(asked.query, **_options(asked))
-    return _answer(index, asked.query, hits, asked)
+    hits = index.search(asked.query, typos=asked.typos, syntax=asked.syntax, **_options(asked))
+    return _answer(index, hits, asked)
 
 
 def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
-    liked = fetch(index, asked.id)
-    hits = index.similar(asked.id, **_options(asked))
-    return _answer(index, f"{liked.title} {liked.text}"[: schemas.LONGEST_QUERY], hits, asked)
+    fetch(index, asked.id)  # An unknown id has an error of its own.
+    return _answer(index, index.similar(asked.id, **_options(asked)), asked)
 
 
 def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
@@ -77,21 +76,22 @@ def _options(asked: schemas.Options) -> dict:
     return {name: getattr(asked, name) for name in ("k", "where", "exact", "group", "explain")}
 
 
-def _answer(index: Retriever, query: str, hits: list[Hit], asked: schemas.Options) -> schemas.Hits:
-    note = None if hits else _why_none(index, asked.where or {})
-    return schemas.Hits(hits=_shown(index, query, hits, with_text=asked.with_text), note=note)
+def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:
+    note = None if hits else _unknown_field(index, asked.where or {}) or hits.note
+    shown = _shown(index, hits, hits, with_text=asked.with_text)
+    return schemas.Hits(hits=shown, corrected=hits.corrected, note=note)
 
 
 def _shown(
-    index: Retriever, query: str, hits: list[Hit], *, with_text: bool
+    index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool
 ) -> list[schemas.MarkedHit]:
-    shown = []
+    shown, searched = [], query if isinstance(query, str) else query.marked_text
     for hit in hits:
         snippet = index.snippet(query, below_title(hit))
         fields = summary(hit, snippet)
         if hit.explanation:
             stems = {stem for part in hit.explanation.values() for stem in part.stems}
-            words = _spellings(index, f"{query} {hit.title} {hit.text[:_SPELT_FROM]}", stems)
+            words = _spellings(index, f"{searched} {hit.title} {hit.text[:_SPELT_FROM]}", stems)
             for part in fields["explanation"].values():
                 part["words"] = [words.get(stem, stem) for stem in part["stems"]]
         fields |= {"marks": snippet.marks, "text": hit.text if with_text else None}
@@ -107,15 +107,14 @@ def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
 
 
-def _why_none(index: Retriever, filtered: Iterable[str]) -> str:
+def _unknown_field(index: Retriever, filtered: Iterable[str]) -> str | None:
     with index.store.reading() as commit:
         names = commit.tables.field_names()
     for name in filtered:
         if field_name(name) not in names:
             known = ", ".join(names[:_MOST_FIELDS]) or "none"
             return f"No document has the field {name!r}; they have: {known}."
-    among = " that passes the filter" if filtered else ""
-    return f"No document{among} holds a word of the query. Stop words are not searched."
+    return None
 
 
 def _kind(values: Iterable[str]) -> Literal["text", "number", "date"]:

@@ -24,6 +24,11 @@ Id = Annotated[
         examples=["billing/refunds.md"],
     ),
 ]
+Typos = Annotated[bool, Field(description="Correct or complete words that no document holds.")]
+Syntax = Annotated[
+    bool,
+    Field(description='Read "a phrase", +must, -not, OR, parentheses, prefix* and field:word.'),
+]
 _Value = str | bool | int | float
 _Range = dict[Literal[">=", "<=", ">", "<"], str | int | float]
 Where = Annotated[
@@ -54,6 +59,8 @@ class Options(_Sent):
 
 class Search(Options):
     query: Query
+    typos: Typos = True
+    syntax: Syntax = False
 
 
 class Similar(Options):
@@ -137,6 +144,9 @@ class MarkedHit(Hit):
 
 class Hits(BaseModel):
     hits: list[MarkedHit]
+    corrected: str | None = Field(
+        default=None, description="The text that was searched, if a word was corrected."
+    )
     note: str | None = Field(default=None, description="Why there are no hits.")
 
 

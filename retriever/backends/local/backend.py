@@ -8,13 +8,15 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.analysis.streams import TokenStreams
+from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
 from indexer.store.store import Commit
-from retriever.backends.local import forking
+from retriever.backends.local import conditions, forking
 from retriever.backends.local.scorer import LocalScorer
 from retriever.query.filters import Where, allowed_rows
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
+from retriever.query.tree import Query
 
 T = TypeVar("T")
 
@@ -48,6 +50,21 @@ class LocalBackend:
             others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
             allowed = others if allowed is None else allowed & others
         return replace(self, allowed=allowed)
+
+    def meeting(self, condition: Query) -> "LocalBackend":
+        allowed = conditions.rows_meeting(self.snapshot, condition, self.allowed, self.compiled)
+        return replace(self, allowed=allowed)
+
+    def lexicons(self) -> tuple[Lexicon, ...]:
+        return self.snapshot.lexicons()
+
+    def newer_frequencies(self, terms: Sequence[str]) -> np.ndarray:
+        if self.statistics is self.snapshot:
+            return np.zeros(len(terms), np.int64)
+        return self.snapshot.frequencies_of(terms)
+
+    def pair_frequency(self, first: str, second: str) -> int:
+        return conditions.pair_frequency(self.snapshot, first, second, self.compiled)
 
     def why_no_hits(self) -> str | None:
         return None

@@ -79,7 +79,9 @@ class LocalScorer:
         if plan.all_terms_bonus:
             holding_all = kernels.holding_all.pick(self._compiled)
             for (_, rows), lists in zip(self._snapshot.parts, self._postings, strict=True):
-                if len(complete := holding_all(lists.rows, lists.starts[: plan.matching + 1])):
+                if len(
+                    complete := holding_all(lists.rows, lists.starts[: len(plan.query.terms) + 1])
+                ):
                     scores[rows][complete] *= 1 + plan.all_terms_bonus
         if self._allowed is not None:
             scores *= self._allowed

@@ -12,15 +12,17 @@ from corpora.records import Document
 from indexer.analysis.recorder import record
 from indexer.analysis.sections import section_at
 from indexer.analysis.streams import TokenStreams
+from indexer.index.lexicon import Lexicon
 from indexer.settings import whole_number
 from retriever.backends.solr.client import CONNECTIONS
 from retriever.backends.solr.collection import Collection
 from retriever.backends.solr.schema import RECORD, digest, document_of, factor_of, name_of
 from retriever.backends.solr.scorer import SolrScorer
-from retriever.backends.solr.syntax import any_of, meeting
+from retriever.backends.solr.syntax import all_of, any_of, meeting
 from retriever.query.filters import Condition, Where, conditions
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
+from retriever.query.tree import Query
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ LARGEST_K = 10_000  # every shard sorts and sends twice this many
 @dataclass(frozen=True)
 class SolrBackend:
     collection: Collection
+    words: tuple[Lexicon, ...] = ()  # of the collection as it was published
     conditions: tuple[Condition, ...] = ()
     filters: tuple[str, ...] = ()  # the conditions and any other limits, in Solr's syntax
     approximate = True
@@ -55,6 +58,23 @@ class SolrBackend:
         if excluded_id is not None:
             filters.append(f"*:* -document:{name_of(excluded_id)}")
         return replace(self, conditions=conditions(where), filters=tuple(filters))
+
+    def meeting(self, condition: Query) -> "SolrBackend":
+        raise UsageError("--syntax needs a local index; Solr holds no positions or fields for it")
+
+    def lexicons(self) -> tuple[Lexicon, ...]:
+        return self.words
+
+    def newer_frequencies(self, terms: Sequence[str]) -> np.ndarray:
+        """Documents that were added after the model was learned may have brought new words."""
+        return np.array([self._count([term]) for term in terms], np.int64)
+
+    def pair_frequency(self, first: str, second: str) -> int:
+        """Without positions, all that can be told is whether some passage holds both."""
+        return min(self._count([first, second]), 1)
+
+    def _count(self, terms: Sequence[str]) -> int:
+        return self.collection.count(all_of(self.collection.schema.terms, terms, [1] * len(terms)))
 
     def why_no_hits(self) -> str | None:
         for condition in self.conditions:

@@ -104,7 +104,8 @@ class SolrScorer:
         ):
             queries[0] = f"(+{queries[0]} {others[0]})"
         if plan.all_terms_bonus:
-            queries[0] += f" {all_of(field, terms, plan.all_terms_bonus * weights)}"
+            own = len(plan.query.terms)
+            queries[0] += f" {all_of(field, terms[:own], plan.all_terms_bonus * weights[:own])}"
         return queries
 
     def _boosts_by_id(self, formula: Formula) -> dict[str, float]:

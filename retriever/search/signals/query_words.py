@@ -1,5 +1,6 @@
 """A query as the word signals see it: its words in order, and what counts as finding each."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,9 @@ def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
     for position, token in enumerate(tokens):
         for extra, width in zip(token.extras, token.widths, strict=True):
             readings |= {(extra, word): 1.0 for word in sequence[position : position + width]}
+    for other in plan.query.alternatives:
+        for reading in product(other.terms, [words[term] for term in other.typed if term in words]):
+            readings.setdefault(reading, other.strength / len(other.terms))
 
     content = {term: form for term, form in forms.items() if not is_stop(term)}
     grams, sizes = gram_keys(list(content.values()))

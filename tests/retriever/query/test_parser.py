@@ -12,7 +12,7 @@ from retriever.query.parser import (
 )
 from retriever.query.tree import Boolean, Field, Phrase, Prefix, Text
 
-FIELDS = ["title", "body", "Brand"]
+FIELDS = {"title": "title", "text": "body", "body": "body", "Brand": "Brand"}
 
 
 def shape(query):
@@ -40,7 +40,7 @@ def shape(query):
         ("NOT(a b)", "[-[a b]]"),
         ("tomato (a fruit)", "[tomato, [a fruit]]"),
         ("x (a -b)", "[+[a, -b], x]"),
-        ('TITLE:"a b" -brand:acme* body:(c d)', "[+title=<a b>, +body=[c d], -Brand=acme...]"),
+        ('TITLE:"a b" -brand:acme* text:(c d)', "[+title=<a b>, +body=[c d], -Brand=acme...]"),
         ("“curly quotes” „tief“ «hohe»", "[+<curly quotes>, +<tief>, +<hohe>]"),
         ("+OR -AND title:NOT", "[+OR, +title=NOT, -AND]"),
         ("(print() OR f(a, b))", "[+[+[print(), f(a,], b)]]"),
@@ -82,7 +82,7 @@ def test_signs_inside_words_are_not_operators(text):
         ("(a ▶AND) b", "AND needs a word"),
         ("a ▶OR OR b", "OR needs a word"),
         ("a ▶NOT", "NOT needs a word"),
-        ("a ▶titel:b", "no searched field 'titel'; choose from title, body, Brand"),
+        ("a ▶titel:b", "no searched field 'titel'; choose from title, text, body, brand"),
         ("title:(a ▶body:b)", "inside another field"),
     ],
 )
