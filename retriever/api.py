@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from corpora.errors import UsageError
 from corpora.notes import log
 from corpora.records import Document, File, Qrels, Queries
-from indexer.encoders.arrays import read_vectors
 from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
 from indexer.settings import whole_number
@@ -19,7 +20,7 @@ from indexer.supervision import Mark
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
-from retriever.query.request import checked_text
+from retriever.query.request import checked_text, checked_vectors
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
@@ -90,16 +91,19 @@ class Retriever(Searchable):
                     check_stored_vectors(snapshot, snapshot.model, tables.documents_by_number)
         return cls(store)
 
-    def rerank(self, text: str, candidates: Iterable["Record"]) -> list[Hit]:
+    def rerank(
+        self, text: str, candidates: Iterable["Record"], *, vector: Any = None, vectors: Any = None
+    ) -> list[Hit]:
         """Order another engine's candidates, best first, dropping none.
 
         A string is a document's id or, if the index has no such id, a text that is its own id.
-        A dict or a `Document` is scored by the text that it carries.
+        A dict or a `Document` is scored by the text that it carries. Vectors that were made
+        elsewhere are given as `vector`, for the query, and as `vectors`, one for each candidate.
         """
         from retriever.reranking import rerank
 
         with self.store.reading() as commit:
-            return rerank(self._backend(commit), text, candidates)
+            return rerank(self._backend(commit), text, candidates, vector, vectors)
 
     def ids(self) -> list[str]:
         with self.store.reading() as commit:
@@ -118,7 +122,7 @@ class Retriever(Searchable):
         """Add what `build` would take, with any `vectors`. A known id replaces its document."""
         from indexer.writer import add
 
-        return add(self.store, source, None if vectors is None else read_vectors(vectors))
+        return add(self.store, source, checked_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Changes":
         """Remove documents; if any id is unknown, remove none."""
@@ -227,6 +231,15 @@ class Retriever(Searchable):
     def model(self) -> Model:
         with self.store.reading() as commit:
             return commit.snapshot.model
+
+    def _vector_if_no_encoder(self, id: str) -> np.ndarray | None:
+        with self.store.reading() as (tables, _, snapshot):
+            if snapshot.model.can_encode or not snapshot.model.encoding_width:
+                return None
+            if not len(rows := snapshot.mask(tables.numbers_by_id([id]).values()).nonzero()[0]):
+                return None
+            segment, row = snapshot.locate(rows[0])
+            return segment.encodings[row, None].astype(np.float32)
 
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot

@@ -2,22 +2,39 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from corpora.errors import InputError
 from corpora.records import Document
 from indexer.analyzing import analyze_unstored
+from indexer.encoders.arrays import check_count
 from indexer.index.segment import Segment
 from indexer.intake import Record, as_documents
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
-from retriever.query.request import Request, checked_list, checked_text
+from retriever.query.request import (
+    Request,
+    checked_list,
+    checked_text,
+    checked_vector,
+    checked_vectors,
+)
 from retriever.search.searcher import Searcher
 
 
-def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> list[Hit]:
-    """Every candidate once, best first. A string that is no stored document's id is a text."""
+def rerank(
+    backend: LocalBackend,
+    text: str,
+    candidates: Iterable[Record],
+    vector: Any = None,
+    vectors: Any = None,
+) -> list[Hit]:
+    """Every candidate once, best first. A string that is no stored document's id is a text.
+
+    `vector` is the query's, and `vectors` has a row for each candidate.
+    """
     snapshot, candidates = backend.snapshot, checked_list(candidates)
     model, strings = snapshot.model, (c for c in candidates if isinstance(c, str))
     text = checked_text(text)
@@ -25,11 +42,15 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
     read = list(as_documents(candidates, model.settings))
     if not (places := _first_places(candidates, read, known)):
         return []
+    if (vectors := checked_vectors(vectors)) is not None:
+        check_count(vectors, len(read), "candidates")
     # Numbered below 0, they stay apart from the index's own documents.
     outside = {place - len(read): id for id, place in places.items() if id not in known}
     if outside:
         # A record keeps its lack of an id here, or it would take the judgments on a namesake.
-        passages = analyze_unstored({number: read[number] for number in outside}, model)
+        unstored = {number: read[number] for number in outside}
+        own_vectors = None if vectors is None else vectors[list(outside)]
+        passages = analyze_unstored(unstored, model, own_vectors)
         snapshot = snapshot.followed_by(Segment.build(passages, model, compress=False))
     backend = replace(
         backend,
@@ -38,8 +59,10 @@ def rerank(backend: LocalBackend, text: str, candidates: Iterable[Record]) -> li
         unstored={number: replace(read[number], id=id) for number, id in outside.items()},
     )
     searcher = Searcher(model, backend)
-    request = Request(k=len(places), exact=True, group=True, keep_all=True)
-    ranking = searcher.rank(searcher.prepare(text, request).analyzed(model), request)
+    request = Request(
+        k=len(places), exact=True, group=True, keep_all=True, vectors=checked_vector(vector)
+    )
+    ranking = searcher.rank(searcher.analyzed(searcher.prepare(text, request), request), request)
     if snapshot.findable is not None:  # a text with no terms goes last
         last = min(ranking.scores.min(), 0) - 1
         scores = np.where(snapshot.findable[ranking.rows], ranking.scores, last)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,16 @@ class SavedModel:
         self.model = model
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> "SavedModel":
-        return cls(read_model(Path(path).expanduser()))
+    def load(cls, path: str | os.PathLike, *, encoder: Any = None) -> "SavedModel":
+        """`encoder` is the function or object that the index was built with, if it was."""
+        return cls(read_model(Path(path).expanduser()).with_encoder(encoder))
 
-    def rerank(self, text: str, candidates: Iterable[Record]) -> list[Hit]:
+    def rerank(
+        self, text: str, candidates: Iterable[Record], *, vector: Any = None, vectors: Any = None
+    ) -> list[Hit]:
         """Order texts or records, best first. A bare text is its own id."""
-        return rerank(LocalBackend(Snapshot(self.model, []), self.model, None), text, candidates)
+        backend = LocalBackend(Snapshot(self.model, []), self.model, None)
+        return rerank(backend, text, candidates, vector, vectors)
 
     def document_vectors(self, documents: Iterable[Record]) -> np.ndarray:
         """A float32 row for each document; its dot product with a query's row is a factor score.

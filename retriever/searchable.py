@@ -3,13 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Document, Queries
 from retriever.hits import Hits
 from retriever.query.filters import Where
-from retriever.query.request import LONGEST_QUERY, Request, checked_k, checked_list
+from retriever.query.request import (
+    LONGEST_QUERY,
+    Request,
+    checked_k,
+    checked_list,
+    checked_vector,
+    checked_vectors,
+)
 from retriever.search.searcher import Searcher, described
 from retriever.search.snippets import Snippet, snippet
 
@@ -35,6 +44,7 @@ class Searchable(ABC):
         explain: bool = False,
         typos: bool = True,
         syntax: bool = False,
+        vector: Any = None,
     ) -> Hits:
         """At most `k` hits, best first.
 
@@ -42,9 +52,16 @@ class Searchable(ABC):
         `exact` scores every passage, and `group` keeps only each document's best one.
         With `typos`, a word that the collection lacks is corrected, and the list's `corrected`
         is the text that was searched. `syntax` reads phrases, +, -, OR, prefixes and fields.
+        `vector` is the query's vector, if it was made elsewhere.
         """
         request = Request(
-            k=checked_k(k), exact=exact, group=group, explain=explain, typos=typos, syntax=syntax
+            k=checked_k(k),
+            exact=exact,
+            group=group,
+            explain=explain,
+            typos=typos,
+            syntax=syntax,
+            vectors=checked_vector(vector),
         )
         with self.searching() as searcher:
             return searcher.filtered(where).search(text, request)
@@ -59,9 +76,17 @@ class Searchable(ABC):
         group: bool = False,
         typos: bool = True,
         syntax: bool = False,
+        vectors: Any = None,
     ) -> list[Hits]:
         """`search` for each text, all from one commit."""
-        request = Request(k=checked_k(k), exact=exact, group=group, typos=typos, syntax=syntax)
+        request = Request(
+            k=checked_k(k),
+            exact=exact,
+            group=group,
+            typos=typos,
+            syntax=syntax,
+            vectors=checked_vectors(vectors),
+        )
         with self.searching() as searcher:
             return searcher.filtered(where).search_many(checked_list(texts), request)
 
@@ -74,11 +99,19 @@ class Searchable(ABC):
         exact: bool = False,
         typos: bool = True,
         syntax: bool = False,
+        vectors: Any = None,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
         if not isinstance(queries, Mapping):
             raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
-        request = Request(k=checked_k(k), exact=exact, group=True, typos=typos, syntax=syntax)
+        request = Request(
+            k=checked_k(k),
+            exact=exact,
+            group=True,
+            typos=typos,
+            syntax=syntax,
+            vectors=checked_vectors(vectors),
+        )
         with self.searching() as searcher:
             found = searcher.filtered(where).rank_many(
                 list(queries.values()), request, lambda _, ranking: searcher.scores_by_id(ranking)
@@ -96,7 +129,14 @@ class Searchable(ABC):
         explain: bool = False,
     ) -> Hits:
         """`search` with a document as the query, leaving that document out."""
-        request = Request(k=checked_k(k), exact=exact, group=group, explain=explain, typos=False)
+        request = Request(
+            k=checked_k(k),
+            exact=exact,
+            group=group,
+            explain=explain,
+            typos=False,
+            vectors=self._vector_if_no_encoder(str(id)),
+        )
         with self.searching() as searcher:
             if (document := searcher.backend.get(str(id))) is None:
                 raise InputError(f"there is no document {id!r}")
@@ -117,6 +157,10 @@ class Searchable(ABC):
     def get(self, id: str) -> Document | None:
         with self.searching() as searcher:
             return searcher.backend.get(str(id))
+
+    def _vector_if_no_encoder(self, id: str) -> np.ndarray | None:
+        """A document's stored vector, as one row, where its text cannot be encoded."""
+        return None
 
     def __enter__(self) -> Self:
         return self

@@ -132,6 +132,14 @@ class Model:
             return np.zeros((len(texts), 0), np.float32)
         return encoder.encode(texts, query=query)
 
+    def with_encoder(self, source: Any) -> Model:
+        """The model with the caller's own encoder, if `source` is not None."""
+        if source is None:
+            return self
+        model = replace(self, given_encoder=GivenEncoder(source))
+        model.check_given_encoder()
+        return model
+
     def check_given_encoder(self) -> None:
         """Refuse the wrong encoder now, and not at the first query."""
         if self.given_encoder and self.encoder is None:

@@ -39,7 +39,7 @@ CONFIG = (
 )
 ENCODER = (
     *("name", "dimension", "fingerprint", "revision", "weights", "weights_revision", "output"),
-    *("query_prompt", "passage_prompt"),
+    *("query_prompt", "passage_prompt", "probe"),
 )
 _POSTINGS = ("starts", "gap_starts", "gaps", "codes", "count_values")
 _BLOCKS = ("starts", "offsets", "last_rows", "largest_counts", "least_lengths")

@@ -47,6 +47,9 @@ Seed = Annotated[int | None, _option(_MODEL, "N", "For every random choice.", "0
 EncoderName = Annotated[
     str | None, _option(_MODEL, "MODEL", "Add a pretrained encoder: a hub name or a folder.")
 ]
+VectorsFile = Annotated[
+    Path | None, _option(_MODEL, "FILE.npy", "Vectors made elsewhere: a row for each document.")
+]
 QueryPrompt = Annotated[
     str | None, _option(_MODEL, "TEXT", "What the encoder is given before each query.")
 ]
@@ -90,6 +93,7 @@ def index(
     gamma: Gamma = None,
     seed: Seed = None,
     encoder: EncoderName = None,
+    vectors: VectorsFile = None,
     query_prompt: QueryPrompt = None,
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,

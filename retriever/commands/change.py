@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retriever.commands.build import Sources
+from retriever.commands.build import Sources, VectorsFile
 from retriever.commands.inspect import drift_line
 from retriever.commands.options import (
     DEFAULT_INDEX,
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 
 def add(
     sources: Sources,
+    vectors: VectorsFile = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     collection: Collection = None,
 ) -> None:
     """Add documents without a rebuild. A known id replaces its document."""
     with open_searcher(index, solr, collection) as opened:
-        (_report_solr if solr else _report)(opened.add(sources), opened)
+        (_report_solr if solr else _report)(opened.add(sources, vectors=vectors), opened)
 
 
 def remove(

@@ -34,6 +34,7 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
         "method": facts["method"],
         "factors": ", ".join(f"{rank} {kind}" for kind, rank in facts["factors"].items()),
         "encoder": facts["encoder"],
+        "unfinished": facts["unfinished_encoding"] and _encoding_line(facts["unfinished_encoding"]),
         "labels": facts["labels"],
         "stored": ", ".join(f"{count:,} {kind}" for kind, count in facts["supervision"].items()),
         "unmatched": facts["unmatched"] and describe_unmatched(facts["unmatched"]),
@@ -46,6 +47,18 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
 
 def learning_lines(learning: dict[str, Any]) -> Iterator[str]:
     return (outcome["summary"] for outcome in learning.values())
+
+
+def _encoding_line(facts: dict[str, Any]) -> str:
+    if facts["passages"] is None:
+        return (
+            f"`{facts['command']}` has encoded {facts['encoded']:,} passages with "
+            f"{facts['encoder']}. If it has stopped, the same `{facts['command']}` resumes it."
+        )
+    return (
+        f"{facts['encoded']:,} of {facts['passages']:,} passages are encoded with "
+        f"{facts['encoder']}; until all are, words alone rank. If that has stopped, run `learn`."
+    )
 
 
 def drift_line(facts: dict[str, Any]) -> str:

@@ -53,6 +53,9 @@ def query(
     ] = False,
     syntax: Syntax = False,
     typos: Typos = True,
+    vector: Annotated[
+        Path | None, typer.Option(metavar="FILE.npy", help="The query's vector, made elsewhere.")
+    ] = None,
     exact: Exact = False,
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
@@ -62,6 +65,8 @@ def query(
     """Search the index."""
     if (like is None) == (not words):
         raise UsageError("give the query's text, or --like ID, but not both")
+    if like is not None and vector:
+        raise UsageError("--vector goes with a query's text, not with --like")
     from retriever.query.filters import parse_where
     from retriever.search.snippets import below_title, summary
 
@@ -74,7 +79,7 @@ def query(
         "explain": explain,
     }
     if like is None:
-        hits = searcher.search(text, k, typos=typos, syntax=syntax, **options)
+        hits = searcher.search(text, k, typos=typos, syntax=syntax, vector=vector, **options)
         if not syntax and _looks_like_syntax(text, searcher):
             note("The query was read as plain text. Add --syntax (-s) to use its operators.")
     else:
@@ -131,6 +136,10 @@ def batch(
     where: Where = None,
     syntax: Syntax = False,
     typos: Typos = True,
+    vectors: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npy", help="Vectors made elsewhere: a row for each query."),
+    ] = None,
     exact: Exact = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
@@ -148,6 +157,7 @@ def batch(
         exact=exact,
         typos=typos,
         syntax=syntax,
+        vectors=vectors,
     )
     if unanswered := [query for query, scores in run.items() if not scores]:
         note(

@@ -16,6 +16,7 @@ from retriever.backends.solr.client import Client
 from retriever.backends.solr.collection import Collection, checked_name
 from retriever.backends.solr.publishing import publish_store
 from retriever.backends.solr.schema import Schema
+from retriever.query.request import checked_vectors
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
@@ -42,10 +43,13 @@ class SolrRetriever(Searchable):
 
     `model` is the file that `Retriever.save_model` wrote, or the folder of the published index,
     of which only the model and the words are used. Any other model is refused, now and at every
-    later request. `exact`, `explain` and `syntax` need a local index.
+    later request. `exact`, `explain` and `syntax` need a local index. `encoder` is as in
+    `Retriever.open`.
     """
 
-    def __init__(self, url: str, collection: str, model: str | os.PathLike) -> None:
+    def __init__(
+        self, url: str, collection: str, model: str | os.PathLike, *, encoder: Any = None
+    ) -> None:
         client, name, path = Client(url), checked_name(collection), Path(model).expanduser()
         self._manifest = Manifest()
         self._folder = path.absolute() if path.is_dir() else None
@@ -62,17 +66,18 @@ class SolrRetriever(Searchable):
                 f"there is no index or saved model at {path}; Solr needs the model that was "
                 "published, so name either with --index"
             )
+        self._model = self._model.with_encoder(encoder)
         self._collection = Collection(client, name, Schema(self._model))
         self._collection.check_model()
 
     def searching(self) -> AbstractContextManager[Searcher]:
         return nullcontext(Searcher(self._model, SolrBackend(self._collection, self._words)))
 
-    def add(self, source: "Source") -> "Counts":
+    def add(self, source: "Source", *, vectors: Any = None) -> "Counts":
         """Stream what `Retriever.add` would take into Solr. A known id replaces its document."""
         from retriever.backends.solr.updates import add
 
-        return add(self._collection, source, self._manifest, self._folder)
+        return add(self._collection, source, self._manifest, self._folder, checked_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Counts":
         """Remove documents from Solr; if any id is unknown, remove none."""

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from corpora.errors import InputError, UsageError
+from indexer.encoders.arrays import read_vector, read_vectors
 from indexer.settings import whole_number
 
 LONGEST_QUERY = 1_000_000  # characters
@@ -19,6 +22,7 @@ class Request:
     explain: bool = False
     typos: bool = True  # correct or complete the words that the collection lacks
     syntax: bool = False  # read the text in the query language
+    vectors: np.ndarray | None = None  # a row for each query, in place of the encoder's
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
 
 
@@ -32,6 +36,14 @@ def checked_text(text: Any) -> str:
     if len(text) > LONGEST_QUERY:
         raise InputError(f"the query has {len(text):,} characters; the limit is {LONGEST_QUERY:,}")
     return text
+
+
+def checked_vector(vector: Any) -> np.ndarray | None:
+    return None if vector is None else read_vector(vector)
+
+
+def checked_vectors(vectors: Any) -> np.ndarray | None:
+    return None if vectors is None else read_vectors(vectors)
 
 
 def checked_list(values: Any) -> list:

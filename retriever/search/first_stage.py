@@ -40,7 +40,12 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
     formula = Formula(_term_scale(model, by_terms), _boosts(model, backend, plan, by_terms))
     if model.spaces:
         feedback = _feedback_hits(model, backend, scorer, formula, by_terms)
-        if request.keep_all or _says_anything(model, backend, plan, by_terms, feedback):
+        has_vector = request.vectors is not None
+        if (
+            request.keep_all
+            or has_vector
+            or _says_anything(model, backend, plan, by_terms, feedback)
+        ):
             centroid = _centroid(model, backend, feedback)
             vector = query_vector(model, plan.query, centroid)
             formula = formula._replace(vector=vector if vector.any() else None)

@@ -9,7 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
+
 from corpora.notes import log, progress
+from indexer.encoders.arrays import check_count
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from retriever.backends.interface import Backend
@@ -51,6 +54,16 @@ class Searcher:
     def prepare(self, text: str, request: Request) -> PreparedQuery:
         return prepare(checked_text(text), self.model, self.backend, request)
 
+    def encodings(self, texts: Sequence[str], request: Request) -> np.ndarray:
+        """A row for each query: the vectors that the caller gave, or else the encoder's."""
+        if request.vectors is None:
+            return self.model.encode(texts, query=True)
+        check_count(request.vectors, len(texts), "queries")
+        return self.model.checked_vectors(request.vectors)
+
+    def analyzed(self, query: PreparedQuery, request: Request) -> AnalyzedQuery:
+        return query.analyzed(self.model, self.encodings([query.encoder_text], request)[0])
+
     def meeting(self, query: PreparedQuery) -> "Searcher":
         """Like a filter, the query's condition binds every kind of candidate."""
         if query.condition is None:
@@ -61,7 +74,7 @@ class Searcher:
         self.backend.check(request)
         query = self.prepare(text, request)
         bound = self.meeting(query)
-        stage = bound.first_stage(query.analyzed(self.model), request)
+        stage = bound.first_stage(self.analyzed(query, request), request)
         found = self.hits(ranking := run_last_stage(stage, request))
         if found and request.explain:
             explanations = zip(found, explain(stage, ranking, found), strict=True)
@@ -88,9 +101,7 @@ class Searcher:
         prepared = (
             [self.prepare(text, request) for text in texts] if self.model.settings.encoder else []
         )
-        encodings = self.model.encode(
-            [query.encoder_text for query in prepared] or texts, query=True
-        )
+        encodings = self.encodings([query.encoder_text for query in prepared] or texts, request)
 
         def answer(number: int) -> tuple[bool, T]:
             query = prepared[number] if prepared else self.prepare(texts[number], request)

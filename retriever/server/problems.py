@@ -35,7 +35,9 @@ def invalid(errors: Sequence[Mapping[str, Any]]) -> Told:
 
 def _about_the_encoder(error: HdilrError, index: Retriever) -> bool:
     """To the library a broken encoder is bad input, but it is none of a client's."""
-    encoder = index.model.settings.encoder
+    encoder, identity = index.model.settings.encoder, index.model.encoder_identity
+    if identity and not identity.fingerprint:  # A function's name may be any common word.
+        return str(error).startswith("the encoder ")
     return bool(encoder and encoder in str(error))
 
 

@@ -22,7 +22,9 @@ class UnknownDocumentError(InputError):
 
 
 def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
-    hits = index.search(asked.query, typos=asked.typos, syntax=asked.syntax, **_options(asked))
+    hits = index.search(
+        asked.query, typos=asked.typos, syntax=asked.syntax, vector=asked.vector, **_options(asked)
+    )
     return _answer(index, hits, asked)
 
 
@@ -33,7 +35,7 @@ def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
 
 def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
     candidates = [c if isinstance(c, str) else as_document(c) for c in asked.candidates]
-    hits = index.rerank(asked.query, candidates)
+    hits = index.rerank(asked.query, candidates, vector=asked.vector, vectors=asked.vectors)
     return schemas.Hits(hits=_shown(index, asked.query, hits, with_text=False))
 
 
@@ -68,8 +70,11 @@ def warm(index: Retriever) -> None:
     with index.store.reading() as commit:
         some = [f"{d.title} {d.text[:200]}" for _, d in islice(commit.tables.documents(), 5)]
     text = " ".join(some)[: schemas.LONGEST_QUERY] or "nothing"
-    search(index, schemas.Search(query=text, k=1, explain=True))
-    index.rerank(text, [text])  # new texts lie in arrays of another kind, compiled apart
+    model = index.model
+    vector = None if model.can_encode else [1.0] * model.encoding_width or None
+    search(index, schemas.Search(query=text, k=1, explain=True, vector=vector))
+    # New texts lie in arrays of another kind, which are compiled apart.
+    index.rerank(text, [text], vector=vector, vectors=vector and [vector])
 
 
 def _options(asked: schemas.Options) -> dict:

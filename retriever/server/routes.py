@@ -63,7 +63,8 @@ def documents(index: Retriever, writer: Writer) -> APIRouter:
     @router.post("", responses=_problems(409, *_BODY))
     async def add(sent: schemas.Documents) -> schemas.Changes:
         """Add all of these documents, or none. A known id replaces its document."""
-        changes = await writer.add([reading.as_document(each) for each in sent.documents])
+        documents = [reading.as_document(each) for each in sent.documents]
+        changes = await writer.add(documents, sent.vectors)
         return schemas.Changes(**asdict(changes))
 
     @router.get("", responses=_problems(404))

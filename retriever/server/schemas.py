@@ -11,6 +11,7 @@ LONGEST_QUERY = 10_000  # characters
 LONGEST_ID = 4_000
 MOST_HITS = 1_000  # and candidates
 MOST_DOCUMENTS = 10_000
+MOST_DIMENSIONS = 16_384
 MOST_FILTERS = 20
 MOST_VALUES = 1_000  # in one filter
 
@@ -28,6 +29,14 @@ Typos = Annotated[bool, Field(description="Correct or complete words that no doc
 Syntax = Annotated[
     bool,
     Field(description='Read "a phrase", +must, -not, OR, parentheses, prefix* and field:word.'),
+]
+Vector = Annotated[
+    list[float],
+    Field(
+        min_length=1,
+        max_length=MOST_DIMENSIONS,
+        description="Made elsewhere, by the model that made the index's vectors.",
+    ),
 ]
 _Value = str | bool | int | float
 _Range = dict[Literal[">=", "<=", ">", "<"], str | int | float]
@@ -61,6 +70,7 @@ class Search(Options):
     query: Query
     typos: Typos = True
     syntax: Syntax = False
+    vector: Vector | None = None
 
 
 class Similar(Options):
@@ -80,10 +90,17 @@ class Rerank(_Sent):
         max_length=MOST_HITS,
         description="A string is a document's id or, if the index has no such id, a text.",
     )
+    vector: Vector | None = None
+    vectors: list[Vector] | None = Field(
+        default=None, max_length=MOST_HITS, description="One for each candidate."
+    )
 
 
 class Documents(_Sent):
     documents: list[Document] = Field(min_length=1, max_length=MOST_DOCUMENTS)
+    vectors: list[Vector] | None = Field(
+        default=None, max_length=MOST_DOCUMENTS, description="One for each document."
+    )
 
     @field_validator("documents")
     @classmethod

@@ -27,9 +27,9 @@ class Writer:
         self._documents = asyncio.Lock()
         self._tables = asyncio.Lock()
 
-    async def add(self, documents: list[Document]) -> Changes:
+    async def add(self, documents: list[Document], vectors: list[list[float]] | None) -> Changes:
         async with self._documents:
-            return await self._write(lambda: self._index.add(documents))
+            return await self._write(lambda: self._index.add(documents, vectors=vectors))
 
     async def remove(self, ids: list[str]) -> Changes:
         def remove() -> Changes:

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from corpora.errors import HdilrError, InputError
 from corpora.notes import log, progress
 from corpora.records import Document
 from indexer.analyzing import analyze_unstored
+from indexer.encoders.arrays import check_count
 from indexer.index.segment import Segment
 from indexer.intake import Incoming, Intake
 from indexer.store.manifest import Manifest
@@ -29,7 +32,13 @@ class Counts(NamedTuple):
     removed: int = 0
 
 
-def add(collection: Collection, source: Source, manifest: Manifest, folder: Path | None) -> Counts:
+def add(
+    collection: Collection,
+    source: Source,
+    manifest: Manifest,
+    folder: Path | None,
+    vectors: np.ndarray | None = None,
+) -> Counts:
     """Files get the ids that they would in the index with this manifest and folder."""
     collection.check_model()
     paths, records = paths_or_records(source)
@@ -37,8 +46,14 @@ def add(collection: Collection, source: Source, manifest: Manifest, folder: Path
     with scratch.locked("add"), scratch.changing() as tables:
         intake = Intake(tables, collection.schema.model.settings, 0)
         try:
-            for batch in _batches(incoming(intake, paths or records, manifest, folder)[0]):
-                known = _put(collection, batch, added + replaced)
+            documents = incoming(intake, paths or records, manifest, folder)[0]
+            if vectors is not None:  # They are counted first, or a wrong pairing would be sent.
+                check_count(vectors, len(every := list(documents)), "documents")
+                documents = iter(every)
+            for batch in _batches(documents):
+                done = added + replaced
+                own_vectors = None if vectors is None else vectors[done : done + len(batch)]
+                known = _put(collection, batch, own_vectors, done)
                 added, replaced = added + len(batch) - known, replaced + known
         except HdilrError:
             if added + replaced:
@@ -67,10 +82,12 @@ def remove(collection: Collection, ids: Sequence[str]) -> Counts:
     return Counts(removed=len(known))
 
 
-def _put(collection: Collection, batch: list[Document], done: int) -> int:
+def _put(
+    collection: Collection, batch: list[Document], vectors: np.ndarray | None, done: int
+) -> int:
     """Write and commit the documents, and return how many of them were there before."""
     schema, numbered = collection.schema, dict(enumerate(batch))
-    passages = analyze_unstored(numbered, schema.model)
+    passages = analyze_unstored(numbered, schema.model, vectors)
     segment = Segment.build(passages, schema.model, compress=False)
     known = collection.firsts((document.id for document in batch), "passages")
     sizes = {id: (len(passages.rows_by_id[id]), known[id]["passages"]) for id in known}
