@@ -1,3 +1,5 @@
+import gzip
+import json
 import re
 from itertools import pairwise
 
@@ -5,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corpora.formats.markdown import markdown_document
 from corpora.records import Document, Heading
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
 from indexer.analysis.splitting import count_words
@@ -123,3 +126,18 @@ def test_passages_do_the_same_within_their_limit(document, limit):
     for start, end in document.blocks:
         if count_words(document.text[start:end]) + 6 <= limit:  # with the headings above it
             assert holder_of((start, end), found)
+
+
+@pytest.mark.parametrize("manual", ["fastapi_docs", "material_docs"])
+def test_real_manuals_keep_their_headings_and_code_together(data, manual):
+    with gzip.open(data / manual / "corpus.jsonl.gz") as lines:
+        pages = [markdown_document(json.loads(line)["text"], "a.md", "") for line in lines]
+    assert sum(len(page.blocks) for page in pages) > 100
+    for page in pages:
+        heading_starts = {heading.start for heading in page.headings}
+        for found in (sections(page, SectionSizes()), sized_passages(page, 200)):
+            last_lines = {page.text.rfind("\n", 0, each.end) + 1 for each in found[:-1]}
+            assert not last_lines & heading_starts
+        cuts = [each.end for each in sections(page, SectionSizes())]
+        for start, end in page.blocks:
+            assert not any(start < cut < end and page.text[cut:end].strip() for cut in cuts)
