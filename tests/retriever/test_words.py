@@ -29,6 +29,7 @@ def assert_first(query, wanted, others, **options):
     [
         ("It", ["It Ends with Us", "Make It Stick"]),
         ("The Who", ["Who the Hell", "The Help", "Doctor Who"]),
+        ("Me Before You", ["You Before Me", "Before I Fall", "You"]),
         ("To Be or Not to Be", ["Not to Be", "To Have and Have Not"]),
         ("V.", ["V for Vendetta", "Henry V"]),
     ],
@@ -51,6 +52,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("R", "Learning R", ["Learning Go"]),
         ("learning C", "Learning C", ["Learning C++", "Learning C#"]),
         ("learning C++", "Learning C++", ["Learning C", "Learning C#"]),
+        ("if let", "Matching with if let", ["Matching with while let"]),
         ("sign out", "How to sign out", ["How to sign in", "How to sign up"]),
         # Stems.
         ("deploy", "Deployment guide", ["Employment guide"]),
@@ -70,6 +72,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("wifi", "Wi-Fi-enabled kettle", ["Hi-Fi-enabled kettle"]),
         ("e-mail", "Send an email", ["Send a letter"]),
         ("email", "Send an e-mail", ["Send a mail"]),
+        ("web socket", "Open a websocket", ["Open a socket"]),
         ("oreilly", "Books by O'Reilly", ["Books by O'Brien"]),
         # Numbers, units and codes.
         ("500 mg", "Tablets of 500mg", ["Tablets of 250mg", "Bottles of 500ml"]),
@@ -89,6 +92,11 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("🇩🇪", "Ships to 🇩🇪", ["Ships to 🇪🇩"]),
         ("warranty", "The warranty¹", ["The guarantee¹"]),
         ("zephyr", "Zephyr™ fans", ["Breeze™ fans"]),
+        # Slips and half words.
+        ("middlware", "Add middleware", ["Add software"]),
+        ("dokcer", "Run in docker", ["Run in a locker"]),
+        ("websoc", "Use websockets", ["Use websites"]),
+        ("websoc", "Use WebSockets", ["Use websites"]),
     ],
 )
 def test_english(query, wanted, near_misses):
@@ -98,6 +106,13 @@ def test_english(query, wanted, near_misses):
 @pytest.mark.parametrize(
     ("language", "query", "wanted", "near_misses"),
     [
+        # Compounds.
+        ("de", "Versicherung", "Die Hausratversicherung", ["Der Hausrat", "Die Sicherung"]),
+        ("nl", "verzekering", "De inboedelverzekering", ["De inboedel"]),
+        ("sv", "försäkring", "En hemförsäkring", ["Ett hem"]),
+        ("da", "forsikring", "En indboforsikring", ["Et indbo"]),
+        ("no", "forsikring", "En reiseforsikring", ["En reise"]),
+        ("fi", "vakuutus", "Uusi kotivakuutus", ["Uusi koti"]),
         # Words that fold into stop words.
         ("fr", "maïs", "Farine de maïs", ["Farine mais fine", "Farine de mai"]),
         ("fr", "mais", "Farine de maïs", ["Farine de blé"]),
