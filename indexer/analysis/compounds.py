@@ -17,6 +17,8 @@ _ATOM = rf"{_ALPHANUMERIC}(?:[{_ALPHANUMERIC}\p{{M}}{SILENT}]++|(?<=[lL])·(?=[l
 _JOINER = (
     r"[\-._/&\u2010\u2011\uff0d\uff0e]"
     r"|(?<=\d)[,:\u066b\u066c](?=\d)"
+    r"|(?<=\d)[\xa0\u2009\u202f](?=\d{3}(?!\d))"  # the narrow spaces between thousands
+    r"|(?<=\p{L}[nN])['’\u02bc](?=[tT]\b)"  # "don't", which is often typed "dont"
     r"|(?<=\p{Lu})['’\u02bc](?=\p{Lu}\p{Ll})"  # O'Brien, but not "we'll" or "l'homme"
 )
 COMPOUND = rf"{_ATOM}(?:(?:{_JOINER}){_ATOM})*+"
@@ -26,8 +28,9 @@ _RUNS = regex.compile(r"\d[\d\p{M}\p{Cf}]*|\p{No}[\p{No}\p{M}\p{Cf}]*|[^\d\p{No}
 # One lower-case letter after capitals is a plural or a suffix, as in URLs and IPv6.
 _NEW_WORD = regex.compile(r"\p{Ll}\p{M}*(?=\p{Lu})|\p{Lu}\p{M}*(?=\p{Lu}(?:\p{M}*\p{Ll}){2})")
 _DIMENSIONS = regex.compile(r"\d+(?:[xX]\d+)+\D*")
-_GROUPED_DIGITS = regex.compile(r"\d{1,3}(?:(?:,\d{3})+|(?:\.\d{3}){2,})|(?=.{8})\d+(?:-\d+)+")
-_SEPARATORS = str.maketrans("\u2010\u2011\uff0d\uff0e\u066b\u066c", "---..,")
+_THOUSANDS = regex.compile(r"\d{1,3}(?:(,)\d{3})+(?:\.\d+)?|\d{1,3}(?:(\.)\d{3})+(?:\.\d{3}|,\d+)")
+_DASHED_DIGITS = regex.compile(r"(?=.{8})\d+(?:(-)\d+)+")  # a telephone number or an ISBN
+_SEPARATORS = str.maketrans("\u2010\u2011\uff0d\uff0e\u066b\u066c\xa0\u2009\u202f", "---..,,,,")
 
 # The gaps between parts, from the tightest to the loosest.
 _INSIDE = 0  # a change of case, or a separator within a number: readTimeout, 7,45
@@ -64,8 +67,10 @@ def joined_forms(parts: list[Part]) -> Iterator[tuple[int, int, str]]:
         for part in parts[first + 1 : after]:
             word += part.separator + part.word
         yield first, after - first, word
-        if word[0].isdigit() and _GROUPED_DIGITS.fullmatch(word):  # 1,200 or an ISBN
-            yield first, after - first, "".join(filter(str.isdigit, word))
+        if word[0].isdigit() and (
+            found := _THOUSANDS.fullmatch(word) or _DASHED_DIGITS.fullmatch(word)
+        ):
+            yield first, after - first, word.replace(found[found.lastindex], "")
 
 
 def _cuts(atom: str) -> list[int]:

@@ -82,6 +82,8 @@ _REPLACED = {
         onu onun sana sen seni senin siz size sizi sizin şey şu şuna şunu tüm ve veya ya yani""",
 }
 _ADDED = {
+    "en": """arent cant couldnt didnt doesnt dont hadnt hasnt havent isnt shouldnt wasnt werent
+        wont wouldnt""",
     "es": "cómo cuál cuándo dónde él está ésta éste más mí qué quién sí tú",
     "fr": "là où",
     "hu": "elő először előtt első ők őket",

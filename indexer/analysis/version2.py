@@ -33,6 +33,8 @@ _TWO_PARTS = re.compile(
     rb"(%b|[0-9]++(?![-._/][0-9]))(?:[-._/]|(?<=[0-9])|(?=[0-9]))(%b|[0-9]++)" % (_WORD, _WORD)
 )
 _GRAPHEMES = regex.compile(r"\X(?:[\xad\u2060][\p{M}\u200c\u200d]*)*")
+# A noun of one syllable with its particle, which no pair of syllables would find.
+_KOREAN_NOUN = re.compile("[가-힣](?:[은는이가을를의에도만과와로들]|에서|에는|에게|으로|부터|까지)")
 _LONGEST_GRAPHEME = 8  # characters; only noise stacks more marks
 
 # Endings that Snowball knows only with their accents, or whose plural it misses.
@@ -185,6 +187,8 @@ def _characters(run: str, offset: int) -> Iterator[Located]:
             yield Located(
                 edges[number], edges[number + 1], Token(unit, unit, (pair,), widths), (end,)
             )
+        elif number == 0 and _KOREAN_NOUN.fullmatch("".join(units[:4])):
+            yield Located(edges[0], end, Token(pair, pair, (unit,), (1,)), (edges[1],))
         else:
             yield Located(edges[number], end, Token(pair, pair))
     if last_is_token:

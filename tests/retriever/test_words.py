@@ -73,6 +73,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("e-mail", "Send an email", ["Send a letter"]),
         ("email", "Send an e-mail", ["Send a mail"]),
         ("web socket", "Open a websocket", ["Open a socket"]),
+        ("cant sleep", "I can't sleep", ["I can sleep"]),
         ("oreilly", "Books by O'Reilly", ["Books by O'Brien"]),
         # Numbers, units and codes.
         ("500 mg", "Tablets of 500mg", ["Tablets of 250mg", "Bottles of 500ml"]),
@@ -83,6 +84,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("1.5 l", "Bottle of 1.5l", ["Bottle of 5.1l"]),
         ("10:30", "Leaves at 10:30", ["Leaves at 30:10"]),
         ("1200", "Costs 1,200", ["Costs 200"]),
+        ("1200.50", "Costs 1,200.50", ["Costs 200.50"]),
         ("e1042", "Error E-1042", ["Error F-1042"]),
         ("9780134685991", "ISBN 978-0-13-468599-1", ["ISBN 978-0-13-468598-1"]),
         ("h2o", "Pure H₂O", ["Pure CO₂"]),
@@ -132,7 +134,10 @@ def test_english(query, wanted, near_misses):
         ("tr", "istanbul", "İSTANBUL'DA", ["ANKARA'DA"]),
         ("de", "mueller strasse", "Müller Straße", ["Maler Straße"]),
         ("fr", "coeur", "Le cœur", ["La cour"]),
-        # Other scripts' digits and widths.
+        # Other scripts.
+        ("ko", "책", "책을 읽다", ["정책을 읽다"]),
+        ("th", "ข้าว", "กินข้าวผัด", ["กินข่าวผัด"]),
+        ("zh", "北京大学", "北京大学很大", ["大学在北京"]),
         ("ar", "2024", "تقرير ٢٠٢٤", ["تقرير ٢٠٢٣"]),
         ("ja", "ガイド", "ｶﾞｲﾄﾞを読む", ["カードを読む"]),
     ],
