@@ -64,16 +64,9 @@ def row_numbers(values: Any, name: str, *, width: int) -> np.ndarray:
     return rows.astype(np.int64, copy=False)
 
 
-def from_labels(membership: Any, rng: np.random.Generator, per_class: int = 100) -> Constraints:
-    """Draw `per_class` similar and as many dissimilar pairs for each class, with replacement.
-
-    `membership` is a sparse rows × classes matrix, non-zero where the row has the class. A row
-    may have several classes, or none, and is then in no pair. A dissimilar pair shares no class.
-    A class of one gives dissimilar pairs only.
-    """
-    by_row = sparse.csr_array(membership != 0)
-    by_class = by_row.tocsc()
-    sizes = np.diff(by_class.indptr)
+def check_classes(membership: Any) -> None:
+    """Refuse labels from which nothing can be learned."""
+    sizes = sparse.csr_array(membership != 0).sum(axis=0)
     classes = np.flatnonzero(sizes)
     if len(classes) < 2:
         found = "one class" if len(classes) else "no class"
@@ -83,6 +76,20 @@ def from_labels(membership: Any, rng: np.random.Generator, per_class: int = 100)
             f"Each of the {len(classes):,} classes has one member; "
             "learning needs a class with at least two, to see what is alike."
         )
+
+
+def from_labels(membership: Any, rng: np.random.Generator, per_class: int = 100) -> Constraints:
+    """Draw `per_class` similar and as many dissimilar pairs for each class, with replacement.
+
+    `membership` is a sparse rows × classes matrix, non-zero where the row has the class. A row
+    may have several classes, or none, and is then in no pair. A dissimilar pair shares no class.
+    A class of one gives dissimilar pairs only.
+    """
+    check_classes(membership)
+    by_row = sparse.csr_array(membership != 0)
+    by_class = by_row.tocsc()
+    sizes = np.diff(by_class.indptr)
+    classes = np.flatnonzero(sizes)
 
     def slots(eligible: np.ndarray) -> np.ndarray:
         if len(eligible) > MAX_SIMILAR_PAIRS:

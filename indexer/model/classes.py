@@ -10,9 +10,7 @@ from indexer.analysis.passages import Passages
 from indexer.metric.bases import MAX_DEFAULT_RANK, class_means_basis
 from indexer.model.fitting import basis_terms, sampled, vectors_at
 from indexer.model.model import Model
-from indexer.model.spaces import Anchors, Space
-from indexer.model.weighting import unit
-from indexer.strings import Vocabulary
+from indexer.model.spaces import Space
 from indexer.supervision import Labels
 
 _SAMPLE = 120_000  # labelled passages that a basis is found from
@@ -51,20 +49,3 @@ def class_space(
     both = sparse.hstack([tfidf, sparse.csr_array(encodings.astype(np.float32))], format="csr")
     basis = class_means_basis(both, classes.membership, rank, rng)
     return Space("class-means", basis[: tfidf.shape[1]], basis[tfidf.shape[1] :])
-
-
-def class_anchors(
-    space: Space, model: Model, passages: Passages, classes: Classes, strength: float
-) -> Anchors:
-    """Draw each labelled document toward the centre of its classes."""
-    own = unit(space.coordinates(vectors_at(model, passages, classes.rows)))
-    centres = unit(classes.membership.T @ own)
-    starts, columns = classes.membership.indptr, classes.membership.indices.tolist()
-    held = {
-        passages.ids[row]: tuple(columns[starts[place] : starts[place + 1]])
-        for place, row in enumerate(classes.rows)
-    }
-    sets = {some: slot for slot, some in enumerate(dict.fromkeys(held.values()))}
-    pulls = strength * unit(np.array([centres[list(some)].sum(axis=0) for some in sets]))
-    slots = np.array([sets[some] for some in held.values()], np.int32)
-    return Anchors(Vocabulary.of(list(held)), slots, pulls)

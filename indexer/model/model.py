@@ -82,6 +82,12 @@ class Model:
         return {space.kind: space.rank for space in self.spaces} | self.supervised.ranks
 
     @property
+    def class_columns(self) -> slice:
+        """Where in a factor the classifier's block lies."""
+        start, classifier = sum(space.rank for space in self.spaces), self.supervised.classifier
+        return slice(start, start + (classifier.rank if classifier else 0))
+
+    @property
     def encoder(self) -> Encoder | None:
         """None if the ranking takes no vectors. It raises if the caller must give one."""
         name, identity = self.settings.encoder, self.encoder_identity
@@ -222,7 +228,8 @@ class Model:
 
     def was_taught(self, term: str) -> bool:
         """Whether judged queries have given the term a meaning, though no document may hold it."""
-        return self.judged is not None and self.judged.terms.find(term) >= 0
+        judged = self.supervised.similar_queries or self.judged
+        return judged is not None and judged.terms.find(term) >= 0
 
     def knows_any(self, ids: Sequence[str]) -> bool:
         """Whether the model has learned something about one of these documents in particular."""

@@ -37,14 +37,25 @@ class SimilarQueries:
 
         One judged query gives the square of its cosine, and each further one adds less.
         """
-        terms, slots = self.terms.find_all(query.terms), self.documents.find_all(ids)
-        places, queries, weights = self.postings.entries(terms)
-        rows, judges, signs = self.judgments.entries(slots)
-        size = judges.max(initial=-1) + 1
-        cosines = np.bincount(queries, weights * query.weights[places], size)
+        _, queries, products = self._products(query)
+        rows, judges, signs = self.judgments.entries(self.documents.find_all(ids))
+        cosines = np.bincount(queries, products, judges.max(initial=-1) + 1)
         votes = cosines[judges] ** _POWER * signs
         relevant, rejected = (
             np.bincount(rows, np.maximum(side, 0), len(ids)) ** (2 / _POWER)
             for side in (votes, -votes)
         )
         return relevant, rejected
+
+    def shares(self, query: AnalyzedQuery, id: str) -> np.ndarray:
+        """How much of a relevant document's support each of the query's terms carries."""
+        places, queries, products = self._products(query)
+        judges, signs = self.judgments.row(self.documents.find(id))
+        pulls = products * np.bincount(queries, products)[queries] ** (_POWER - 1)
+        each = np.bincount(places, pulls * np.isin(queries, judges[signs > 0]), len(query.terms))
+        return each / (each.sum() or 1.0)
+
+    def _products(self, query: AnalyzedQuery) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each term shared with a judged query: its place, that query, and their product."""
+        places, queries, weights = self.postings.entries(self.terms.find_all(query.terms))
+        return places, queries, weights * query.weights[places]

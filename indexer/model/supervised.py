@@ -40,11 +40,6 @@ class SupervisedParts:
         blocks = [self.classifier.passage_factors(passages)] if self.classifier else []
         return blocks + ([self.projection.passage_factors(tfidf)] if self.projection else [])
 
-    def knows_a_term(self, query: AnalyzedQuery) -> bool:
-        """Whether judged queries gave a meaning to one of its terms, which no document may hold."""
-        known = self.similar_queries
-        return bool(known and (known.terms.find_all(query.terms) >= 0).any())
-
     def documents(self) -> list[Vocabulary]:
         """The ids that something was learned about."""
         parts = self.classifier, self.similar_queries, self.verdicts

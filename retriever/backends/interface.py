@@ -17,6 +17,7 @@ from retriever.query.request import Request
 from retriever.query.tree import Query
 
 T = TypeVar("T")
+PassageKey = tuple[str, int]  # a document's id, and where in the document the passage starts
 
 
 class Scored(NamedTuple):
@@ -112,6 +113,9 @@ class Backend(WordSource, Protocol):
 
     def ids(self, rows: np.ndarray) -> list[str]: ...
 
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """Every passage of those of these documents that pass the filter."""
+
     def spans(self, rows: np.ndarray) -> np.ndarray:
         """Where each passage starts and ends in its document's text: (rows, 2)."""
 
@@ -125,3 +129,10 @@ class Backend(WordSource, Protocol):
 
     def map(self, work: Callable[[int], T], count: int) -> Iterator[T]:
         """`work` for each number below `count`, in order, side by side where that is faster."""
+
+
+def passage_keys(backend: Backend, rows: np.ndarray) -> list[PassageKey]:
+    """Keys that can be compared, as the rows of two answers from one backend cannot."""
+    has_spans = backend.divides_documents and len(rows)
+    starts = backend.spans(rows)[:, 0].tolist() if has_spans else [0] * len(rows)
+    return list(zip(backend.ids(rows), starts, strict=True))

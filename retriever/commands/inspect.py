@@ -39,7 +39,7 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
         "stored": ", ".join(f"{count:,} {kind}" for kind, count in facts["supervision"].items()),
         "unmatched": facts["unmatched"] and describe_unmatched(facts["unmatched"]),
     }
-    lines = [*rows.items(), *(("learning", line) for line in learning_lines(facts["learning"]))]
+    lines = [*rows.items(), *(("learning", line) for line in _learning_details(facts["learning"]))]
     for name, value in (*lines, ("drift", facts["drift"] and drift_line(facts))):
         if value:
             print(f"{name:11}{plain(value)}")
@@ -59,6 +59,22 @@ def _encoding_line(facts: dict[str, Any]) -> str:
         f"{facts['encoded']:,} of {facts['passages']:,} passages are encoded with "
         f"{facts['encoder']}; until all are, words alone rank. If that has stopped, run `learn`."
     )
+
+
+def _learning_details(learning: dict[str, Any]) -> Iterator[str]:
+    """Each summary, with the figures behind it."""
+    for outcome in learning.values():
+        yield outcome["summary"]
+        # A summary of format 1 has its figures in it, and no finding.
+        if "finding" in outcome and "measure" in outcome:
+            yield f"{outcome['measure']} on {_change(outcome, 'held-out examples')}."
+        if "finding" in outcome and (cold := outcome.get("cold")):
+            change = _change(cold, "of them whose answers were never judged")
+            yield f"On the {change}, against BM25's {cold['bm25']:.3f}."
+
+
+def _change(figures: dict[str, Any], examples: str) -> str:
+    return f"{figures['held_out']:,} {examples}: {figures['before']:.3f} → {figures['after']:.3f}"
 
 
 def drift_line(facts: dict[str, Any]) -> str:

@@ -30,6 +30,10 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
         if model.judged and scores["judged"]:
             shares = scores["judged"] * model.judged.shares(query, slots[place])
             stems["judged"] = _leading(query.terms, shares)
+        elif (similar := model.supervised.similar_queries) and scores["judged"]:
+            stems["judged"] = _leading(
+                query.terms, scores["judged"] * similar.shares(query, hit.id)
+            )
         shown = [name for name, score in scores.items() if score or name in _ALWAYS_SHOWN]
         explanations.append(
             {name: Part(scores[name], stems.get(name, {}), DESCRIPTIONS[name]) for name in shown}

@@ -15,6 +15,7 @@ from indexer.model.model import Model
 from retriever.backends.interface import Backend, Candidates, Formula, Scored, Scorer
 from retriever.query.plan import Plan, emphasised_counts, query_vector
 from retriever.query.request import Request
+from retriever.search.known_items import HANDFUL, known_items, may_bury, with_known_items
 
 NOISE = 1e-4  # a cosine below this is rounding, not likeness
 LEAST_DEPTH = 100
@@ -55,6 +56,11 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
         best = _collect(model, backend, scorer.all_candidates(formula), request)
     else:
         best = _widen(model, backend, scorer, formula, by_terms, depth, request)
+    if formula.vector is not None and may_bury(model, plan.query):
+        places = top(backend, *by_terms, HANDFUL)
+        handful = Scored(by_terms.rows[places], by_terms.scores[places])
+        known = known_items(model, backend, plan.query, formula, handful)
+        best = _collect(model, backend, with_known_items(backend, best, known), request)
     return FirstStage(model, backend, plan, scorer, formula, best, by_terms)
 
 
@@ -118,7 +124,7 @@ def _says_anything(
     query = plan.query
     if len(by_terms.rows) or len(feedback.rows) or (query.terms and len(query.encoding)):
         return True
-    if model.supervised.knows_a_term(query):
+    if model.supervised.projection and any(map(model.was_taught, query.terms)):
         return True
     # The model still has a factor for a word whose last document is gone.
     in_basis = (query.columns >= 0) & (query.columns < max(len(s.basis) for s in model.spaces))

@@ -16,9 +16,11 @@ from retriever.search.first_stage import FirstStage
 from retriever.search.signals import GROUPS
 
 TAIL = "tail"  # the part that keeps the tail's scores below the head's
+VERDICT = "verdict"  # the part by which a verdict on the query moves a hit
 
 DESCRIPTIONS = {name: words for group in GROUPS for name, words in group.descriptions.items()}
 DESCRIPTIONS[TAIL] = "it is too far down for a closer look"
+DESCRIPTIONS[VERDICT] = "it was marked for this very query"
 
 
 class Signals(NamedTuple):

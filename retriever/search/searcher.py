@@ -23,8 +23,9 @@ from retriever.query.preparation import PreparedQuery, prepare
 from retriever.query.request import Request, checked_text
 from retriever.search.explanations import explain
 from retriever.search.first_stage import FirstStage, run_first_stage
-from retriever.search.last_stage import Ranking, run_last_stage, with_whole_head
+from retriever.search.last_stage import Ranking, with_whole_head
 from retriever.search.no_hits import why_no_hits
+from retriever.search.verdict_rules import rank_with_verdicts
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ class Searcher:
         )
 
     def rank(self, query: AnalyzedQuery, request: Request) -> Ranking:
-        return run_last_stage(self.first_stage(query, request), request)
+        return rank_with_verdicts(self.first_stage(query, request), request)
 
     def prepare(self, text: str, request: Request) -> PreparedQuery:
         return prepare(checked_text(text), self.model, self.backend, request)
@@ -75,7 +76,7 @@ class Searcher:
         query = self.prepare(text, request)
         bound = self.meeting(query)
         stage = bound.first_stage(self.analyzed(query, request), request)
-        found = self.hits(ranking := run_last_stage(stage, request))
+        found = self.hits(ranking := rank_with_verdicts(stage, request))
         if found and request.explain:
             explanations = zip(found, explain(stage, ranking, found), strict=True)
             found = [replace(hit, explanation=parts) for hit, parts in explanations]

@@ -18,6 +18,8 @@ _ROUNDS = 30
 # values then stand, as each counts for as much as `_PRIOR_SHARE` of the log.
 _RELEVANT_RATE, _OTHER_RATE, _RELEVANT_SHARE = 0.7, 0.05, 0.2
 _PRIOR_SHARE = 0.1
+_MOST_SLIPS = 0.1  # the lower rate as a share of the higher, or no single click would count
+_LIKELY = 0.4  # the chance from which a result is taken as relevant
 _PRIOR_LOOKS = 3.0  # so that a lone click far down does not outweigh many on another result
 
 
@@ -50,20 +52,29 @@ def infer_relevance(impressions: Sequence[Impression]) -> ClickedResults:
         chances = (1 + np.tanh(odds / 2)) / 2
         high = _drawn_toward(_RELEVANT_RATE, chances @ clicks, chances @ looks)
         low = _drawn_toward(_OTHER_RATE, (1 - chances) @ clicks, (1 - chances) @ looks)
+        low = min(low, _MOST_SLIPS * high)
         share = _drawn_toward(_RELEVANT_SHARE, chances.sum(), len(chances))
     rates = (clicks + _PRIOR_LOOKS * high) / (looks + _PRIOR_LOOKS)
-    gains = np.where((chances > 0.5) & (clicks > 0), chances * np.minimum(rates / high, 1), 0)
+    gains = np.where((chances > _LIKELY) & (clicks > 0), chances * np.minimum(rates / high, 1), 0)
     usual_ranks = np.bincount(numbers, ranks) / np.bincount(numbers)
     return ClickedResults(results, gains, usual_ranks.round().astype(np.int64))
 
 
 def beyond_position(impressions: Sequence[Impression]) -> bool:
-    """Whether results are clicked again for their queries more often than their ranks explain."""
+    """Whether the log shows something that the results' ranks alone cannot explain.
+
+    Either the same results are clicked again for their queries, or a lower rank beats the first.
+    """
     results, numbers, ranks, clicked = _showings(impressions)
     if not results:
         return False
+    showings = np.bincount(ranks)
+    rates = np.bincount(ranks, clicked) / showings
+    # The error is that of a fair coin, which is the largest that a rate can have.
+    if (rates - rates[0] > 3 * np.sqrt((1 / showings + 1 / showings[0]) / 4)).any():
+        return True
     # Under position alone, the surprise of one showing says nothing about that of another.
-    surprise = clicked - (np.bincount(ranks, clicked) / np.bincount(ranks))[ranks]
+    surprise = clicked - rates[ranks]
     agreement = np.bincount(numbers, surprise) ** 2 - np.bincount(numbers, surprise**2)
     return bool(agreement.sum() > 3 * np.sqrt((agreement**2).sum()))
 

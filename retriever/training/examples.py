@@ -1,82 +1,73 @@
 """Judgments and clicks, as what is known about each query."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from corpora.records import Impression
 from indexer.analysis.passages import Passages
 from indexer.metric.constraints import Constraints, from_judgments
-from indexer.supervision import Supervision, query_key
-
-_LEAST_CLICK_RATE = 0.2
-_SHARE_OF_BEST_RATE = 0.4
+from indexer.supervision import WHOLE_DOCUMENT, Supervision, query_key
+from retriever.training.click_model import infer_relevance
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True)
+class Example:
     text: str
-    relevant: dict[str, float]  # document id -> gain
+    relevant: Mapping[str, float]  # document id -> gain
     rejected: frozenset[str] = frozenset()  # judged not relevant
-    # From clicks alone: nothing is known of a document that was not shown.
-    shown: frozenset[str] | None = None
+    # If it is known from clicks alone, the usual rank of each document that was shown.
+    shown: Mapping[str, int] | None = None
     preferences: tuple[tuple[str, str], ...] = ()  # (clicked, skipped above it)
+    offsets: Mapping[str, int] = field(default_factory=dict)  # of a document's best marked passage
 
 
 def examples_of(supervision: Supervision) -> list[Example]:
     """One for each query with a relevant document, by text. A judgment overrules clicks."""
-    logs = defaultdict(list)
-    for impression in supervision.clicks:
-        logs[query_key(impression.query)].append(impression)
-    examples = {text: _from_clicks(text, impressions) for text, impressions in logs.items()}
+    examples = _from_clicks(supervision.clicks)
     for text, grades in supervision.judgments.items():
         clicked = examples.get(text, Example(text, {}))
         relevant = {id: gain for id, gain in clicked.relevant.items() if id not in grades}
         relevant |= {id: float(grade) for id, grade in grades.items() if grade > 0}
         rejected = frozenset(id for id, grade in grades.items() if grade <= 0)
-        preferences = tuple(
-            p for p in clicked.preferences if p[0] in relevant and p[1] not in relevant
-        )
-        examples[text] = Example(text, dict(sorted(relevant.items())), rejected, None, preferences)
+        preferences = _preferences(clicked.preferences, relevant)
+        offsets = {
+            id: best
+            for id in grades
+            if (marks := supervision.passages.get((text, id)))
+            and (best := max(marks, key=marks.__getitem__)) != WHOLE_DOCUMENT
+        }
+        relevant = dict(sorted(relevant.items()))
+        examples[text] = Example(text, relevant, rejected, None, preferences, offsets)
     return [examples[text] for text in sorted(examples) if examples[text].relevant]
 
 
-def _from_clicks(text: str, impressions: Sequence[Impression]) -> Example:
-    """A result is relevant if it is clicked in a fair share of the times that it is looked at.
+def _from_clicks(impressions: Sequence[Impression]) -> dict[str, Example]:
+    """A query's best result has a gain of 1."""
+    gains: dict[str, dict[str, float]] = defaultdict(dict)
+    shown: dict[str, dict[str, int]] = defaultdict(dict)
+    for (text, id), gain, rank in zip(*infer_relevance(impressions), strict=True):
+        shown[text][id] = int(rank)
+        if gain > 0:
+            gains[text][id] = float(gain)
+    skips: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for impression in impressions:
+        skips[query_key(impression.query)].update(_skips(impression))
+    examples = {}
+    for text, own in gains.items():
+        best = max(own.values())
+        relevant = {id: own[id] / best for id in sorted(own)}
+        preferences = _preferences(sorted(skips[text]), relevant)
+        examples[text] = Example(text, relevant, frozenset(), shown[text], preferences)
+    return examples
 
-    The chance of a look is taken as 1/rank. One more look is added, so that a lone click on a
-    result that is seldom seen does not outweigh many on another.
-    """
-    clicks: Counter[str] = Counter()
-    looks: dict[str, float] = defaultdict(float)
-    for _, shown, clicked in impressions:
-        clicks.update(set(clicked))
-        for rank, id in enumerate(shown, 1):
-            looks[id] += 1 / rank
-    rates = {id: clicks[id] / (looks[id] + 1) for id in sorted(clicks)}
-    least = max(_LEAST_CLICK_RATE, _SHARE_OF_BEST_RATE * min(1.0, max(rates.values(), default=0)))
-    relevant = {id: 1.0 for id, rate in rates.items() if rate >= least}
-    skips = {pair for impression in impressions for pair in _skips(impression)}
-    preferences = sorted(pair for pair in skips if pair[0] in relevant and pair[1] not in relevant)
-    return Example(text, relevant, frozenset(), frozenset(looks), tuple(preferences))
 
-
-def beyond_position(impressions: Sequence[Impression]) -> bool:
-    """Whether a result is clicked again for its query more often than its ranks would explain."""
-    results = [
-        ((query_key(query), id), rank, id in clicked)
-        for query, shown, clicked in impressions
-        for rank, id in enumerate(shown)
-    ]
-    numbers: dict[tuple[str, str], int] = {}
-    result = np.array([numbers.setdefault(key, len(numbers)) for key, _, _ in results])
-    ranks, clicked = np.array([row[1:] for row in results]).T
-    chance = (np.bincount(ranks, clicked) / np.bincount(ranks))[ranks]
-    # Under position alone, one showing's surprise says nothing of another's.
-    surprise = clicked - chance
-    agreement = np.bincount(result, surprise) ** 2 - np.bincount(result, surprise**2)
-    return bool(agreement.sum() > 3 * np.sqrt((agreement**2).sum()))
+def _preferences(
+    skips: Sequence[tuple[str, str]], relevant: Mapping[str, float]
+) -> tuple[tuple[str, str], ...]:
+    return tuple(pair for pair in skips if pair[0] in relevant and pair[1] not in relevant)
 
 
 def _skips(impression: Impression) -> Iterator[tuple[str, str]]:

@@ -10,22 +10,26 @@ from corpora.errors import InputError
 from indexer.analysis.passages import Passages
 from indexer.analysis.tokens import Token
 from indexer.index.snapshot import Snapshot
-from indexer.metric.constraints import Constraints, from_labels
+from indexer.metric.constraints import Constraints, check_classes, from_labels
 from indexer.model.analyzed_query import AnalyzedQuery
-from indexer.model.classes import Classes, class_anchors, class_space
-from indexer.model.fitting import note_rank
+from indexer.model.classes import Classes
+from indexer.model.fitting import note_rank, sampled
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
+from indexer.model.weighting import unit
 from retriever.query.request import Request
+from retriever.search.signals.taught import CLASS
+from retriever.training.classifier_trainer import train_classifier
 from retriever.training.in_memory import searcher_of
-from retriever.training.validation import Outcome, counted, verdict
+from retriever.training.summaries import summarize_labels
+from retriever.training.validation import Finding, HeldOut, Outcome, outcome, validate
 
-_GAMMA = 0.03
-_ANCHOR = 3.0
-_FEEDBACK = 1.0
+_GAMMA = 0.03  # of the metric that `--basis lsa` learns
+_CLASS_WEIGHT = 12.0  # in the last stage, where it must outweigh any likeness of words
 _FOLDS = 4
-_QUERIES = 400  # held-out passages that are enough for the test
+_QUERIES = 200  # held-out documents that are enough for the test
 _SEARCHED = 8000  # passages that they are run against
+_QUERY_LENGTH = 1000  # the most words of a document that make its query
 
 
 def label_constraints(classes: Classes, rng: np.random.Generator) -> Constraints:
@@ -37,45 +41,48 @@ def label_constraints(classes: Classes, rng: np.random.Generator) -> Constraints
 def teach_by_labels(
     model: Model, passages: Passages, classes: Classes, rng: np.random.Generator
 ) -> tuple[Model, Outcome]:
-    """Test by R-precision, with held-out passages as queries and their classes as the answers."""
-    taught = _fitted(model, passages, classes, rng)  # first, as it says what is wrong with labels
-    documents, of_row = np.unique(passages.numbers[classes.rows], return_inverse=True)
-    folds = (rng.permutation(len(documents)) % _FOLDS)[of_row]
+    """Test by R-precision, with held-out documents as queries and their classes as the answers."""
+    check_classes(classes.membership)
+    _, firsts, of_row = np.unique(
+        passages.numbers[classes.rows], return_index=True, return_inverse=True
+    )
+    folds = rng.permutation(len(firsts)) % _FOLDS
     figures: list[np.ndarray] = []
     for fold in range(_FOLDS):
         if len(figures) >= _QUERIES // 2:
             break
-        kept = rng.permutation(np.flatnonzero(folds != fold))
+        kept = np.flatnonzero(folds[of_row] != fold)
         try:
-            trial = _fitted(model, passages, classes.take(np.sort(kept)), rng)
+            trial = _fitted(model, passages, classes.take(kept), rng)
         except InputError:  # so few labels that this part has nothing to learn from
             continue
-        searched = classes.take(np.sort(kept[:_SEARCHED]))
-        asked = _balanced(classes.take(np.flatnonzero(folds == fold)), rng)
+        searched = classes.take(sampled(kept, _SEARCHED, rng))
+        asked = _balanced(classes.take(firsts[folds == fold]), rng)
         figures += list(_r_precisions([model, trial], passages, searched, asked))
-    before, after = np.array(figures).reshape(-1, 2).T
-    source = f"{counted(classes.membership.shape[1], 'class', 'classes')}"
-    source += f" on {counted(len(documents), 'document')}"
-    outcome = verdict(source, "R-precision", before, after, errors=2, least=0.01)
-    if outcome["used"] and model.settings.basis == "class-means":
-        note_rank(model.settings, taught.spaces[-1].rank)
-    return taught if outcome["used"] else model, outcome
+    held_out = HeldOut("R-precision", *np.array(figures).reshape(-1, 2).T)
+    finding = validate(held_out, errors=2, least=0.01)
+    if finding is Finding.HELPS:
+        model = _fitted(model, passages, classes, rng)
+        if model.settings.basis == "class-means":
+            note_rank(model.settings, model.ranks["class-means"])
+    summary = summarize_labels(finding, classes.membership.shape[1], len(firsts))
+    return model, outcome(held_out, finding, summary)
 
 
 def _fitted(model: Model, passages: Passages, classes: Classes, rng: np.random.Generator) -> Model:
-    settings = model.settings
-    vectors, constraints = gathered(model, passages, label_constraints(classes, rng), rng)
-    gamma = settings.gamma or _GAMMA
-    if settings.basis == "lsa":
+    check_classes(classes.membership)
+    if model.settings.basis == "lsa":
+        vectors, constraints = gathered(model, passages, label_constraints(classes, rng), rng)
+        gamma = model.settings.gamma or _GAMMA
         spaces = [refined(space, vectors, constraints, gamma, rng) for space in model.spaces]
         return replace(model, spaces=tuple(spaces))
-    rank = settings.rank if settings.basis == "class-means" else None
-    space = class_space(model, passages, classes, rank, rng)
-    anchors = class_anchors(space, model, passages, classes, _ANCHOR)
-    space = replace(
-        refined(space, vectors, constraints, gamma, rng), anchors=anchors, feedback=_FEEDBACK
+    classifier = train_classifier(model, passages, classes, rng)
+    weights = {**model.config.signal_weights, CLASS: _CLASS_WEIGHT}
+    return replace(
+        model,
+        config=replace(model.config, signal_weights=weights),
+        supervised=replace(model.supervised, classifier=classifier),
     )
-    return replace(model, spaces=(*model.spaces, space))
 
 
 def _balanced(classes: Classes, rng: np.random.Generator) -> Classes:
@@ -99,17 +106,19 @@ def _r_precisions(
     figures = []
     for place, row in enumerate(asked.rows):
         relevant = searched.membership @ asked.membership[[place]].toarray()[0] > 0
-        if not (size := int(relevant.sum())):
+        if not (size := len(np.unique(some.numbers[relevant]))):
             continue
-        query = _as_query(models[0], passages, row)
+        query = _as_query(models[0], passages, passages.rows_by_id[passages.ids[row]])
         for snapshot in snapshots:
-            best = searcher_of(snapshot).rank(query, Request(k=size, exact=True, keep_all=True))
-            figures.append(relevant[best.rows].mean())
+            best = searcher_of(snapshot).rank(query, Request(k=size, exact=True, group=True))
+            figures.append(relevant[best.rows].sum() / size)
     return np.array(figures).reshape(-1, len(models))
 
 
-def _as_query(model: Model, passages: Passages, row: int) -> AnalyzedQuery:
-    streams = passages.streams.take(np.array([row]))
-    terms = [streams.vocabulary[term] for term in streams.token_terms[streams.tokens].tolist()]
-    tokens = [Token(term, term) for term in terms]
-    return model.query_of(tokens, passages.encodings[row].astype("f4"))
+def _as_query(model: Model, passages: Passages, rows: range) -> AnalyzedQuery:
+    streams = passages.streams.take(np.array(rows))
+    tokens = [
+        Token(streams.forms[token], streams.vocabulary[streams.token_terms[token]])
+        for token in streams.tokens[:_QUERY_LENGTH].tolist()
+    ]
+    return model.query_of(tokens, unit(passages.encodings[rows].sum(axis=0, dtype=np.float32)))

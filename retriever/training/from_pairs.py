@@ -13,9 +13,10 @@ from indexer.model.fitting import sampled, vectors_at
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.spaces import Vectors
-from retriever.training.validation import Outcome, counted, verdict
+from retriever.training.strength import USUAL_GAMMA
+from retriever.training.summaries import counted, summarize_pairs
+from retriever.training.validation import Finding, HeldOut, Outcome, outcome, validate
 
-_GAMMA = 0.1
 _FOLDS = 4
 _TESTED = 500  # pairs a fold
 _OTHERS = 300  # passages that a pair's second is compared with
@@ -42,7 +43,7 @@ def teach_by_pairs(
 
     def fitted(some: np.ndarray) -> Model:
         part = Constraints(constraints.pairs[some], constraints.similar[some])
-        gamma = model.settings.gamma or _GAMMA
+        gamma = model.settings.gamma or USUAL_GAMMA
         return replace(
             model, spaces=tuple(refined(s, vectors, part, gamma, rng) for s in model.spaces)
         )
@@ -54,9 +55,10 @@ def teach_by_pairs(
         tested = Constraints(constraints.pairs[held], constraints.similar[held])
         before.append(_agreement(model, vectors, tested, others))
         after.append(_agreement(fitted(folds != fold), vectors, tested, others))
-    figures = np.concatenate(before), np.concatenate(after)
-    outcome = verdict(counted(len(pairs), "pair"), "agreement", *figures, errors=2, least=0.002)
-    return fitted(folds >= 0) if outcome["used"] else model, outcome
+    held_out = HeldOut("agreement", np.concatenate(before), np.concatenate(after))
+    finding = validate(held_out, errors=2, least=0.002)
+    report = outcome(held_out, finding, summarize_pairs(finding, len(pairs)))
+    return fitted(folds >= 0) if finding is Finding.HELPS else model, report
 
 
 def _agreement(model: Model, vectors: Vectors, tested: Constraints, others: Vectors) -> np.ndarray:

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from indexer.analysis.passages import Passages
 from indexer.index.snapshot import Snapshot
+from indexer.index.vectors import Factors
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.fitting import base_model
 from indexer.model.model import Model
@@ -19,6 +21,15 @@ def searcher_of(snapshot: Snapshot, allowed: np.ndarray | None = None) -> Search
     """It uses the model's statistics, as the snapshot may hold only a part of the collection."""
     allowed = snapshot.findable if allowed is None else allowed
     return Searcher(snapshot.model, LocalBackend(snapshot, snapshot.model, allowed))
+
+
+def with_projection(snapshot: Snapshot, model: Model, tfidf: sparse.csr_array) -> Snapshot:
+    """Under a model that adds only a trained projection, so that the other factors can stay."""
+    (segment,), projection = snapshot.segments, model.supervised.projection
+    assert segment.factors and projection
+    values = np.hstack([segment.factors.values, projection.passage_factors(tfidf)])
+    factors = Factors.build([values], (len(values), model.width), compress=False, unit=True)
+    return Snapshot(model, [replace(segment, factors=factors)])
 
 
 def bm25_model(model: Model, passages: Passages) -> Model:

@@ -20,7 +20,7 @@ from retriever.training.examples import Example, example_constraints, examples_o
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints
 from retriever.training.in_memory import bm25_model, term_matches
-from retriever.training.validation import counted
+from retriever.training.summaries import counted
 
 # A short query has a short factor, so a large M ranks by the documents' own lengths under it.
 _GAMMA = {"low-rank": DEFAULT_GAMMA["hdlr"], "identity-plus-low-rank": DEFAULT_GAMMA["hdilr"]}

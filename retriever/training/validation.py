@@ -1,43 +1,78 @@
-"""Whether learning helped on held-out examples, and how to say so."""
+"""The one gate that all teaching passes: does it help on examples that it has not seen?"""
 
-from typing import Any
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Outcome = dict[str, Any]  # what `info` reports for one kind of supervision
+Outcome = dict[str, Any]  # what `learn` and `info` report for one kind of supervision
 
 LEAST_EXAMPLES = 5
+_ERRORS_OVER_CHANCE = 2.5
 
 
-def standard_error(gains: np.ndarray) -> float:
-    return float(gains.std(ddof=1) / np.sqrt(len(gains)))
+class Finding(StrEnum):
+    HELPS = "helps"
+    TOO_FEW = "too few"
+    LIKE_CHANCE = "like chance"
+    NO_GAIN = "no gain"
+    HARMS_COLD = "harms cold queries"
 
 
-def verdict(
-    source: str, measure: str, before: np.ndarray, after: np.ndarray, *, errors: float, least: float
-) -> Outcome:
-    """Learning is kept if its mean gain is over `least`, and over so many standard errors."""
-    if len(before) < LEAST_EXAMPLES:
-        return too_few(source)
-    gains = after - before
-    used = bool(gains.mean() > max(least, errors * standard_error(gains)))
-    figures = f"held-out {measure} {before.mean():.3f} → {after.mean():.3f}"
-    return {
-        "used": used,
-        "measure": measure,
-        "held_out": len(before),
-        "before": float(before.mean()),
-        "after": float(after.mean()),
-        "summary": f"Learned from {source}: {figures}."
-        if used
-        else f"Kept the ranking untaught by {source}, which gave no clear gain: {figures}.",
-    }
+class ColdFigures(NamedTuple):
+    """For the held-out queries whose answers were never judged in training."""
+
+    bm25: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
 
 
-def too_few(source: str) -> Outcome:
-    summary = f"Kept the ranking untaught by {source}: too few to tell whether they help."
-    return {"used": False, "summary": summary}
+@dataclass(frozen=True)
+class HeldOut:
+    """The arrays have a figure for each held-out example."""
+
+    measure: str
+    before: np.ndarray
+    after: np.ndarray
+    # How much better a ranking suits the example than it would suit a random one.
+    over_chance: np.ndarray | None = None
+    cold: ColdFigures | None = None
 
 
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+def validate(held_out: HeldOut, *, errors: float, least: float = -np.inf) -> Finding:
+    """The mean gain must be over `least`, and over `errors` standard errors."""
+    if len(held_out.before) < LEAST_EXAMPLES:
+        return Finding.TOO_FEW
+    if held_out.over_chance is not None and not _beats_chance(held_out.over_chance):
+        return Finding.LIKE_CHANCE
+    gains = held_out.after - held_out.before
+    if gains.mean() <= max(least, errors * _standard_error(gains)):
+        return Finding.NO_GAIN
+    if (cold := held_out.cold) and len(cold.after) >= LEAST_EXAMPLES:
+        losses = cold.before - cold.after
+        if cold.after.mean() < cold.bm25.mean() and losses.mean() > _standard_error(losses):
+            return Finding.HARMS_COLD
+    return Finding.HELPS
+
+
+def outcome(held_out: HeldOut, finding: Finding, summary: str) -> Outcome:
+    found: Outcome = {"used": finding is Finding.HELPS, "finding": str(finding), "summary": summary}
+    if finding is Finding.TOO_FEW:
+        return found
+    found |= {"measure": held_out.measure, "held_out": len(held_out.before)}
+    found |= {"before": float(held_out.before.mean()), "after": float(held_out.after.mean())}
+    if (cold := held_out.cold) and len(cold.after) >= LEAST_EXAMPLES:
+        means = {name: float(figures.mean()) for name, figures in cold._asdict().items()}
+        found["cold"] = {"held_out": len(cold.after)} | means
+    return found
+
+
+def _beats_chance(margins: np.ndarray) -> bool:
+    # A few examples give a poor estimate of their own error, so they must clear more of them.
+    errors = _ERRORS_OVER_CHANCE * (1 + 2 / (len(margins) - 1))
+    return bool(margins.mean() > errors * _standard_error(margins) + 1e-9)
+
+
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std(ddof=1) / np.sqrt(len(values)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
+from zlib import crc32
 
 import numpy as np
 
@@ -90,6 +91,14 @@ class LocalBackend:
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return self.snapshot.ids(rows)
+
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """The hashes that settle ties find them, also where no store holds the documents."""
+        hashes = np.array([crc32(id.encode()) for id in ids], np.uint32)
+        rows, wanted = np.flatnonzero(np.isin(self.snapshot.ties, hashes)), set(ids)
+        if self.allowed is not None:
+            rows = rows[self.allowed[rows]]
+        return rows[[id in wanted for id in self.ids(rows)]]
 
     def spans(self, rows: np.ndarray) -> np.ndarray:
         spans = np.empty((len(rows), 2), np.int64)

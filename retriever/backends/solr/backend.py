@@ -114,6 +114,11 @@ class SolrBackend:
     def ids(self, rows: np.ndarray) -> list[str]:
         return [passage["id"] for passage in rows]
 
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        asked = {"q": any_of("document", map(name_of, ids)), "fq": [*self.filters, "-empty:true"]}
+        asked |= {"fl": "key,id" + ",start,end" * self.divides_documents, "rows": LARGEST_K}
+        return np.array(self.collection.select(asked)["docs"] if ids else [], object)
+
     def spans(self, rows: np.ndarray) -> np.ndarray:
         return np.array([(passage["start"], passage["end"]) for passage in rows], np.int64)
 

@@ -19,13 +19,12 @@ def _parts(stage: FirstStage) -> Sequence[np.ndarray]:
             part = encoder if space.kind == "encoder" else factors
             part += products[:, start : start + space.rank].sum(axis=1)
             start += space.rank
-    return candidates.terms, candidates.boosts, factors, encoder
+    return candidates.terms, factors, encoder
 
 
 FIRST_STAGE_PARTS = SignalGroup(
     {
         "terms": "it holds words of the query",
-        "judged": "it was judged for queries like this one",
         "factors": "it is about the same subject",
         "encoder": "the encoder finds it close in meaning",
     },

@@ -7,8 +7,9 @@ import pytest
 from corpora.records import Impression
 from indexer.supervision import Supervision
 from retriever import InputError, Retriever, UsageError
-from retriever.training import from_queries as tuning
-from retriever.training.examples import beyond_position, examples_of
+from retriever.training import cross_fitting
+from retriever.training.click_model import beyond_position
+from retriever.training.examples import examples_of
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_judgments_teach_words_that_no_document_holds(corpus):
 
 
 def test_a_large_collection_is_cross_fitted_on_its_likely_passages(corpus, monkeypatch):
-    monkeypatch.setattr(tuning, "_SEARCHED", 60)
+    monkeypatch.setattr(cross_fitting, "_SEARCHED", 60)
     train, asked = split(corpus)
     index = Retriever.build(corpus.documents, queries=corpus.queries, qrels=train)
     assert precision(index, corpus, asked) > 0.8
@@ -90,7 +91,7 @@ def test_a_document_that_was_not_shown_or_not_reached_is_no_negative():
     log = [Impression("Pump", ("a", "b", "c"), ("b",))]
     (example,) = examples_of(Supervision(clicks=log))
     assert example.preferences == (("b", "a"),)
-    assert (example.relevant, example.rejected, example.shown) == ({"b": 1}, set(), set("abc"))
+    assert (example.relevant, example.rejected, set(example.shown)) == ({"b": 1}, set(), set("abc"))
 
 
 def test_a_stray_click_among_many_looks_does_not_count():
@@ -104,7 +105,7 @@ def test_random_judgments_leave_the_ranking_of_other_queries_untaught(corpus, se
     train, asked = split(corpus)
     junk = {query: dict.fromkeys(rng.sample(ids, 8), 1) for query in train}
     index = Retriever.build(corpus.documents, queries=corpus.queries, qrels=junk)
-    assert "untaught" in index.info()["learning"]["queries"]["summary"]
+    assert "Other searches are unchanged" in index.info()["learning"]["queries"]["summary"]
     untaught = Retriever.build(corpus.documents).run(asked)
     assert [list(hits) for hits in index.run(asked).values()] == list(map(list, untaught.values()))
 

@@ -1,0 +1,87 @@
+"""Train the classifier on labelled passages."""
+
+import numpy as np
+from scipy import sparse
+
+from corpora.notes import progress
+from indexer.analysis.passages import Passages
+from indexer.metric.bases import MAX_DEFAULT_RANK
+from indexer.model.classes import Classes
+from indexer.model.classifier import BIAS, Classifier, StemStreams, weighed
+from indexer.model.model import Model
+from indexer.model.sparse_rows import SparseRows
+from indexer.model.weighting import tfidf_idf, unit
+from indexer.strings import Vocabulary
+from retriever.training.strength import strength
+from retriever.training.svm import train_svms
+
+_COST = 2.0
+_WEIGHT = 2.0  # times the weights of the first stage's other parts, so that the class decides
+_SHORT_DOCUMENTS = 10  # the percentile of lengths from which a query counts as a document
+
+# Limits that keep the memory of training, and the size of the model, within bounds.
+_MOST_CLASSES = 2048
+_MOST_WEIGHTS = 1 << 24
+_MOST_TOKENS = 6_000_000
+_MOST_DUALS = 1 << 26  # passages times classes
+
+
+def train_classifier(
+    model: Model, passages: Passages, classes: Classes, rng: np.random.Generator
+) -> Classifier:
+    progress.info("Training the classifier")
+    classes = _largest(classes)
+    count = classes.membership.shape[1]
+    tokens = np.diff(passages.streams.starts[:: passages.streams.fields])[classes.rows]
+    order = rng.permutation(len(tokens))[: _MOST_DUALS // count]
+    sample = classes.take(np.sort(order[tokens[order].cumsum() - tokens[order] < _MOST_TOKENS]))
+
+    streams = StemStreams.build(passages.streams.take(sample.rows))
+    keys = _commonest_features(streams, _MOST_WEIGHTS // count)
+    counts = streams.counts(keys)
+    frequencies = np.bincount(counts.indices, minlength=len(keys))
+    idf = tfidf_idf(frequencies, len(sample.rows)).astype(np.float32)
+    encodings = sparse.csr_array(passages.encodings[sample.rows].astype(np.float32))
+    features = sparse.hstack([weighed(counts, idf), encodings], format="csr")
+    weights = train_svms(features, sample.membership, _COST * strength(model.settings), rng)
+
+    _, firsts, of_row = np.unique(
+        passages.numbers[classes.rows], return_index=True, return_inverse=True
+    )
+    labels = classes.membership[firsts]
+    return Classifier(
+        keys=keys,
+        idf=idf,
+        weights=weights[: len(keys)].astype(np.float16),
+        encoder_weights=weights[len(keys) :].copy(),
+        codes=_codes(model, count, rng),
+        documents=Vocabulary.of([passages.ids[row] for row in classes.rows[firsts]]),
+        labels=SparseRows(labels.indptr, labels.indices, labels.data),
+        weight=_WEIGHT * (1 + sum(space.weight for space in model.spaces)),
+        document_length=float(np.percentile(np.bincount(of_row, tokens), _SHORT_DOCUMENTS)),
+    )
+
+
+def _largest(classes: Classes) -> Classes:
+    """A passage that has none of the largest classes counts as having no label."""
+    sizes = classes.membership.sum(axis=0)
+    largest = np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]
+    membership = classes.membership[:, np.sort(largest)]
+    return Classes(classes.rows, membership).take(np.flatnonzero(np.diff(membership.indptr)))
+
+
+def _commonest_features(streams: StemStreams, most: int) -> np.ndarray:
+    """Their sorted keys. A pair of stems that occurs only once says nothing of another text."""
+    keys, occurrences = np.unique(streams.features()[1], return_counts=True)
+    is_useful = (occurrences > 1) | (keys < 2**32)
+    keys, occurrences = keys[is_useful], occurrences[is_useful]
+    return np.union1d(keys[np.argsort(-occurrences, kind="stable")[:most]], BIAS)
+
+
+def _codes(model: Model, count: int, rng: np.random.Generator) -> np.ndarray:
+    """With more classes than columns, each gets a random direction, nearly at right angles."""
+    settings = model.settings
+    rank = (settings.basis == "class-means" and settings.rank) or MAX_DEFAULT_RANK
+    if count <= rank:
+        return np.eye(count, dtype=np.float32)
+    return unit(rng.standard_normal((count, rank), np.float32))

@@ -1,0 +1,156 @@
+"""Each example's candidates and their signals, under a model that never saw that example.
+
+R and the judged queries fit their own examples almost perfectly. Weights that were fitted on those
+would trust them far too much, and a test on them would show a gain that is not there.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from corpora.notes import progress
+from indexer.analysis.passages import Passages
+from indexer.index.snapshot import Snapshot
+from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.model import Model
+from indexer.model.similar_queries import SimilarQueries
+from retriever.query.request import Request
+from retriever.search.last_stage import compute_signals, head_of
+from retriever.training.examples import Example
+from retriever.training.in_memory import bm25_model, searcher_of, with_projection
+from retriever.training.own_weights import CandidateLists
+from retriever.training.projection_trainer import ProjectionTrainer
+
+FOLDS = 4
+_TESTED = 1000  # held-out queries, which are plenty for some tens of weights
+_SEARCHED = 30_000  # in a larger collection, they are run against only so many passages
+_REQUEST = Request(k=60, group=True)  # deep enough to rank all that was on a first page
+
+
+class Candidates(NamedTuple):
+    """The held-out queries' candidates."""
+
+    ids: list[list[str]]
+    lists: CandidateLists
+
+    def ranking(self, place: int, weights: np.ndarray) -> list[str]:
+        ids = self.ids[place]
+        scores = self.lists.signals[place, : len(ids)] @ weights
+        return list(dict.fromkeys(ids[row] for row in np.argsort(-scores, kind="stable")))
+
+
+@dataclass(eq=False)
+class CrossFit:
+    model: Model
+    passages: Passages
+    examples: Sequence[Example]
+    rng: np.random.Generator
+
+    @cached_property
+    def folds(self) -> list[np.ndarray]:
+        """The numbers of the examples that are held out together. One fold may be enough."""
+        order = self.rng.permutation(len(self.examples))
+        size = min(-(-len(order) // FOLDS), _TESTED)
+        count = min(FOLDS, max(_TESTED // size, 1))
+        return [fold for first in range(count) if len(fold := order[first * size :][:size])]
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        return np.concatenate(self.folds)
+
+    def taught_by(self, numbers: np.ndarray) -> Model:
+        """With R and the judged queries from these examples alone. Its weights are unchanged."""
+        signs = [
+            dict.fromkeys(example.relevant, 1.0) | dict.fromkeys(sorted(example.rejected), -1.0)
+            for example in (self.examples[number] for number in numbers)
+        ]
+        parts = replace(
+            self.model.supervised,
+            projection=self._trainer.train(numbers, self.rng),
+            similar_queries=SimilarQueries.build([self._queries[n] for n in numbers], signs),
+        )
+        return replace(self.model, supervised=parts)
+
+    def untaught_candidates(self, names: list[str]) -> Candidates:
+        return self._candidates([self._found(self._snapshot, n, names) for n in self.tested])
+
+    def taught_candidates(self, names: list[str]) -> Candidates:
+        found, tfidf = [], self._trainer.tfidf[self._searched]
+        for done, fold in enumerate(self.folds, 1):
+            progress.info("Testing on held-out queries: part %s of %s", done, len(self.folds))
+            snapshot = with_projection(self._snapshot, self.taught_by(self._others(fold)), tfidf)
+            found += [self._found(snapshot, number, names) for number in fold]
+        return self._candidates(found)
+
+    def cold_places(self) -> np.ndarray:
+        """Where in `tested` the queries are whose answers their training never saw."""
+        is_cold = []
+        for fold in self.folds:
+            answered = {
+                id for number in self._others(fold) for id in self.examples[number].relevant
+            }
+            is_cold += [answered.isdisjoint(self.examples[number].relevant) for number in fold]
+        return np.flatnonzero(is_cold)
+
+    def bm25_rankings(self, places: np.ndarray) -> list[list[str]]:
+        baseline = bm25_model(self.model, self.passages)
+        searcher = searcher_of(Snapshot.build(self.passages.take(self._searched), baseline))
+        queries = (baseline.analyze(self.examples[n].text) for n in self.tested[places])
+        return [searcher.backend.ids(searcher.rank(query, _REQUEST).rows) for query in queries]
+
+    def _others(self, fold: np.ndarray) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.examples)), fold)
+
+    @cached_property
+    def _queries(self) -> list[AnalyzedQuery]:
+        """As they were typed, so that R also learns the slips that people make."""
+        no_encoding = np.zeros(0, np.float32)
+        return [self.model.analyze(example.text, no_encoding) for example in self.examples]
+
+    @cached_property
+    def _encodings(self) -> dict[int, np.ndarray]:
+        texts = [self.examples[number].text for number in self.tested]
+        return dict(zip(self.tested.tolist(), self.model.encode(texts, query=True), strict=True))
+
+    @cached_property
+    def _trainer(self) -> ProjectionTrainer:
+        return ProjectionTrainer.build(self.model, self.passages, self._queries, self.examples)
+
+    @cached_property
+    def _searched(self) -> np.ndarray:
+        """The tested queries' judged passages and best matches, and then others at random."""
+        wanted = np.zeros(len(self.passages), bool)
+        for number in self.tested:
+            example = self.examples[number]
+            wanted[self._trainer.matches[number]] = True
+            for id in (*example.relevant, *example.rejected, *(example.shown or ())):
+                wanted[self.passages.rows_by_id[id]] = True
+        others = self.rng.permutation(np.flatnonzero(~wanted))
+        wanted[others[: max(_SEARCHED - wanted.sum(), 0)]] = True
+        return np.flatnonzero(wanted)
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return Snapshot.build(self.passages.take(self._searched), self.model, compress=False)
+
+    def _found(
+        self, snapshot: Snapshot, number: int, names: list[str]
+    ) -> tuple[list[str], np.ndarray]:
+        searcher = searcher_of(snapshot)
+        prepared = searcher.prepare(self.examples[number].text, _REQUEST)
+        query = prepared.analyzed(snapshot.model, self._encodings[number])
+        head = head_of(searcher.first_stage(query, _REQUEST), _REQUEST)
+        return snapshot.ids(head.candidates.rows), compute_signals(head, names).values
+
+    def _candidates(self, found: Sequence[tuple[list[str], np.ndarray]]) -> Candidates:
+        shape = len(found), max(len(ids) for ids, _ in found)
+        signals = np.zeros((*shape, found[0][1].shape[1]), np.float32)
+        gains, present = np.zeros(shape, np.float32), np.zeros(shape, bool)
+        for place, (ids, values) in enumerate(found):
+            relevant = self.examples[self.tested[place]].relevant
+            signals[place, : len(ids)], present[place, : len(ids)] = values, True
+            gains[place, : len(ids)] = [relevant.get(id, 0.0) for id in ids]
+        return Candidates([ids for ids, _ in found], CandidateLists(signals, gains, present))
