@@ -20,7 +20,7 @@ def passages_with(
     "wi-fi router" and "wifi router" match each other. With a `prefix`, the last word has to be
     written with it.
     """
-    places, terms, widths = _occurrences(streams)
+    places, terms, widths = _occurrences(streams, _places_worth_a_look(streams, pattern))
     sizes = np.diff(streams.starts)
     may_start = np.ones(len(streams.tokens), bool)
     if field is not None:
@@ -52,14 +52,30 @@ def passages_with(
     return found
 
 
-def _occurrences(streams: TokenStreams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The place, the term and the width of every main term and every extra in the text."""
-    tokens, starts = streams.tokens, streams.extra_starts
+def _places_worth_a_look(streams: TokenStreams, pattern: Pattern) -> np.ndarray:
+    """In a long text, it pays to mark the distinct tokens that have one of the pattern's terms."""
+    if len(streams.tokens) < len(streams.forms) // 4:
+        return np.arange(len(streams.tokens))
+    wanted = np.zeros(len(streams.vocabulary) + 1, bool)  # An unknown term marks the last.
+    for choices in pattern:
+        for terms in choices.values():
+            wanted[terms] = True
+    marked = wanted.take(streams.token_terms)
+    extras = np.flatnonzero(wanted.take(streams.extra_terms))
+    marked[streams.extra_starts.searchsorted(extras, "right") - 1] = True
+    return np.flatnonzero(marked.take(streams.tokens))
+
+
+def _occurrences(
+    streams: TokenStreams, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The place, the term and the width of every main term and every extra at these places."""
+    tokens, starts = streams.tokens.take(places), streams.extra_starts
     with_extras = np.flatnonzero(starts[1:].take(tokens) > starts.take(tokens))
     extras, extra_starts = gather(streams.extra_terms, starts, tokens[with_extras])
     widths, _ = gather(streams.extra_widths, starts, tokens[with_extras])
     return (
-        np.concatenate([np.arange(len(tokens)), np.repeat(with_extras, np.diff(extra_starts))]),
+        np.concatenate([places, np.repeat(places[with_extras], np.diff(extra_starts))]),
         np.concatenate([streams.token_terms.take(tokens), extras]),
         np.concatenate([np.ones(len(tokens), np.uint8), widths]),
     )

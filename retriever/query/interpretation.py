@@ -11,9 +11,7 @@ from retriever.query.rewriting import Rewriter, Rewritten
 from retriever.query.tree import Boolean, Field, Phrase, Prefix, Query, Step, Terms, Text
 
 MOST_COMPLETIONS = 1_024  # words that all the prefixes of one query may stand for
-MOST_PHRASE_WORDS = 200  # in all the phrases of one query; each is sought in the passages' text
-
-NOTHING = Terms(((),))
+MOST_PLACED_WORDS = 100  # of one query, which the postings cannot settle and the text is read for
 
 
 class Interpretation(NamedTuple):
@@ -24,12 +22,17 @@ class Interpretation(NamedTuple):
 def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
     """`tree` is the parsed `text`. Its outermost bare words are no condition, as in plain text."""
     interpreter = _Interpreter(text, rewriter)
-    condition = interpreter.boolean(Boolean(tree.must, (), tree.must_not), is_excluded=False)
+    condition = interpreter.boolean(Boolean(tree.must, (), tree.must_not), _Scope())
     stop_words = interpreter.stop_words()
-    interpreter.boolean(Boolean(should=tree.should), is_excluded=False)
+    interpreter.add_bare_words(tree)
     words = interpreter.words()
     words = words._replace(alternatives=words.alternatives + stop_words)
     return Interpretation(words, condition if condition != Boolean() else None)
+
+
+class _Scope(NamedTuple):
+    is_excluded: bool = False
+    is_in_field: bool = False
 
 
 class _Interpreter:
@@ -39,7 +42,7 @@ class _Interpreter:
         self._dictionary = rewriter.dictionary
         self._tokens = rewriter.dictionary.analyzer.tokens
         self._ranked: list[tuple[Text | Phrase | Prefix, Rewritten]] = []
-        self._completions = self._phrase_words = 0
+        self._completions = self._placed_words = 0
 
     def words(self) -> Rewritten:
         """What is not excluded, in the order in which it was typed."""
@@ -69,43 +72,52 @@ class _Interpreter:
             if tokens and all(is_stop(token.term) for token in tokens)
         )
 
-    def boolean(self, query: Boolean, is_excluded: bool) -> Boolean:
-        def conditions(queries: Iterable[Query], is_excluded: bool) -> tuple[Query, ...]:
-            found = (self._condition(query, is_excluded) for query in queries)
-            return tuple(condition for condition in found if condition is not None)
+    def add_bare_words(self, group: Boolean) -> None:
+        for query in group.should:
+            if isinstance(query, Boolean):
+                self.add_bare_words(query)
+            elif isinstance(query, Text):
+                self._ranked.append((query, self._rewriter.rewrite(query.text)))
+
+    def boolean(self, query: Boolean, scope: _Scope) -> Boolean:
+        def conditions(queries: Iterable[Query], scope: _Scope) -> tuple[Query, ...]:
+            found = (self._condition(query, scope) for query in queries)
+            return tuple(dict.fromkeys(filter(None, found)))
 
         return Boolean(
-            conditions(query.must, is_excluded),
-            conditions(query.should, is_excluded),
-            conditions(query.must_not, not is_excluded),
+            conditions(query.must, scope),
+            conditions(query.should, scope),
+            conditions(query.must_not, scope._replace(is_excluded=not scope.is_excluded)),
         )
 
-    def _condition(self, query: Query, is_excluded: bool) -> Query | None:
+    def _condition(self, query: Query, scope: _Scope) -> Query | None:
         """None for a clause with no word in it, such as "" or +%, which is then left out."""
         match query:
             case Boolean():
-                inner = self.boolean(query, is_excluded)
+                inner = self.boolean(query, scope)
                 return inner if inner != Boolean() else None
             case Field(name, within):
-                condition = self._condition(within, is_excluded)
+                condition = self._condition(within, scope._replace(is_in_field=True))
                 return condition and Field(name, condition)
             case Terms():
                 return query
         if not (tokens := self._tokens(query.text)):
             return None
         if isinstance(query, Prefix):
-            words, condition = self._prefix(query, tokens)
+            words, choices = self._prefix(query, tokens)
         elif isinstance(query, Phrase):
-            self._count_phrase(query, tokens)
-            words, condition = Rewritten(query.text), _sequence(tokens)
+            words, choices = Rewritten(query.text), [_sequence(tokens)]
         else:
-            words = Rewritten(query.text) if is_excluded else self._rewriter.rewrite(query.text)
-            condition = self._any_word(query, words)
-        if not is_excluded:
+            words = (
+                Rewritten(query.text) if scope.is_excluded else self._rewriter.rewrite(query.text)
+            )
+            choices = self._any_word(query, words)
+        self._count_placed_words(query, choices, scope)
+        if not scope.is_excluded:
             self._ranked.append((query, words))
-        return condition
+        return Boolean(should=tuple(choices))
 
-    def _any_word(self, typed: Text, words: Rewritten) -> Query:
+    def _any_word(self, typed: Text, words: Rewritten) -> list[Terms]:
         """A single word stays whole, even if a correction or a synonym has made it two."""
         texts = [words.text] if len(typed.text.split()) == 1 else words.text.split()
         whole = tuple(token.term for token in self._tokens(words.text))
@@ -119,9 +131,9 @@ class _Interpreter:
             step for each in sequences if len(each.positions) == 1 for step in each.positions[0]
         ]
         longer = [each for each in sequences if len(each.positions) > 1]
-        return Boolean(should=(Terms((tuple(steps),)), *longer))
+        return [Terms((tuple(steps),)), *longer] if steps else longer
 
-    def _prefix(self, prefix: Prefix, tokens: list[Token]) -> tuple[Rewritten, Query]:
+    def _prefix(self, prefix: Prefix, tokens: list[Token]) -> tuple[Rewritten, list[Terms]]:
         """In `WebSoc*`, "soc" is a prefix after the word "web", and "websoc" is one as well."""
         readings = {
             "".join(token.form for token in tokens): tokens[:0],
@@ -135,15 +147,13 @@ class _Interpreter:
             lead = "".join(f"{token.form} " for token in before)
             texts += [(lead, form) for form in completions.values()]
         if not texts:
-            return Rewritten(prefix.text), NOTHING
+            return Rewritten(prefix.text), conditions
         # The commonest completion stands in the text, and no other can score more than it does.
         lead, commonest = min(texts, key=lambda pair: is_stop(self._dictionary.token(pair[1]).term))
         written = self._tokens(commonest)
         others = [form for _, form in texts if form != commonest]
         alternatives = tuple(self._rewriter.alternative(written, form, 1.0) for form in others)
-        return Rewritten(lead + commonest, alternatives=alternatives), Boolean(
-            should=tuple(conditions)
-        )
+        return Rewritten(lead + commonest, alternatives=alternatives), conditions
 
     def _complete(self, start: str, prefix: Prefix) -> dict[str, str]:
         """Each term of a word that starts so, with its commonest such word; the commonest first."""
@@ -167,13 +177,19 @@ class _Interpreter:
             if is_stop(term) or self._dictionary.frequency(term)
         }
 
-    def _count_phrase(self, phrase: Phrase, tokens: list[Token]) -> None:
-        self._phrase_words += len(tokens)
-        if self._phrase_words > MOST_PHRASE_WORDS:
+    def _count_placed_words(
+        self, leaf: Text | Phrase | Prefix, choices: list[Terms], scope: _Scope
+    ) -> None:
+        has_stop_words = self._rewriter.model.config.stop_words
+        for terms in choices:
+            if scope.is_in_field or terms.needs_text(has_stop_words):
+                self._placed_words += len(terms.positions)
+        if self._placed_words > MOST_PLACED_WORDS:
             raise QuerySyntaxError(
-                f"the phrases have more words than the limit of {MOST_PHRASE_WORDS}; quote less",
+                "the phrases, prefixes and fields have more words than the limit of "
+                f"{MOST_PLACED_WORDS}; use fewer",
                 self._text,
-                phrase.start,
+                leaf.start,
             )
 
     def _shown(self, leaf: Text | Phrase | Prefix, corrected: str) -> str:

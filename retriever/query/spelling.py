@@ -64,11 +64,9 @@ def suggest(
     """The likeliest readings of a folded word, best first. There are none if it is near nothing."""
     if len(word) > LONGEST_WORD:
         return []
-    candidates = [
-        *_near_words(word, dictionary),
-        *_completions(word, dictionary, is_last),
-        *_halves(word, dictionary),
-    ]
+    candidates = [*_near_words(word, dictionary), *_completions(word, dictionary, is_last)]
+    rival = max((candidate.score for candidate in candidates), default=-math.inf)
+    candidates += _halves(word, dictionary, rival)
     chosen: dict[tuple[str, ...], _Candidate] = {}
     best = -math.inf
     for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
@@ -122,8 +120,11 @@ def _completions(word: str, dictionary: Dictionary, is_last: bool) -> Iterator[_
             yield _Candidate(form, frequency, _UNFINISHED_LAST_WORD if is_last else _UNFINISHED)
 
 
-def _halves(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
-    """Two words that the collection has side by side or, where compounds are usual, anywhere."""
+def _halves(word: str, dictionary: Dictionary, rival: float) -> Iterator[_Candidate]:
+    """Two words that the collection has side by side or, where compounds are usual, anywhere.
+
+    Reading passages is slow, so a pair is not sought if it could not beat the `rival` score.
+    """
     cuts = range(_SHORTEST_HALF, len(word) - _SHORTEST_HALF + 1)
     firsts = [dictionary.token(word[:cut]).term for cut in cuts]
     dictionary.look_up(firsts)
@@ -134,6 +135,9 @@ def _halves(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
         if not dictionary.frequency(second) or (is_stop(first) and is_stop(second)):
             continue
         text = f"{word[:cut]} {word[cut:]}"
+        most = min(dictionary.frequency(first), dictionary.frequency(second))
+        if _Candidate(text, most, _MISSING_SPACE).score < rival:
+            continue
         if together := dictionary.pair_frequency(first, second):
             yield _Candidate(text, together, _MISSING_SPACE)
         elif (

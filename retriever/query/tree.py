@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from indexer.analysis.tokens import is_stop
+
 # One way to read part of a phrase: a term, and how many of the phrase's positions it stands for.
 Step: TypeAlias = tuple[str, int]
 
@@ -43,6 +45,12 @@ class Terms:
 
     positions: tuple[tuple[Step, ...], ...]
     prefix: str = ""
+
+    def needs_text(self, has_stop_words: bool) -> bool:
+        """Whether postings cannot settle a match. Under some methods they hold no stop words."""
+        if len(self.positions) > 1 or self.prefix:
+            return True
+        return not has_stop_words and any(is_stop(term) for term, _ in self.positions[0])
 
 
 @dataclass(frozen=True, slots=True)

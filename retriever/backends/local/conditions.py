@@ -10,7 +10,7 @@ from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from retriever.query.tree import Boolean, Field, Query, Terms
 
-_PASSAGES_AT_ONCE = 2_048  # whose tokens are decoded together
+_PASSAGES_AT_ONCE = 8_192  # whose tokens are decoded together
 _PAIR_SAMPLE = 32  # passages
 
 
@@ -29,15 +29,20 @@ def rows_meeting(
 
 
 def pair_frequency(snapshot: Snapshot, first: str, second: str, compiled: bool) -> int:
-    """An estimate from the first few passages that hold both terms."""
-    terms, total = Terms((((first, 1),), ((second, 1),))), 0.0
+    """An estimate from the first few passages that may hold the pair."""
+    pair, total = Terms((((first, 1),), ((second, 1),))), 0.0
     for segment, span in snapshot.parts:
-        holding = _holding_terms(segment, terms, snapshot.model.layout.stop_words, compiled)
-        rows = np.flatnonzero(holding if snapshot.live is None else holding & snapshot.live[span])
+        numbers = segment.vocabulary.find_all([first, second])
+        rarer, commoner = numbers[segment.postings.frequencies(numbers).argsort(), None]
+        rows = segment.postings.read(rarer, compiled).rows
+        if len(rows) > _PAIR_SAMPLE:
+            others = segment.postings.read(commoner, compiled).rows
+            rows = rows[others.take(others.searchsorted(rows), mode="clip") == rows]
+        if snapshot.live is not None:
+            rows = rows[snapshot.live[span][rows]]
         if len(rows):
-            total += (
-                len(rows) * _in_order(segment, rows[:_PAIR_SAMPLE], terms, None, compiled).mean()
-            )
+            sample = rows[:_PAIR_SAMPLE].astype(np.int64)
+            total += len(rows) * _in_order(segment, sample, pair, None, compiled).mean()
     return round(total)
 
 
@@ -47,11 +52,7 @@ class _Matcher:
     def __init__(self, snapshot: Snapshot, compiled: bool) -> None:
         self._snapshot, self._compiled = snapshot, compiled
         self._layout = snapshot.model.layout
-        self._first_rows = None  # of each document, if its sections are matched as one
-        if self._layout.sections and snapshot.divides_documents:
-            self._first_rows = np.flatnonzero(
-                np.diff(snapshot.numbers, prepend=snapshot.numbers[0] - 1)
-            )
+        self._has_sections = bool(self._layout.sections) and snapshot.divides_documents
 
     def rows(self, query: Query, within: np.ndarray, field: int | None) -> np.ndarray:
         if not within.any():
@@ -75,16 +76,16 @@ class _Matcher:
 
     def widened(self, rows: np.ndarray) -> np.ndarray:
         """With every section of the documents that have one of these rows."""
-        if self._first_rows is None:
+        if not self._has_sections or rows.all():
             return rows
-        sizes = np.diff(self._first_rows, append=len(rows))
-        return np.logical_or.reduceat(rows, self._first_rows).repeat(sizes)
+        numbers = self._snapshot.numbers
+        documents = np.zeros(numbers.max() + 1, bool)
+        documents[numbers[rows]] = True
+        return documents.take(numbers)
 
     def _terms(self, terms: Terms, within: np.ndarray, field: int | None) -> np.ndarray:
         has_stop_words = self._layout.stop_words
-        needs_text = len(terms.positions) > 1 or terms.prefix or field is not None
-        if not has_stop_words and any(is_stop(term) for term, _ in terms.positions[0]):
-            needs_text = True
+        needs_text = field is not None or terms.needs_text(has_stop_words)
         found = within.copy()
         for segment, span in self._snapshot.parts:
             found[span] &= _holding_terms(segment, terms, has_stop_words, self._compiled)

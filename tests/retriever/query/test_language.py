@@ -5,7 +5,7 @@ import random
 import pytest
 
 from retriever import InputError, Retriever
-from retriever.query.interpretation import MOST_COMPLETIONS, MOST_PHRASE_WORDS
+from retriever.query.interpretation import MOST_COMPLETIONS, MOST_PLACED_WORDS
 
 DOCUMENTS = [
     {"id": "peewee", "title": "Peewee", "text": "A small database library, with database pools"},
@@ -101,8 +101,10 @@ def test_expansion_is_limited():
     assert len(index.search("qb*", 20, syntax=True)) == 20
     with pytest.raises(InputError, match=rf"character 3 .* limit of {MOST_COMPLETIONS:,}"):
         index.search("a q*", syntax=True)
-    with pytest.raises(InputError, match=f"limit of {MOST_PHRASE_WORDS}"):
-        index.search('"' + "a " * 201 + '"', syntax=True)
+    for query in ('"' + "a " * 101 + '"', "-title:a " * 101, "a-b OR " * 51 + "c"):
+        with pytest.raises(InputError, match=f"limit of {MOST_PLACED_WORDS}"):
+            index.search(query, syntax=True)
+    assert index.search("+qbbb " + "a-b " * 101, syntax=True)
 
 
 # Each is its own stem, and some are prefixes of others.
