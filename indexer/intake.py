@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from corpora.errors import InputError
+from corpora.frameworks import FrameworkDocument, from_framework, is_framework_document
 from corpora.notes import log
 from corpora.records import Document, Heading
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
@@ -22,7 +23,7 @@ from indexer.renames import Turnover
 from indexer.settings import Settings
 from indexer.store.sql import Tables
 
-Record = str | Mapping[str, Any] | Document
+Record = str | Mapping[str, Any] | Document | FrameworkDocument
 Incoming = tuple[Document, int | None]  # with its source file's number; an id of "" is made up
 
 _BATCH = 500
@@ -234,12 +235,18 @@ def as_documents(records: Iterable[Record], settings: Settings) -> Iterator[Docu
     """A record that gives no id gets ""."""
     for place, record in enumerate(records):
         origin = f"item {place}"
+        is_theirs = not isinstance(record, str | Document | Mapping) and is_framework_document(
+            record
+        )
+        if is_theirs:
+            record = from_framework(record, settings.id_field, settings.title_field, origin)
         if isinstance(record, str):
             yield document_from_record({"text": record}, Fields(), default_id="", origin=origin)
         elif isinstance(record, Document):
             # Through the same checks as any record, with the metadata kept clear of the fields.
-            own = {"_id": record.id, "title": record.title, "text": record.text}
-            named = Fields("_id", ("text",), "title")
+            own = {"title": record.title, "text": record.text}
+            own |= {"_id": record.id} if record.id or not is_theirs else {}
+            named = Fields("_id" if "_id" in own else None, ("text",), "title")
             read = document_from_record(
                 own | {"m": [record.metadata]}, named, default_id="", origin=origin
             )
@@ -248,7 +255,10 @@ def as_documents(records: Iterable[Record], settings: Settings) -> Iterator[Docu
             yield document_from_record(record, fields_of(settings), default_id="", origin=origin)
         else:
             kind = type(record).__name__
-            raise InputError(f"{origin} is of type {kind}; a document is a string or a dict")
+            raise InputError(
+                f"{origin} is of type {kind}; a document is a string or a dict, or one of "
+                "LangChain's, LlamaIndex's or Haystack's"
+            )
 
 
 def _with_offsets_of(given: Document, read: Document) -> Document:

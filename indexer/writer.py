@@ -12,6 +12,7 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 from corpora.folders import place_in
+from corpora.frameworks import is_framework_document
 from corpora.notes import log
 from corpora.sources import SourceFile, list_files
 from corpora.streams import STANDARD_INPUT
@@ -37,7 +38,8 @@ def paths_or_records(source: Source) -> tuple[list[Path], Iterable[Record]]:
         if not os.fspath(source):
             raise InputError("the source is empty; name a file or a folder")
         return [Path(source)], ()
-    if isinstance(source, bytes) or not isinstance(source, Iterable) or hasattr(source, "keys"):
+    is_one_record = hasattr(source, "keys") or is_framework_document(source)
+    if is_one_record or isinstance(source, bytes) or not isinstance(source, Iterable):
         return [], [source]  # type: ignore[list-item]
     items: Iterator[Any] = iter(source)
     first = list(islice(items, 1))

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+from corpora.errors import UsageError
 from corpora.records import Document
 from retriever.api import Retriever
 from retriever.hits import Hit
@@ -23,6 +26,39 @@ def open_ranker(ranker: Ranker) -> Retriever | SavedModel:
     if isinstance(ranker, Retriever | SavedModel):
         return ranker
     return SavedModel.load(ranker) if Path(ranker).is_file() else Retriever.open(ranker)
+
+
+def add_documents(
+    index: Retriever,
+    documents: Iterable[Any],
+    ids: Iterable[str] | None = None,
+    vectors: Any = None,
+) -> list[str]:
+    """Add them all or none, and return each one's id. One that has no id gets a random one."""
+    from indexer.intake import as_documents
+
+    read = list(as_documents(documents, index.model.settings))
+    given = [document.id for document in read] if ids is None else list(ids)
+    if len(given) != len(read):
+        raise UsageError(f"there are {len(given):,} ids for {len(read):,} documents")
+    named = [str(id).strip() if id else str(uuid4()) for id in given]
+    if read:
+        pairs = zip(read, named, strict=True)
+        index.add([replace(document, id=id) for document, id in pairs], vectors=vectors)
+    return named
+
+
+def needs_vectors(index: Retriever) -> bool:
+    """Only then are a framework's embeddings used, as they may belong to another retriever."""
+    model = index.model
+    return model.encoding_width > 0 and not model.can_encode
+
+
+def embeddings_for(index: Retriever, documents: Iterable[Any]) -> list[Any] | None:
+    """The documents' own embeddings, if the index needs vectors and all of them have one."""
+    embeddings = [getattr(document, "embedding", None) for document in documents]
+    complete = all(embedding is not None for embedding in embeddings)
+    return embeddings if complete and needs_vectors(index) else None
 
 
 def unique_id(hit: Hit) -> str:

@@ -1,24 +1,39 @@
-"""A Haystack retriever that can be saved and loaded with its pipeline."""
+"""A Haystack retriever, writer and reranker, which can be saved and loaded with a pipeline."""
 
 import os
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
 
 from corpora.errors import UsageError
 from corpora.extras import require
-from retriever.integrations.exchange import Index, metadata_of, open_index, unique_id
+from corpora.records import File
+from retriever import Retriever
+from retriever.integrations.exchange import (
+    Index,
+    Ranker,
+    add_documents,
+    embeddings_for,
+    metadata_of,
+    open_index,
+    open_ranker,
+    reranked,
+    unique_id,
+)
 from retriever.integrations.framework_filters import (
     Filter,
     combination,
     comparison,
     with_standing_filter,
 )
+from retriever.query.request import checked_k
 
 require("haystack", "haystack")
 
 # ruff: noqa: E402
 from haystack import Document, component, default_to_dict
 
-__all__ = ["HdilrRetriever"]
+__all__ = ["HdilrReranker", "HdilrRetriever", "HdilrWriter"]
 
 
 @component
@@ -35,16 +50,29 @@ class HdilrRetriever:
         self.index = open_index(index)
         self.top_k = top_k
         self.filters = filters
-        # A relative path is saved as it was given, so that a project's folder can be moved.
-        self._path = index if isinstance(index, str | os.PathLike) else index.info()["path"]
+        self._given = index
+
+    @classmethod
+    def from_documents(
+        cls, documents: Iterable[Document], *, path: File | None = None, **options: Any
+    ) -> Self:
+        """Build an index, in memory or at `path`. `options` are this class's and `build`'s."""
+        own = {name: options.pop(name) for name in ("top_k", "filters") if name in options}
+        return cls(Retriever.build(documents, path, **options), **own)
 
     @component.output_types(documents=list[Document])
     def run(
-        self, query: str, filters: dict[str, Any] | None = None, top_k: int | None = None
+        self,
+        query: str,
+        filters: dict[str, Any] | None = None,
+        top_k: int | None = None,
+        query_embedding: list[float] | None = None,
     ) -> dict[str, list[Document]]:
         standing, given = (_where(tree) if tree else None for tree in (self.filters, filters))
         where = with_standing_filter(standing, given)
-        hits = self.index.search(query, self.top_k if top_k is None else top_k, where=where)
+        hits = self.index.search(
+            query, self.top_k if top_k is None else top_k, where=where, vector=query_embedding
+        )
         return {
             "documents": [
                 Document(id=unique_id(h), content=h.text, meta=metadata_of(h), score=h.score)
@@ -53,10 +81,59 @@ class HdilrRetriever:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        if self._path is None:
-            raise UsageError("an index in memory cannot be saved in a pipeline; give it a path")
-        path = os.fspath(self._path)
+        path = _saved_path(self._given)
         return default_to_dict(self, index=path, top_k=self.top_k, filters=self.filters)
+
+
+@component
+class HdilrWriter:
+    """Adds documents to an index, all or none. A known id replaces its document."""
+
+    def __init__(self, index: Index) -> None:
+        self.index = open_index(index)
+        self._given = index
+
+    @component.output_types(documents_written=int)
+    def run(self, documents: list[Document]) -> dict[str, int]:
+        ids = add_documents(self.index, documents, vectors=embeddings_for(self.index, documents))
+        return {"documents_written": len(ids)}
+
+    def to_dict(self) -> dict[str, Any]:
+        return default_to_dict(self, index=_saved_path(self._given))
+
+
+@component
+class HdilrReranker:
+    """Orders any retriever's documents by their text, and keeps the best `top_k`, or all.
+
+    `model` is a `Retriever`, a `SavedModel`, or the path of either.
+    """
+
+    def __init__(self, model: Ranker, *, top_k: int | None = None) -> None:
+        self.model = open_ranker(model)
+        self.top_k = top_k
+        self._given = model
+
+    @component.output_types(documents=list[Document])
+    def run(
+        self, query: str, documents: list[Document], top_k: int | None = None
+    ) -> dict[str, list[Document]]:
+        top_k = self.top_k if top_k is None else top_k
+        kept = None if top_k is None else checked_k(top_k)
+        candidates = ((d.id, d.meta.get("title"), d.content) for d in documents)
+        order = reranked(self.model, query, candidates)[:kept]
+        return {"documents": [replace(documents[place], score=score) for place, score in order]}
+
+    def to_dict(self) -> dict[str, Any]:
+        return default_to_dict(self, model=_saved_path(self._given), top_k=self.top_k)
+
+
+def _saved_path(given: Ranker) -> str:
+    """A relative path is saved as it was given, so that a project's folder can be moved."""
+    path = given.store.folder if isinstance(given, Retriever) else given
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError("what is in memory cannot be saved in a pipeline; give it a path")
+    return os.fspath(path)
 
 
 def _where(given: dict[str, Any]) -> Filter:

@@ -1,11 +1,14 @@
 """A LangChain retriever, and a document compressor that reranks."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
+from corpora.errors import UsageError
 from corpora.extras import require
+from corpora.records import File
 from retriever import Retriever, SavedModel
 from retriever.integrations.exchange import (
+    add_documents,
     metadata_of,
     open_index,
     open_ranker,
@@ -13,6 +16,7 @@ from retriever.integrations.exchange import (
     unique_id,
 )
 from retriever.integrations.framework_filters import with_standing_filter
+from retriever.query.request import checked_list
 
 require("langchain_core", "langchain")
 
@@ -31,8 +35,8 @@ _SCORE = "relevance_score"  # where LangChain's own rerankers put it
 class HdilrRetriever(BaseRetriever):
     """`index` is a `Retriever` or its folder, and `filter` is the library's `where`.
 
-    `k` and `filter` may also be given to `invoke`. The fields that a call's filter does not name
-    are still filtered as they are here.
+    `k`, `filter` and the query's `vector` may be given to `invoke`. The fields that a call's
+    filter does not name are still filtered as they are here.
     """
 
     # A misspelt filter must not give unfiltered results.
@@ -44,6 +48,44 @@ class HdilrRetriever(BaseRetriever):
 
     _open = field_validator("index", mode="before")(open_index)
 
+    @classmethod
+    def from_documents(
+        cls, documents: Iterable[Document], *, path: File | None = None, **options: Any
+    ) -> Self:
+        """Build an index, in memory or at `path`. `options` are this class's and `build`'s."""
+        own = {name: options.pop(name) for name in cls.model_fields if name in options}
+        return cls(index=Retriever.build(documents, path, **options), **own)
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        metadatas: Iterable[dict[str, Any]] | None = None,
+        ids: Iterable[str] | None = None,
+        **options: Any,
+    ) -> Self:
+        texts = checked_list(texts)
+        fields = [{}] * len(texts) if metadatas is None else list(metadatas)
+        names: list[Any] = [None] * len(texts) if ids is None else list(ids)
+        if not len(texts) == len(fields) == len(names):
+            raise UsageError("metadatas and ids must each have one item for every text")
+        rows = zip(texts, fields, names, strict=True)
+        documents = [Document(text, metadata=metadata, id=id) for text, metadata, id in rows]
+        return cls.from_documents(documents, **options)
+
+    def add_documents(
+        self,
+        documents: Iterable[Document],
+        *,
+        ids: Iterable[str] | None = None,
+        vectors: Any = None,
+    ) -> list[str]:
+        """Returns their ids. A known id replaces its document."""
+        return add_documents(self.index, documents, ids, vectors)
+
+    async def aadd_documents(self, documents: Iterable[Document], **options: Any) -> list[str]:
+        return await run_in_executor(None, self.add_documents, documents, **options)
+
     def _get_relevant_documents(
         self,
         query: str,
@@ -51,12 +93,15 @@ class HdilrRetriever(BaseRetriever):
         run_manager: Any,
         k: int | None = None,
         filter: dict[str, Any] | None = None,
+        vector: Any = None,
         verbose: bool = False,  # `invoke` has used it, and passes it on
     ) -> list[Document]:
         where = with_standing_filter(self.filter, filter)
         return [
             Document(hit.text, id=unique_id(hit), metadata=metadata_of(hit) | {_SCORE: hit.score})
-            for hit in self.index.search(query, self.k if k is None else k, where=where)
+            for hit in self.index.search(
+                query, self.k if k is None else k, where=where, vector=vector
+            )
         ]
 
     async def _aget_relevant_documents(

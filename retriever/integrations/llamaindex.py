@@ -1,18 +1,36 @@
-"""A LlamaIndex retriever."""
+"""A LlamaIndex retriever, and a node postprocessor that reranks."""
 
 import asyncio
+from collections.abc import Iterable
+from typing import Any, Self
 
+from corpora.errors import UsageError
 from corpora.extras import require
+from corpora.frameworks import SOURCE_FIELD
+from corpora.records import File
+from retriever import Retriever, SavedModel
 from retriever.hits import Hit
-from retriever.integrations.exchange import Index, metadata_of, open_index, unique_id
+from retriever.integrations.exchange import (
+    Index,
+    add_documents,
+    embeddings_for,
+    metadata_of,
+    needs_vectors,
+    open_index,
+    open_ranker,
+    reranked,
+    unique_id,
+)
 from retriever.integrations.framework_filters import Filter, combination, comparison
 
 require("llama_index.core", "llamaindex")
 
 # ruff: noqa: E402
 from llama_index.core.callbacks import CallbackManager
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import (
+    BaseNode,
     NodeRelationship,
     NodeWithScore,
     QueryBundle,
@@ -20,8 +38,9 @@ from llama_index.core.schema import (
     TextNode,
 )
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
+from pydantic import PositiveInt, field_validator
 
-__all__ = ["HdilrRetriever"]
+__all__ = ["HdilrReranker", "HdilrRetriever"]
 
 # In hdilr, a field that holds a list equals each of its items.
 _SAME_AS = {"contains": "==", "any": "in"}
@@ -43,25 +62,69 @@ class HdilrRetriever(BaseRetriever):
         self.similarity_top_k = similarity_top_k
         self.filters = filters
 
+    @classmethod
+    def from_documents(
+        cls, documents: Iterable[BaseNode], *, path: File | None = None, **options: Any
+    ) -> Self:
+        """Build an index of documents or nodes. `options` are this class's and `build`'s."""
+        names = ("similarity_top_k", "filters", "callback_manager")
+        own = {name: options.pop(name) for name in names if name in options}
+        return cls(Retriever.build(documents, path, **options), **own)
+
+    def add_documents(self, documents: Iterable[BaseNode]) -> list[str]:
+        """Add documents or nodes, and return their ids. A known id replaces its document."""
+        nodes = list(documents)
+        return add_documents(self.index, nodes, vectors=embeddings_for(self.index, nodes))
+
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         where = _where(self.filters) if self.filters else None
-        hits = self.index.search(query_bundle.query_str, self.similarity_top_k, where=where)
+        vector = query_bundle.embedding if needs_vectors(self.index) else None
+        hits = self.index.search(
+            query_bundle.query_str, self.similarity_top_k, where=where, vector=vector
+        )
         return [NodeWithScore(node=_node(hit), score=hit.score) for hit in hits]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return await asyncio.to_thread(self._retrieve, query_bundle)
 
 
+class HdilrReranker(BaseNodePostprocessor):
+    """Orders any retriever's nodes by their text, and keeps the best `top_n`, or all.
+
+    `model` is a `Retriever`, a `SavedModel`, or the path of either.
+    """
+
+    model: Retriever | SavedModel
+    top_n: PositiveInt | None = None
+
+    _open = field_validator("model", mode="before")(open_ranker)
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "HdilrReranker"
+
+    def _postprocess_nodes(
+        self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
+    ) -> list[NodeWithScore]:
+        if query_bundle is None:
+            raise UsageError("reranking needs the query; give query_str or query_bundle")
+        candidates = ((n.node_id, n.metadata.get("title"), n.get_content()) for n in nodes)
+        order = reranked(self.model, query_bundle.query_str, candidates)[: self.top_n]
+        return [NodeWithScore(node=nodes[place].node, score=score) for place, score in order]
+
+
 def _node(hit: Hit) -> TextNode:
     # A passage's offsets are for the program. A field that the document calls "passage" is not.
     hidden = [] if "passage" in hit.metadata else ["passage"]
+    metadata = metadata_of(hit)
+    source = str(metadata.pop(SOURCE_FIELD, hit.id))
     return TextNode(
         id_=unique_id(hit),
         text=hit.text,
-        metadata=metadata_of(hit),
+        metadata=metadata,
         excluded_llm_metadata_keys=hidden,
         excluded_embed_metadata_keys=hidden,
-        relationships={NodeRelationship.SOURCE: RelatedNodeInfo(node_id=hit.id)},
+        relationships={NodeRelationship.SOURCE: RelatedNodeInfo(node_id=source)},
     )
 
 

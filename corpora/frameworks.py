@@ -1,0 +1,64 @@
+"""LangChain's, LlamaIndex's and Haystack's documents as ours, without importing any of them."""
+
+from typing import Any, Protocol
+
+from corpora.errors import InputError
+from corpora.records import Document
+
+SOURCE_FIELD = "ref_doc_id"  # the document that a LlamaIndex node was cut from
+
+_KINDS = {
+    ("langchain_core", "Document"): "langchain",
+    ("haystack", "Document"): "haystack",
+    ("llama_index", "BaseNode"): "node",
+    ("llama_index", "NodeWithScore"): "scored node",
+}
+
+
+class _LangChainDocument(Protocol):
+    page_content: str
+
+
+class _HaystackDocument(Protocol):
+    content: str | None
+
+
+class _LlamaIndexNode(Protocol):
+    def get_content(self) -> str: ...
+
+
+FrameworkDocument = _LangChainDocument | _HaystackDocument | _LlamaIndexNode
+
+
+def is_framework_document(record: Any) -> bool:
+    return _kind(record) is not None
+
+
+def from_framework(
+    record: Any, id_field: str | None, title_field: str | None, origin: str
+) -> Document:
+    """Its metadata gives the title, and also the id if `id_field` is named."""
+    match _kind(record):
+        case "langchain":
+            id, text, metadata = record.id, record.page_content, dict(record.metadata)
+        case "haystack":
+            id, text, metadata = record.id, record.content, dict(record.meta)
+        case kind:
+            node = record if kind == "node" else record.node
+            id, text, metadata = node.node_id, node.get_content(), dict(node.metadata)
+            if node.source_node and node.source_node.node_id != id:
+                metadata.setdefault(SOURCE_FIELD, node.source_node.node_id)
+    if text is None:
+        raise InputError(f"{origin} holds no text; convert it to text first")
+    if id_field is not None:
+        if metadata.get(id_field) is None:
+            raise InputError(f"{origin} has no {id_field!r} in its metadata to take as its id")
+        id = metadata[id_field]
+    name = title_field or "title"
+    title = metadata.pop(name) if isinstance(metadata.get(name), str) and metadata[name] else ""
+    return Document("" if id is None else str(id), text, title, metadata)
+
+
+def _kind(record: Any) -> str | None:
+    names = ((base.__module__.partition(".")[0], base.__name__) for base in type(record).__mro__)
+    return next((_KINDS[name] for name in names if name in _KINDS), None)
