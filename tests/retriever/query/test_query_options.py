@@ -53,7 +53,7 @@ def test_bad_syntax_is_one_line_that_points_at_the_place(query):
 
 
 def test_a_batch_takes_both_options(query, hdilr, tmp_path):
-    (tmp_path / "queries.tsv").write_text("q\tdatabse -peewee\n")
+    (tmp_path / "queries.tsv").write_text("1\tdatabse -peewee\n")
     assert [line.split()[2] for line in hdilr("batch", "queries.tsv", "-s").out.splitlines()] == [
         "b.txt"
     ]
