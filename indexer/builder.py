@@ -30,6 +30,7 @@ from indexer.settings import Settings
 from indexer.store import journal, salvage
 from indexer.store.check import damaged_files
 from indexer.store.manifest import Manifest
+from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import (
@@ -133,6 +134,7 @@ def _replace_documents(
         log.warning(summary)
     _check_weighted_fields(blank, passages)
     follow_renames(tables, intake.turnover)
+    reword_pins(tables, blank.analyzer)
     size = intake.next_number
     return passages, replace(manifest, documents=size, next_number=size, learned_from=size)
 
@@ -170,6 +172,7 @@ def learn(
         with store.changing() as tables:
             if forget:
                 tables.clear_supervision()
+            reword_pins(tables, blank.analyzer)
             store_supervision(tables, given)
             # The sections of a document from format 1 share that document's vector.
             borrowed = commit.manifest.borrowed_vectors or commit.manifest.format == 1

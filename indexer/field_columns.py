@@ -112,9 +112,8 @@ class Columns:
         arrays, field = self.arrays, self.names.find(name)
         edges = arrays["starts"][field : field + 2].T.tolist() if field >= 0 else [(0, 0)] * 3
         values, codes, holders = (slice(*edge) for edge in edges)
-        offsets = arrays["offsets"][values.start : values.stop + 1].astype(np.int64)
-        own_bytes = arrays["bytes"][offsets[0] : offsets[-1]]
-        texts = Strings({"bytes": own_bytes, "offsets": offsets - offsets[0]})
+        offsets = arrays["offsets"][values.start : values.stop + 1]
+        texts = Strings({"bytes": arrays["bytes"], "offsets": offsets})
         has_one_each = field >= 0 and holders.start == holders.stop
         return Column(
             Values(texts, arrays["kinds"][values], arrays["points"][values]),

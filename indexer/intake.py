@@ -143,7 +143,7 @@ class Intake:
 
     def remove_all(self) -> None:
         """Empty the index for a rebuild. Its supervision stays."""
-        if self.tables.supervision_counts():
+        if self.tables.supervision_counts() or self.tables.pins():
             for number, document in self.tables.documents():
                 self.turnover.record_departure(number, document)
             self._former_stamps = {path: file[1] for path, file in self.tables.files().items()}

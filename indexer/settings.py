@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from corpora.errors import UsageError
+from indexer.metadata import field_name
 from indexer.model.presets import PRESETS
 
 BASES = ("lsa", "class-means")
@@ -39,6 +40,7 @@ class Settings:
     query_prompt: str | None = None
     passage_prompt: str | None = None
     weight: tuple[tuple[str, float], ...] = ()  # given as {field: weight}
+    boost: tuple[str, ...] = ()  # fields, each after a minus sign if less is better
     synonyms: tuple[str, ...] = ()  # a rule each, in Solr's format
 
     def __post_init__(self) -> None:
@@ -61,7 +63,7 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.gamma not in (None, "cv"):
             object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        for name in ("text_field", "include", "exclude", "synonyms"):
+        for name in ("text_field", "boost", "include", "exclude", "synonyms"):
             object.__setattr__(self, name, _strings(name, getattr(self, name)))
         for name in ("query_prompt", "passage_prompt"):
             if not isinstance(value := getattr(self, name), str | None):
@@ -73,6 +75,8 @@ class Settings:
             object.__setattr__(self, "encoder", str(self.encoder))
             if not PRESETS[self.method].encoder_weight:
                 raise UsageError(f"--encoder works with --method auto, not with {self.method}")
+        if self.boost:
+            _check_boosts(self.boost, self.method)
         if self.basis == "class-means" and self.labels is None:
             raise UsageError("--basis class-means needs classes; add --labels FIELD")
 
@@ -112,6 +116,14 @@ def _field_weights(given: Any) -> tuple[tuple[str, float], ...]:
     if len(weights) > MOST_FIELDS:
         raise UsageError(f"{len(weights)} fields have a weight; the limit is {MOST_FIELDS}")
     return tuple((name, float(weight)) for name, weight in weights.items())
+
+
+def _check_boosts(boosts: tuple[str, ...], method: str) -> None:
+    if not PRESETS[method].boost_weight:
+        raise UsageError(f"--boost works with --method auto, not with {method}")
+    names = {field_name(boost.removeprefix("-")) for boost in boosts} - {""}
+    if len(names) < len(boosts) or len(names) > MOST_FIELDS:
+        raise UsageError(f"--boost takes up to {MOST_FIELDS} different fields, not {list(boosts)}")
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -26,8 +26,9 @@ class Strings:
         return str(self._bytes[self._offsets[number] : self._offsets[number + 1]], "utf-8")
 
     def __iter__(self) -> Iterator[str]:
-        whole = bytes(self._bytes)
-        return (whole[start:end].decode() for start, end in pairwise(self._offsets))
+        first = self._offsets[0]  # They may be a few of those that the bytes hold.
+        own = bytes(self._bytes[first : self._offsets[-1]])
+        return (own[start - first : end - first].decode() for start, end in pairwise(self._offsets))
 
 
 class Vocabulary(Strings):

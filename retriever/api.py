@@ -14,13 +14,15 @@ from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
 from indexer.settings import whole_number
 from indexer.store.feedback import delete_feedback, put_feedback
+from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import stored_judgments, stored_marks
 from indexer.supervision import Mark
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
-from retriever.query.request import checked_text, checked_vectors
+from retriever.query.filters import Where
+from retriever.query.request import checked_k, checked_text, checked_vectors
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
@@ -41,11 +43,11 @@ class Retriever(Searchable):
     'reset your password'
     """
 
-    def __init__(self, store: Store, *, compiled: bool = True) -> None:
+    def __init__(self, store: Store, *, compiled: bool = True, with_pins: bool = True) -> None:
         if not isinstance(store, Store):
             raise UsageError("use Retriever.open(path), or Retriever.build(source)")
         self.store = store
-        self._compiled = compiled
+        self._compiled, self._with_pins = compiled, with_pins
 
     @classmethod
     def build(
@@ -104,6 +106,13 @@ class Retriever(Searchable):
 
         with self.store.reading() as commit:
             return rerank(self._backend(commit), text, candidates, vector, vectors)
+
+    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
+        """At most `k` ways to complete a query that is being typed: words, and then titles."""
+        from retriever.suggestions import suggest
+
+        with self.store.reading() as commit:
+            return suggest(self._backend(commit).filtered(where), checked_text(text), checked_k(k))
 
     def ids(self) -> list[str]:
         with self.store.reading() as commit:
@@ -192,6 +201,25 @@ class Retriever(Searchable):
         with self.store.reading() as commit:
             return stored_judgments(commit.tables, "feedback")
 
+    def pin(self, query: str, id: str) -> None:
+        """Put a document first for a query and its trivial rewordings, after any earlier pins."""
+        put_pin(self.store, Pin(checked_text(query), str(id), hidden=False))
+
+    def hide(self, query: str, id: str) -> None:
+        """Leave a document out of the hits for a query and its trivial rewordings."""
+        put_pin(self.store, Pin(checked_text(query), str(id), hidden=True))
+
+    def unpin(self, query: str, id: str) -> bool:
+        """Take back a `pin` or a `hide`, and return whether there was one."""
+        return delete_pin(self.store, checked_text(query), str(id))
+
+    def pins(self, query: str | None = None) -> list[Pin]:
+        """What is pinned or hidden, oldest first: all of it, or what applies to one query."""
+        with self.store.reading() as (tables, _, snapshot):
+            if query is None:
+                return stored_pins(tables)
+            return PinLookup(tables, snapshot.model.analyzer).about(checked_text(query))
+
     def save_model(self, path: File) -> None:
         """Write the model without the documents, for `SavedModel.load`."""
         from indexer.store.model_file import write_model
@@ -225,7 +253,9 @@ class Retriever(Searchable):
     @contextmanager
     def searching(self) -> Iterator[Searcher]:
         with self.store.reading() as commit:
-            yield Searcher(commit.snapshot.model, self._backend(commit))
+            model = commit.snapshot.model
+            pins = PinLookup(commit.tables, model.analyzer) if self._with_pins else None
+            yield Searcher(model, self._backend(commit), pins=pins)
 
     @property
     def model(self) -> Model:

@@ -121,7 +121,7 @@ def for_method(settings: Settings, method: str | None) -> Settings:
         return settings
     chosen = ("rank", "basis", "gamma", "encoder", "query_prompt", "passage_prompt")
     unset: dict[str, Any] = dict.fromkeys(chosen)
-    return replace(settings, method=method, **unset)
+    return replace(settings, method=method, boost=(), **unset)
 
 
 def without_labels(settings: Settings) -> Settings:

@@ -45,6 +45,7 @@ class Hit:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     location: Location | None = None
     explanation: Mapping[str, Part] | None = None  # "terms", "judged", "factors" and more
+    pinned: bool = False  # whether it is pinned for the query
 
     @property
     def best_text(self) -> str:
@@ -59,6 +60,9 @@ class Hits(list[Hit]):
 
     corrected: str | None = None  # the text that was searched, if a word was corrected
     note: str | None = None  # why there are no hits
+    # With `count` or `facets`: how many documents match, and how many of them have each value.
+    total: int | None = None
+    facets: dict[str, dict[str, int]]
     # What snippets mark. These two are not part of the public interface.
     marked_text: str = ""
     marked_terms: tuple[str, ...] = ()

@@ -36,6 +36,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "stemmer": model.analyzer.stemmer,
         "split": settings.split,
         "weights": dict(model.config.field_weights),
+        "boosts": {b.signal: model.config.signal_weights[b.signal] for b in model.config.boosts},
         "synonyms": len(settings.synonyms),
         "encoder": settings.encoder,
         "unfinished_encoding": _unfinished_encoding(commit, folder),

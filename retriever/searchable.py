@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,13 @@ from retriever.query.filters import Where
 from retriever.query.request import (
     LONGEST_QUERY,
     Request,
+    checked_facet_limit,
+    checked_fields,
     checked_k,
     checked_list,
+    checked_offset,
+    checked_sort,
+    checked_text,
     checked_vector,
     checked_vectors,
 )
@@ -45,6 +51,11 @@ class Searchable(ABC):
         typos: bool = True,
         syntax: bool = False,
         vector: Any = None,
+        offset: int = 0,
+        sort: str | Iterable[str] | None = None,
+        count: bool = False,
+        facets: str | Iterable[str] | None = None,
+        facet_limit: int | None = None,
     ) -> Hits:
         """At most `k` hits, best first.
 
@@ -53,8 +64,21 @@ class Searchable(ABC):
         With `typos`, a word that the collection lacks is corrected, and the list's `corrected`
         is the text that was searched. `syntax` reads phrases, +, -, OR, prefixes and fields.
         `vector` is the query's vector, if it was made elsewhere.
+
+        `offset` skips so many hits. `sort` names fields, and "-price" puts the highest first.
+        `count` sets the list's `total`, and `facets` sets that and its `facets`, with at most
+        `facet_limit` values of each field. These cover the documents that hold a word of the
+        query. With any of them or a filter, an empty text stands for every document.
         """
+        keys, fields = checked_sort(sort), checked_fields("facets", facets)
+        is_blank = vector is None and not checked_text(text).strip()
         request = Request(
+            offset=checked_offset(offset),
+            sort=keys,
+            count=bool(count),
+            facets=fields,
+            facet_limit=checked_facet_limit(facet_limit),
+            browse=is_blank and bool(where or keys or count or fields),
             k=checked_k(k),
             exact=exact,
             group=group,
@@ -141,7 +165,10 @@ class Searchable(ABC):
             if (document := searcher.backend.get(str(id))) is None:
                 raise InputError(f"there is no document {id!r}")
             text = f"{document.title} {document.text}"[:LONGEST_QUERY]
-            return searcher.filtered(where, excluded_id=document.id).search(text, request)
+            return replace(searcher, pins=None).filtered(where, document.id).search(text, request)
+
+    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
+        raise UsageError("suggest needs a local index; a published collection cannot do it")
 
     def snippet(self, query: str | Hits, text: str) -> Snippet:
         """A short stretch of `text`, with the places of the words that match the query.

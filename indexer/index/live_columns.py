@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from indexer.analysis.ragged import gather, offsets
 from indexer.field_columns import TEXT, TITLES, Column
 from indexer.index.segment import Segment
 from indexer.metadata import field_name
+from indexer.model.boosts import Boost
 from indexer.notations import EXACT_BELOW, read_numbers, read_times
 
 _FEW = 8  # With under one document in so many, their entries are sought out and not scanned for.
@@ -47,6 +49,7 @@ class LiveColumns:
         self.size = int(self._firsts[-1])
         self._fields: dict[str, Field] = {}
         self._sort_keys: dict[tuple[str, bool], SortKeys] = {}
+        self._boosts: dict[Boost, np.ndarray] = {}
 
     def stored_name(self, name: str) -> str | None:
         """The column that a user's name means, if any. Metadata comes before the title."""
@@ -98,6 +101,31 @@ class LiveColumns:
             np.fmin.at(keys, holders, -points if descending else points)
             known = self._sort_keys[name, descending] = SortKeys(keys, unread)
         return known
+
+    def boost(self, boost: Boost) -> np.ndarray:
+        """Its signal, for every passage."""
+        if (known := self._boosts.get(boost)) is None:
+            each = [boost.of_column(p.get(boost.field), len(p.numbers)) for p in self._parts]
+            known = np.concatenate([np.zeros(0, np.float32), *each])
+            if self._row_documents is not None:
+                known = known.take(self._row_documents)
+            self._boosts[boost] = known
+        return known
+
+    def first_texts(self, name: str, rows: np.ndarray) -> list[str]:
+        """The first value of each passage's document, or ""."""
+        documents, texts = self.documents_of(rows), [""] * len(rows)
+        for part, (first, end) in zip(self._parts, pairwise(self._firsts.tolist()), strict=True):
+            column = part.get(name)
+            places = np.flatnonzero((documents >= first) & (documents < end))
+            entries = own = documents[places] - first
+            if column.holders is not None:
+                entries = column.holders.searchsorted(own)
+                has_one = entries < column.holders.searchsorted(own, "right")
+                places, entries = places[has_one], entries[has_one]
+            for place, code in zip(places.tolist(), column.codes[entries].tolist(), strict=True):
+                texts[place] = column.values.texts[code]
+        return texts
 
     def _has(self, name: str) -> bool:
         return any(part.names.find(name) >= 0 for part in self._parts)

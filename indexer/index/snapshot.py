@@ -131,6 +131,14 @@ class Snapshot:
         """Each segment's words as they are written. Format 1 did not keep them."""
         return tuple(segment.lexicon for segment in self.segments if self.model.format > 1)
 
+    @cached_property
+    def boost_totals(self) -> np.ndarray:
+        """For each row, the weighted sum of the signals that `--boost` gives."""
+        totals, config = np.zeros(self.rows, np.float32), self.model.config
+        for boost in config.boosts:
+            totals += np.float32(config.signal_weights[boost.signal]) * self._columns.boost(boost)
+        return totals
+
     def mask(self, numbers: Iterable[int]) -> np.ndarray:
         """True at every row of these documents."""
         return np.isin(self.numbers, np.fromiter(numbers, np.int64))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from indexer.analysis.sections import SectionSizes
+from indexer.model.boosts import Boost
 from indexer.model.weighting import Bm25
 
 
@@ -67,6 +68,8 @@ class RankingConfig:
     # The last stage. At a depth of 0, every hit is scored by the first stage's parts alone.
     last_stage_depth: int = 0
     signal_weights: Mapping[str, float] = field(default_factory=_first_stage_alone)
+    boosts: tuple[Boost, ...] = ()  # the user's numbers and dates, each of which is a signal
+    boost_weight: float = 0.0  # what they share until it is learned; at 0, the ranking takes none
 
     @property
     def by_distance(self) -> bool:

@@ -1,5 +1,6 @@
 """Fit what needs no supervision: the statistics, and the LSA and encoder spaces."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,10 @@ import numpy as np
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
 from indexer.analysis.streams import TokenStreams
+from indexer.field_columns import Columns
 from indexer.metric.bases import lsa_basis
+from indexer.model.boosts import Boost
+from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.presets import SHIPPED_WEIGHTS
 from indexer.model.spaces import Space, Vectors
@@ -58,7 +62,17 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
         no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
         spaces.append(Space("encoder", no_terms, weight=config.encoder_weight))
         config = replace(config, signal_weights=SHIPPED_WEIGHTS["encoder"])
+    if model.settings.boost:
+        config = _with_boosts(config, model.settings.boost, passages)
     return replace(model, config=config, spaces=tuple(spaces))
+
+
+def _with_boosts(config: RankingConfig, fields: Sequence[str], passages: Passages) -> RankingConfig:
+    """They share one weight, so that many of them do not drown the words."""
+    columns = Columns.gathered(passages.columns, np.unique(passages.numbers))
+    boosts = tuple(Boost.fit(field, columns) for field in fields)
+    weights = {boost.signal: config.boost_weight / len(boosts) for boost in boosts}
+    return replace(config, boosts=boosts, signal_weights={**config.signal_weights, **weights})
 
 
 def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Space:

@@ -14,6 +14,7 @@ from indexer.index.postings import Blocks, CompressedPostings
 from indexer.index.segment import Segment
 from indexer.index.stored_streams import CompressedStreams
 from indexer.index.vectors import Factors
+from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.weighting import Bm25
@@ -26,6 +27,7 @@ SETTINGS = (
     *format1.SETTINGS,
     *("include", "exclude", "encoding", "query_prompt", "passage_prompt", "weight"),
     "synonyms",
+    "boost",
 )
 CONFIG = (
     *("supervision", "field_weights", "sections", "stop_words", "short_query_length"),
@@ -36,11 +38,13 @@ CONFIG = (
     *("lsa_weight", "encoder_weight", "feedback_weight", "feedback_hits", "feedback_power"),
     *("rival_depth", "verdict_weight", "class_query_length", "class_weight_range"),
     *("last_stage_depth", "signal_weights"),
+    "boost_weight",
 )
 ENCODER = (
     *("name", "dimension", "fingerprint", "revision", "weights", "weights_revision", "output"),
     *("query_prompt", "passage_prompt", "probe"),
 )
+BOOST = ("field", "reversed", "kind", "example", "points", "shares")
 _POSTINGS = ("starts", "gap_starts", "gaps", "codes", "count_values")
 _BLOCKS = ("starts", "offsets", "last_rows", "largest_counts", "least_lengths")
 
@@ -51,7 +55,8 @@ def model_header(model: Model) -> dict[str, Any]:
         "settings": _named(model.settings, SETTINGS),
         "analysis": model.analyzer.setup,
         "config": _named(config, CONFIG)
-        | {"sections": config.sections and astuple(config.sections)},
+        | {"sections": config.sections and astuple(config.sections)}
+        | {"boosts": [_named(boost, BOOST) for boost in config.boosts]},
         "encoder": encoder and _named(encoder, ENCODER),
         "supervised": supervised_header(model.supervised),
     }
@@ -66,6 +71,10 @@ def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
     config["bm25"] = Bm25(*config["bm25"])
     config["sections"] = config["sections"] and SectionSizes(*config["sections"])
     config["class_weight_range"] = tuple(config["class_weight_range"])
+    config["boosts"] = tuple(
+        Boost(**boost | {"points": tuple(boost["points"]), "shares": tuple(boost["shares"])})
+        for boost in config.get("boosts", ())
+    )
     return Model(
         settings=Settings(**header["settings"]),
         config=RankingConfig(**config),

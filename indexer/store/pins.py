@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from corpora.decoding import encodable
@@ -19,15 +20,31 @@ class Pin(NamedTuple):
     hidden: bool
 
 
+@dataclass(frozen=True, slots=True)
+class PinLookup:
+    tables: Tables
+    analyzer: Analyzer
+    loaded: Mapping[str, list[Pin]] | None = None  # by wording
+
+    def about(self, text: str) -> list[Pin]:
+        """Those that were given for this query or a trivial rewording of it, oldest first."""
+        if self.loaded is not None:
+            return self.loaded.get(_key(self.analyzer, text), []) if self.loaded else []
+        if not self.tables.has("pins"):
+            return []
+        return list(map(_pin, self.tables.pins(_key(self.analyzer, text))))
+
+    def in_memory(self) -> "PinLookup":
+        """One for many queries, which a forked process may use too."""
+        loaded: dict[str, list[Pin]] = {}
+        for row in self.tables.pins():
+            loaded.setdefault(row[0], []).append(_pin(row))
+        return replace(self, loaded=loaded)
+
+
 def stored_pins(tables: Tables) -> list[Pin]:
     """All of them, oldest first."""
-    return [Pin(query, id, bool(hidden)) for _, id, query, hidden, _ in tables.pins()]
-
-
-def pins_for(tables: Tables, analyzer: Analyzer, text: str) -> list[Pin]:
-    """Those that were given for this query or a trivial rewording of it, oldest first."""
-    rows = tables.pins(_key(analyzer, text))
-    return [Pin(query, id, bool(hidden)) for _, id, query, hidden, _ in rows]
+    return list(map(_pin, tables.pins()))
 
 
 def put_pin(store: Store, pin: Pin) -> None:
@@ -58,6 +75,11 @@ def reword_pins(tables: Tables, analyzer: Analyzer) -> None:
     """A pin is found by its query's stems, which a new analyser may change."""
     if rows := tables.pins():
         tables.replace_pins([(_key(analyzer, row[2]), *row[1:]) for row in rows])
+
+
+def _pin(row: tuple[str, str, str, int, int]) -> Pin:
+    _, id, query, hidden, _ = row
+    return Pin(query, id, bool(hidden))
 
 
 def _key(analyzer: Analyzer, query: str) -> str:

@@ -10,10 +10,11 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.analysis.streams import TokenStreams
+from indexer.model.boosts import Boost
 from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where
 from retriever.query.plan import Plan
-from retriever.query.request import Request
+from retriever.query.request import Request, SortKey
 from retriever.query.tree import Query
 
 T = TypeVar("T")
@@ -48,6 +49,18 @@ class Candidates(NamedTuple):
         return Candidates(*(column[places] for column in self))
 
 
+class Matches(Protocol):
+    """A set of documents. Each counts once, however many of its passages match."""
+
+    def total(self) -> int: ...
+
+    def counts(self, field: str, limit: int | None) -> dict[str, int]:
+        """How many have each value of a field, commonest first."""
+
+    def first(self, count: int, sort: Sequence[SortKey]) -> Scored:
+        """The best passage of each of the first so many, by the sort and then by score."""
+
+
 class Scorer(Protocol):
     """One plan, bound to a backend. It sees only the passages that pass the backend's filter."""
 
@@ -65,6 +78,12 @@ class Scorer(Protocol):
 
     def all_candidates(self, formula: Formula) -> Candidates:
         """Every passage."""
+
+    def most_boosted(self, formula: Formula, count: int) -> Candidates:
+        """The best so many by term score and boosts together. An engine may give none."""
+
+    def matches(self, added: np.ndarray, removed: np.ndarray) -> Matches:
+        """The documents that hold a word of the query, with some rows added and some removed."""
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         """What each of the plan's terms adds to each passage's term score: (rows, terms)."""
@@ -96,6 +115,12 @@ class Backend(WordSource, Protocol):
         """A sentence on what is wrong with the filter, if anything is."""
 
     def scorer(self, plan: Plan) -> Scorer: ...
+
+    def browse(self) -> Matches:
+        """Every document that passes the filter, scored by its boosts."""
+
+    def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
+        """The boost's signal for each passage."""
 
     def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The places in `rows`, best first. Equal scores are ordered by a hash of the id."""

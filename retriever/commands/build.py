@@ -72,6 +72,14 @@ Weights = Annotated[
 Synonyms = Annotated[
     Path | None, _option(_MODEL, "FILE", "Synonyms in Solr's format, which apply to queries.")
 ]
+Boosts = Annotated[
+    list[str] | None,
+    _option(
+        _MODEL,
+        "FIELD",
+        "Favour a higher number or a later date; -FIELD reverses it, and '' drops all. Repeatable.",
+    ),
+]
 Sources = Annotated[
     list[Path],
     typer.Argument(
@@ -98,6 +106,7 @@ def index(
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     weight: Weights = None,
+    boost: Boosts = None,
     synonyms: Synonyms = None,
     language: Annotated[
         str | None, _option(_TEXT, "CODE", "For stems and stop words.", "en")
@@ -130,6 +139,7 @@ def index(
     """Build an index. An old one is replaced only once the new one is whole."""
     options = {name: value for name, value in locals().items() if name not in ("sources", "index")}
     options["weight"] = _weights(weight)
+    options["boost"] = [field for field in boost if field] if boost else None
     started = time.monotonic()
     from retriever import Retriever
 
@@ -161,12 +171,14 @@ def learn(
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,
     weight: Weights = None,
+    boost: Boosts = None,
     synonyms: Synonyms = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Learn again from stored and new supervision. Options not given stay as they were."""
     options = {name: value for name, value in locals().items() if name != "index"}
     options["weight"] = _weights(weight)
+    options["boost"] = [field for field in boost if field] if boost else None
     started = time.monotonic()
     with open_index(index) as opened:
         opened.learn(**options)

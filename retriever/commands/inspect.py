@@ -30,6 +30,10 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
         "passages": facts["split"] and f"{facts['passages']:,}, of up to {facts['split']} words",
         "fields": ", ".join(facts["fields"]),
         "terms": f"{facts['terms']:,} ({facts['language']}, {facts['stemmer']} stems)",
+        "boosts": ", ".join(
+            f"{name.removeprefix('boost ')} (weight {weight:.2f})"
+            for name, weight in facts["boosts"].items()
+        ),
         "synonyms": facts["synonyms"] and f"{facts['synonyms']:,} rules",
         "method": facts["method"],
         "factors": ", ".join(f"{rank} {kind}" for kind, rank in facts["factors"].items()),

@@ -1,4 +1,4 @@
-"""`query`, `batch` and `rerank`."""
+"""`query`, `suggest`, `batch` and `rerank`."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corpora.errors import UsageError
+from retriever.commands.counts import print_counts
 from retriever.commands.options import (
     DEFAULT_INDEX,
     AsJson,
@@ -56,14 +57,30 @@ def query(
     vector: Annotated[
         Path | None, typer.Option(metavar="FILE.npy", help="The query's vector, made elsewhere.")
     ] = None,
+    offset: Annotated[int, typer.Option(metavar="N", help="Skip so many hits.")] = 0,
+    sort: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Sort by a field; -FIELD descends. Repeatable."),
+    ] = None,
+    count: Annotated[bool, typer.Option("--count", help="Count the matching documents.")] = False,
+    facets: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Count them by a field's values. Repeatable."),
+    ] = None,
+    facet_limit: Annotated[
+        int | None, typer.Option(metavar="N", help="The most values of each facet.")
+    ] = None,
     exact: Exact = False,
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     collection: Collection = None,
 ) -> None:
-    """Search the index."""
-    if (like is None) == (not words):
+    """Search the index. With a filter, a sort or a count, the text may be left out."""
+    page = {"offset": offset, "sort": _fields(sort), "count": count, "facets": _fields(facets)}
+    if like is not None and any(page.values()):
+        raise UsageError("--offset, --sort, --count and --facets do not go with --like")
+    if (like is None) == (not words) and (words or not (where or sort or count or facets)):
         raise UsageError("give the query's text, or --like ID, but not both")
     if like is not None and vector:
         raise UsageError("--vector goes with a query's text, not with --like")
@@ -79,6 +96,7 @@ def query(
         "explain": explain,
     }
     if like is None:
+        options |= page | {"facet_limit": facet_limit}
         hits = searcher.search(text, k, typos=typos, syntax=syntax, vector=vector, **options)
         if not syntax and _looks_like_syntax(text, searcher):
             note("The query was read as plain text. Add --syntax (-s) to use its operators.")
@@ -91,9 +109,41 @@ def query(
         note(f"No hits. {hits.note}")
     if as_json:
         print_json([summary(*pair) for pair in shown])
-        return
-    for rank, (hit, snippet) in enumerate(shown, 1):
-        _print_hit(rank, hit, snippet)
+    else:
+        for rank, (hit, snippet) in enumerate(shown, offset + 1):
+            _print_hit(rank, hit, snippet, _sorted_by(hit, _fields(sort)))
+    print_counts(hits, facet_limit, as_json=as_json)
+
+
+def suggest(
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="What was typed so far.")],
+    k: Annotated[int, typer.Option("-k", metavar="N", help="The most suggestions.")] = 10,
+    where: Where = None,
+    as_json: AsJson = False,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Complete a query with the index's words and titles."""
+    from retriever.query.filters import parse_where
+
+    opened = open_index(index, few_queries=True)
+    found = opened.suggest(" ".join(words), k, where=parse_where(where or ()))
+    if as_json:
+        print_json(found)
+    else:
+        sys.stdout.writelines(f"{plain(text)}\n" for text in found)
+
+
+def _fields(given: list[str] | None) -> list[str]:
+    return [name.strip() for names in given or () for name in names.split(",")]
+
+
+def _sorted_by(hit: "Hit", sort: list[str]) -> str:
+    """The values that gave the hit its place, which say more there than its score."""
+    from indexer.metadata import field_name, flattened
+
+    names = [field_name(key.removeprefix("-")) for key in sort]
+    values = list(flattened(hit.metadata)) if names else []
+    return ", ".join(f"{n} {text[:40]}" for name in names for n, text in values if n == name)
 
 
 def _looks_like_syntax(text: str, index: "Searchable") -> bool:
@@ -104,7 +154,7 @@ def _looks_like_syntax(text: str, index: "Searchable") -> bool:
         return looks_like_syntax(text, field_names(searcher.model))
 
 
-def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
+def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> None:
     name, place = hit.title[:120], hit.id
     if where := hit.location:
         if where.heading and where.heading != hit.title:
@@ -112,7 +162,8 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet") -> None:
             place += f"#{where.anchor}" if where.anchor else ""
         place += f", page {where.page}" if where.page else f", line {where.line}"
     title = styled(plain(name), "1") + "  " if name else ""
-    print(f"{rank:2}. {title}{styled(plain(place), '36')}  {styled(f'{hit.score:.3f}', '2')}")
+    reason = plain(sorted_by) or ("pinned" if hit.pinned else f"{hit.score:.3f}")
+    print(f"{rank:2}. {title}{styled(plain(place), '36')}  {styled(reason, '2')}")
     pieces, done = [], 0
     for start, end in snippet.marks:
         word = plain(snippet.text[start:end])

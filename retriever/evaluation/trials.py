@@ -39,4 +39,5 @@ def learn_afresh(
         kept = set(only)
         rows = np.flatnonzero([id in kept for id in passages.ids])
         passages = Passages.joined([passages.take(rows)])
-    return Retriever(retriever.store.viewed_as(building.taught(blank, passages, supervision)))
+    view = retriever.store.viewed_as(building.taught(blank, passages, supervision))
+    return Retriever(view, with_pins=False)

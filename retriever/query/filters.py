@@ -152,7 +152,7 @@ def _storable(text: str) -> str:
 
 
 def allowed_rows(
-    commit: Commit, where: Where | None, allowed: np.ndarray | None
+    commit: Commit, where: Where | None, allowed: np.ndarray | None, *, quietly: bool = False
 ) -> np.ndarray | None:
     """Those of the `allowed` rows that pass the filter. None stands for all rows."""
     snapshot = commit.snapshot
@@ -169,7 +169,7 @@ def allowed_rows(
         mask, notes = known
         for oldest in list(cache.copy())[:-_REMEMBERED]:
             cache.pop(oldest, None)
-        for note in notes:
+        for note in () if quietly else notes:
             log.warning(note)
         allowed = mask if allowed is None else allowed & mask
     return allowed

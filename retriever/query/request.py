@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from indexer.settings import whole_number
 
 LONGEST_QUERY = 1_000_000  # characters
 LARGEST_K = 100_000
+LARGEST_OFFSET = 10_000_000
+MOST_FIELDS = 50  # to sort by, and to count
+
+
+class SortKey(NamedTuple):
+    field: str
+    descending: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -24,10 +31,51 @@ class Request:
     syntax: bool = False  # read the text in the query language
     vectors: np.ndarray | None = None  # a row for each query, in place of the encoder's
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
+    offset: int = 0  # how many hits come before these `k`
+    sort: tuple[SortKey, ...] = ()
+    count: bool = False
+    facets: tuple[str, ...] = ()
+    facet_limit: int | None = None  # the most values of each
+    browse: bool = False  # there is no text, so every document that passes the filter matches
+
+    @property
+    def counts(self) -> bool:
+        """Facets come with the total, which then costs nothing."""
+        return self.count or bool(self.facets)
+
+    def __post_init__(self) -> None:
+        if self.explain and (self.sort or self.browse):
+            raise UsageError("explain is for hits that are ranked by a text, and not sorted")
 
 
 def checked_k(k: Any) -> int:
     return whole_number("k", k, 1, LARGEST_K)
+
+
+def checked_offset(offset: Any) -> int:
+    return whole_number("offset", offset, 0, LARGEST_OFFSET)
+
+
+def checked_facet_limit(limit: Any) -> int | None:
+    return None if limit is None else whole_number("facet_limit", limit, 1, LARGEST_OFFSET)
+
+
+def checked_fields(option: str, given: Any) -> tuple[str, ...]:
+    """One field's name, or a list of them."""
+    if given is None:
+        return ()
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    names = tuple(given) if is_list else (given,)
+    if not all(isinstance(name, str) and name.removeprefix("-").strip() for name in names):
+        raise UsageError(f"{option} takes a field's name or a list of names, not {given!r}")
+    if len(names) > MOST_FIELDS:
+        raise UsageError(f"{option} names {len(names):,} fields; the limit is {MOST_FIELDS}")
+    return names
+
+
+def checked_sort(given: Any) -> tuple[SortKey, ...]:
+    names = checked_fields("sort", given)
+    return tuple(SortKey(name.removeprefix("-"), name.startswith("-")) for name in names)
 
 
 def checked_text(text: Any) -> str:

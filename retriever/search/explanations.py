@@ -8,6 +8,7 @@ from indexer.model.analyzed_query import AnalyzedQuery
 from retriever.hits import Hit, Part
 from retriever.search.first_stage import FirstStage
 from retriever.search.last_stage import DESCRIPTIONS, Ranking
+from retriever.search.signals.boosted_fields import boosted_fields
 
 _MOST_STEMS = 8
 _ALWAYS_SHOWN = ("terms", "judged", "factors")
@@ -18,7 +19,7 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
     model, query = stage.model, stage.plan.query
     by_term = stage.scorer.scores_by_term(ranking.rows)
     slots = stage.backend.judged_slots(ranking.rows)
-    explanations = []
+    explanations, descriptions = [], {**DESCRIPTIONS, **boosted_fields(model.config).descriptions}
     for place, hit in enumerate(hits):
         scores = dict(zip(ranking.parts.names, ranking.parts.values[place].tolist(), strict=True))
         passage = model.analyze(f"{hit.title} {hit.best_text}", query.encoding * 0)
@@ -36,7 +37,7 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
             )
         shown = [name for name, score in scores.items() if score or name in _ALWAYS_SHOWN]
         explanations.append(
-            {name: Part(scores[name], stems.get(name, {}), DESCRIPTIONS[name]) for name in shown}
+            {name: Part(scores[name], stems.get(name, {}), descriptions[name]) for name in shown}
         )
     return explanations
 

@@ -14,13 +14,16 @@ from retriever.backends.interface import Candidates
 from retriever.query.request import Request
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import GROUPS
+from retriever.search.signals.boosted_fields import boosted_fields
 
 TAIL = "tail"  # the part that keeps the tail's scores below the head's
 VERDICT = "verdict"  # the part by which a verdict on the query moves a hit
+PINNED = "pinned"  # the part that lifts a pinned document above all others
 
 DESCRIPTIONS = {name: words for group in GROUPS for name, words in group.descriptions.items()}
 DESCRIPTIONS[TAIL] = "it is too far down for a closer look"
 DESCRIPTIONS[VERDICT] = "it was marked for this very query"
+DESCRIPTIONS[PINNED] = "it is pinned for this query"
 
 
 class Signals(NamedTuple):
@@ -61,7 +64,8 @@ def compute_signals(stage: FirstStage, names: list[str]) -> Signals:
     if not len(stage.candidates.rows):
         return Signals(names, np.zeros((0, len(names)), np.float32))
     columns: dict[str, np.ndarray] = {}
-    for group in GROUPS:
+    config = stage.model.config
+    for group in (*GROUPS, boosted_fields(config)) if config.boosts else GROUPS:
         if not group.descriptions.keys().isdisjoint(names):
             columns.update(zip(group.descriptions, group.compute(stage), strict=True))
     return Signals(names, np.array([columns[name] for name in names], np.float32).T)

@@ -1,12 +1,13 @@
 """`Searcher`: the only pipeline, for one model, one backend and one commit.
 
-    parse → rewrite → plan → first stage → signals → weighted sum → hits
+    parse → rewrite → plan → first stage → signals → weighted sum → rules → hits
 
 Searching, reranking, explaining, training and evaluation all go through it.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,16 +16,20 @@ from corpora.notes import log, progress
 from indexer.encoders.arrays import check_count
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
+from indexer.store.pins import Pin, PinLookup
 from retriever.backends.interface import Backend
 from retriever.hits import Hit, Hits, make_hit
 from retriever.query.filters import Where
 from retriever.query.plan import plan_query
 from retriever.query.preparation import PreparedQuery, prepare
 from retriever.query.request import Request, checked_text
+from retriever.search.boosted_candidates import with_boosted_candidates
 from retriever.search.explanations import explain
 from retriever.search.first_stage import FirstStage, run_first_stage
 from retriever.search.last_stage import Ranking, with_whole_head
 from retriever.search.no_hits import why_no_hits
+from retriever.search.pages import in_tiers, unscored
+from retriever.search.pin_rules import flagged, matches_with_pins, with_pins
 from retriever.search.verdict_rules import rank_with_verdicts
 
 T = TypeVar("T")
@@ -37,17 +42,20 @@ class Searcher:
     model: Model
     backend: Backend
     unfiltered: Backend | None = None  # the backend as it was before any filter
+    pins: PinLookup | None = None
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "Searcher":
         if where is None and excluded_id is None:
             return self
-        return Searcher(self.model, self.backend.filtered(where, excluded_id), self.backend)
+        return Searcher(
+            self.model, self.backend.filtered(where, excluded_id), self.backend, self.pins
+        )
 
     def first_stage(self, query: AnalyzedQuery, request: Request) -> FirstStage:
         plan = plan_query(self.model, query, self.backend.statistics)
-        return run_first_stage(
-            self.model, self.backend, plan, with_whole_head(request, self.model.config)
-        )
+        request = with_whole_head(request, self.model.config)
+        stage = run_first_stage(self.model, self.backend, plan, request)
+        return with_boosted_candidates(stage, request) if self.model.config.boosts else stage
 
     def rank(self, query: AnalyzedQuery, request: Request) -> Ranking:
         return rank_with_verdicts(self.first_stage(query, request), request)
@@ -72,25 +80,70 @@ class Searcher:
         return replace(self, backend=self.backend.meeting(query.condition))
 
     def search(self, text: str, request: Request) -> Hits:
+        """One page of hits, with the counts that were asked for."""
         self.backend.check(request)
         query = self.prepare(text, request)
-        bound = self.meeting(query)
-        stage = bound.first_stage(self.analyzed(query, request), request)
-        found = self.hits(ranking := rank_with_verdicts(stage, request))
+        bound, pins, plan = self.meeting(query), _pins_on(query, self.pins), None
+        through_page = request
+        if request.offset:
+            through_page = replace(request, k=request.offset + request.k)
+        if request.browse:
+            matches = self.backend.browse()
+            ranking = unscored(matches.first(through_page.k, request.sort))
+        elif request.sort:
+            plan = plan_query(self.model, self.analyzed(query, request), self.backend.statistics)
+            matches = matches_with_pins(bound.backend.scorer(plan), bound.backend, pins)
+            ranking = unscored(matches.first(through_page.k, request.sort))
+        else:
+            stage, ranking = bound._rank_stably(self.analyzed(query, request), pins, through_page)
+            plan = stage.plan
+            if request.counts:
+                matches = matches_with_pins(stage.scorer, bound.backend, pins)
+
+        page = ranking.take(slice(request.offset, None)) if request.offset else ranking
+        found = self.hits(page)
         if found and request.explain:
-            explanations = zip(found, explain(stage, ranking, found), strict=True)
+            explanations = zip(found, explain(stage, page, found), strict=True)
             found = [replace(hit, explanation=parts) for hit, parts in explanations]
-        hits = described(found, query)
-        if not hits:
+        hits = described(flagged(found, pins), query)
+        if request.counts:
+            hits.total = matches.total()
+            hits.facets = {f: matches.counts(f, request.facet_limit) for f in request.facets}
+        if hits:
+            return hits
+        if len(ranking.rows):
+            hits.note = f"The offset is past the last hit; there are {len(ranking.rows):,}."
+        elif plan is None:
+            hits.note = self._note_no_hits() or "No document passes the filter."
+        elif any(pin.hidden for pin in pins) and len(bound.rank(plan.query, request).rows):
+            hits.note = "The documents that match are hidden for this query."
+        else:
             backends = self.unfiltered or self.backend, self.backend, bound.backend
             hits.note = self._note_no_hits() or why_no_hits(
-                self.model, query, stage.plan, request, backends
+                self.model, query, plan, request, backends
             )
         return hits
 
+    def _rank_stably(
+        self, query: AnalyzedQuery, pins: Sequence[Pin], request: Request
+    ) -> tuple[FirstStage, Ranking]:
+        """A ranking that begins alike for every `k`, and a first stage that can explain it."""
+        stages = []
+
+        def rank(asked: Request) -> Ranking:
+            stages.append(self.first_stage(query, asked))
+            return rank_with_verdicts(stages[-1], asked)
+
+        stable = partial(in_tiers, rank, self.model, self.backend)
+        ranking = with_pins(stable, self.backend, pins, request)
+        return stages[0], ranking
+
     def search_many(self, texts: Sequence[str], request: Request) -> list[Hits]:
         answers = self.rank_many(texts, request, lambda query, ranking: (query, ranking))
-        return [described(self.hits(ranking), query) for query, ranking in answers]
+        return [
+            described(flagged(self.hits(ranking), _pins_on(query, self.pins)), query)
+            for query, ranking in answers
+        ]
 
     def rank_many(
         self, texts: Sequence[str], request: Request, finish: Callable[[PreparedQuery, Ranking], T]
@@ -103,11 +156,14 @@ class Searcher:
             [self.prepare(text, request) for text in texts] if self.model.settings.encoder else []
         )
         encodings = self.encodings([query.encoder_text for query in prepared] or texts, request)
+        pins = self.pins and self.pins.in_memory()
 
         def answer(number: int) -> tuple[bool, T]:
             query = prepared[number] if prepared else self.prepare(texts[number], request)
             analyzed = query.analyzed(self.model, encodings[number])
-            ranking = self.meeting(query).rank(analyzed, request)
+            bound = self.meeting(query)
+            rank = partial(bound.rank, analyzed)
+            ranking = with_pins(rank, bound.backend, _pins_on(query, pins), request)
             return len(ranking.rows) > 0, finish(query, ranking)
 
         answers = []
@@ -139,9 +195,18 @@ class Searcher:
         return cause
 
 
+def _pins_on(query: PreparedQuery, lookup: PinLookup | None) -> list[Pin]:
+    """Those on the text as it was typed, or else those on its correction."""
+    if lookup is None:
+        return []
+    corrected = query.words.corrected
+    return lookup.about(query.typed) or (lookup.about(corrected) if corrected else [])
+
+
 def described(found: list[Hit], query: PreparedQuery) -> Hits:
     """The hits, with what was searched for to find them."""
     hits, words = Hits(found), query.words
     hits.corrected, hits.marked_text = words.corrected, query.encoder_text[:_LONGEST_MARKED]
+    hits.facets = {}
     hits.marked_terms = tuple(term for other in words.alternatives for term in other.terms)
     return hits

@@ -147,6 +147,8 @@ def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
     """A hit as JSON, with a snippet in place of its whole text."""
     fields = {"id": hit.id, "score": hit.score, "title": hit.title, "snippet": shown.text}
     fields["metadata"] = hit.metadata
+    if hit.pinned:
+        fields["pinned"] = True
     if hit.location:
         fields["location"] = asdict(hit.location)
     if hit.explanation:

@@ -11,8 +11,10 @@ from corpora.records import Document
 from indexer.analysis.streams import TokenStreams
 from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
+from indexer.model.boosts import Boost
 from indexer.store.store import Commit
 from retriever.backends.local import conditions, forking
+from retriever.backends.local.matches import LocalMatches
 from retriever.backends.local.scorer import LocalScorer
 from retriever.query.filters import Where, allowed_rows
 from retriever.query.plan import Plan, Statistics
@@ -32,6 +34,7 @@ class LocalBackend:
     commit: Commit | None = None  # for filters and for the documents' texts
     unstored: Mapping[int, Document] = field(default_factory=dict)  # other documents, by number
     compiled: bool = True  # whether the compiled kernels run, or their plain twins
+    where: Where | None = None  # the filter that gave `allowed`
 
     @property
     def approximate(self) -> bool:
@@ -50,7 +53,7 @@ class LocalBackend:
         if excluded_id is not None:
             others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
             allowed = others if allowed is None else allowed & others
-        return replace(self, allowed=allowed)
+        return replace(self, allowed=allowed, where=where)
 
     def meeting(self, condition: Query) -> "LocalBackend":
         allowed = conditions.rows_meeting(self.snapshot, condition, self.allowed, self.compiled)
@@ -74,6 +77,17 @@ class LocalBackend:
         average_length = self.statistics.average_length
         return LocalScorer(self.snapshot, plan, self.allowed, average_length, self.compiled)
 
+    def browse(self) -> LocalMatches:
+        """A document with no word can never be searched for, but it can be listed."""
+        snapshot, allowed = self.snapshot, self.allowed
+        if self.commit and snapshot.findable is not snapshot.live:
+            allowed = allowed_rows(self.commit, self.where, snapshot.live, quietly=True)
+        rows = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
+        return LocalMatches(snapshot, rows, snapshot.boost_totals)
+
+    def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
+        return self.snapshot.columns("--boost").boost(boost).take(rows)
+
     def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return np.lexsort((rows, self.snapshot.ties[rows], -scores))
 
@@ -94,6 +108,8 @@ class LocalBackend:
 
     def rows_of(self, ids: Sequence[str]) -> np.ndarray:
         """The hashes that settle ties find them, also where no store holds the documents."""
+        if not ids:
+            return np.zeros(0, np.int64)
         hashes = np.array([crc32(id.encode()) for id in ids], np.uint32)
         rows, wanted = np.flatnonzero(np.isin(self.snapshot.ties, hashes)), set(ids)
         if self.allowed is not None:

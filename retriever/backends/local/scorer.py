@@ -11,11 +11,13 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.weighting import sublinear
 from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.backends.local import kernels
+from retriever.backends.local.matches import LocalMatches
 from retriever.query.plan import Plan
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
 _WIDER_WITHOUT_BOUND = 4
+_BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 
 
 class LocalScorer:
@@ -58,6 +60,26 @@ class LocalScorer:
         allowed = self._allowed
         rows = np.arange(self._snapshot.rows) if allowed is None else allowed.nonzero()[0]
         return self._scored(formula, rows)
+
+    def most_boosted(self, formula: Formula, count: int) -> Candidates:
+        snapshot = self._snapshot
+        share = np.float32(_BOOST_SHARE / snapshot.model.config.boost_weight)
+        scores = self._term_scores * (1 + share * snapshot.boost_totals)
+        rows = kernels.top_k.pick(self._compiled)(scores, count)
+        order = np.lexsort((snapshot.ties[rows], -scores[rows]))
+        return self._scored(formula, rows[order[:count]])
+
+    def matches(self, added: np.ndarray, removed: np.ndarray) -> LocalMatches:
+        scores = self._term_scores
+        is_match = scores > 0
+        if not self._plan.terms:  # The ranking has no term score, but the postings are there.
+            for segment, span in self._snapshot.parts:
+                terms = segment.vocabulary.find_all(self._plan.query.terms)
+                is_match[span][segment.postings.read(terms, self._compiled).rows] = True
+            if self._allowed is not None:
+                is_match &= self._allowed
+        is_match[added], is_match[removed] = True, False
+        return LocalMatches(self._snapshot, is_match.nonzero()[0], scores)
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         scores = np.zeros((len(rows), len(self._plan.terms)), np.float32)

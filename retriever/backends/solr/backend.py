@@ -13,7 +13,9 @@ from indexer.analysis.recorder import record
 from indexer.analysis.sections import section_at
 from indexer.analysis.streams import TokenStreams
 from indexer.index.lexicon import Lexicon
+from indexer.model.boosts import Boost
 from indexer.settings import whole_number
+from retriever.backends.interface import Matches
 from retriever.backends.solr.client import CONNECTIONS
 from retriever.backends.solr.collection import Collection
 from retriever.backends.solr.schema import RECORD, digest, document_of, factor_of, name_of
@@ -51,7 +53,12 @@ class SolrBackend:
         for name, asked in (("exact", request.exact), ("explain", request.explain)):
             if asked:
                 raise UsageError(f"--{name} needs a local index; Solr cannot do it")
+        listing = {"--sort": request.sort, "--facets": request.facets, "--count": request.count}
+        for name, given in (*listing.items(), ("a search with no text", request.browse)):
+            if given:
+                raise UsageError(f"{name} needs a local index; Solr cannot do it")
         whole_number("k for Solr", request.k, 1, LARGEST_K)
+        whole_number("offset for Solr", request.offset, 0, LARGEST_K - request.k)
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "SolrBackend":
         filters = [meeting(condition) for condition in conditions(where)]
@@ -84,6 +91,13 @@ class SolrBackend:
 
     def scorer(self, plan: Plan) -> SolrScorer:
         return SolrScorer(self.collection, plan, self.filters)
+
+    def browse(self) -> Matches:
+        raise AssertionError("SolrBackend.check refuses a search with no text")
+
+    def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
+        signals = [boost.of_metadata(d.metadata) if d else 0 for d in self.documents(rows)]
+        return np.array(signals, np.float32)
 
     def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from retriever.backends.interface import Candidates, Formula, Scored
+from retriever.backends.interface import Candidates, Formula, Matches, Scored
 from retriever.backends.solr.collection import Collection
 from retriever.backends.solr.schema import STEPS, Fields, name_of
 from retriever.backends.solr.syntax import all_of, any_of, number, weighted
@@ -90,6 +90,13 @@ class SolrScorer:
 
     def all_candidates(self, formula: Formula) -> Candidates:
         raise AssertionError("SolrBackend.check refuses an exact search")
+
+    def most_boosted(self, formula: Formula, count: int) -> Candidates:
+        """Solr does not hold the signals, so boosts only reorder the usual candidates."""
+        return Candidates(np.zeros(0, object), *np.zeros((3, 0), np.float32))
+
+    def matches(self, added: np.ndarray, removed: np.ndarray) -> Matches:
+        raise AssertionError("SolrBackend.check refuses a sort and counts")
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         raise AssertionError("SolrBackend.check refuses an explanation")

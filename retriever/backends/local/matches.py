@@ -1,0 +1,102 @@
+"""The documents of a snapshot that match a query: how many, with what values, in what order."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from corpora.errors import UsageError
+from corpora.notes import log
+from indexer.index.live_columns import LiveColumns
+from indexer.index.snapshot import Snapshot
+from retriever.backends.interface import Scored
+from retriever.query.request import SortKey
+
+
+class LocalMatches:
+    def __init__(self, snapshot: Snapshot, rows: np.ndarray, scores: np.ndarray) -> None:
+        """`rows` are the matching passages, ascending. `scores` has a value for every row."""
+        self._snapshot, self._rows, self._scores = snapshot, rows, scores
+
+    def total(self) -> int:
+        return len(self._first_rows)
+
+    def counts(self, field: str, limit: int | None) -> dict[str, int]:
+        columns = self._snapshot.columns("a facet")
+        if (name := columns.stored_name(field)) is None:
+            log.warning(f"No document has the field {field!r}; they have: {_listed(columns)}.")
+            return {}
+        return columns.counts(name, self._documents, limit)
+
+    def first(self, count: int, sort: Sequence[SortKey]) -> Scored:
+        rows = self._best_rows()
+        if not self._snapshot.size:  # It has no fields, so none can be said to be unknown.
+            return Scored(rows, self._scores[rows])
+        keys = [self._keys(key) for key in sort] + [-self._scores.take(rows)]
+        # Among equals, a sort follows a hash of the id, so an update does not move a document.
+        keys += [self._snapshot.ties.take(rows)] if sort else []
+        rows = rows[_first_places([*keys, rows], count)]
+        return Scored(rows, self._scores[rows])
+
+    @cached_property
+    def _is_first(self) -> np.ndarray:
+        """A document's passages lie side by side, so each run of one number is one document."""
+        numbers = self._snapshot.numbers.take(self._rows)
+        is_first = np.ones(len(numbers), bool)
+        np.not_equal(numbers[1:], numbers[:-1], out=is_first[1:])
+        return is_first
+
+    @cached_property
+    def _first_rows(self) -> np.ndarray:
+        """The first matching passage of each document."""
+        divided = self._snapshot.divides_documents
+        return self._rows.compress(self._is_first) if divided else self._rows
+
+    @cached_property
+    def _documents(self) -> np.ndarray:
+        return self._snapshot.columns("a facet").documents_of(self._first_rows)
+
+    def _best_rows(self) -> np.ndarray:
+        """Each document's passage with the highest score, or the first of several such."""
+        if len(self._first_rows) == len(self._rows):
+            return self._rows
+        scores, runs = self._scores.take(self._rows), self._is_first.cumsum() - 1
+        highest = np.maximum.reduceat(scores, self._is_first.nonzero()[0])
+        best = (scores == highest.take(runs)).nonzero()[0]
+        return self._rows[best[np.diff(runs[best], prepend=-1) != 0]]
+
+    def _keys(self, key: SortKey) -> np.ndarray:
+        columns = self._snapshot.columns("a sort")
+        if (name := columns.stored_name(key.field)) is None:
+            raise UsageError(
+                f"cannot sort, as no document has the field {key.field!r}; they have: "
+                f"{_listed(columns)}"
+            )
+        keys, unread = columns.sort_keys(name, key.descending)
+        if unread:
+            log.warning(
+                f"The sort puts last {len(unread):,} of the values of {key.field!r}, such as "
+                f"{unread[0][:80]!r}, which cannot be compared with its numbers or dates."
+            )
+        return keys.take(self._documents)
+
+
+def _listed(columns: LiveColumns) -> str:
+    return ", ".join(columns.names()[:20]) or "none"
+
+
+def _first_places(keys: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """The first `count` places in the order of the first key, then of the next, and so on.
+
+    Only those places are sorted. The last key has no ties.
+    """
+    chosen, tied = [], np.arange(len(keys[0]))
+    for key in keys:
+        if len(tied) <= count:
+            break
+        values = key.take(tied)
+        last = np.partition(values, count - 1)[count - 1]
+        chosen.append(tied[values < last])
+        tied, count = tied[values == last], count - len(chosen[-1])
+    places = np.concatenate([*chosen, tied])
+    return places[np.lexsort([key.take(places) for key in reversed(keys)])]
