@@ -11,7 +11,7 @@ import pytest
 
 import corpora
 from corpora.queries import read_queries
-from retriever import Document, InputError, Retriever
+from retriever import Document, InputError, Retriever, UsageError
 from retriever.backends.interface import Formula
 from retriever.query.plan import plan_query
 
@@ -173,6 +173,30 @@ class Conformance:
         served = serve(local, "verdicts")
         assert [hit.id for hit in served.search("who am I")] == ["1"]
         assert served.search("the of") == []
+
+    def test_slips_and_synonyms_are_read_as_the_local_index_reads_them(self, serve, articles):
+        local = Retriever.build(articles, synonyms=["parcel, shipment", "reimburse => refund"])
+        served = serve(local, "slips")
+        for text in ("pasword", "lost shipmnet", "warran", "reimburse", "blue tooth", "creditnote"):
+            found, expected = served.search(text), local.search(text, exact=True)
+            assert expected and found.corrected == expected.corrected
+            assert_same(found, expected)
+        assert served.search("pasword").corrected == "password"
+        assert served.search("pasword", typos=False) == []
+        served.add([Document("new", "a pasword as it was typed")])
+        found = served.search("pasword")
+        assert (found[0].id, found.corrected) == ("new", None)
+
+    def test_query_syntax_binds_the_hits_or_is_refused_by_name(self, taught):
+        local, served = taught
+        text = 'parcel -lost "tracking number" OR deliver*'
+        try:
+            found = served.search(text, syntax=True)
+        except UsageError as error:
+            assert "--syntax" in str(error)
+        else:
+            assert found
+            assert_same(found, local.search(text, exact=True, syntax=True))
 
     def test_an_id_that_is_not_there_is_reported(self, taught):
         assert taught[1].get("*") is None and taught[1].get("\ud800") is None

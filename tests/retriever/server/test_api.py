@@ -216,3 +216,14 @@ def test_a_broken_encoders_folder_is_not_told(library, tmp_path, monkeypatch):
         load_encoder(settings.encoder)
     status, detail = problems.told(raised.value, library)
     assert (status, tmp_path.name in detail) == (503, False)
+
+
+def test_a_search_takes_typos_and_syntax_and_says_what_it_searched_for(http, library):
+    response = http.post("/search", json={"query": "pasword -reset", "syntax": True})
+    assert answered(response) == ranking(library.search("pasword -reset", syntax=True))
+    assert response.json()["corrected"] == "password -reset"
+    exact = http.post("/search", json={"query": "pasword", "typos": False}).json()
+    assert (exact["hits"], exact.get("corrected")) == ([], None)
+    broken = http.post("/search", json={"query": '"reset password', "syntax": True})
+    assert 400 <= broken.status_code < 500
+    assert "at character 1 of the query" in broken.text
