@@ -26,6 +26,7 @@ from indexer.metadata import field_name
 from indexer.model.blank import blank_model, same_encoder, without_encoder
 from indexer.model.model import Model
 from indexer.renames import follow_renames
+from indexer.rollback import way_back
 from indexer.settings import Settings
 from indexer.store import journal, salvage
 from indexer.store.check import damaged_files
@@ -182,6 +183,7 @@ def learn(
                 learned_from=commit.manifest.documents,
                 changed=0,
                 awaited_encoder=None,
+                previous=None if forget else way_back(commit, blank),
                 borrowed_vectors=borrowed and keeps_vectors(commit.snapshot.model, blank),
             )
             store.commit(tables, manifest, snapshot)

@@ -232,6 +232,8 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
             )
             # This comes first, since a new segment takes in what was learned about its ids.
             new_ids = follow_renames(tables, intake.turnover, model)
+            if new_ids or intake.turnover.reassigned:  # The earlier model would name others.
+                manifest = replace(manifest, previous=None)
             if new_ids and model.knows_any(list(new_ids)):
                 model = model.with_renamed_documents(new_ids)
                 snapshot = Snapshot(model, snapshot.segments, snapshot.live)

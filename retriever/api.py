@@ -167,6 +167,12 @@ class Retriever(Searchable):
         building.learn(self.store, options, given, forget)
         return self.info()["learning"]
 
+    def undo_learning(self) -> None:
+        """Go back to the model that the last `learn` replaced. Documents and feedback stay."""
+        from indexer.rollback import roll_back
+
+        roll_back(self.store)
+
     def add_feedback(
         self,
         query: str,

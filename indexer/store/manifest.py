@@ -28,10 +28,13 @@ class Manifest:
     # While the words are in and the vectors are not, the identity of the encoder that makes them.
     awaited_encoder: dict[str, Any] | None = None
     borrowed_vectors: bool = False  # whether any is not what the encoder makes of that very passage
+    # The model that the last `learn` replaced: its format, header and file, and its two counts.
+    previous: dict[str, Any] | None = None
 
     @property
     def files(self) -> list[Entry]:
         named = [self.model_file, self.live_file, *(e for s in self.segments for e in s)]
+        named += [self.previous["model_file"]] if self.previous else []
         return [entry for entry in named if entry]
 
     def dumps(self) -> str:
@@ -52,6 +55,7 @@ class Manifest:
                 "changed": self.changed,
                 "awaited_encoder": self.awaited_encoder,
                 "borrowed_vectors": self.borrowed_vectors,
+                "previous": self.previous,
             }
         )
 
@@ -74,6 +78,7 @@ class Manifest:
             changed=stored["changed"],
             awaited_encoder=stored.get("awaited_encoder"),
             borrowed_vectors=stored.get("borrowed_vectors", False),
+            previous=stored.get("previous"),
         )
 
 

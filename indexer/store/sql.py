@@ -44,6 +44,17 @@ OPTIONAL_TABLES = {
             wording TEXT, id TEXT, query TEXT, hidden INTEGER, serial INTEGER, checksum INTEGER,
             PRIMARY KEY (wording, id))""",
     ),
+    # The search log. `key` is the text without case or spacing, and `hits` the ids that were shown.
+    "searches": (
+        """CREATE TABLE searches (
+            number INTEGER PRIMARY KEY, query_id TEXT UNIQUE, timestamp TEXT, text TEXT, key TEXT,
+            hits TEXT, checksum INTEGER)""",
+    ),
+    "events": (
+        """CREATE TABLE events (
+            query_id TEXT, timestamp TEXT, action TEXT, object_id TEXT, checksum INTEGER,
+            PRIMARY KEY (query_id, action, object_id))""",
+    ),
 }
 CHECKSUMMED = ("manifest", "documents", "files", "supervision", *OPTIONAL_TABLES)
 
@@ -305,7 +316,7 @@ class Tables:
         return dict(self.execute("SELECT kind, count(*) FROM supervision GROUP BY kind"))
 
     def clear_supervision(self) -> None:
-        self._clear("supervision", "departed")
+        self._clear("supervision", "departed", "events", "searches")
 
     def size(self) -> int:
         """In bytes, once the log is folded in."""

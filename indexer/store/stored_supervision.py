@@ -10,6 +10,7 @@ from typing import Any
 from corpora.errors import InputError
 from corpora.records import Impression, Pair
 from indexer.metadata import field_name
+from indexer.store import search_log
 from indexer.store.sql import Tables
 from indexer.supervision import (
     WHOLE_DOCUMENT,
@@ -42,7 +43,8 @@ def stored_supervision(tables: Tables, new: Supervision) -> Supervision:
     pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
     clicks = [Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")]
     stored = Supervision(stored_judgments(tables, "judgments"), pairs, clicks)
-    return stored.updated(new).updated(_feedback_supervision(tables))
+    logged = Supervision(clicks=search_log.impressions(tables))
+    return stored.updated(logged).updated(new).updated(_feedback_supervision(tables))
 
 
 def store_judgments(tables: Tables, kind: str, judgments: Judgments) -> None:
@@ -82,7 +84,7 @@ def stored_labels(tables: Tables, name: str) -> Labels:
 
 def supervised_ids(tables: Tables) -> set[str]:
     """Every document id that some supervision names."""
-    return {
+    return search_log.clicked_ids(tables) | {
         id
         for kind, named in _NAMED_IDS.items()
         for row in tables.supervision(kind)
@@ -110,6 +112,7 @@ def rename_in_supervision(tables: Tables, new_ids: Mapping[str, str]) -> None:
     def renamed(ids: Iterable[str]) -> tuple[str, ...]:
         return tuple(new_ids.get(id, id) for id in ids)
 
+    search_log.rename_documents(tables, new_ids)
     for kind, named in _NAMED_IDS.items():
         rows = [row for row in tables.supervision(kind) if new_ids.keys() & named(*row)]
         for key, _ in rows:

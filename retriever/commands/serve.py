@@ -17,16 +17,54 @@ def serve(
     ] = 8000,
     token: Annotated[
         str | None,
-        typer.Option(metavar="SECRET", envvar="HDILR_TOKEN", help="Require it of every client."),
+        typer.Option(metavar="SECRET", envvar="HDILR_TOKEN", help="It allows everything."),
     ] = None,
+    search_token: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            envvar="HDILR_SEARCH_TOKEN",
+            help="A token that can only search and click, and so may stand in a web page.",
+        ),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Let this site's pages search and click. Repeatable."),
+    ] = None,
+    rate_limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            help="Requests a minute from one address without --token; 0 for any number. "
+            "The default is 600 if there is a search token.",
+        ),
+    ] = None,
+    proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="Believe this proxy's X-Forwarded-For. Repeatable."),
+    ] = None,
+    log: Annotated[
+        bool, typer.Option("--log", help="Log searches and clicks, for reports and for `learn`.")
+    ] = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Serve an HTTP API, and a search page that learns from feedback."""
     require("fastapi", "server")
     require("uvicorn", "server")
     from retriever.server import listening
+    from retriever.server.access import PUBLIC_RATE_LIMIT, Access, as_origin
 
-    listening.serve(open_index(index), host, port, token)
+    if rate_limit is None:
+        rate_limit = PUBLIC_RATE_LIMIT if search_token else 0
+    access = Access(
+        token=token,
+        search_token=search_token,
+        origins=frozenset(map(as_origin, allow_origin or ())),
+        rate_limit=rate_limit,
+        proxies=tuple(proxy or ()),
+    )
+    listening.serve(open_index(index), host, port, access, keeps_log=log)
 
 
 def mcp(index: IndexPath = DEFAULT_INDEX) -> None:

@@ -35,6 +35,14 @@ def snippet(analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str
     return Snippet(shown, tuple(_united(marker.needed(shown, marker.terms))))
 
 
+def highlights(
+    analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str] = ()
+) -> list[tuple[int, int]]:
+    """The start and end of each word that a snippet would mark, in a whole text."""
+    marker = _Marker(analyzer, analyzer.tokens(query), extra_terms)
+    return _united(marker.needed(text, marker.terms))
+
+
 class _Marker:
     """Finds the words of one query.
 

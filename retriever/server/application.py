@@ -1,7 +1,7 @@
 """The FastAPI app: the routes, the page, and errors as JSON, behind the guard."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ from starlette.types import ASGIApp
 
 from corpora.errors import HdilrError
 from retriever import Retriever, __version__
-from retriever.server import problems, routes
+from retriever.server import log_routes, problems, routes, tuning_routes
+from retriever.server.access import Access
 from retriever.server.guard import Guard
+from retriever.server.log_buffer import LogBuffer
 from retriever.server.writing import Writer
 
 # More would only fight for the interpreter lock, with each other and with a write.
@@ -30,11 +32,15 @@ _PAGE = {
 }
 
 
-def create_app(index: Retriever, token: str | None = None) -> ASGIApp:
+def create_app(index: Retriever, access: Access | None = None, *, log: bool = False) -> ASGIApp:
+    access = access or Access()
+    buffer = LogBuffer(index.store) if log else None
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         to_thread.current_default_thread_limiter().total_tokens = _READING_THREADS
-        yield
+        with buffer.flushing() if buffer else nullcontext():
+            yield
 
     def refuse(_: Request, error: Any) -> Response:
         ours = isinstance(error, HdilrError)
@@ -53,19 +59,21 @@ def create_app(index: Retriever, token: str | None = None) -> ASGIApp:
     )
     app.add_exception_handler(HdilrError, refuse)
     app.add_exception_handler(RequestValidationError, refuse)
-    writer = Writer(index)
+    writer = Writer(index, buffer)
     # This only describes the token; the guard checks it.
-    described = [Depends(HTTPBearer(auto_error=False))] if token else []
+    described = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     for router in (
-        routes.searching(index),
+        routes.searching(index, buffer),
         routes.documents(index, writer),
         routes.learning(index, writer),
-        routes.status(index, writer),
+        tuning_routes.tuning(index, writer),
+        log_routes.logging(index, writer, buffer),
+        routes.status(index, writer, buffer),
     ):
         app.include_router(router, dependencies=described)
     for path, (name, kind) in _PAGE.items():
         app.add_route(path, _constant(name, kind), include_in_schema=False)
-    return Guard(app, token, public={*_PAGE, "/openapi.json"})
+    return Guard(app, access, public={*_PAGE, "/openapi.json"})
 
 
 def _constant(name: str, kind: str) -> Callable[[Request], Any]:

@@ -9,23 +9,34 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import retriever
 from corpora.errors import HdilrError
 
+T = TypeVar("T")
+
 
 async def learn(folder: Path) -> dict[str, Any]:
     """`Retriever.learn`, with its result and its errors."""
+    return await _in_own_process(_learn, folder)
+
+
+async def undo(folder: Path) -> None:
+    await _in_own_process(_undo, folder)
+
+
+async def _in_own_process(work: Callable[[Path], T], folder: Path) -> T:
     context = multiprocessing.get_context("spawn")  # a fork would copy the server's held locks
     lifeline, held = context.Pipe(duplex=False)
     # The pipe closes before the executor waits, so a cancelled request does not wait for learning.
     with ProcessPoolExecutor(1, context, _follow_the_server, (lifeline,)) as pool, lifeline, held:
         try:
-            return await asyncio.wrap_future(pool.submit(_learn, folder))
+            return await asyncio.wrap_future(pool.submit(work, folder))
         except BrokenProcessPool:
             raise HdilrError("learning ended early; it may have run out of memory") from None
 
@@ -33,6 +44,11 @@ async def learn(folder: Path) -> dict[str, Any]:
 def _learn(folder: Path) -> dict[str, Any]:
     with retriever.Retriever.open(folder) as index:
         return index.learn()
+
+
+def _undo(folder: Path) -> None:
+    with retriever.Retriever.open(folder) as index:
+        index.undo_learning()
 
 
 def _follow_the_server(lifeline: Connection) -> None:

@@ -1,40 +1,31 @@
 """Take an address, and serve an index there until told to stop."""
 
-import re
 import socket
 
 import uvicorn
 
-from corpora.errors import HdilrError, UsageError
+from corpora.errors import HdilrError
 from corpora.notes import log, progress
 from retriever import Retriever
+from retriever.server.access import Access
 from retriever.server.application import create_app
-from retriever.server.guard import is_local
 from retriever.server.reading import warm
 
 _GRACE = 5  # seconds for open requests, once told to stop
 
 
-def check_exposure(host: str, token: str | None) -> None:
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise UsageError("the token must be ASCII with no spaces, since it travels in a header")
-    if not token and not is_local(host):
-        raise UsageError(
-            f"on {host!r}, other machines could read and change the index; set a long random "
-            "token in HDILR_TOKEN or --token, or leave out --host"
-        )
-
-
-def serve(index: Retriever, host: str, port: int, token: str | None) -> None:
-    check_exposure(host, token)
+def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: bool) -> None:
+    access.check(host)
     with _listener(host, port) as listener:
         progress.disabled = True  # or every write would leave a line in the log
         warm(index)
         config = uvicorn.Config(
-            create_app(index, token),
+            create_app(index, access, log=keeps_log),
             ws="none",
             log_level="warning",
-            proxy_headers=False,
+            proxy_headers=bool(access.proxies),
+            forwarded_allow_ips=list(access.proxies),
+            access_log=False,
             server_header=False,
             timeout_graceful_shutdown=_GRACE,
         )

@@ -7,9 +7,34 @@ from corpora.errors import BusyError, HdilrError, InputError, UsageError
 from corpora.notes import log
 from retriever import Retriever
 from retriever.server.reading import UnknownDocumentError
+from retriever.server.schemas import Problem
 
 _LONGEST = 500  # characters, since a message may quote what was sent
 _WHERE = 'give a value, a list of at most 1,000 values, or a range such as {">=": 2020}'
+
+_MEANINGS = {
+    400: "The body cannot be read.",
+    401: "The server has a token, and this was not it.",
+    403: "The Host or the Origin is another site's, or the client may only search.",
+    404: "The index has no such document.",
+    409: "Another program is writing the index.",
+    413: "The body is too large.",
+    415: "The body is not JSON.",
+    422: "A value is missing, malformed or over its limit.",
+    429: "The client is over the rate limit.",
+    503: "The index cannot be used.",
+}
+BODY_STATUSES = (400, 413, 415)  # of any route that takes a body
+
+
+def described(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For OpenAPI, the errors that every route can give, and these."""
+    # Spelt out, or a route that answers in plain text would describe its errors as that too.
+    content = {"application/json": {"schema": Problem.model_json_schema()}}
+    return {
+        status: {"description": _MEANINGS[status], "content": content}
+        for status in sorted((401, 403, 422, 429, 503, *statuses))
+    }
 
 
 class Told(NamedTuple):
@@ -18,12 +43,20 @@ class Told(NamedTuple):
 
 
 def told(error: HdilrError, index: Retriever) -> Told:
-    if isinstance(error, BusyError):
+    """`explained`, with the whole reason in the log where the client does not get it."""
+    answer = explained(error, index)
+    if answer.status == 409:
         log.warning(str(error))
+    elif answer.status == 503:
+        log.error(f"error: {error}")
+    return answer
+
+
+def explained(error: HdilrError, index: Retriever) -> Told:
+    if isinstance(error, BusyError):
         return Told(409, "another program is writing the index; try again when it has finished")
     if isinstance(error, InputError | UsageError) and not _about_the_encoder(error, index):
         return Told(404 if isinstance(error, UnknownDocumentError) else 422, _short(str(error)))
-    log.error(f"error: {error}")
     return Told(503, "the server cannot use its index just now; its log says why")
 
 

@@ -36,7 +36,7 @@ def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
 def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
     candidates = [c if isinstance(c, str) else as_document(c) for c in asked.candidates]
     hits = index.rerank(asked.query, candidates, vector=asked.vector, vectors=asked.vectors)
-    return schemas.Hits(hits=_shown(index, asked.query, hits, with_text=False))
+    return schemas.Hits(hits=shown(index, asked.query, hits))
 
 
 def fetch(index: Retriever, id: str) -> Document:
@@ -83,14 +83,14 @@ def _options(asked: schemas.Options) -> dict:
 
 def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:
     note = None if hits else _unknown_field(index, asked.where or {}) or hits.note
-    shown = _shown(index, hits, hits, with_text=asked.with_text)
-    return schemas.Hits(hits=shown, corrected=hits.corrected, note=note)
+    marked = shown(index, hits, hits, with_text=asked.with_text)
+    return schemas.Hits(hits=marked, corrected=hits.corrected, note=note)
 
 
-def _shown(
-    index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool
+def shown(
+    index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool = False
 ) -> list[schemas.MarkedHit]:
-    shown, searched = [], query if isinstance(query, str) else query.marked_text
+    marked, searched = [], query if isinstance(query, str) else query.marked_text
     for hit in hits:
         snippet = index.snippet(query, below_title(hit))
         fields = summary(hit, snippet)
@@ -101,8 +101,8 @@ def _shown(
                 part["words"] = [words.get(stem, stem) for stem in part["stems"]]
         fields |= {"marks": snippet.marks, "text": hit.text if with_text else None}
         # The schema has no place for a location's source, which is a path.
-        shown.append(schemas.MarkedHit(**fields))
-    return shown
+        marked.append(schemas.MarkedHit(**fields))
+    return marked
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:

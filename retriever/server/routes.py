@@ -2,49 +2,34 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse
 
 from corpora.judgments import format_qrels
-from indexer.supervision import query_key, with_query_ids
+from indexer.supervision import with_query_ids
 from retriever import Retriever, __version__
 from retriever.server import reading, schemas
+from retriever.server.log_buffer import LogBuffer
+from retriever.server.log_routes import record_search
+from retriever.server.lookups import stored_document, stored_marks
+from retriever.server.problems import BODY_STATUSES, described
 from retriever.server.writing import Writer
 
-_MEANINGS = {
-    400: "The body cannot be read.",
-    401: "The server has a token, and this was not it.",
-    403: "The Host or the Origin is another site's.",
-    404: "The index has no such document.",
-    409: "Another program is writing the index.",
-    413: "The body is too large.",
-    415: "The body is not JSON.",
-    422: "A value is missing, malformed or over its limit.",
-    503: "The index cannot be used.",
-}
-_BODY = (400, 413, 415)
 
-
-def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    # Spelt out, or a route that answers in plain text would describe its errors as that too.
-    content = {"application/json": {"schema": schemas.Problem.model_json_schema()}}
-    return {
-        status: {"description": _MEANINGS[status], "content": content}
-        for status in sorted((401, 403, 422, 503, *statuses))
-    }
-
-
-def searching(index: Retriever) -> APIRouter:
-    router = APIRouter(tags=["search"], responses=_problems(*_BODY))
+def searching(index: Retriever, log: LogBuffer | None) -> APIRouter:
+    router = APIRouter(tags=["search"], responses=described(*BODY_STATUSES))
 
     @router.post("/search", response_model_exclude_none=True)
     def search(asked: schemas.Search) -> schemas.Hits:
         """The best hits for a query."""
-        return reading.search(index, asked)
+        answer = reading.search(index, asked)
+        if log:
+            answer.query_id = record_search(log, asked, [hit.id for hit in answer.hits])
+        return answer
 
-    @router.post("/similar", response_model_exclude_none=True, responses=_problems(404))
+    @router.post("/similar", response_model_exclude_none=True, responses=described(404))
     def similar(asked: schemas.Similar) -> schemas.Hits:
         """The documents most like one of the index's own."""
         return reading.similar(index, asked)
@@ -60,22 +45,19 @@ def searching(index: Retriever) -> APIRouter:
 def documents(index: Retriever, writer: Writer) -> APIRouter:
     router = APIRouter(prefix="/documents", tags=["documents"])
 
-    @router.post("", responses=_problems(409, *_BODY))
+    @router.post("", responses=described(409, *BODY_STATUSES))
     async def add(sent: schemas.Documents) -> schemas.Changes:
         """Add all of these documents, or none. A known id replaces its document."""
         documents = [reading.as_document(each) for each in sent.documents]
         changes = await writer.add(documents, sent.vectors)
         return schemas.Changes(**asdict(changes))
 
-    @router.get("", responses=_problems(404))
-    def fetch(id: str) -> schemas.Document:
-        """One document, whole."""
-        found = reading.fetch(index, id)
-        return schemas.Document.model_construct(
-            id=found.id, text=found.text, title=found.title, metadata=dict(found.metadata)
-        )
+    @router.get("", response_model_exclude_unset=True, responses=described(404))
+    def fetch(id: str, layout: bool = False, query: schemas.Query = "") -> schemas.StoredDocument:
+        """One document, whole. `layout` adds its structure, and where it has the query's words."""
+        return stored_document(index, id, query if layout else None)
 
-    @router.delete("", responses=_problems(404, 409))
+    @router.delete("", responses=described(404, 409))
     async def remove(id: Annotated[list[str], Query()]) -> schemas.Changes:
         """Remove documents; if any id is unknown, remove none."""
         return schemas.Changes(**asdict(await writer.remove(id)))
@@ -84,32 +66,26 @@ def documents(index: Retriever, writer: Writer) -> APIRouter:
 
 
 def learning(index: Retriever, writer: Writer) -> APIRouter:
-    router = APIRouter(tags=["learning"], responses=_problems())
+    router = APIRouter(tags=["learning"], responses=described())
 
-    @router.post("/feedback", status_code=204, responses=_problems(404, 409, *_BODY))
+    @router.post("/feedback", status_code=204, responses=described(404, 409, *BODY_STATUSES))
     async def judge(verdict: schemas.Verdict) -> None:
-        """Store a verdict for the next `learn`. It is on the disk when this answers."""
-        await writer.judge(verdict.query, verdict.id, verdict.relevant)
+        """Store a mark for the next `learn`. It is on the disk when this answers."""
+        await writer.judge(verdict)
 
-    @router.delete("/feedback", status_code=204, responses=_problems(409))
-    async def withdraw(query: str, id: str) -> None:
-        """Take back a verdict, if there is one."""
-        await writer.withdraw(query, id)
+    @router.delete("/feedback", status_code=204, responses=described(409))
+    async def withdraw(query: str, id: str, start: schemas.Start | None = None) -> None:
+        """Take back the marks on a document, or only that on the passage at `start`."""
+        await writer.withdraw(query, id, start)
 
-    @router.get("/feedback")
-    def feedback(query: str | None = None) -> schemas.Feedback:
-        """The stored verdicts: all, or those on one query."""
-        verdicts = [
-            schemas.Judgment(query=text, id=id, relevant=grade > 0)
-            for text, grades in index.feedback().items()
-            if query is None or text == query_key(query)
-            for id, grade in grades.items()
-        ]
-        return schemas.Feedback(verdicts=verdicts)
+    @router.get("/feedback", response_model_exclude_none=True)
+    def feedback(query: str | None = None, titles: bool = False) -> schemas.Feedback:
+        """The stored marks: all, or those on one query. `titles` adds their documents' titles."""
+        return schemas.Feedback(verdicts=stored_marks(index, query, with_titles=titles))
 
     @router.get("/feedback/qrels", response_class=PlainTextResponse)
     def qrels() -> str:
-        """The stored verdicts, as TREC qrels."""
+        """The stored marks, as TREC qrels."""
         return format_qrels(with_query_ids(index.feedback())[1])
 
     @router.get("/feedback/queries", response_class=PlainTextResponse)
@@ -118,7 +94,7 @@ def learning(index: Retriever, writer: Writer) -> APIRouter:
         texts = with_query_ids(index.feedback())[0]
         return "".join(json.dumps({"_id": id, "text": text}) + "\n" for id, text in texts.items())
 
-    @router.post("/learn", responses=_problems(409))
+    @router.post("/learn", responses=described(409))
     async def learn() -> schemas.Learned:
         """Learn again from all stored supervision, and answer when the new model is in use."""
         return schemas.Learned(learning=await writer.learn())
@@ -126,8 +102,8 @@ def learning(index: Retriever, writer: Writer) -> APIRouter:
     return router
 
 
-def status(index: Retriever, writer: Writer) -> APIRouter:
-    router = APIRouter(tags=["status"], responses=_problems())
+def status(index: Retriever, writer: Writer, log: LogBuffer | None) -> APIRouter:
+    router = APIRouter(tags=["status"], responses=described())
 
     @router.get("/health")
     def health() -> schemas.Health:
@@ -139,6 +115,22 @@ def status(index: Retriever, writer: Writer) -> APIRouter:
             learning=writer.learning,
             **{name: facts[name] for name in ("commit", "documents", "method")},
         )
+
+    @router.get("/about", response_model_exclude_none=True)
+    def about(request: Request) -> schemas.About:
+        """What this client may do, and what this server and its index offer."""
+        search_only, learning = request.scope["search_only"], writer.learning
+        with index.store.reading() as (tables, manifest, snapshot):
+            return schemas.About(
+                search_only=search_only,
+                logs=log is not None,
+                commit=manifest.commit,
+                documents=manifest.documents,
+                counts=manifest.format > 1,
+                marks_passages=manifest.format > 1 and snapshot.model.settings.split is not None,
+                marks=None if search_only else tables.supervision_counts().get("feedback", 0),
+                learning=None if search_only else learning,
+            )
 
     @router.get("/fields")
     def fields() -> schemas.Facets:

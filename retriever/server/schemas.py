@@ -25,6 +25,18 @@ Id = Annotated[
         examples=["billing/refunds.md"],
     ),
 ]
+QueryId = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=100,
+        pattern="^[!-~]+$",
+        description="What the log knows a search by.",
+    ),
+]
+Start = Annotated[
+    int, Field(ge=0, lt=2**31, description="A passage's `location.start`, in a split index.")
+]
 Typos = Annotated[bool, Field(description="Correct or complete words that no document holds.")]
 Syntax = Annotated[
     bool,
@@ -70,6 +82,8 @@ class Search(Options):
     query: Query
     typos: Typos = True
     syntax: Syntax = False
+    log: bool = Field(default=True, description="False keeps this search out of the server's log.")
+    query_id: QueryId | None = None
     vector: Vector | None = None
 
 
@@ -115,6 +129,8 @@ class Verdict(_Sent):
     query: Query
     id: Id
     relevant: bool
+    grade: int | None = Field(default=None, ge=0, le=100, description="How relevant, from 1 up.")
+    start: Start | None = None
 
     @field_validator("query")
     @classmethod
@@ -165,6 +181,27 @@ class Hits(BaseModel):
         default=None, description="The text that was searched, if a word was corrected."
     )
     note: str | None = Field(default=None, description="Why there are no hits.")
+    query_id: str | None = Field(default=None, description="For POST /events, if it was logged.")
+
+
+class Heading(BaseModel):
+    start: int
+    level: int
+    text: str
+    anchor: str
+
+
+class StoredDocument(BaseModel):
+    """The fields after `metadata` are its layout. Their offsets count code points of `text`."""
+
+    id: str
+    text: str
+    title: str
+    metadata: dict[str, Any]
+    headings: list[Heading] = []
+    blocks: list[tuple[int, int]] = Field(default=[], description="Where its code is.")
+    fields: list[tuple[str, int, int]] = Field(default=[], description="What it was joined from.")
+    marks: list[tuple[int, int]] = Field(default=[], description="Where the query's words are.")
 
 
 class Changes(BaseModel):
@@ -177,6 +214,10 @@ class Judgment(BaseModel):
     query: str = Field(description="In lower case, with single spaces.")
     id: str
     relevant: bool
+    grade: int | None = Field(default=None, description="Given only if it is over 1.")
+    start: Start | None = None
+    title: str | None = Field(default=None, description="If asked for, and the document exists.")
+    heading: str | None = Field(default=None, description="Likewise, the passage's heading.")
 
 
 class Feedback(BaseModel):
@@ -214,6 +255,17 @@ class Health(BaseModel):
     method: str
     verdicts: int
     learning: bool = Field(description="Whether this server is learning just now.")
+
+
+class About(BaseModel):
+    search_only: bool = Field(description="Whether this client may only search and click.")
+    logs: bool = Field(description="Whether searches and clicks are logged.")
+    commit: int
+    documents: int
+    counts: bool = Field(description="Whether totals, facets, sorting and pins are on offer.")
+    marks_passages: bool = Field(description="Whether a hit is a passage, to be marked as such.")
+    marks: int | None = None
+    learning: bool | None = None
 
 
 class Problem(BaseModel):

@@ -2,14 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
-from corpora.errors import BusyError
+from corpora.errors import BusyError, HdilrError
 from corpora.records import Document
 from indexer.intake import Changes
+from indexer.store.files import Entry
+from indexer.store.manifest import Manifest
 from retriever import Retriever
-from retriever.server import learner
+from retriever.server import learner, problems, schemas
+from retriever.server.comparing import Baseline, Comparison
+from retriever.server.log_buffer import LogBuffer
 from retriever.server.reading import fetch
 
 T = TypeVar("T")
@@ -19,43 +25,82 @@ _PAUSE = 0.25
 
 
 class Writer:
-    def __init__(self, index: Retriever) -> None:
-        self._index = index
-        self.learning = False
+    def __init__(self, index: Retriever, log: LogBuffer | None = None) -> None:
+        self._index, self._log = index, log
+        self._model_changes = 0  # under way, or waiting for their turn
+        self._compared: tuple[Entry | None, Comparison | None] = None, None
+        self.failure: str | None = None  # of the last of those, for a client that did not wait
         # These mirror the index's own two locks. Learning holds only the first, and feedback
         # only the second, so neither waits for the other.
         self._documents = asyncio.Lock()
         self._tables = asyncio.Lock()
 
+    @property
+    def learning(self) -> bool:
+        return self._model_changes > 0
+
     async def add(self, documents: list[Document], vectors: list[list[float]] | None) -> Changes:
         async with self._documents:
-            return await self._write(lambda: self._index.add(documents, vectors=vectors))
+            return await self.write(lambda: self._index.add(documents, vectors=vectors))
 
     async def remove(self, ids: list[str]) -> Changes:
         def remove() -> Changes:
             return self._index.remove([fetch(self._index, id).id for id in ids])
 
         async with self._documents:
-            return await self._write(remove)
+            return await self.write(remove)
 
-    async def judge(self, query: str, id: str, relevant: bool) -> None:
-        index = self._index
-        await self._write(lambda: index.add_feedback(query, fetch(index, id).id, relevant))
+    async def judge(self, verdict: schemas.Verdict) -> None:
+        def store() -> None:
+            id = fetch(self._index, verdict.id).id
+            self._index.add_feedback(
+                verdict.query, id, verdict.relevant, grade=verdict.grade, start=verdict.start
+            )
 
-    async def withdraw(self, query: str, id: str) -> None:
-        await self._write(lambda: self._index.remove_feedback(query, id))
+        await self.write(store)
+
+    async def withdraw(self, query: str, id: str, start: int | None) -> None:
+        await self.write(lambda: self._index.remove_feedback(query, id, start=start))
 
     async def learn(self) -> dict[str, Any]:
+        async with self._changing_the_model() as folder:
+            if self._log:
+                await asyncio.to_thread(self._log.flush)
+            baseline = Baseline(self._index)
+            await asyncio.to_thread(baseline.record)
+            outcomes = await _patiently(lambda: learner.learn(folder))
+            await asyncio.to_thread(self._compare_with, baseline)
+            return outcomes
+
+    async def undo_learning(self) -> None:
+        async with self._changing_the_model() as folder:
+            await _patiently(lambda: learner.undo(folder))
+
+    def comparison_for(self, manifest: Manifest) -> Comparison | None:
+        model_file, comparison = self._compared
+        return comparison if model_file == manifest.model_file else None
+
+    def _compare_with(self, baseline: Baseline) -> None:
+        with self._index.store.reading() as commit:
+            model_file = commit.manifest.model_file
+        self._compared = model_file, baseline.compare()
+
+    @asynccontextmanager
+    async def _changing_the_model(self) -> AsyncIterator[Path]:
         folder = self._index.store.folder
         assert folder
-        async with self._documents:
-            self.learning = True
-            try:
-                return await _patiently(lambda: learner.learn(folder))
-            finally:
-                self.learning = False
+        self._model_changes += 1
+        try:
+            async with self._documents:
+                self.failure = None
+                yield folder
+        except HdilrError as error:
+            self.failure = problems.explained(error, self._index).detail
+            raise
+        finally:
+            self._model_changes -= 1
 
-    async def _write(self, work: Callable[[], T]) -> T:
+    async def write(self, work: Callable[[], T]) -> T:
         async def attempt() -> T:
             async with self._tables:
                 return await asyncio.to_thread(work)

@@ -59,13 +59,13 @@ def serving(cli, tmp_path_factory):
     """Runs `serve` on a free port of its own."""
 
     @contextmanager
-    def start(folder, token=""):
+    def start(folder, token="", options=()):
         log = tmp_path_factory.mktemp("server") / "log"
         with log.open("w") as errors:
             process = subprocess.Popen(
-                [*cli, "serve", "--index", folder, "--port", "0"],
+                [*cli, "serve", "--index", folder, "--port", "0", *options],
                 stderr=errors,
-                env=os.environ | {"HDILR_TOKEN": token},
+                env=os.environ | {"HDILR_TOKEN": token, "HDILR_SEARCH_TOKEN": ""},
             )
         try:
             while not (address := re.search(r"http://\S+(?=\n)", log.read_text())):

@@ -72,7 +72,7 @@ def test_a_hit_has_marks_its_text_and_its_reasons_when_asked(http, library):
 @pytest.mark.parametrize(
     ("asked", "reason"),
     [
-        ({"query": "the"}, "Stop words"),
+        ({"query": "qqqxz"}, "No document holds"),
         ({"query": "card", "where": {"foldr": "billing"}}, "no document has the field 'foldr'"),
     ],
 )
@@ -196,7 +196,7 @@ def test_no_answer_holds_a_path_of_the_server(serve, tmp_path):
     Retriever.build(tmp_path / "source", tmp_path / "index", split=30).close()
     served = serve(tmp_path / "index")
     found = served.http.post("/search", json={"query": "parcel"})
-    assert set(found.json()["hits"][0]["location"]) == {"start", "end", "line"}
+    assert set(found.json()["hits"][0]["location"]) == {"start", "end", "line", "heading", "anchor"}
     answers = [found, served.http.get("/health"), served.http.get("/documents?id=long.txt")]
 
     served.folder.rename(tmp_path / "moved")

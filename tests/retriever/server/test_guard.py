@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from corpora.errors import UsageError
+from retriever.server.access import Access
 from retriever.server.guard import LARGEST_BODY
-from retriever.server.listening import check_exposure
 
 JSON = {"Content-Type": "application/json"}
 VERDICT = {"query": "zebra", "id": "old", "relevant": True}
@@ -19,13 +19,13 @@ def test_it_listens_on_this_machine_alone_by_default(shared):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.example"])
 def test_any_other_address_needs_a_token(host):
     with pytest.raises(UsageError, match="HDILR_TOKEN"):
-        check_exposure(host, None)
-    check_exposure(host, "secret")
+        Access().check(host)
+    Access(token="secret").check(host)
 
 
 def test_a_token_must_fit_in_a_header():
     with pytest.raises(UsageError, match="ASCII"):
-        check_exposure("127.0.0.1", "pass wörd")
+        Access(token="pass wörd").check("127.0.0.1")
 
 
 def test_the_command_refuses_an_open_address_and_a_taken_port(cli, shared):

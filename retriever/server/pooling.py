@@ -1,0 +1,99 @@
+"""What to mark next: which searches, and for each, which documents.
+
+Marks on the first page alone can only confirm the present ranking. So the documents come from
+several rankings in turn, as in a pooled test collection.
+"""
+
+from collections import Counter
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from indexer.store import search_log
+from indexer.supervision import Mark, query_key
+from retriever import Hit, Retriever
+from retriever.query.request import Request
+from retriever.search.first_stage import FirstStage
+from retriever.search.last_stage import Ranking, Signals
+
+_DEPTH = 100  # of each ranking
+_MOST_EXAMPLES = 3  # of the documents marked relevant, whose likes are sought
+ENOUGH_MARKS = 5  # on one search; after that, the other searches come first
+
+
+class Waiting(NamedTuple):
+    query: str
+    searches: int
+    without_click: int
+    marks: int
+
+
+class Pooled(NamedTuple):
+    hit: Hit
+    source: str  # "ranking", "words", "meaning" or "similar"
+    rank: int | None  # in the present ranking, from 1, if it is among the first hundred
+
+
+def queue(index: Retriever, limit: int) -> list[Waiting]:
+    """The logged queries that had hits. One that people leave without a click counts double."""
+    marks = Counter(mark.query for mark in index.marks())
+    with index.store.reading() as commit:
+        counts = search_log.query_counts(commit.tables)
+    waiting = [
+        Waiting(each.query, each.searches, each.without_click, marks[each.query])
+        for each in counts
+        if each.searches > each.without_hits
+    ]
+    waiting.sort(key=lambda each: (each.marks >= ENOUGH_MARKS, -each.searches - each.without_click))
+    return waiting[:limit]
+
+
+def pool(index: Retriever, text: str, count: int) -> list[Pooled]:
+    """Up to `count` documents, or passages of a split index, that have no mark for this query."""
+    marks = [mark for mark in index.marks() if mark.query == query_key(text)]
+    is_split = index.model.settings.split is not None
+    present = index.search(text, _DEPTH)
+    sources = {"ranking": present, **_by_one_signal(index, text, count + len(marks))}
+    examples = [mark.id for mark in marks if mark.grade and index.get(mark.id)][:_MOST_EXAMPLES]
+    sources["similar"] = _in_turn([index.similar(id, count + len(marks)) for id in examples])
+
+    def key(hit: Hit) -> tuple[str, int | None]:
+        return hit.id, hit.location.start if is_split and hit.location else None
+
+    ranks = {key(hit): rank for rank, hit in enumerate(present, 1)}
+    waiting = {
+        name: (hit for hit in hits if not _is_marked(key(hit), marks))
+        for name, hits in sources.items()
+    }
+    pooled: dict[tuple[str, int | None], Pooled] = {}
+    while waiting and len(pooled) < count:
+        for name, hits in list(waiting.items()):
+            if hit := next((hit for hit in hits if key(hit) not in pooled), None):
+                pooled[key(hit)] = Pooled(hit, name, ranks.get(key(hit)))
+            else:
+                del waiting[name]
+    return list(pooled.values())[:count]
+
+
+def _by_one_signal(index: Retriever, text: str, count: int) -> dict[str, list[Hit]]:
+    """The first stage's candidates, ordered by their words alone and by their vectors alone."""
+    with index.searching() as searcher:
+        stage = searcher.first_stage(searcher.model.analyze(text), Request(k=_DEPTH))
+        scores = {"words": stage.candidates.terms, "meaning": stage.candidates.factors}
+        return {name: searcher.hits(_best(stage, by, 2 * count)) for name, by in scores.items()}
+
+
+def _best(stage: FirstStage, scores: np.ndarray, count: int) -> Ranking:
+    places = stage.backend.order(stage.candidates.rows, scores)[:count]
+    places = places[scores[places] > 0]
+    no_parts = Signals([], np.zeros((len(places), 0), np.float32))
+    return Ranking(stage.candidates.rows[places], scores[places], no_parts, 0)
+
+
+def _is_marked(key: tuple[str, int | None], marks: list[Mark]) -> bool:
+    return any(mark.id == key[0] and mark.start in (None, key[1]) for mark in marks)
+
+
+def _in_turn(rankings: list[list[Hit]]) -> list[Hit]:
+    return [hit for hit in chain.from_iterable(zip_longest(*rankings)) if hit]

@@ -1,0 +1,88 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from retriever import Retriever, UsageError
+
+SAMPLE = Path(__file__).resolve().parents[2] / "corpora" / "sample"
+FORMAT_1 = Path(__file__).parent / "store" / "formats" / "1"
+
+
+@pytest.fixture
+def index(tmp_path):
+    with Retriever.build(SAMPLE, tmp_path / "index") as built:
+        yield built
+
+
+def ranking(index, query="card payment"):
+    hits = index.search(query)
+    assert hits
+    return [(hit.id, pytest.approx(hit.score, abs=1e-4)) for hit in hits]
+
+
+def learn_a_low_hit(index):
+    low = index.search("card payment")[6].id
+    index.add_feedback("card payment", low, True)
+    index.learn()
+    assert index.search("card payment")[0].id == low
+
+
+def test_undoing_restores_the_ranking_and_keeps_the_feedback(index):
+    before = ranking(index)
+    learn_a_low_hit(index)
+    with Retriever.open(index.store.folder) as reopened:
+        reopened.undo_learning()
+    assert ranking(index) == before
+    assert len(index.marks()) == 1
+    assert index.check() == []
+    assert len(list(index.store.folder.glob("model-*"))) == 1
+    with pytest.raises(UsageError, match="no earlier model"):
+        index.undo_learning()
+
+
+def test_the_documents_are_those_of_now(index, tmp_path):
+    learn_a_low_hit(index)
+    gone = index.search("card payment")[1].id
+    index.remove(gone)
+    index.add([{"id": "new", "text": "A zebra made a card payment."}])
+    index.backup(tmp_path / "copy")
+    with Retriever.open(tmp_path / "copy") as copy:
+        copy.undo_learning()
+        assert copy.search("zebra")[0].id == "new"
+        assert gone not in dict(ranking(copy))
+        assert (copy.info()["learning"], copy.check()) == ({}, [])
+
+
+def test_a_change_of_method_and_weights_is_undone_too(index):
+    before = ranking(index)
+    index.learn(method="bm25", weight={"title": 9})
+    index.undo_learning()
+    assert (index.info()["method"], ranking(index)) == ("auto", before)
+
+
+def test_there_is_no_way_back_once_ids_name_other_rows(tmp_path):
+    (table := tmp_path / "rows.csv").write_text("text\nred shoes\nblue shoes\ngreen hat\n")
+    with Retriever.build(table, tmp_path / "index") as index:
+        index.learn()
+        table.write_text("text\nblue shoes\ngreen hat\n")
+        index.sync()
+        with pytest.raises(UsageError, match="no earlier model"):
+            index.undo_learning()
+
+
+def test_forgetting_keeps_no_model_that_remembers(index):
+    learn_a_low_hit(index)
+    index.learn(forget=True)
+    assert len(list(index.store.folder.glob("model-*"))) == 1
+
+
+def test_the_move_from_format_1_can_be_undone(tmp_path):
+    with Retriever.open(shutil.copytree(FORMAT_1 / "auto", tmp_path / "old")) as index:
+        query = next(index.documents()).text[:60]
+        before = ranking(index, query)
+        index.learn()
+        index.undo_learning()
+        assert index.info()["format"] == 1
+        assert [id for id, _ in ranking(index, query)][0] == before[0][0]
+        assert index.check() == []
