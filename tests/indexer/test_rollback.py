@@ -84,5 +84,5 @@ def test_the_move_from_format_1_can_be_undone(tmp_path):
         index.learn()
         index.undo_learning()
         assert index.info()["format"] == 1
-        assert [id for id, _ in ranking(index, query)][0] == before[0][0]
+        assert index.search(query)[0].id == before[0][0]
         assert index.check() == []
