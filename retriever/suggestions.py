@@ -14,7 +14,6 @@ from retriever.backends.local.backend import LocalBackend
 LONGEST_TEXT = 200  # characters; nobody waits for a longer one to be completed
 _WORDS = 40  # the commonest completions of a prefix that are looked at
 _SAMPLE = 150  # passages whose titles and words are looked at
-_NEXT_WORD = 20  # how many times more an occurrence counts just after the word before it
 
 
 def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
@@ -43,7 +42,7 @@ def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
     sample = _best((strengths + strength) * (1 + boosts), rows)
 
     if required:
-        forms = _words_after(backend.streams(sample), required[-1], prefix)
+        forms = _words_after(backend.streams(sample), earlier[-1], prefix)
     else:
         forms = _held(backend, words, rows, k)
     completions = [text[:start].lstrip() + form for form in forms]
@@ -107,24 +106,37 @@ def _held(backend: LocalBackend, words: dict[str, Token], rows: np.ndarray, k: i
 def _words_after(
     groups: Sequence[tuple[TokenStreams, object]], previous: Token, prefix: str
 ) -> list[str]:
-    """The words of some passages that start with the prefix. With none, those after `previous`."""
-    totals: Counter[str] = Counter()
-    stems = {}
+    """The words with the prefix that follow `previous` in some passages, commonest first.
+
+    If none does, a prefix is completed by any word of those passages.
+    """
+    following: Counter[tuple[str, str]] = Counter()
+    anywhere: Counter[tuple[str, str]] = Counter()
     for streams, _ in groups:
         is_next = np.zeros(len(streams.tokens) + 1, bool)
         is_next[1:] = streams.token_terms[streams.tokens] == streams.vocabulary.find(previous.term)
         is_next[streams.starts] = False  # Nothing follows the end of a field.
-        tokens, places = np.unique(streams.tokens, return_inverse=True)
-        counts = np.bincount(places, is_next[:-1] * _NEXT_WORD + bool(prefix), len(tokens))
-        for token, count in zip(tokens.tolist(), counts.tolist(), strict=True):
-            if count and (form := streams.forms[token]).startswith(prefix):
-                stems[form] = streams.vocabulary[streams.token_terms[token]]
-                totals[form] += count
-    by_stem: dict[str, str] = {}
-    for form in sorted(totals, key=lambda form: (-totals[form], form)):
-        if not is_stop(stems[form]) and stems[form] != previous.term:
-            by_stem.setdefault(stems[form], form)
-    return list(by_stem.values())
+        following += _counted_words(streams, streams.tokens[is_next[:-1]], prefix)
+        if prefix and not following:
+            anywhere += _counted_words(streams, streams.tokens, prefix)
+    by_term: dict[str, str] = {}
+    for (form, term), _ in sorted((following or anywhere).items(), key=lambda w: (-w[1], w[0])):
+        if term != previous.term:
+            by_term.setdefault(term, form)
+    return list(by_term.values())
+
+
+def _counted_words(
+    streams: TokenStreams, tokens: np.ndarray, prefix: str
+) -> Counter[tuple[str, str]]:
+    """Each form with the prefix and its term, but for stop words."""
+    words: Counter[tuple[str, str]] = Counter()
+    for token, count in np.transpose(np.unique(tokens, return_counts=True)).tolist():
+        if (form := streams.forms[token]).startswith(prefix):
+            term = streams.vocabulary[streams.token_terms[token]]
+            if not is_stop(term):
+                words[form, term] += count
+    return words
 
 
 def _titles(
