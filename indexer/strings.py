@@ -6,6 +6,9 @@ from zlib import crc32
 
 import numpy as np
 
+_FEW = 256
+_REMEMBERED, _LONGEST_REMEMBERED = 1000, 100  # strings, and the characters of each
+
 
 class Strings:
     """An immutable list of strings, kept as UTF-8 bytes and offsets."""
@@ -38,6 +41,7 @@ class Vocabulary(Strings):
         super().__init__(arrays)
         self._buckets = arrays["buckets"].data
         self._members = arrays["members"].data
+        self._recent: dict[str, int] = {}
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Vocabulary":
@@ -69,10 +73,32 @@ class Vocabulary(Strings):
     def find_all(self, strings: "Sequence[str] | Strings") -> np.ndarray:
         if strings is self:
             return np.arange(len(self))
-        return np.fromiter(map(self.find, strings), np.int64, len(strings))
+        if len(strings) > _FEW:
+            return np.fromiter(map(self.find, strings), np.int64, len(strings))
+        # Each step of a search looks up the same few terms.
+        numbers = list(map(self._recent.get, strings))
+        if None in numbers:
+            numbers = [
+                self._remember(string) if number is None else number
+                for string, number in zip(strings, numbers, strict=True)
+            ]
+        return np.array(numbers, np.int64)
+
+    def _remember(self, string: str) -> int:
+        if len(self._recent) >= _REMEMBERED:
+            self._recent = {}
+        number = self.find(string)
+        if len(string) <= _LONGEST_REMEMBERED:
+            self._recent[string] = number
+        return number
+
+
+def narrowed(starts: np.ndarray) -> np.ndarray:
+    """Ascending offsets in 32 bits, if they fit."""
+    return starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
 
 
 def _packed(encoded: list[bytes]) -> dict[str, np.ndarray]:
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    return {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": offsets}
+    return {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": narrowed(offsets)}

@@ -10,6 +10,7 @@ import numpy as np
 from indexer.analysis.ragged import offsets
 from indexer.index import varints
 from indexer.lazy_sparse import sparse
+from indexer.strings import narrowed
 
 BLOCK = 128  # postings
 _STEPS = 16  # a weighted count is kept to this fraction of 1
@@ -80,7 +81,7 @@ class CompressedPostings:
         data, byte_edges = varints.encode(gaps, np.concatenate([edges, starts[long_lists:]]))
         end = starts[long_lists]
         return cls(
-            starts=varints.narrowed(starts),
+            starts=narrowed(starts),
             gap_starts=np.concatenate([byte_edges[block_starts[:-1]], byte_edges[len(edges) :]]),
             gaps=data,
             codes=codes,

@@ -7,6 +7,7 @@ import numpy as np
 
 from indexer.analysis.ragged import blocks_of, offsets
 from indexer.compiling import Twins, compiled
+from indexer.strings import narrowed
 
 _MOST_BYTES = 5  # of a 32-bit number
 
@@ -27,11 +28,6 @@ def encode(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarr
         pieces.append(piece)
         row_sizes.append(np.diff(edges[block_starts]))
     return np.concatenate(pieces), narrowed(offsets(np.concatenate(row_sizes)))
-
-
-def narrowed(starts: np.ndarray) -> np.ndarray:
-    """Ascending offsets in 32 bits, if they fit."""
-    return starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
 
 
 @compiled()

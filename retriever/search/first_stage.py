@@ -19,6 +19,7 @@ from retriever.search.known_items import HANDFUL, known_items, may_bury, with_kn
 
 NOISE = 1e-4  # a cosine below this is rounding, not likeness
 LEAST_DEPTH = 100
+_FEW_TO_SORT = 64
 _ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
 
 
@@ -66,7 +67,7 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
 
 def top(backend: Backend, rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """The places of the best `count` rows, best first."""
-    if len(rows) <= 4 * count:
+    if len(rows) <= count + _FEW_TO_SORT:
         return backend.order(rows, scores)[:count]
     places = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
     return places[backend.order(rows[places], scores[places])[:count]]
@@ -181,6 +182,10 @@ def _collect(
     # Sections are never hits of their own, as the passages of `--split` are.
     if not (backend.divides_documents and (request.group or not model.settings.split)):
         return candidates.take(places[top(backend, rows, scores, request.k)])
-    order = backend.order(rows, scores)
-    firsts = np.unique(backend.document_keys(rows[order]), return_index=True)[1]
+    # Twice as many passages usually come from enough documents, and are quicker to sort than all.
+    for count in (2 * request.k, len(rows)):
+        order = top(backend, rows, scores, count)
+        firsts = np.unique(backend.document_keys(rows[order]), return_index=True)[1]
+        if len(firsts) >= request.k or count >= len(rows):
+            break
     return candidates.take(places[order[np.sort(firsts)[: request.k]]])

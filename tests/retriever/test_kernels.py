@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
+from indexer.index.postings import CompressedPostings
 from retriever.backends.local import kernels
 
 SEEDS = st.integers(0, 10_000)
@@ -33,6 +35,20 @@ def test_bm25_matches_its_twin(seed, matching):
     kernels.add_bm25.plain(plain, lists, *rest)
     np.testing.assert_array_equal(compiled, plain)
     assert set(compiled.nonzero()[0]) == set(np.concatenate(rows[:matching]))
+
+
+@given(SEEDS, st.integers(1, 4))
+def test_bm25_from_compressed_postings_matches_reading_them_first(seed, matching):
+    rng = np.random.default_rng(seed)
+    counts = (rng.random((900, 4)) < [0.9, 0.1, 0.003, 0.5]) * rng.integers(1, 9, (900, 4))
+    lengths, terms = rng.random(900, "f4") * 99, rng.permutation(np.arange(-1, 4))
+    postings = CompressedPostings.build(sparse.csr_array(counts, dtype="f4"), lengths)
+    rest = rng.random(5, "f4"), tuple(rng.random(2, "f4")), matching
+    compiled, plain = np.zeros((2, 900), np.float32)
+    stored = postings.gaps, postings.gap_starts, postings.codes, postings.starts
+    kernels.add_compressed_bm25(compiled, *stored, postings.count_values, lengths, terms, *rest)
+    kernels.add_bm25.plain(plain, postings.read(terms, False), lengths, *rest)
+    np.testing.assert_array_equal(compiled, plain)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])

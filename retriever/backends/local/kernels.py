@@ -48,6 +48,43 @@ def _add_bm25_plain(
 
 
 @compiled()
+def add_compressed_bm25(
+    scores: np.ndarray,
+    gaps: np.ndarray,
+    gap_starts: np.ndarray,
+    codes: np.ndarray,
+    code_starts: np.ndarray,
+    count_values: np.ndarray,
+    lengths: np.ndarray,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    damping: tuple[np.float32, np.float32],
+    matching: int,
+) -> None:
+    """`add_bm25` straight from compressed postings, in one pass. Its twin reads them first."""
+    rows, values, (fixed, per_word) = np.uint32(len(scores)), len(count_values), damping
+    for place, term in enumerate(terms):
+        if term < 0:
+            continue
+        own_gaps = gaps[gap_starts[term] : gap_starts[term + 1]]
+        own_codes = codes[code_starts[term] : code_starts[term + 1]]
+        weight, makes_match = weights[place], place < matching
+        row, shift, entry = np.uint32(0), np.uint32(0), np.uint32(0)
+        for byte in own_gaps:
+            row = np.uint32(row + (np.uint32(byte & 127) << shift))
+            if byte > 127:
+                shift = np.uint32((shift + 7) & 31)
+                continue
+            # A damaged file must not make it read or write outside an array.
+            if row >= rows or entry >= len(own_codes) or own_codes[entry] >= values:
+                break
+            count = count_values[own_codes[entry]]
+            if makes_match or scores[row] > 0:
+                scores[row] += weight * (count / (count + fixed + per_word * lengths[row]))
+            shift, entry = np.uint32(0), np.uint32(entry + 1)
+
+
+@compiled()
 def _holding_all(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The rows that are in every one of these postings."""
     shortest = np.argmin(starts[1:] - starts[:-1])

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from indexer.index.postings import PostingLists
+from indexer.index.postings import CompressedPostings
+from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.weighting import sublinear
 from retriever.backends.interface import Candidates, Formula, Scored
@@ -88,23 +89,15 @@ class LocalScorer:
         return scores * (self._term_scores[rows, None] > 0)
 
     @cached_property
-    def _postings(self) -> list[PostingLists]:
-        return [
-            segment.postings.read(segment.vocabulary.find_all(self._plan.terms), self._compiled)
-            for segment in self._snapshot.segments
-        ]
-
-    @cached_property
     def _term_scores(self) -> np.ndarray:
         plan = self._plan
         scores = self._sum_over(slice(0, len(plan.terms)), plan.matching)
         if plan.all_terms_bonus:
             holding_all = kernels.holding_all.pick(self._compiled)
-            for (_, rows), lists in zip(self._snapshot.parts, self._postings, strict=True):
-                if len(
-                    complete := holding_all(lists.rows, lists.starts[: len(plan.query.terms) + 1])
-                ):
-                    scores[rows][complete] *= 1 + plan.all_terms_bonus
+            for segment, span in self._snapshot.parts:
+                terms = segment.vocabulary.find_all(plan.query.terms)
+                rows, _, starts = segment.postings.read(terms, self._compiled)
+                scores[span][holding_all(rows, starts)] *= 1 + plan.all_terms_bonus
         if self._allowed is not None:
             scores *= self._allowed
         return scores
@@ -112,19 +105,34 @@ class LocalScorer:
     def _sum_over(self, terms: slice, matching: int) -> np.ndarray:
         """Every row's score for some of the plan's terms."""
         scores = np.zeros(self._snapshot.rows, np.float32)
-        weights, config = self._plan.weights[terms], self._snapshot.model.config
-        for (segment, rows), lists in zip(self._snapshot.parts, self._postings, strict=True):
-            starts = lists.starts[terms.start : terms.stop + 1]
-            if config.term_weighting == "bm25":
-                damping = config.bm25.damping(self._average_length)
-                kernels.add_bm25.pick(self._compiled)(
-                    scores[rows], (*lists[:2], starts), segment.lengths, weights, damping, matching
-                )
-                continue
-            for (start, end), weight in zip(pairwise(starts), weights, strict=True):
-                held, counts = lists.rows[start:end], lists.counts[start:end]
-                scores[rows][held] += weight * sublinear(counts) / segment.norms[held]
+        for segment, rows in self._snapshot.parts:
+            numbers = segment.vocabulary.find_all(self._plan.terms[terms])
+            self._add_scores(scores[rows], segment, numbers, self._plan.weights[terms], matching)
         return scores
+
+    def _add_scores(
+        self,
+        scores: np.ndarray,
+        segment: Segment,
+        terms: np.ndarray,
+        weights: np.ndarray,
+        matching: int,
+    ) -> None:
+        config, postings = self._snapshot.model.config, segment.postings
+        if config.term_weighting != "bm25":
+            rows, counts, starts = postings.read(terms, self._compiled)
+            for (start, end), weight in zip(pairwise(starts), weights, strict=True):
+                held = rows[start:end]
+                scores[held] += weight * sublinear(counts[start:end]) / segment.norms[held]
+            return
+        rest = weights, config.bm25.damping(self._average_length), matching
+        if self._compiled and isinstance(postings, CompressedPostings):
+            gaps = postings.gaps, postings.gap_starts
+            codes = postings.codes, postings.starts, postings.count_values
+            kernels.add_compressed_bm25(scores, *gaps, *codes, segment.lengths, terms, *rest)
+        else:
+            lists = tuple(postings.read(terms, self._compiled))
+            kernels.add_bm25.pick(self._compiled)(scores, lists, segment.lengths, *rest)
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
         """Each segment's best rows by factors, and the most that any other row can score."""

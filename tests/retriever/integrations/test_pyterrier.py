@@ -6,7 +6,11 @@ from retriever import InputError, SavedModel
 from retriever.integrations.pyterrier import HdilrReranker, HdilrRetriever
 
 TOPICS = pd.DataFrame(
-    {"qid": ["2", "9", "1"], "query": ["card payment", "zeppelin", "lost parcel"], "by": list("abc")},
+    {
+        "qid": ["2", "9", "1"],
+        "query": ["card payment", "zeppelin", "lost parcel"],
+        "by": list("abc"),
+    },
     index=[5, 5, 0],
 )
 
