@@ -13,6 +13,7 @@ import pytest
 from corpora.judgments import read_qrels
 from corpora.queries import read_queries
 from retriever import Retriever
+from retriever.backends.solr.schema import Schema
 
 GOLDEN = Path(__file__).with_name("golden")
 SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
@@ -78,6 +79,12 @@ def change(index):
     index.remove(["billing/vat.md", "gift3"])
 
 
+def unpacked(case, folder):
+    with tarfile.open(GOLDEN / "indexes.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / case
+
+
 def assert_golden(index, case, moment):
     expected = json.loads((GOLDEN / "rankings.json").read_text())[case][moment]
     assert rankings(index) == {
@@ -88,14 +95,28 @@ def assert_golden(index, case, moment):
 
 @pytest.mark.parametrize("case", CASES)
 def test_an_index_of_the_first_release_ranks_as_it_did_also_after_changes(case, tmp_path):
-    with tarfile.open(GOLDEN / "indexes.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    with Retriever.open(tmp_path / case) as index:
+    with Retriever.open(unpacked(case, tmp_path)) as index:
         assert_golden(index, case, "built")
         change(index)
         assert_golden(index, case, "changed")
         assert index.info()["format"] == 1
         assert index.check() == []
+
+
+@pytest.mark.parametrize(
+    ("case", "fingerprint"),
+    list(
+        {
+            "bm25": "37dac97a95134535",
+            "hdilr": "3effc33f7287c9f0",
+            "auto-labels": "6a74d5f2f297d1cf",
+            "auto-judged": "681318d2726ee176",
+        }.items()
+    ),
+)
+def test_a_model_of_the_first_release_still_names_its_solr_collection(case, fingerprint, tmp_path):
+    with Retriever.open(unpacked(case, tmp_path)) as index:
+        assert Schema(index.model).fingerprint == fingerprint
 
 
 def write():
