@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.tokens import Match, Token, is_stop
+from indexer.analysis.tokens import Match, is_stop
 from retriever.hits import Hit
+from retriever.search.skimming import Skimmer
 
 _WIDTH = 200  # characters
 _LEAD = 30  # of them before the first marked word
@@ -29,48 +30,50 @@ class Snippet(NamedTuple):
 
 
 def snippet(analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str] = ()) -> Snippet:
-    """`extra_terms` are marked besides the query's own: its corrections, or synonyms."""
-    marker = _Marker(analyzer, analyzer.tokens(query), extra_terms)
-    shown = _stretch(text, marker.best_offset(text) if len(text) > _WIDTH else 0)
-    return Snippet(shown, tuple(_united(marker.needed(shown, marker.terms))))
+    return Highlighter(analyzer, query, extra_terms).snippet(text)
 
 
-def highlights(
-    analyzer: Analyzer, query: str, text: str, extra_terms: Iterable[str] = ()
-) -> list[tuple[int, int]]:
-    """The start and end of each word that a snippet would mark, in a whole text."""
-    marker = _Marker(analyzer, analyzer.tokens(query), extra_terms)
-    return _united(marker.needed(text, marker.terms))
-
-
-class _Marker:
-    """Finds the words of one query.
+class Highlighter:
+    """Finds the words of one query, in any number of texts.
 
     A stop word is marked if the query has nothing else, or if it stands beside the same marked
-    word as in the query: "vitamin D" marks no other "D".
+    word as in the query: "vitamin D" marks no other "D". `extra_terms` are marked besides the
+    query's own: its corrections, or synonyms.
     """
 
-    def __init__(self, analyzer: Analyzer, tokens: list[Token], extra_terms: Iterable[str]) -> None:
-        self._analyzer = analyzer
-        self.terms = {term for token in tokens for term in (token.term, *token.extras)}
-        self.terms.update(extra_terms)
-        self._anywhere = {term for term in self.terms if not is_stop(term)} or self.terms
+    def __init__(self, analyzer: Analyzer, query: str, extra_terms: Iterable[str] = ()) -> None:
+        self._analyzer, tokens = analyzer, analyzer.tokens(query)
+        self._terms = {term for token in tokens for term in (token.term, *token.extras)}
+        self._terms.update(extra_terms)
+        self._anywhere = {term for term in self._terms if not is_stop(term)} or self._terms
         self._pairs = set(pairwise([token.term for token in tokens]))
-        self._choosing = self.terms if len(tokens) <= _SHORT_QUERY else self._anywhere
+        self._choosing = self._terms if len(tokens) <= _SHORT_QUERY else self._anywhere
+        self._skimmer = Skimmer(analyzer, self._choosing)
 
-    def best_offset(self, text: str) -> int:
+    def snippet(self, text: str) -> Snippet:
+        shown = _stretch(text, self._best_offset(text) if len(text) > _WIDTH else 0)
+        return Snippet(shown, tuple(self.spans(shown)))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each word to mark."""
+        return _united(self._needed(text, self._terms))
+
+    def _best_offset(self, text: str) -> int:
         """Where the earliest stretch with the most distinct terms starts."""
+        skimmed = self._skimmer.matches(text) if len(text) <= _SCANNED else None
+        if skimmed is not None:
+            return _densest(skimmed)[0]
         best, most, start, limit = 0, 0, 0, min(len(text), _FURTHEST)
         while start < limit and most < len(self._choosing):
             end = _word_start(text, start + _SLICE)
-            offset, held = _densest(self.needed(text[start:end], self._choosing))
+            offset, held = _densest(self._needed(text[start:end], self._choosing))
             if held > most:
                 limit = limit if most else min(len(text), start + _SCANNED)
                 best, most = start + offset, held
             start = end if end == len(text) else _word_start(text, end - _WIDTH // 2)
         return best
 
-    def needed(self, text: str, terms: Set[str]) -> list[Match]:
+    def _needed(self, text: str, terms: Set[str]) -> list[Match]:
         """The matches of these terms, without the stop words that the query does not need."""
         matches = self._analyzer.matches(text, terms)
         if len(terms) == len(self._anywhere):

@@ -4,9 +4,6 @@ from indexer.analysis.sections import section_at
 from indexer.store.stored_supervision import stored_marks as all_marks
 from indexer.supervision import query_key
 from retriever import Retriever
-from retriever.query.request import Request
-from retriever.search.searcher import described
-from retriever.search.snippets import highlights
 from retriever.server import reading, schemas
 
 _HIGHLIGHTED = 500_000  # characters of a document
@@ -18,14 +15,12 @@ def stored_document(index: Retriever, id: str, query: str | None) -> schemas.Sto
     found = reading.fetch(index, id)
     fields = {"id": found.id, "text": found.text, "title": found.title, "metadata": found.metadata}
     if query is not None:
-        with index.searching() as searcher:
-            sought = described([], searcher.prepare(query, Request(k=1, syntax=True)))
-            text, analyzer = found.text[:_HIGHLIGHTED], searcher.model.analyzer
+        highlighter = reading.highlighter(index, reading.sought(index, query, syntax=True))
         fields |= {
             "headings": [schemas.Heading(**heading._asdict()) for heading in found.headings],
             "blocks": list(found.blocks),
             "fields": list(found.fields),
-            "marks": highlights(analyzer, sought.marked_text, text, sought.marked_terms),
+            "marks": highlighter.spans(found.text[:_HIGHLIGHTED]),
         }
     return schemas.StoredDocument.model_construct(None, **fields)
 

@@ -8,7 +8,9 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.metadata import as_number, as_time, field_name
 from retriever import Hit, Hits, Retriever
-from retriever.search.snippets import below_title, summary
+from retriever.query.request import Request
+from retriever.search.searcher import described
+from retriever.search.snippets import Highlighter, below_title, summary
 from retriever.server import schemas
 
 _MOST_FIELDS = 50
@@ -90,9 +92,10 @@ def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hit
 def shown(
     index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool = False
 ) -> list[schemas.MarkedHit]:
-    marked, searched = [], query if isinstance(query, str) else query.marked_text
+    query = sought(index, query) if isinstance(query, str) else query
+    marked, searched, snippets = [], query.marked_text, highlighter(index, query)
     for hit in hits:
-        snippet = index.snippet(query, below_title(hit))
+        snippet = snippets.snippet(below_title(hit))
         fields = summary(hit, snippet)
         if hit.explanation:
             stems = {stem for part in hit.explanation.values() for stem in part.stems}
@@ -103,6 +106,16 @@ def shown(
         # The schema has no place for a location's source, which is a path.
         marked.append(schemas.MarkedHit(**fields))
     return marked
+
+
+def sought(index: Retriever, query: str, *, syntax: bool = False) -> Hits:
+    """What a search for this text would look for, with no hits."""
+    with index.searching() as searcher:
+        return described([], searcher.prepare(query, Request(k=1, syntax=syntax)))
+
+
+def highlighter(index: Retriever, search: Hits) -> Highlighter:
+    return Highlighter(index.model.analyzer, search.marked_text, search.marked_terms)
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
