@@ -81,9 +81,12 @@ def main() -> int:
         "two common words": rng.integers(0, 20, (QUERIES, 2)).tolist(),
     }
     print(f"| queries | matches | {' | '.join(OPTIONS)} |\n|{'---|' * (len(OPTIONS) + 2)}")
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        with Retriever.build(products(rng, count), folder) as index:
-            ratios = [compare(index, k, list(map(as_text, words))) for k, words in kinds.items()]
+    with (
+        threadpool_limits(1),
+        tempfile.TemporaryDirectory() as folder,
+        Retriever.build(products(rng, count), folder) as index,
+    ):
+        ratios = [compare(index, k, list(map(as_text, words))) for k, words in kinds.items()]
     return int(max(ratios) > MOST_FOR_FACETS)
 
 

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from corpora.errors import HdilrError
 from retriever import Retriever, __version__
-from retriever.server import log_routes, problems, routes, tuning_routes
+from retriever.server import catalogue_routes, log_routes, problems, routes, tuning_routes
 from retriever.server.access import Access
 from retriever.server.guard import Guard
 from retriever.server.log_buffer import LogBuffer
@@ -64,6 +64,8 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     for router in (
         routes.searching(index, buffer),
+        catalogue_routes.suggesting(index),
+        catalogue_routes.pinning(index, writer),
         routes.documents(index, writer),
         routes.learning(index, writer),
         tuning_routes.tuning(index, writer),

@@ -18,6 +18,7 @@ from retriever.server import problems, reading, schemas
 # Answers go into a model's context, so they are kept small.
 _STRETCH = 20_000  # characters of a document at a time
 _MOST_HITS = 100
+_FACET_VALUES = 30
 _FIELDS, _VALUES, _VALUE_LENGTH = 20, 8, 40  # in the instructions
 
 K = Annotated[int, Field(ge=1, le=_MOST_HITS, description="The most hits.")]
@@ -25,6 +26,8 @@ K = Annotated[int, Field(ge=1, le=_MOST_HITS, description="The most hits.")]
 
 class Found(BaseModel):
     hits: list[schemas.Hit]
+    total: int | None = Field(description="With `count` or `facets`.")
+    facets: schemas.Counts
     corrected: str | None = Field(description="The text that was searched, if it was corrected.")
     note: str | None = Field(description="Why there are no hits.")
 
@@ -73,13 +76,29 @@ def create_server(index: Retriever) -> MCPServer:
         where: schemas.Where | None = None,
         typos: schemas.Typos = True,
         syntax: schemas.Syntax = False,
+        offset: schemas.Offset = 0,
+        sort: schemas.Sort = None,
+        count: schemas.Count = False,
+        facets: schemas.FacetFields = None,
     ) -> Found:
         """Search the collection by keywords or a sentence, as plain text unless `syntax` is on.
 
-        Hits come best first, each with a short snippet. Use `fetch` to read one whole.
+        Hits come best first, each with a short snippet. Use `fetch` to read one whole. With a
+        filter, a sort or a count, an empty query stands for every document.
         """
         with _explained(index):
-            asked = schemas.Search(query=query, k=k, where=where, typos=typos, syntax=syntax)
+            asked = schemas.Search(
+                query=query,
+                k=k,
+                where=where,
+                typos=typos,
+                syntax=syntax,
+                offset=offset,
+                sort=sort,
+                count=count,
+                facets=facets,
+                facet_limit=_FACET_VALUES,
+            )
             return _found(reading.search(index, asked))
 
     @tool

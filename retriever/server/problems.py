@@ -7,10 +7,10 @@ from corpora.errors import BusyError, HdilrError, InputError, UsageError
 from corpora.notes import log
 from retriever import Retriever
 from retriever.server.reading import UnknownDocumentError
-from retriever.server.schemas import Problem
+from retriever.server.schemas import MOST_FILTERS, Problem
 
 _LONGEST = 500  # characters, since a message may quote what was sent
-_WHERE = 'give a value, a list of at most 1,000 values, or a range such as {">=": 2020}'
+_WHERE = 'give a value, a list of at most 1,000 values, {"!=": value}, or a range: {">=": 2020}'
 
 _MEANINGS = {
     400: "The body cannot be read.",
@@ -82,6 +82,8 @@ def _line(error: Mapping[str, Any]) -> str | None:
     # For a value that may take several forms, pydantic reports each that it tried.
     if path[:1] == ["where"] and len(path) > 1:
         return f"where.{path[1]}: {_WHERE}"
+    if path[:1] in (["sort"], ["facets"]):
+        return f"{path[0]}: give a field's name, or a list of at most {MOST_FILTERS}"
     if path[:1] == ["candidates"] and len(path) > 2:
         if path.pop(2) != "Document":
             return None

@@ -24,9 +24,8 @@ class UnknownDocumentError(InputError):
 
 
 def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
-    hits = index.search(
-        asked.query, typos=asked.typos, syntax=asked.syntax, vector=asked.vector, **_options(asked)
-    )
+    own = ("typos", "syntax", "vector", "offset", "sort", "count", "facets", "facet_limit")
+    hits = index.search(asked.query, **{n: getattr(asked, n) for n in own}, **_options(asked))
     return _answer(index, hits, asked)
 
 
@@ -86,7 +85,13 @@ def _options(asked: schemas.Options) -> dict:
 def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:
     note = None if hits else _unknown_field(index, asked.where or {}) or hits.note
     marked = shown(index, hits, hits, with_text=asked.with_text)
-    return schemas.Hits(hits=marked, corrected=hits.corrected, note=note)
+    return schemas.Hits(
+        hits=marked,
+        total=hits.total,
+        facets=hits.facets or None,
+        corrected=hits.corrected,
+        note=note,
+    )
 
 
 def shown(
@@ -127,9 +132,9 @@ def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
 
 def _unknown_field(index: Retriever, filtered: Iterable[str]) -> str | None:
     with index.store.reading() as commit:
-        names = commit.tables.field_names()
+        names, title_field = commit.tables.field_names(), commit.snapshot.model.settings.title_field
     for name in filtered:
-        if field_name(name) not in names:
+        if field_name(name) not in (*names, "title", field_name(title_field or "title")):
             known = ", ".join(names[:_MOST_FIELDS]) or "none"
             return f"No document has the field {name!r}; they have: {known}."
     return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from indexer.supervision import query_key
 
@@ -12,7 +12,9 @@ LONGEST_ID = 4_000
 MOST_HITS = 1_000  # and candidates
 MOST_DOCUMENTS = 10_000
 MOST_DIMENSIONS = 16_384
-MOST_FILTERS = 20
+MOST_FILTERS = 20  # and fields to sort by, and facets
+LARGEST_OFFSET = 100_000
+MOST_SUGGESTIONS = 100
 MOST_VALUES = 1_000  # in one filter
 
 Query = Annotated[str, Field(max_length=LONGEST_QUERY, examples=["get my money back"])]
@@ -51,15 +53,29 @@ Vector = Annotated[
     ),
 ]
 _Value = str | bool | int | float
-_Range = dict[Literal[">=", "<=", ">", "<"], str | int | float]
+_Values = Annotated[list[_Value], Field(max_length=MOST_VALUES)]
+_Operators = dict[Literal["!=", ">=", "<=", ">", "<"], _Value | _Values]
 Where = Annotated[
-    dict[str, _Value | Annotated[list[_Value], Field(max_length=MOST_VALUES)] | _Range],
+    dict[str, _Value | _Values | _Operators],
     Field(
         max_length=MOST_FILTERS,
-        description="For each metadata field: a value, a list of values, or a range of numbers or "
-        'ISO dates such as {">=": 2020}. A hit meets them all.',
+        description="For each metadata field: a value, a list of values, a range of numbers or "
+        'ISO dates such as {">=": 2020}, or {"!=": value}. A hit meets them all.',
         examples=[{"folder": "billing"}],
     ),
+]
+_Fields = Annotated[list[str], Field(max_length=MOST_FILTERS)] | str | None
+Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET, description="How many hits to skip.")]
+Sort = Annotated[_Fields, Field(description='The fields to sort by; "-price" is highest first.')]
+Count = Annotated[
+    bool, Field(description="Give the total of the documents that hold a word of the query.")
+]
+FacetFields = Annotated[
+    _Fields, Field(description="Give the total, and how many of them have each value of these.")
+]
+Counts = Annotated[
+    dict[str, dict[str, int]] | None,
+    Field(description="For each facet, its commonest values and their documents."),
 ]
 
 
@@ -85,6 +101,49 @@ class Search(Options):
     log: bool = Field(default=True, description="False keeps this search out of the server's log.")
     query_id: QueryId | None = None
     vector: Vector | None = None
+    offset: Offset = 0
+    sort: Sort = None
+    count: Count = False
+    facets: FacetFields = None
+    facet_limit: int = Field(
+        default=MOST_VALUES, ge=1, le=10 * MOST_VALUES, description="The most values of a facet."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _browsing_needs_no_query(cls, sent: Any) -> Any:
+        browses = isinstance(sent, dict) and sent.keys() & {"where", "sort", "count", "facets"}
+        return {"query": ""} | sent if browses else sent
+
+
+class Typed(BaseModel):
+    query: Query
+    k: int = Field(default=10, ge=1, le=MOST_SUGGESTIONS, description="The most suggestions.")
+
+
+class FilteredTyped(Typed, _Sent):
+    where: Where | None = None
+
+
+class Suggestions(BaseModel):
+    suggestions: list[str]
+
+
+class Pin(_Sent):
+    query: Query
+    id: Id
+    hidden: bool = Field(default=False, description="Leave it out, and do not put it first.")
+
+
+class StoredPin(BaseModel):
+    query: str = Field(description="In lower case, with single spaces.")
+    id: str
+    hidden: bool
+    title: str | None = Field(default=None, description="Absent if the document is gone.")
+
+
+class Pins(BaseModel):
+    pins: list[StoredPin]
 
 
 class Similar(Options):
@@ -173,10 +232,13 @@ class MarkedHit(Hit):
     )
     text: str | None = None
     explanation: dict[str, Part] | None = None
+    pinned: bool | None = Field(default=None, description="True if it is pinned for the query.")
 
 
 class Hits(BaseModel):
     hits: list[MarkedHit]
+    total: int | None = Field(default=None, description="With `count` or `facets`.")
+    facets: Counts = None
     corrected: str | None = Field(
         default=None, description="The text that was searched, if a word was corrected."
     )

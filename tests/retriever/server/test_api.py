@@ -143,7 +143,7 @@ def nested(depth):
         ("/search", {"query": "a", "k": 1001}, 422, "1000"),
         ("/search", {"query": "a" * 10_001}, 422, "at most 10000 characters"),
         ("/search", {"query": "a", "filter": {}}, 422, "filter: extra inputs"),
-        ("/search", {"query": "a", "where": {"year": {"!=": 1}}}, 422, "where.year: give a value"),
+        ("/search", {"query": "a", "where": {"year": {"~": 1}}}, 422, "where.year: give a value"),
         ("/search", {"query": "a", "where": {"year": {">": "soon"}}}, 422, "a number or a date"),
         ("/search", {"query": "\ud800"}, 422, "valid string"),
         ("/search", {"query": "a", "\ud800": 1}, 422, "valid string"),

@@ -26,6 +26,11 @@ async def test_a_client_lists_and_calls_the_tools_over_stdio(cli, original, mode
         expected = library.search("change my card", **options)
         assert ranking(found) == [(hit.id, hit.score) for hit in expected]
 
+        listing = {"query": "", "sort": "-year", "offset": 1, "k": 1, "facets": ["year"]}
+        listed = (await client.call_tool("search", listing)).structured_content
+        assert [hit["id"] for hit in listed["hits"]] == ["old"]
+        assert listed["facets"] == {"year": {"2019": 1, "2024": 1}}
+
         best = expected[0].id
         alike = await client.call_tool("similar", {"id": best})
         assert ranking(alike) == [(hit.id, hit.score) for hit in library.similar(best)]
