@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.analysis.folding import strip_accents
-from indexer.analysis.ragged import gather, offsets
+from indexer.analysis.ragged import offsets
 from indexer.field_columns import TEXT, TITLES, Column
+from indexer.index.counting_kernels import count_codes
 from indexer.index.segment import Segment
 from indexer.metadata import field_name
 from indexer.model.boosts import Boost
 from indexer.notations import EXACT_BELOW, read_numbers, read_times
-
-_FEW = 8  # With under one document in so many, their entries are sought out and not scanned for.
 
 
 class Field(NamedTuple):
@@ -25,7 +24,7 @@ class Field(NamedTuple):
     texts: list[str]  # the distinct values, in alphabetical order
     codes: np.ndarray  # each entry's place among them
     holders: np.ndarray  # each entry's document, ascending
-    starts: np.ndarray | None  # where each document's entries start; None if each has one
+    starts: np.ndarray  # where each document's entries start; empty if each has one
 
 
 class SortKeys(NamedTuple):
@@ -75,18 +74,12 @@ class LiveColumns:
             numbers += part.numbers[column.places()[np.isin(column.codes, codes)]].tolist()
         return numbers
 
-    def counts(self, name: str, documents: np.ndarray, limit: int | None) -> dict[str, int]:
+    def counts(
+        self, name: str, documents: np.ndarray, limit: int | None, compiled: bool
+    ) -> dict[str, int]:
         """How many of these distinct documents have each value, commonest first."""
-        texts, codes, holders, starts = self._field(name)
-        if starts is None:
-            codes = codes.take(documents)
-        elif len(documents) * _FEW < self.size:
-            codes, _ = gather(codes, starts, documents)
-        else:
-            is_counted = np.zeros(self.size, bool)
-            is_counted[documents] = True
-            codes = codes.compress(is_counted.take(holders))
-        counts = np.bincount(codes)
+        texts, codes, _, starts = self._field(name)
+        counts = count_codes.pick(compiled)(codes, starts, documents, len(texts))
         found = counts.nonzero()[0]
         # One number orders by falling count and then alphabetically.
         found = np.sort(found - (counts[found] << 32))[:limit] & 0xFFFFFFFF
@@ -158,14 +151,13 @@ class LiveColumns:
         own_texts = [list(column.values.texts) for column in columns]
         texts = sorted(set().union(*own_texts), key=_alphabetical)
         places = {text: place for place, text in enumerate(texts)}
-        code_type = np.min_scalar_type(len(texts))
         codes = np.concatenate(
             [
-                np.fromiter(map(places.__getitem__, own), code_type, len(own)).take(column.codes)
+                np.fromiter(map(places.__getitem__, own), np.uint32, len(own)).take(column.codes)
                 for column, own in zip(columns, own_texts, strict=True)
             ]
         )
-        holders, starts = self._holders(columns), None
+        holders, starts = self._holders(columns), np.zeros(0, np.int64)
         if any(column.holders is not None for column in columns):
             starts = offsets(np.bincount(holders, minlength=self.size))
         field = self._fields[name] = Field(texts, codes, holders, starts)

@@ -34,7 +34,7 @@ PRESETS = {
         feedback_weight=3.0,
         feedback_hits=5,
         last_stage_depth=60,
-        boost_weight=1.0,
+        boost_weight=1.5,
         signal_weights=SHIPPED_WEIGHTS["words"],
     ),
     "hdilr": RankingConfig(

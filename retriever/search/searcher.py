@@ -91,7 +91,9 @@ class Searcher:
             matches = self.backend.browse()
             ranking = unscored(matches.first(through_page.k, request.sort))
         elif request.sort:
-            plan = plan_query(self.model, self.analyzed(query, request), self.backend.statistics)
+            # Only words make a match, so no encoder is needed.
+            words = query.analyzed(self.model, np.zeros(self.model.encoding_width, np.float32))
+            plan = plan_query(self.model, words, self.backend.statistics)
             matches = matches_with_pins(bound.backend.scorer(plan), bound.backend, pins)
             ranking = unscored(matches.first(through_page.k, request.sort))
         else:

@@ -104,3 +104,29 @@ def test_the_command_line_sets_shows_and_drops_a_boost(hdilr, tmp_path):
     assert "-price (weight" in hdilr("info").out
     hdilr("learn", "--boost", "")
     assert "-price" not in hdilr("info").out
+
+
+def test_judgments_teach_that_a_boost_misleads():
+    rng, documents, queries, qrels = random.Random(0), [], {}, {}
+    for topic in range(150):
+        prices = rng.sample(range(1000), 6)
+        documents += [
+            {"id": f"{topic}-{p}", "text": f"t{topic}x1 item", "price": p} for p in prices
+        ]
+        queries[str(topic)], qrels[str(topic)] = f"t{topic}x1", {f"{topic}-{min(prices)}": 1}
+    index = Retriever.build(documents, boost="price")
+    unseen, answer = queries.pop("0"), qrels.pop("0")
+    assert index.search(unseen)[0].id not in answer
+    index.learn(queries=queries, qrels=qrels)
+    assert index.info()["boosts"]["boost price"] < 0
+    assert index.search(unseen)[0].id in answer
+
+
+def test_a_real_catalogues_best_sellers_lead_and_swamp_no_exact_title(data):
+    index = Retriever.build(
+        data / "goodbooks" / "books.csv", text_field="authors", boost="ratings_count"
+    )
+    assert "Jane Austen" in index.search("emma")[0].text
+    books = sorted(index.documents(), key=lambda book: int(book.metadata["ratings_count"]))
+    found = [index.search(book.title)[0].title == book.title for book in books[:200]]
+    assert sum(found) >= 197

@@ -83,7 +83,7 @@ class LocalBackend:
         if self.commit and snapshot.findable is not snapshot.live:
             allowed = allowed_rows(self.commit, self.where, snapshot.live, quietly=True)
         rows = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
-        return LocalMatches(snapshot, rows, snapshot.boost_totals)
+        return LocalMatches(snapshot, rows, snapshot.boost_totals, self.compiled)
 
     def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.columns("--boost").boost(boost).take(rows)

@@ -14,9 +14,12 @@ from retriever.query.request import SortKey
 
 
 class LocalMatches:
-    def __init__(self, snapshot: Snapshot, rows: np.ndarray, scores: np.ndarray) -> None:
+    def __init__(
+        self, snapshot: Snapshot, rows: np.ndarray, scores: np.ndarray, compiled: bool
+    ) -> None:
         """`rows` are the matching passages, ascending. `scores` has a value for every row."""
         self._snapshot, self._rows, self._scores = snapshot, rows, scores
+        self._compiled = compiled
 
     def total(self) -> int:
         return len(self._first_rows)
@@ -26,7 +29,7 @@ class LocalMatches:
         if (name := columns.stored_name(field)) is None:
             log.warning(f"No document has the field {field!r}; they have: {_listed(columns)}.")
             return {}
-        return columns.counts(name, self._documents, limit)
+        return columns.counts(name, self._documents, limit, self._compiled)
 
     def first(self, count: int, sort: Sequence[SortKey]) -> Scored:
         rows = self._best_rows()

@@ -80,7 +80,7 @@ class LocalScorer:
             if self._allowed is not None:
                 is_match &= self._allowed
         is_match[added], is_match[removed] = True, False
-        return LocalMatches(self._snapshot, is_match.nonzero()[0], scores)
+        return LocalMatches(self._snapshot, is_match.nonzero()[0], scores, self._compiled)
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         scores = np.zeros((len(rows), len(self._plan.terms)), np.float32)
