@@ -19,7 +19,7 @@ from retriever.commands.output import note
 if TYPE_CHECKING:
     from indexer.intake import Changes
     from retriever import Retriever
-    from retriever.backends.solr.updates import Counts
+    from retriever.backends.remote.updates import Counts
     from retriever.integrations.solr import SolrRetriever
 
 

@@ -13,7 +13,8 @@ from typing import Any, Self
 from corpora.errors import StorageError, UsageError
 from corpora.notes import progress
 from indexer.settings import whole_number
-from retriever.backends.solr.client import Client, SolrError
+from retriever.backends.remote.http_client import HttpError
+from retriever.backends.solr.client import Client
 
 NO_SOLR = (
     "there is no `solr` on the PATH; install Solr 10, such as conda-forge's apache-solr, "
@@ -131,7 +132,7 @@ class LocalCluster:
         with closing(Client(self.urls[node])) as client:
             try:
                 state = client.get("admin/collections", action="CLUSTERSTATUS")["cluster"]
-            except SolrError:
+            except HttpError:
                 return False
         return len(state["live_nodes"]) >= len(self._nodes) and all(
             replica["state"] == "active"

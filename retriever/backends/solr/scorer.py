@@ -2,20 +2,19 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from retriever.backends.interface import Candidates, Formula, Matches, Scored
-from retriever.backends.solr.collection import Collection
-from retriever.backends.solr.schema import STEPS, Fields, name_of
+from retriever.backends.interface import Candidates, Formula, Scored
+from retriever.backends.remote.entries import name_of
+from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column, graph_depth
+from retriever.backends.solr.client import Parameters
+from retriever.backends.solr.schema import STEPS, Fields, Schema
 from retriever.backends.solr.syntax import all_of, any_of, number, weighted
 from retriever.query.plan import Plan
-
-# Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
-_WIDER_BY_DISTANCE = 4
 
 
 class _Function:
@@ -33,10 +32,12 @@ class _Function:
         return f"product({number(weight)},sum({scores}))"
 
 
-class SolrScorer:
-    def __init__(self, collection: Collection, plan: Plan, filters: Sequence[str]) -> None:
-        self._collection, self._plan, self._filters = collection, plan, list(filters)
-        self._schema, self._model = collection.schema, collection.schema.model
+class SolrScorer(RemoteScorer):
+    def __init__(
+        self, select: Callable[[Parameters], Any], schema: Schema, plan: Plan, filters: list[str]
+    ) -> None:
+        self._send, self._plan, self._filters = select, plan, filters
+        self._schema, self._model = schema, schema.model
 
     def top_by_terms(self, depth: int) -> Scored:
         found, queries = [], self._term_queries
@@ -47,13 +48,13 @@ class SolrScorer:
                 function = _Function()
                 asked = {"q": "{!func}" + function.sum_of(1, queries)} | function.parameters
             found = [p for p in self._select(asked, [], depth, "norm") if p["score"] > 0]
-        return Scored(np.array(found, object), _column(found, "score") / STEPS)
+        return Scored(np.array(found, object), column(found, "score") / STEPS)
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
     ) -> tuple[Candidates, float]:
         """Solr turns a negative score into 0, so its sums are too high by an offset."""
-        function, boosts = _Function(), self._boosts_by_id(formula)
+        function, boosts = _Function(), boosts_by_id(self._model, formula)
         terms = function.sum_of(formula.term_scale / STEPS, self._term_queries)
         offset = -min([0.0, *boosts.values()])
         parts, sources = [terms, number(offset)], {}
@@ -82,24 +83,11 @@ class SolrScorer:
             # Without a vector, these are the hits for feedback, so their factors are wanted next.
             fields = "terms:sum($term_score)" + ",feedback" * (formula.vector is None)
             found = self._select(asked, [among], depth, fields)
-        totals, term_scores = _column(found, "score") - offset, _column(found, "terms")
+        totals, term_scores = column(found, "score") - offset, column(found, "terms")
         added = np.array([boosts.get(passage["id"], 0) for passage in found], np.float32)
         factors = (totals - term_scores - added) * (formula.vector is not None)
         bound = float(totals[-1]) if len(found) == depth else -math.inf
         return Candidates(np.array(found, object), term_scores, added, factors), bound
-
-    def all_candidates(self, formula: Formula) -> Candidates:
-        raise AssertionError("SolrBackend.check refuses an exact search")
-
-    def most_boosted(self, formula: Formula, count: int) -> Candidates:
-        """Solr does not hold the signals, so boosts only reorder the usual candidates."""
-        return Candidates(np.zeros(0, object), *np.zeros((3, 0), np.float32))
-
-    def matches(self, added: np.ndarray, removed: np.ndarray) -> Matches:
-        raise AssertionError("SolrBackend.check refuses a sort and counts")
-
-    def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
-        raise AssertionError("SolrBackend.check refuses an explanation")
 
     @cached_property
     def _term_queries(self) -> list[str]:
@@ -115,14 +103,8 @@ class SolrScorer:
             queries[0] += f" {all_of(field, terms[:own], plan.all_terms_bonus * weights[:own])}"
         return queries
 
-    def _boosts_by_id(self, formula: Formula) -> dict[str, float]:
-        if formula.boosts is None or not self._model.judged:
-            return {}
-        ids, slots = self._model.judged.documents, formula.boosts.nonzero()[0].tolist()
-        return {ids[slot]: float(formula.boosts[slot]) for slot in slots}
-
     def _nearest(self, depth: int) -> str:
-        count = depth * (_WIDER_BY_DISTANCE if self._model.config.by_distance else 1)
+        count = graph_depth(self._model, depth)
         kept = "$where" if self._filters else "''"
         return f"{{!knn f={self._schema.factors} topK={count} preFilter={kept} v=$vector}}"
 
@@ -132,8 +114,4 @@ class SolrScorer:
         usual = "key,id,score" + ",start,end" * self._model.layout.divides_documents
         asked |= {"fq": [*self._filters, *among], "rows": rows, "fl": f"{usual},{fields}"}
         asked |= {"sort": "score desc,key asc", "distrib.singlePass": "true"}
-        return self._collection.select(asked)["docs"]
-
-
-def _column(passages: list[Fields], name: str) -> np.ndarray:
-    return np.array([passage[name] for passage in passages], np.float32)
+        return self._send(asked)["docs"]

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from corpora.errors import UsageError
-from retriever.backends.solr.schema import digest, range_field
+from retriever.backends.remote.entries import digest, name_of
+from retriever.backends.remote.published import Selection
+from retriever.backends.solr.schema import range_field
 from retriever.query.filters import Condition, Range
 
 # Solr allows 1,024 clauses in a query, nested ones too. Filters take a few.
@@ -36,12 +37,14 @@ def any_of(field: str, digests: Iterable[str]) -> str:
     return f"{{!terms f={field}}}{','.join(digests)}"
 
 
-def meeting(condition: Condition) -> str:
-    if len(condition.ranges) >= MOST_CLAUSES:
-        raise UsageError(
-            f"the filter on {condition.name!r} lists {len(condition.ranges):,} days, and Solr "
-            f"takes {MOST_CLAUSES - 1}; give a range"
-        )
+def filters(selection: Selection) -> list[str]:
+    found = [_meeting(condition) for condition in selection.conditions]
+    if selection.excluded_id is not None:
+        found.append(f"*:* -document:{name_of(selection.excluded_id)}")
+    return found
+
+
+def _meeting(condition: Condition) -> str:
     clauses = [_within(condition.name, r) for r in condition.ranges if r.low <= r.high]
     if condition.texts:
         digests = ",".join(digest(condition.name, text) for text in condition.texts)

@@ -9,12 +9,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from retriever import Retriever, StorageError, UsageError
-from retriever.backends.solr import client
+from retriever.backends.remote import http_client
 from retriever.backends.solr.client import Client
 from retriever.backends.solr.cluster import LocalCluster
 from retriever.commands.app import main
 from retriever.integrations.solr import SolrRetriever, publish
 
+USER, PASSWORD, TOKEN = "HDILR_SOLR_USER", "HDILR_SOLR_PASSWORD", "HDILR_SOLR_TOKEN"
 FINE = 200, {"response": {"numFound": 0, "docs": []}}
 BUSY = 503, {"error": {"msg": "busy"}}
 
@@ -38,10 +39,10 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    for name in (client.USER, client.PASSWORD, client.TOKEN):
+    for name in (USER, PASSWORD, TOKEN):
         monkeypatch.delenv(name, raising=False)
     taken = []
-    monkeypatch.setattr(client, "sleep", taken.append)
+    monkeypatch.setattr(http_client, "sleep", taken.append)
     return taken
 
 
@@ -155,11 +156,11 @@ def test_a_server_that_is_not_solr_gets_a_clear_error(server, index, answer):
 @pytest.mark.parametrize("basic", [True, False])
 def test_credentials_are_sent_and_never_shown(server, index, monkeypatch, capsys, basic, status):
     if basic:
-        monkeypatch.setenv(client.USER, "ann")
-        monkeypatch.setenv(client.PASSWORD, "s3crét")
+        monkeypatch.setenv(USER, "ann")
+        monkeypatch.setenv(PASSWORD, "s3crét")
         header = "Basic " + base64.b64encode("ann:s3crét".encode()).decode()
     else:
-        monkeypatch.setenv(client.TOKEN, "s3cr.token")
+        monkeypatch.setenv(TOKEN, "s3cr.token")
         header = "Bearer s3cr.token"
     server.script = [(status, {"error": {"msg": f"you sent {header}" + basic * ", or s3crét"}})]
     with pytest.raises(SystemExit) as ended:
@@ -171,7 +172,7 @@ def test_credentials_are_sent_and_never_shown(server, index, monkeypatch, capsys
 
 
 def test_a_password_in_the_url_is_refused_and_not_repeated(server):
-    with pytest.raises(UsageError, match=client.PASSWORD) as refusal:
+    with pytest.raises(UsageError, match=PASSWORD) as refusal:
         Client(server.url.replace("//", "//ann:s3c,ret@"))
     assert "s3c" not in str(refusal.value)
 

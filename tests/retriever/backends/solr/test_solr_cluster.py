@@ -21,7 +21,7 @@ from corpora.judgments import read_qrels
 from corpora.notes import progress
 from corpora.queries import read_queries
 from retriever import Document, InputError, Retriever, StorageError, UsageError
-from retriever.backends.solr import collection, updates
+from retriever.backends.remote import http_client, updates
 from retriever.backends.solr.client import Client
 from retriever.backends.solr.cluster import NO_SOLR, LocalCluster
 from retriever.commands.app import main
@@ -141,7 +141,7 @@ def test_replacing_a_split_document_leaves_none_of_its_old_passages(serve, artic
 def test_streamed_documents_score_as_they_would_locally(serve, articles, monkeypatch, caplog):
     """`hdilr` uses no live statistics and no neighbours, so the two can be compared exactly."""
     monkeypatch.setattr(updates, "_BATCH_DOCUMENTS", 7)
-    monkeypatch.setattr(collection, "_BATCH_BYTES", 4000)
+    monkeypatch.setattr(http_client, "_BATCH_BYTES", 4000)
     local = Retriever.build(articles[::2], method="hdilr", labels="folder")
     solr = serve(local, "streamed")
     rest = [*articles[1::2], Document(articles[0].id, "A new text about a lost parcel.")]

@@ -1,6 +1,7 @@
-"""Add and remove documents straight in Solr, with no local index of them."""
+"""Add and remove documents straight in an engine, with no local index of them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from indexer.intake import Incoming, Intake
 from indexer.store.manifest import Manifest
 from indexer.store.store import Store
 from indexer.writer import Source, incoming, no_documents, paths_or_records
-from retriever.backends.solr.collection import Collection
-from retriever.backends.solr.schema import key_of
+from retriever.backends.remote.entries import entries
+from retriever.backends.remote.published import Published
 
 # Documents are projected together, and under `auto` find their neighbours, in batches this large.
 _BATCH_DOCUMENTS = 50_000
@@ -33,7 +34,7 @@ class Counts(NamedTuple):
 
 
 def add(
-    collection: Collection,
+    collection: Published,
     source: Source,
     manifest: Manifest,
     folder: Path | None,
@@ -44,7 +45,7 @@ def add(
     paths, records = paths_or_records(source)
     scratch, added, replaced = Store(None), 0, 0  # an intake notes its files in some tables
     with scratch.locked("add"), scratch.changing() as tables:
-        intake = Intake(tables, collection.schema.model.settings, 0)
+        intake = Intake(tables, collection.model.settings, 0)
         try:
             documents = incoming(intake, paths or records, manifest, folder)[0]
             if vectors is not None:  # They are counted first, or a wrong pairing would be sent.
@@ -58,8 +59,8 @@ def add(
         except HdilrError:
             if added + replaced:
                 log.warning(
-                    f"At least the first {added + replaced:,} documents are in Solr. To add them "
-                    "again does no harm."
+                    f"At least the first {added + replaced:,} documents are in "
+                    f"{collection.engine}. To add them again does no harm."
                 )
             raise
     if paths and not added + replaced:
@@ -69,42 +70,29 @@ def add(
     return Counts(added, replaced)
 
 
-def remove(collection: Collection, ids: Sequence[str]) -> Counts:
+def remove(collection: Published, ids: Sequence[str]) -> Counts:
     collection.check_model()
-    known = collection.firsts(ids, "passages")
+    known = collection.passage_counts(ids)
     if missing := [id for id in ids if id not in known]:
         more = f" or {len(missing) - 1:,} more of those ids" if missing[1:] else ""
         raise InputError(
             f"the collection has no document {missing[0]!r}{more}; nothing was removed"
         )
-    collection.delete([key for id in known for key in _keys(id, 0, known[id]["passages"])])
-    collection.commit()
+    collection.remove(known)
     return Counts(removed=len(known))
 
 
 def _put(
-    collection: Collection, batch: list[Document], vectors: np.ndarray | None, done: int
+    collection: Published, batch: list[Document], vectors: np.ndarray | None, done: int
 ) -> int:
     """Write and commit the documents, and return how many of them were there before."""
-    schema, numbered = collection.schema, dict(enumerate(batch))
-    passages = analyze_unstored(numbered, schema.model, vectors)
-    segment = Segment.build(passages, schema.model, compress=False)
-    known = collection.firsts((document.id for document in batch), "passages")
-    sizes = {id: (len(passages.rows_by_id[id]), known[id]["passages"]) for id in known}
-    collection.delete([key for id, (now, then) in sizes.items() for key in _keys(id, now, then)])
-    marked = (
-        [first | {"streamed": True}, *rest]
-        for first, *rest in schema.passages(segment, iter(numbered.items()))
-    )
-    for sent in collection.write(marked):
-        progress.info("Adding: %s documents", f"{done + sent * len(batch) // len(segment):,}")
-    collection.commit()
+    model, numbered = collection.model, dict(enumerate(batch))
+    segment = Segment.build(analyze_unstored(numbered, model, vectors), model, compress=False)
+    known = collection.passage_counts([document.id for document in batch])
+    with closing(collection.put(entries(model, segment, numbered.items()), known)) as sending:
+        for sent in sending:
+            progress.info("Adding: %s documents", f"{done + sent * len(batch) // len(segment):,}")
     return len(known)
-
-
-def _keys(id: str, start: int, stop: int) -> list[str]:
-    """Last first: the first passage says how many there are, so it must outlive the others."""
-    return [key_of(id, passage) for passage in reversed(range(start, stop))]
 
 
 def _batches(documents: Iterator[Incoming]) -> Iterator[list[Document]]:
@@ -112,7 +100,7 @@ def _batches(documents: Iterator[Incoming]) -> Iterator[list[Document]]:
     characters = 0
     for document, _ in documents:
         if not document.id:
-            raise InputError(f"{document.origin} has no id, which a document in Solr needs")
+            raise InputError(f"{document.origin} has no id, which a published document needs")
         if (first := batch.setdefault(document.id, document)) is not document:
             raise InputError(
                 f"the id {document.id!r} is used twice: at {first.origin} and at "

@@ -1,0 +1,1 @@
+"""What the backends for Solr, PostgreSQL and OpenSearch share."""

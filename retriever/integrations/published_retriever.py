@@ -1,0 +1,84 @@
+"""`Retriever`'s way of searching, for a collection that was published to any engine."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from corpora.errors import StorageError
+from indexer.model.model import Model
+from indexer.store.manifest import Manifest
+from indexer.store.model_file import read_lexicons, read_model
+from indexer.store.store import Store
+from retriever.backends.remote.published import Published
+from retriever.backends.remote.remote_backend import RemoteBackend
+from retriever.query.request import checked_vectors
+from retriever.search.searcher import Searcher
+from retriever.searchable import Searchable
+
+if TYPE_CHECKING:
+    from indexer.writer import Source
+    from retriever.backends.remote.updates import Counts
+
+
+class PublishedRetriever(Searchable):
+    """A collection that `publish` made. It may be used from many threads.
+
+    `model` is the file that `Retriever.save_model` wrote, or the folder of the published index,
+    of which only the model and the words are used. Any other model is refused, now and at every
+    later request. What needs a local index, such as `explain`, is refused by name. `encoder` is as
+    in `Retriever.open`.
+    """
+
+    def __init__(
+        self, open_collection: Callable[[Model], Published], model: str | os.PathLike, encoder: Any
+    ) -> None:
+        path, self._manifest = Path(model).expanduser(), Manifest()
+        self._folder = path.absolute() if path.is_dir() else None
+        if self._folder:
+            with closing(Store(self._folder)) as store, store.reading() as commit:
+                loaded, self._manifest = commit.snapshot.model, commit.manifest
+                self._words = commit.snapshot.lexicons()
+        elif path.exists():
+            loaded, self._words = read_model(path), read_lexicons(path)
+        else:
+            raise StorageError(
+                f"there is no index or saved model at {path}; a search needs the model that was "
+                "published, so name either with --index"
+            )
+        self._collection = open_collection(loaded.with_encoder(encoder))
+        self._collection.check_model()
+
+    def searching(self) -> AbstractContextManager[Searcher]:
+        backend = RemoteBackend(self._collection, self._words)
+        return nullcontext(Searcher(self._collection.model, backend))
+
+    def add(self, source: "Source", *, vectors: Any = None) -> "Counts":
+        """Send the engine what `Retriever.add` would take. A known id replaces its document."""
+        from retriever.backends.remote.updates import add
+
+        return add(self._collection, source, self._manifest, self._folder, checked_vectors(vectors))
+
+    def remove(self, ids: str | Iterable[str]) -> "Counts":
+        """Remove documents from the engine; if any id is unknown, remove none."""
+        from retriever.backends.remote.updates import remove
+
+        listed = [ids] if isinstance(ids, str | int) else ids
+        return remove(self._collection, list(map(str, listed)))
+
+    def info(self) -> dict[str, Any]:
+        collection = self._collection
+        documents, passages = collection.sizes()
+        return {
+            "url": collection.address,
+            "collection": collection.name,
+            "documents": documents,
+            "passages": passages,
+            "method": collection.model.settings.method,
+            "split": collection.model.settings.split,
+        }
+
+    def close(self) -> None:
+        """Let go of the connections. Using it again opens them again."""
+        self._collection.close()
