@@ -214,13 +214,14 @@ def _trained(train: Train, inputs: TrainingInput) -> Snapshot:
 def _old_index(store: Store, blank: Model) -> tuple[bool, KnownVectors]:
     """Whether a whole and sound index is there, and its vectors if they are this encoder's."""
     try:
-        with store.reading() as (tables, manifest, snapshot):
-            if manifest.awaited_encoder or any(damaged_files(store, manifest)):
-                return False, {}
-            old = snapshot.model
-            if manifest.borrowed_vectors or not (
-                old.recognises_encoder and same_encoder(old, blank)
-            ):
+        with store.database.transaction(write=False) as connection:
+            manifest = store.last_manifest(Tables(connection))
+        # The files are verified before they are opened, as a rebuild must get past any damage.
+        if manifest is None or manifest.awaited_encoder or any(damaged_files(store, manifest)):
+            return False, {}
+        with store.reading() as (tables, _, snapshot):
+            is_same = snapshot.model.recognises_encoder and same_encoder(snapshot.model, blank)
+            if manifest.borrowed_vectors or not is_same:
                 return True, {}
             return True, stored_vectors(snapshot, tables.documents_by_number)
     except StorageError:

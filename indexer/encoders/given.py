@@ -40,9 +40,9 @@ class BlankQueries:
         if not self._has_warned:
             self._has_warned = True
             log.warning(
-                "The judged queries have no vectors, so they teach by their words alone, and the "
-                "vectors keep their usual weight. To learn that too, give `learn` the model that "
-                "made the vectors, as --encoder or encoder=."
+                "The judged queries have no vectors, so teaching, and the test of what it gains, "
+                "use their words alone. To use the vectors too, give `learn` the model that made "
+                "them, as --encoder or encoder=."
             )
         return np.zeros((len(texts), self._dimension), np.float32)
 

@@ -36,6 +36,7 @@ from tests.retriever.backends.conformance import (
     assert_same_answers,
     long_document,
 )
+from tests.retriever.encoders.test_own_vectors import DOCUMENTS, another, embed
 
 pytestmark = pytest.mark.skipif(not shutil.which("solr"), reason=NO_SOLR)
 
@@ -99,6 +100,22 @@ class TestSolr(Conformance):
             paths.clear()
             assert taught[1].search(text)
             assert paths == ["taught/select"] * 3 + ["taught/get"]
+
+
+def test_the_users_encoder_and_vectors_serve_in_solr(cluster, tmp_path):
+    local = Retriever.build(DOCUMENTS, tmp_path / "index", encoder=embed)
+    publish(local, cluster.urls[0], "encoded")
+    where = (cluster.urls[0], "encoded", tmp_path / "index")
+    solr, without = SolrRetriever(*where, encoder=embed), SolrRetriever(*where)
+    assert_same(solr.search("puppy", 1), local.search("puppy", 1))
+    assert without.search("puppy", vector=embed(["puppy"]))[0].id == "dog"
+    new = [{"id": "one", "text": "first"}, {"id": "two", "text": "second"}]
+    with pytest.raises(InputError, match="number of vectors"):
+        without.add(new, vectors=embed(["storm"]))
+    assert without.add(new, vectors=embed(["storm", "desert"])).added == 2
+    assert solr.search("desert")[0].id == "two"
+    with pytest.raises(InputError, match="another vector"):
+        SolrRetriever(*where, encoder=another)
 
 
 def test_the_widest_factors_fit(cluster, serve):
