@@ -16,9 +16,9 @@ def fetched():
 
 
 def test_an_encoder_finds_words_that_no_document_holds(sample, tmp_path):
-    assert Retriever.build(sample).search("repayment") == []
+    assert Retriever.build(sample).search("repayment", typos=False) == []
     index = Retriever.build(sample, tmp_path / "index", encoder=MODEL)
-    assert index.search("repayment")[0].id.startswith("billing/")
+    assert index.search("repayment", typos=False)[0].id.startswith("billing/")
     assert index.search("?!") == []
     index.save_model(tmp_path / "model")
     ranked = SavedModel.load(tmp_path / "model").rerank("puppy", ["tax law", "young dog"])
