@@ -155,24 +155,35 @@ def allowed_rows(
     commit: Commit, where: Where | None, allowed: np.ndarray | None, *, quietly: bool = False
 ) -> np.ndarray | None:
     """Those of the `allowed` rows that pass the filter. None stands for all rows."""
-    snapshot = commit.snapshot
-    cache = snapshot.filter_cache
     for condition in conditions(where):
-        # Threads share the cache with no lock: each step is atomic, and a miss only costs time.
-        if (known := cache.pop(condition, None)) is None:
-            if _is_on_titles(commit, condition.name):
-                numbers, notes = _documents_titled(commit, condition)
-            else:
-                numbers, notes = documents_meeting(commit.tables, condition)
-            known = snapshot.mask(numbers) ^ condition.negated, notes
-        cache[condition] = known
-        mask, notes = known
-        for oldest in list(cache.copy())[:-_REMEMBERED]:
-            cache.pop(oldest, None)
+        mask, notes = _outcome(commit, condition)
         for note in () if quietly else notes:
             log.warning(note)
         allowed = mask if allowed is None else allowed & mask
     return allowed
+
+
+def why_none_pass(commit: Commit, where: Where | None) -> str | None:
+    """What is wrong with the first of the filter's conditions that no document meets, if any."""
+    outcomes = (_outcome(commit, condition) for condition in conditions(where))
+    notes = (notes for mask, notes in outcomes if notes and not mask.any())
+    return " ".join(next(notes, ())) or None
+
+
+def _outcome(commit: Commit, condition: Condition) -> tuple[np.ndarray, list[str]]:
+    """The rows that meet a condition, and notes for the user."""
+    cache = commit.snapshot.filter_cache
+    # Threads share the cache with no lock: each step is atomic, and a miss only costs time.
+    if (known := cache.pop(condition, None)) is None:
+        if _is_on_titles(commit, condition.name):
+            numbers, notes = _documents_titled(commit, condition)
+        else:
+            numbers, notes = documents_meeting(commit.tables, condition)
+        known = commit.snapshot.mask(numbers) ^ condition.negated, notes
+    cache[condition] = known
+    for oldest in list(cache.copy())[:-_REMEMBERED]:
+        cache.pop(oldest, None)
+    return known
 
 
 def _is_on_titles(commit: Commit, name: str) -> bool:

@@ -23,12 +23,11 @@ from retriever.server.writing import Writer
 # More would only fight for the interpreter lock, with each other and with a write.
 _READING_THREADS = 4
 
-# Listed one by one and read at the start, so that no request leads to the file system.
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
 }
 
 
@@ -73,13 +72,20 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
         routes.status(index, writer, buffer),
     ):
         app.include_router(router, dependencies=described)
-    for path, (name, kind) in _PAGE.items():
-        app.add_route(path, _constant(name, kind), include_in_schema=False)
-    return Guard(app, access, public={*_PAGE, "/openapi.json"})
+    page = _page_files()
+    for path, file in page.items():
+        app.add_route(path, _constant(file), include_in_schema=False)
+    return Guard(app, access, public={*page, "/openapi.json"})
 
 
-def _constant(name: str, kind: str) -> Callable[[Request], Any]:
-    content = (Path(__file__).parent / "page" / name).read_bytes()
+def _page_files() -> dict[str, Path]:
+    files = (Path(__file__).parent / "page").iterdir()
+    return {f"/{f.name.removeprefix('index.html')}": f for f in files if f.suffix in _MEDIA_TYPES}
+
+
+def _constant(file: Path) -> Callable[[Request], Any]:
+    """The file is read at the start, so that no request leads to the file system."""
+    content, kind = file.read_bytes(), _MEDIA_TYPES[file.suffix]
 
     async def answer(_: Request) -> Response:
         return Response(content, media_type=kind)

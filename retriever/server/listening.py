@@ -18,6 +18,8 @@ def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: 
     access.check(host)
     with _listener(host, port) as listener:
         progress.disabled = True  # or every write would leave a line in the log
+        # A note on a filter goes to the client that sent it, and would quote that client here.
+        log.addFilter(lambda record: record.module != "filters")
         warm(index)
         config = uvicorn.Config(
             create_app(index, access, log=keeps_log),

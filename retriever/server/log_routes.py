@@ -56,7 +56,7 @@ def record_search(buffer: LogBuffer, asked: schemas.Search, hit_ids: list[str]) 
         return None
     query_id = asked.query_id or str(uuid4())
     text, shown = asked.query[: search_log.LONGEST_TEXT], hit_ids[: search_log.MOST_HITS]
-    buffer.append(LoggedSearch(query_id, _now(), text, shown, getattr(asked, "offset", 0)))
+    buffer.append(LoggedSearch(query_id, _now(), text, shown, asked.offset))
     return query_id
 
 

@@ -6,8 +6,9 @@ from typing import Literal
 
 from corpora.errors import InputError
 from corpora.records import Document
-from indexer.metadata import as_number, as_time, field_name
+from indexer.metadata import as_number, as_time
 from retriever import Hit, Hits, Retriever
+from retriever.query.filters import why_none_pass
 from retriever.query.request import Request
 from retriever.search.searcher import described
 from retriever.search.snippets import Highlighter, below_title, summary
@@ -83,7 +84,7 @@ def _options(asked: schemas.Options) -> dict:
 
 
 def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:
-    note = None if hits else _unknown_field(index, asked.where or {}) or hits.note
+    note = None if hits else _filter_note(index, asked.where) or hits.note
     marked = shown(index, hits, hits, with_text=asked.with_text)
     return schemas.Hits(
         hits=marked,
@@ -130,14 +131,9 @@ def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
 
 
-def _unknown_field(index: Retriever, filtered: Iterable[str]) -> str | None:
+def _filter_note(index: Retriever, where: schemas.Where | None) -> str | None:
     with index.store.reading() as commit:
-        names, title_field = commit.tables.field_names(), commit.snapshot.model.settings.title_field
-    for name in filtered:
-        if field_name(name) not in (*names, "title", field_name(title_field or "title")):
-            known = ", ".join(names[:_MOST_FIELDS]) or "none"
-            return f"No document has the field {name!r}; they have: {known}."
-    return None
+        return why_none_pass(commit, where)
 
 
 def _kind(values: Iterable[str]) -> Literal["text", "number", "date"]:

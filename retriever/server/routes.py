@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from corpora.judgments import format_qrels
@@ -21,13 +22,14 @@ from retriever.server.writing import Writer
 def searching(index: Retriever, log: LogBuffer | None) -> APIRouter:
     router = APIRouter(tags=["search"], responses=described(*BODY_STATUSES))
 
-    @router.post("/search", response_model_exclude_none=True)
-    def search(asked: schemas.Search) -> schemas.Hits:
+    # With a plain `def`, FastAPI would check the answer again, in a second visit to a thread.
+    @router.post("/search", response_model=schemas.Hits)
+    async def search(asked: schemas.Search) -> Response:
         """The best hits for a query."""
-        answer = reading.search(index, asked)
+        answer = await to_thread.run_sync(reading.search, index, asked)
         if log:
             answer.query_id = record_search(log, asked, [hit.id for hit in answer.hits])
-        return answer
+        return Response(answer.model_dump_json(exclude_none=True), media_type="application/json")
 
     @router.post("/similar", response_model_exclude_none=True, responses=described(404))
     def similar(asked: schemas.Similar) -> schemas.Hits:

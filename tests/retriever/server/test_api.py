@@ -73,6 +73,7 @@ def test_a_hit_has_marks_its_text_and_its_reasons_when_asked(http, library):
     ("asked", "reason"),
     [
         ({"query": "qqqxz"}, "No document holds"),
+        ({"query": "card", "where": {"folder": "biling"}}, "'folder' is 'biling'"),
         ({"query": "card", "where": {"foldr": "billing"}}, "no document has the field 'foldr'"),
     ],
 )

@@ -1,0 +1,164 @@
+// Facets, ranges and sorting. The controls only ever show the address's filter, and never hold
+// one of their own, so what is shown is what is applied.
+
+import { currentPlace, go } from "./address.js";
+import { $, button, clipped, element, isWide, number, onSubmit, reporting, spelt } from "./dom.js";
+import { about, ask } from "./server.js";
+
+const FIRST_FILTERS = 5;
+const FIRST_VALUES = 6; // of one facet
+const MOST_FACETS = 10;
+export const FACET_LIMIT = 30;
+const OPERATORS = new Map(Object.entries({ ">=": "from", "<=": "to", ">": "over", "<": "under", "!=": "not" }));
+
+let filters = [];
+let loadedCommit;
+
+const isRange = (test) => test !== null && typeof test === "object" && !Array.isArray(test);
+const valuesOf = (test) => (test === undefined || isRange(test) ? [] : [test].flat().map(String));
+const same = (a, b) => a.toLowerCase() === b.toLowerCase();
+const testOn = (where, name) => Object.entries(where).find(([field]) => same(field, name))?.[1];
+
+export const without = (where, name) => Object.fromEntries(Object.entries(where).filter(([field]) => !same(field, name)));
+export const fieldNames = () => filters.map(({ name }) => name);
+export const facetNames = () => filters.filter(({ isFacet }) => isFacet).slice(0, MOST_FACETS).map(({ name }) => name);
+export const chosenFacets = (where) => facetNames().filter((name) => valuesOf(testOn(where, name)).length);
+
+function apply(name, test) {
+  const place = currentPlace();
+  const where = without(place.where, name);
+  return go({ ...place, n: undefined, where: Object.keys(test).length ? { ...where, [name]: test } : where });
+}
+
+function toggle(name, value, isOn) {
+  const others = valuesOf(testOn(currentPlace().where, name)).filter((each) => !same(each, value));
+  return apply(name, isOn ? [...others, value] : others);
+}
+
+function facet({ name, values: commonest, complete }) {
+  const list = element("div", {});
+  const node = element("fieldset", {}, element("legend", {}, name), list);
+  let showsAll = false;
+  if (!complete || Object.keys(commonest).length > FACET_LIMIT) {
+    const typed = element("input", { ariaLabel: `Another value of ${name}`, placeholder: "another value" });
+    const form = node.appendChild(element("form", {}, typed));
+    onSubmit(form, () => {
+      const value = typed.value.trim();
+      form.reset();
+      return value && toggle(name, value, true);
+    });
+  }
+
+  // Without `counts`, it offers the whole collection's commonest values.
+  function show(test, counts) {
+    const chosen = valuesOf(test);
+    const isChosen = (value) => chosen.some((each) => same(each, value));
+    const found = Object.entries(counts ?? commonest).sort((a, b) => b[1] - a[1]);
+    const absent = chosen.filter((value) => !found.some(([each]) => same(each, value))).map((value) => [value]);
+    const listed = [...found.filter(([value], place) => showsAll || place < FIRST_VALUES || isChosen(value)), ...absent];
+    const rows = listed.map(([value, count]) => {
+      const box = element("input", { type: "checkbox", value, checked: isChosen(value) });
+      box.onchange = reporting(() => toggle(name, value, box.checked));
+      const shownCount = counts && (count ?? (found.length < FACET_LIMIT ? 0 : undefined));
+      return element("label", {}, box, element("bdi", {}, clipped(value, 60)), shownCount >= 0 && element("span", { className: "quiet" }, number(shownCount)));
+    });
+    const showAll = () => {
+      showsAll = true;
+      show(test, counts);
+      list.querySelectorAll("input")[FIRST_VALUES]?.focus();
+    };
+    const focused = list.contains(document.activeElement) && document.activeElement.value;
+    list.replaceChildren(...rows);
+    if (found.length + absent.length > rows.length) list.append(button("Show more", showAll, { className: "link", ariaLabel: `Show more values of ${name}` }));
+    [...list.querySelectorAll("input")].find(({ value }) => value === focused)?.focus({ preventScroll: true });
+    node.hidden = !rows.length;
+  }
+
+  return { name, node, show, isFacet: true };
+}
+
+function range({ name, kind }) {
+  const ends = [">=", "<="].map((operator) => {
+    const word = OPERATORS.get(operator);
+    const input = element("input", { type: kind, step: "any", placeholder: word, ariaLabel: `${name} ${word}` });
+    input.onchange = reporting(() => {
+      const test = testOn(currentPlace().where, name);
+      const others = Object.entries(isRange(test) ? test : {}).filter(([each]) => each !== operator);
+      return apply(name, Object.fromEntries(input.value ? [...others, [operator, input.value]] : others));
+    });
+    return { operator, input };
+  });
+
+  function show(test) {
+    for (const { operator, input } of ends) {
+      // Writing even the same value would interrupt someone who is typing a date.
+      const value = String((isRange(test) ? test[operator] : undefined) ?? "");
+      if (input.dataset.applied !== value && input.value !== value) input.value = value;
+      input.dataset.applied = value;
+    }
+  }
+
+  const node = element("fieldset", {}, element("legend", {}, name), element("div", { className: `range ${kind}` }, ...ends.map(({ input }) => input)));
+  return { name, kind, node, show };
+}
+
+// Builds the controls, and builds them again once the index has changed.
+export async function loadFilters() {
+  const { commit } = about;
+  if (loadedCommit === commit) return;
+  const { fields } = await ask("GET", "fields");
+  if (loadedCommit === commit) return;
+  if (loadedCommit === undefined) $("filters").open = isWide();
+  loadedCommit = commit;
+  const repeats = ({ values }) => Math.max(...Object.values(values)) > 1;
+  const isLink = ({ values }) => Object.keys(values).some((value) => /^https?:/.test(value));
+  const isCode = ({ name }) => /(^|[\W_])(id|isbn\d*|sku|ean|upc)$/i.test(name);
+  // What groups documents comes first. Text that differs in every one of them makes no filter.
+  const rank = (field) => (isCode(field) ? 2 : field.kind === "text" ? 0 : 1);
+  const useful = fields.filter((field) => field.kind !== "text" || (!isLink(field) && (field.complete || repeats(field))));
+  const spread = ({ values }) => Math.max(...Object.values(values));
+  filters = useful.sort((a, b) => rank(a) - rank(b) || spread(b) - spread(a)).map((field) => (field.kind === "text" ? facet(field) : range(field)));
+  const nodes = filters.map(({ node }) => node);
+  $("first-filters").replaceChildren(...nodes.slice(0, FIRST_FILTERS));
+  $("more-filters").lastElementChild.replaceChildren(...nodes.slice(FIRST_FILTERS));
+  $("more-filters").hidden = nodes.length <= FIRST_FILTERS;
+  $("filters").hidden = !nodes.length;
+}
+
+// `counts` are the facets of the search that is shown, if it has any.
+export function showFilters({ where, sort = "", q, like }, counts) {
+  for (const { name, node, show } of filters) {
+    const test = testOn(where, name);
+    show(test, counts && testOn(counts, name));
+    if (test !== undefined && $("more-filters").contains(node)) $("more-filters").open = true;
+  }
+  $("applied").replaceChildren(...Object.entries(where).flatMap(chips));
+  const orders = [["", q ? "best match" : "order added"], ["title", "title, A to Z"], ...filters.flatMap(ordersBy)];
+  if (!orders.some(([value]) => value === sort)) orders.push([sort, sort]);
+  $("sort").replaceChildren(...orders.map(([value, label]) => new Option(label, value)));
+  $("sort").value = sort;
+  $("sorting").hidden = Boolean(like) || !(about.counts || sort);
+}
+
+function ordersBy({ name, kind }) {
+  const [last, first] = kind === "date" ? ["newest", "oldest"] : ["highest", "lowest"];
+  return kind ? [[`-${name}`, `${name}, ${last} first`], [name, `${name}, ${first} first`]] : [];
+}
+
+// Every applied test has a chip, even one on a field or a value that no document has any more.
+function chips([name, test]) {
+  const chip = (text, remove) => {
+    const label = `${name}: ${clipped(text, 60)}`;
+    const work = () => {
+      $("query").focus({ preventScroll: true });
+      return remove();
+    };
+    return button(label, work, { className: "chip", ariaLabel: `Remove the filter ${label}` });
+  };
+  const values = valuesOf(test);
+  if (values.length) return values.map((value) => chip(value, () => toggle(name, value, false)));
+  const bounds = Object.entries(test).map(([operator, value]) => `${OPERATORS.get(operator) ?? operator} ${spelt(value)}`);
+  return [chip(bounds.join(" ") || "nothing", () => apply(name, []))];
+}
+
+$("sort").onchange = reporting(() => go({ ...currentPlace(), n: undefined, sort: $("sort").value }));

@@ -1,0 +1,69 @@
+// Learning, and going back. The server says whether it is learning, so a reload or another tab
+// shows that too.
+
+import { currentPlace, go } from "./address.js";
+import { changeSummary, lessons } from "./changes-view.js";
+import { $, button, element, reporting } from "./dom.js";
+import { showMoves } from "./search-view.js";
+import { about, allWritten, ask, events, renewAbout, request } from "./server.js";
+
+const POLL = 1000; // milliseconds
+
+let isBusy = false;
+
+function say(...lines) {
+  $("learned").replaceChildren(...lines.filter(Boolean).map((line) => element("p", {}, ...[line].flat())));
+}
+
+const dismiss = () => button("Dismiss", () => say(), { className: "link" });
+
+// Runs `work`, which changes the ranking, and then shows what is on the page anew.
+async function changing(message, work, conclude) {
+  if (isBusy) return;
+  isBusy = true;
+  $("learn").ariaDisabled = $("undo").ariaDisabled = "true";
+  say(message, "You can go on searching meanwhile.");
+  try {
+    await work();
+    const state = await ask("GET", "learn");
+    if (state.failure) throw new Error(`Learning failed: ${state.failure}.`);
+    await renewAbout();
+    await ($("changes-view").hidden ? showMoves() : go(currentPlace()));
+    conclude(state);
+  } catch (error) {
+    say();
+    throw error;
+  } finally {
+    isBusy = false;
+    $("learn").ariaDisabled = $("undo").ariaDisabled = "false";
+  }
+}
+
+function sayWhatChanged(state) {
+  if (!$("changes-view").hidden) return say(["Learning has finished. ", dismiss()]);
+  const link = element("a", { href: "#view=changes", onclick: () => say() }, "See before and after");
+  return say(`Learning has finished. ${changeSummary(state)}`, ...lessons(state), [link, " · ", dismiss()]);
+}
+
+async function learn() {
+  await allWritten();
+  $("learn").classList.remove("primary");
+  await request("POST", "learn");
+}
+
+async function waitForServer() {
+  while (about.learning) {
+    await new Promise((resolve) => setTimeout(resolve, POLL));
+    await renewAbout();
+  }
+}
+
+function sayUndone() {
+  say("The ranking from before the last learning is back.", ["Your marks are all kept, and the next Learn uses them again. ", dismiss()]);
+}
+
+$("learn").onclick = reporting(() => changing("Learning…", learn, sayWhatChanged));
+$("undo").onclick = reporting(() => changing("Going back…", () => request("POST", "learn/undo"), sayUndone));
+events.addEventListener("about", () => {
+  if (about.learning && !isBusy) reporting(changing)("Learning…", waitForServer, sayWhatChanged);
+});
