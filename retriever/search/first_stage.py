@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from indexer.analysis.tokens import is_stop
 from indexer.model.model import Model
 from retriever.backends.interface import Backend, Candidates, Formula, Scored, Scorer
 from retriever.query.plan import Plan, emphasised_counts, query_vector
@@ -48,7 +49,9 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
             or has_vector
             or _says_anything(model, backend, plan, by_terms, feedback)
         ):
-            centroid = _centroid(model, backend, feedback)
+            # The hits for stop words alone, as for "The Who", have no subject in common.
+            has_subject = not (plan.terms and all(map(is_stop, plan.terms)))
+            centroid = _centroid(model, backend, feedback) if has_subject else None
             vector = query_vector(model, plan.query, centroid)
             formula = formula._replace(vector=vector if vector.any() else None)
     if model.config.by_distance and formula.vector is not None:

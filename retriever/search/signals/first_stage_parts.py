@@ -7,6 +7,8 @@ import numpy as np
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals.group import SignalGroup
 
+_FULL_PASSAGE = 40  # at this mean length, the subject counts half as much as it can
+
 
 def _parts(stage: FirstStage) -> Sequence[np.ndarray]:
     """A last stage weighs the encoder, and whatever was taught, apart from the other factors."""
@@ -19,13 +21,16 @@ def _parts(stage: FirstStage) -> Sequence[np.ndarray]:
             part = encoder if space.kind == "encoder" else factors
             part += products[:, start : start + space.rank].sum(axis=1)
             start += space.rank
-    return candidates.terms, factors, encoder
+    # A sentence says too little for its factor to mean much. An abstract says enough.
+    fullness = model.average_length / (model.average_length + _FULL_PASSAGE)
+    return candidates.terms, factors, factors * fullness, encoder
 
 
 FIRST_STAGE_PARTS = SignalGroup(
     {
         "terms": "it holds words of the query",
         "factors": "it is about the same subject",
+        "subject": "its subject is the same, which says more where passages are long",
         "encoder": "the encoder finds it close in meaning",
     },
     _parts,

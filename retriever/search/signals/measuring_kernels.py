@@ -88,11 +88,10 @@ def _measure_counts_plain(
 
 @compiled(fastmath=True)
 def _measure_positions(passages: Arrays, matches: Arrays, query: Arrays) -> np.ndarray:
-    """Five rows, with a column for each field of each passage.
+    """Four rows, with a column for each field of each passage.
 
     They are the share of the field that the query's words fill, whether it is just the query, the
-    weight of the query's adjacent pairs in it, how early its first match is, and how near to each
-    other its matches are.
+    weight of the query's adjacent pairs that it has, and how early its first match is.
     """
     stream, cells, is_stop = passages
     found, found_starts = matches
@@ -101,14 +100,13 @@ def _measure_positions(passages: Arrays, matches: Arrays, query: Arrays) -> np.n
     for token, first in enumerate(found_starts[:-1]):
         if first < found_starts[token + 1] and found[first] < len(reading_words):
             words[token] = reading_words[found[first]]
-    measures = np.zeros((5, len(cells) - 1), np.float32)
+    measures = np.zeros((4, len(cells) - 1), np.float32)
     last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # of each pair
     for place in range(1, len(sequence)):
         last_seen[sequence[place - 1], sequence[place]] = -1
     for cell in range(len(cells) - 1):
         start, size = cells[cell], cells[cell + 1] - cells[cell]
         filled, in_place, others = 0.0, 0, 0  # `others` counts the words that are no stop words
-        last_word, last_position = -1, 0
         for at in range(size):
             word, stop = words[stream[start + at]], is_stop[stream[start + at]]
             if word >= 0:
@@ -118,13 +116,8 @@ def _measure_positions(passages: Arrays, matches: Arrays, query: Arrays) -> np.n
                 if before >= 0 and last_seen[before, word] < cell:
                     last_seen[before, word] = cell
                     measures[2, cell] += (weights[before] + weights[word]) / 2
-                if is_content[word]:
-                    if last_word < 0:
-                        measures[3, cell] = 1 / (1 + others / _EARLY_WORDS)
-                    elif last_word != word:
-                        gap = max(others - last_position, 1)
-                        measures[4, cell] += min(weights[word], weights[last_word]) / gap**2
-                    last_word, last_position = word, others
+                if is_content[word] and not measures[3, cell]:
+                    measures[3, cell] = 1 / (1 + others / _EARLY_WORDS)
             others += not stop
         if size:
             measures[0, cell] = filled / (others + _STOP_WORD_SIZE * (size - others))
@@ -153,12 +146,10 @@ def _measure_positions_plain(passages: Arrays, matches: Arrays, query: Arrays) -
     seen = np.unique(np.array([cell[1:], word[:-1], word[1:]])[:, adjacent], axis=1)
     pairs = np.bincount(seen[0], weights[seen[1:]].mean(axis=0), count)
 
-    at, cell, word = (column[is_content[word]] for column in (at, cell, word))
+    at, cell = at[is_content[word]], cell[is_content[word]]
     position, is_first = others[at] - others[cells[cell]], np.diff(cell, prepend=-1) != 0
     early = np.bincount(cell, is_first / (1 + position / _EARLY_WORDS), count)
-    pulls = np.minimum(weights[word[:-1]], weights[word[1:]]) / np.diff(position).clip(1) ** 2
-    near = np.bincount(cell[1:], pulls * (~is_first[1:] & (np.diff(word) != 0)), count)
-    return np.array([filled, is_query, pairs, early, near], np.float32)
+    return np.array([filled, is_query, pairs, early], np.float32)
 
 
 def _cell_of_each_token(cells: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A query as the word signals see it: its words in order, and what counts as finding each."""
 
-from itertools import product
+from collections.abc import Iterable
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from retriever.query.plan import Plan, Statistics
 from retriever.search.signals.matching_kernels import gram_keys
 
 MOST_TOKENS = 128  # a longer query is a document, and the word signals read only its start
+_LONG_WORD = 5  # in letters; it has two grams that do not touch either end
 
 
 class QueryWords(NamedTuple):
@@ -20,7 +22,9 @@ class QueryWords(NamedTuple):
     """
 
     sequence: np.ndarray  # the word at each position
+    length: float  # in words, without the stop words; an ideograph is half a word
     weights: np.ndarray
+    pair_weight: float  # of all its distinct adjacent pairs, each at the mean of its words
     is_content: np.ndarray  # not a stop word, unless the query has nothing else
     is_number: np.ndarray
     readings: list[str]
@@ -52,12 +56,15 @@ def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
 
     content = {term: form for term, form in forms.items() if not is_stop(term)}
     grams, sizes = gram_keys(list(content.values()))
-    wholes = [term for term in plan.terms[:MOST_TOKENS] if term not in words and not is_stop(term)]
+    wholes = _wholes([term for term in plan.terms[:MOST_TOKENS] if term not in words], content)
     gram_weights = [weights[term] * _spelling_weight(term) for term in wholes]
     gram_weights += [weights[term] / _spelling_weight(form) for term, form in content.items()]
+    pairs = dict.fromkeys(pairwise(token.term for token in tokens))
     return QueryWords(
         sequence=np.array(sequence, np.int32),
+        length=sum(min(len(form), 2) for form in content.values()) / 2,
         weights=np.array([weights[term] for term in words], np.float32),
+        pair_weight=sum(weights[first] + weights[second] for first, second in pairs) / 2,
         is_content=np.array([term in content or not content for term in words], np.bool_),
         is_number=np.array([form.isdigit() for form in forms.values()], np.bool_),
         readings=[term for term, _ in readings],
@@ -67,6 +74,16 @@ def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
         grams=grams,
         gram_weights=np.array(gram_weights, np.float32).repeat([1] * len(wholes) + sizes),
     )
+
+
+def _wholes(terms: list[str], words: Iterable[str]) -> list[str]:
+    """The terms that the words' grams do not already find, as they do a compound or a bigram."""
+    long_words = [word for word in words if len(word) >= _LONG_WORD]
+    return [
+        term
+        for term in terms
+        if len(term) > 2 and not is_stop(term) and not any(word in term for word in long_words)
+    ]
 
 
 def _spelling_weight(word: str) -> float:

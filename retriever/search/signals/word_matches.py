@@ -14,13 +14,12 @@ from retriever.search.signals.query_words import QueryWords, query_words
 
 _TITLE, _HEADING, _FILE_NAME, _BODY = map(STANDARD_FIELDS.index, (TITLE, HEADING, FILE_NAME, BODY))
 _SHORT_QUERY = 8  # in a query of this many words, spelling counts half as much as it can
-_ROUNDING = 0.9999
+_WHOLE = 0.9999  # 1, but for rounding
 
 _DESCRIPTIONS = {
     "spelling": "its words are spelt like those of the query",
     "stop words": "it holds the small words of the query too",
     "coverage": "it holds much of the query",
-    "every word": "it holds every word of the query",
     "numbers": "it holds the numbers of the query",
     "length": "it is longer or shorter than most",
     "title": "the query has much of its title",
@@ -28,8 +27,8 @@ _DESCRIPTIONS = {
     "exact title": "the query is its title",
     "exact heading": "the query is the heading of this section",
     "title phrase": "its title or heading has words in the order of the query",
+    "phrase": "its text has the whole query, word for word",
     "early": "a word of the query comes early in it",
-    "near": "words of the query stand close together in it",
 }
 
 
@@ -42,22 +41,21 @@ def _word_matches(stage: FirstStage) -> Sequence[np.ndarray]:
     average = backend.statistics.average_length
     damping = config.bm25.damping(average)
     counts = np.zeros((5, len(rows)), np.float32)
-    positions = np.zeros((5, len(rows), len(fields)), np.float32)
+    positions = np.zeros((4, len(rows), len(fields)), np.float32)
     for streams, places in backend.streams(rows):
         measures = _measure(streams, query, fields, damping, backend.compiled)
         counts[:, places], positions[:, places] = measures
 
     grams, stop_words, held, numbers, lengths = counts
-    filled, is_query, pairs, early, near = positions
+    filled, is_query, pairs, early = positions
     content, whole = float(query.weights @ query.is_content), float(query.weights.sum())
-    shortness = _SHORT_QUERY / (_SHORT_QUERY + np.count_nonzero(query.is_content))
-    nearness = near @ np.minimum(fields, 1)
+    shortness = _SHORT_QUERY / (_SHORT_QUERY + query.length)
+    texts = np.minimum(fields[_BODY:], 1)
     # What a field shows counts as much as the field does, so that these obey `--weight` too.
     return [
         grams * (shortness / (float(grams.max()) or 1.0)),
         stop_words / whole,
         held / content,
-        held >= content * _ROUNDING,
         numbers / content,
         np.log((lengths + 1) / (average + 1)),
         filled[:, _TITLE] * fields[_TITLE],
@@ -65,8 +63,8 @@ def _word_matches(stage: FirstStage) -> Sequence[np.ndarray]:
         is_query[:, _TITLE] * fields[_TITLE],
         is_query[:, _HEADING] * fields[_HEADING],
         np.maximum(*(pairs[:, field] * (fields[field] / whole) for field in (_TITLE, _HEADING))),
-        (early[:, _BODY:] * np.minimum(fields[_BODY:], 1)).max(axis=1),
-        nearness / (nearness + content),
+        ((pairs[:, _BODY:] > query.pair_weight * _WHOLE) * texts).max(axis=1),
+        (early[:, _BODY:] * texts).max(axis=1),
     ]
 
 

@@ -1,0 +1,136 @@
+"""The collections that the shipped weights are fitted on, and their candidates' signals."""
+
+import json
+import random
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.quality_sets import answers, documents_in
+from corpora.formats.markdown import markdown_document
+from corpora.judgments import read_qrels
+from corpora.queries import read_queries
+from corpora.records import Document
+from indexer.encoders import load_encoder
+from retriever import Retriever
+from retriever.query.request import Request
+from retriever.search.last_stage import compute_signals, head_of
+from retriever.training.own_weights import CandidateLists
+
+# Like collections are left out together, so that none is scored by weights from its twin.
+FAMILIES = {
+    "classic abstracts": ("cranfield", "cisi", "medline", "cacm", "npl"),
+    "biomedical abstracts": ("scifact", "nfcorpus"),
+    "code": ("cosqa",),
+    "questions": ("wikiqa",),
+    "arguments": ("perspectrum",),
+    "FAQ": ("stackfaq",),
+    "products": ("homedepot",),
+    "translated questions": ("xquad_de", "xquad_zh"),
+    "names": ("zerozero",),
+    "manuals": ("fastapi_docs", "material_docs"),
+}
+_MOST_TRAINING_QUERIES = 400
+_MADE_QUERIES = 50  # of each kind, from each collection
+_REMEMBERED_WORDS = 5
+
+
+class Judged(NamedTuple):
+    """A query's text, and the grades of its answers."""
+
+    text: str
+    grades: dict[str, int]
+
+
+class Collection(NamedTuple):
+    documents: list[Document]
+    options: dict[str, Any]  # for `Retriever.build`
+    queries: dict[str, list[Judged]]  # "test", "train", "titles" and "remembered"
+
+
+def read_collection(folder: Path) -> Collection:
+    about = folder / "about.json"
+    options = json.loads(about.read_text()) if about.exists() else {}
+    documents = documents_in(folder)
+    if options.pop("folder", False):  # each record is a Markdown file
+        documents = [markdown_document(each.text, each.id, each.id) for each in documents]
+    texts, rng = read_queries(folder / "queries.jsonl"), random.Random(0)
+
+    def judged(split: str) -> list[Judged]:
+        path = folder / "qrels" / f"{split}.tsv"
+        qrels = read_qrels(path) if path.exists() else {}
+        return [Judged(texts[query], grades) for query, grades in qrels.items() if answers(grades)]
+
+    def some(queries: list[Judged], most: int) -> list[Judged]:
+        return rng.sample(queries, min(most, len(queries)))
+
+    queries = {
+        "test": judged("test"),
+        "train": some(judged("train"), _MOST_TRAINING_QUERIES),
+        "titles": some(title_queries(documents), _MADE_QUERIES),
+        "remembered": some(_remembered_queries(documents, rng), _MADE_QUERIES),
+    }
+    return Collection(documents, options, queries)
+
+
+def title_queries(documents: list[Document]) -> list[Judged]:
+    """Each title, which every document of that title answers."""
+    holders: dict[str, dict[str, int]] = defaultdict(dict)
+    for document in documents:
+        holders[document.title.lower()][document.id] = 1
+    return [Judged(title, grades) for title, grades in holders.items() if title.strip()]
+
+
+def _remembered_queries(documents: list[Document], rng: random.Random) -> list[Judged]:
+    """A few words from the start of a document, in any order, which that document answers."""
+    queries = []
+    for document in documents:
+        words = [word for word in document.text.split()[:200] if word.isalpha() and len(word) > 3]
+        if len(words) >= _REMEMBERED_WORDS:
+            queries.append(Judged(" ".join(rng.sample(words, _REMEMBERED_WORDS)), {document.id: 1}))
+    return queries
+
+
+def candidate_lists(index: Retriever, queries: list[Judged], names: list[str]) -> CandidateLists:
+    """What the last stage is given for each query, in the first stage's order."""
+    depth = index.model.config.last_stage_depth
+    signals = np.zeros((len(queries), depth, len(names)), np.float32)
+    gains, present = np.zeros(signals.shape[:2], np.float32), np.zeros(signals.shape[:2], bool)
+    with index.searching() as searcher:
+        for number, (text, grades) in enumerate(queries):
+            request = Request(k=depth)
+            query = searcher.analyzed(searcher.prepare(text, request), request)
+            head = head_of(searcher.first_stage(query, request), request)
+            ids = searcher.backend.ids(head.candidates.rows)
+            signals[number, : len(ids)] = compute_signals(head, names).values
+            gains[number, : len(ids)] = [max(grades.get(id, 0), 0) for id in ids]
+            present[number, : len(ids)] = True
+    return CandidateLists(signals, gains, present)
+
+
+class RememberingEncoder:
+    """Keeps every vector in a file, since encoding takes far longer than all the rest.
+
+    It encodes queries and passages alike, which suits a model without prompts.
+    """
+
+    def __init__(self, name: str, path: Path) -> None:
+        self._encoder = load_encoder(name)
+        self._database = sqlite3.connect(path)
+        self._database.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        if new := [text for text in dict.fromkeys(texts) if self._find(text) is None]:
+            rows = zip(new, map(np.ndarray.tobytes, self._encoder.encode(new)), strict=True)
+            with self._database:
+                self._database.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
+        return np.array([np.frombuffer(self._find(text)[0], np.float32) for text in texts])
+
+    def _find(self, text: str) -> Any:
+        return self._database.execute(
+            "SELECT vector FROM vectors WHERE text = ?", [text]
+        ).fetchone()

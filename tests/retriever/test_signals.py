@@ -1,0 +1,205 @@
+"""Each signal against its definition, worked out from the texts with plain Python."""
+
+import math
+import random
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corpora.formats.markdown import markdown_document
+from indexer.analysis.tokens import is_stop
+from retriever import Retriever
+from retriever.query.request import Request
+from retriever.search.last_stage import compute_signals
+from retriever.search.signals import matching_kernels
+from retriever.search.signals.query_words import MOST_TOKENS
+from retriever.search.signals.word_matches import WORD_MATCHES
+
+WORDS = """the of it d pump pumps pumping valve valves valveseat seat 7 45 Wi-Fi wifi v2.3 насос
+насосы 東京 京都 🚀 straße""".split()  # noqa: SIM905
+
+
+def grams(form):
+    padded = f" {form.ljust(2, '_')} "
+    return [padded[start : start + 4] for start in range(len(padded) - 3)]
+
+
+class Definitions:
+    """The word signals of one query. A passage is a list of tokens for each field."""
+
+    def __init__(self, stage, passages):
+        self.fields = list(stage.model.config.field_weights.values())
+        self.tokens = stage.plan.query.tokens
+        self.sequence = [token.term for token in self.tokens]
+        self.planned = dict(zip(stage.plan.terms, stage.plan.weights.tolist(), strict=True))
+        held = Counter(
+            term
+            for passage in passages
+            for term in {t for field in passage for k in field for t in (k.term, *k.extras)}
+        )
+        self.weights = {
+            word: self.planned.get(word, math.log((len(passages) + 1) / (held[word] + 0.5)))
+            for word in self.sequence
+        }
+        self.forms = {token.term: token.form for token in self.tokens if not is_stop(token.term)}
+        self.content = list(self.forms or self.weights)
+        self.average = sum(map(self.length, passages)) / len(passages)
+        self.readings = [(word, word) for word in self.weights]
+        for place, token in enumerate(self.tokens):
+            for extra, width in zip(token.extras, token.widths, strict=True):
+                self.readings += [(extra, word) for word in self.sequence[place : place + width]]
+        self.readings = list(dict.fromkeys(self.readings))
+
+    def count(self, passage, times):
+        return sum(w * sum(map(times, f)) for w, f in zip(self.fields, passage, strict=True))
+
+    def length(self, passage):
+        return self.count(passage, lambda token: not is_stop(token.term))
+
+    def saturated(self, passage, times):
+        count = self.count(passage, times)
+        return count / (count + 1.2 * (0.4 + 0.6 * self.length(passage) / self.average))
+
+    def words_of(self, token):
+        terms = token.term, *token.extras
+        return [word for term in terms for reading, word in self.readings if reading == term]
+
+    def raw_spelling(self, passage):
+        total = 0
+        for word, form in self.forms.items():
+            for gram in grams(form):
+                share = self.saturated(
+                    passage, lambda k, g=gram: 0 if is_stop(k.term) else grams(k.form).count(g)
+                )
+                total += self.weights[word] * share / math.sqrt(len(grams(form)))
+        for term in self.planned.keys() - self.weights.keys():
+            is_compound = any(len(word) >= 5 and word in term for word in self.forms)
+            if len(term) > 2 and not is_stop(term) and not is_compound:
+                share = self.saturated(passage, lambda k, t=term: (k.term, *k.extras).count(t))
+                total += self.planned[term] * share * math.sqrt(len(grams(term)))
+        return total
+
+    def signals(self, passage, best_spelling):
+        title, heading, name, body = (
+            [(next(iter(self.words_of(token)), None), is_stop(token.term)) for token in field]
+            for field in passage
+        )
+        weights, asked = self.weights, set(pairwise(self.sequence))
+        content, whole = sum(weights[word] for word in self.content), sum(weights.values())
+        held = [
+            w for w in self.content if self.count(passage, lambda k, w=w: w in self.words_of(k))
+        ]
+        stop_words = sum(
+            weights[word] * self.saturated(passage, lambda k, w=word: self.words_of(k).count(w))
+            for word in weights.keys() - self.content
+        )
+
+        def filled(field):
+            sizes = [(0.3 if stop else 1, word) for word, stop in field]
+            return sum(s for s, word in sizes if word) / (sum(s for s, _ in sizes) or 1)
+
+        def pairs(field):
+            return asked & set(pairwise(word for word, _ in field))
+
+        def weight(some):
+            return sum(weights[first] + weights[second] for first, second in some) / 2
+
+        firsts = [place for place, (word, _) in enumerate(body) if word in self.content]
+        before = sum(not stop for _, stop in body[: firsts[0]]) if firsts else math.inf
+        size = sum(0.5 if len(form) == 1 else 1 for form in self.forms.values())
+        numbers = [word for word in held if self.forms.get(word, "").isdigit()]
+        return {
+            "spelling": self.raw_spelling(passage) / (best_spelling or 1) * 8 / (8 + size),
+            "stop words": stop_words / whole,
+            "coverage": sum(weights[word] for word in held) / content,
+            "numbers": sum(weights[word] for word in numbers) / content,
+            "length": math.log((self.length(passage) + 1) / (self.average + 1)),
+            "title": 3 * filled(title),
+            "file name": filled(name),
+            "exact title": 3 * ([word for word, _ in title] == self.sequence),
+            "exact heading": 2 * ([word for word, _ in heading] == self.sequence),
+            "title phrase": max(3 * weight(pairs(title)), 2 * weight(pairs(heading))) / whole,
+            "phrase": bool(asked) and pairs(body) == asked,
+            "early": 1 / (1 + before / 5),
+        }
+
+
+def stage_for(index, text):
+    """Every passage, with the words of the query as they were typed."""
+    with index.searching() as searcher:
+        request = Request(k=1000, exact=True, keep_all=True)
+        stage = searcher.first_stage(searcher.model.analyze(text), request)
+        hits = searcher.backend.documents(stage.candidates.rows)
+        return stage, hits, searcher.backend.spans(stage.candidates.rows).tolist()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@settings(max_examples=15)
+@given(seed=st.integers(0, 10_000))
+def test_word_signals_follow_their_definitions(compiled, seed):
+    rng = random.Random(seed)
+    words = rng.sample(WORDS, rng.randrange(3, 12))
+
+    def text(least, most):
+        return " ".join(rng.choices(words, k=rng.randint(least, most)))
+
+    def page(number):
+        source = f"# {text(1, 3)}\n\n## {text(1, 2)}\n\npump {text(0, 12)}\n"
+        return markdown_document(source, f"{number}/{text(1, 2)}.md", "")
+
+    # Under --split, even a short page has a heading. The added pages lie in another segment.
+    built = Retriever.build([page(number) for number in range(12)], split=100)
+    built.add([page(number) for number in range(12, 15)])
+    index = Retriever(built.store, compiled=compiled)
+    layout, analyzer = index.model.layout, index.model.analyzer
+    for query in [text(1, 5) for _ in range(5)] + [rng.choice(list(index.documents())).title]:
+        stage, documents, _ = stage_for(index, query)
+        passages = [
+            [analyzer.tokens(field) for field in layout.field_texts(document, section)]
+            for document in documents
+            for section in layout.cut(document, analyzer)
+        ]
+        definitions = Definitions(stage, passages)
+        best = max(map(definitions.raw_spelling, passages))
+        expected = [definitions.signals(passage, best) for passage in passages]
+        names, values = compute_signals(stage, list(WORD_MATCHES.descriptions))
+        for name, column in zip(names, values.T, strict=True):
+            wanted = [float(each[name]) for each in expected]
+            np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=f"{name} of {query!r}")
+
+
+@given(st.lists(st.integers(0, 1 << 30), max_size=200))
+def test_both_twins_number_each_distinct_token_once(numbers):
+    tokens = np.array(numbers + [number % 7 * 1024 for number in numbers], np.int32)
+    for twin in matching_kernels.number_tokens:
+        distinct, places = twin(tokens)
+        assert distinct[places].tolist() == tokens.tolist()
+        assert len(distinct) == len(set(tokens.tolist()))
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_word_signals_read_only_the_start_of_a_long_query(compiled):
+    index = Retriever(Retriever.build(["red pump", "blue valve"]).store, compiled=compiled)
+    hits = index.search("pump " * MOST_TOKENS + "valve", explain=True)
+    assert [hit.text for hit in hits] == ["red pump", "blue valve"]
+    assert ["coverage" in hit.explanation for hit in hits] == [True, False]
+
+
+def test_other_sections_are_those_beside_the_best_one():
+    filler = "\n\n## Notes\n\n" + "filler " * 450
+
+    def page(name, sections):
+        parts = "".join(f"## Part {n}\n\nthe pump hums\n\n" for n in range(sections))
+        return markdown_document(f"# Page\n\n{parts}{filler}", name, "")
+
+    index = Retriever.build([page("x.md", 1), page("y.md", 3), page("z.md", 5)])
+    stage, documents, _ = stage_for(index, "pump")
+    values = compute_signals(stage, ["other sections"]).values[:, 0]
+    found = {document.id: value for document, value in zip(documents, values, strict=True)}
+    # The first section also holds the title's line, and so scores a little less.
+    assert found == pytest.approx({"x.md": 0, "y.md": 0.5, "z.md": 1}, abs=0.03)
+    assert [hit.id for hit in index.search("pump")] == ["z.md", "y.md", "x.md"]
