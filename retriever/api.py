@@ -158,7 +158,7 @@ class Retriever(Searchable):
         """Learn again from stored and new supervision, and return `info()["learning"]`.
 
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
-        gamma, seed, weight, synonyms, compress, and the encoder and its prompts.
+        gamma, seed, weight, boost, synonyms, compress, and the encoder and its prompts.
         """
         from retriever import building
         from retriever.training.supervision_input import read_supervision

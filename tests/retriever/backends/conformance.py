@@ -127,6 +127,9 @@ class Conformance:
             {"folder": "shipping"},
             {"Year": ["2016", 2020.0], "tags": "red"},
             {"year": {">": 2017, "<=": 2021}},
+            {"tags": {"!=": "red"}},
+            {"year": {"!=": 2020, ">": 2016}, "folder": {"!=": []}},
+            {"date": {"!=": ["2024-01-03", "2024-01-09"]}},
             {"price": {">=": 0}},
             {"price": {"<": 0}},
             {"price": {">": 0, "<": 1e20}},
@@ -212,6 +215,16 @@ class Conformance:
         expected = local.search(text, where=where)
         assert len(expected) == 10
         assert_same(served.search(text, where=where), expected)
+
+    def test_boosts_pages_and_filters_on_titles_are_the_local_indexs(self, serve, articles):
+        local = Retriever.build(articles, boost="year")
+        served, text = serve(local, "boosted"), "parcel card screen password"
+        assert_same_answers(served, local)
+        assert_same(served.search(text, 5, offset=5), local.search(text)[5:])
+        best = local.search(text)[0]
+        assert [hit.id for hit in served.search(text, where={"title": best.title})] == [best.id]
+        left = served.search(text, 100, where={"title": {"!=": best.title}})
+        assert left and best.id not in [hit.id for hit in left]
 
     def test_a_split_index_gives_passages_and_groups_them(self, serve, articles):
         long = long_document()

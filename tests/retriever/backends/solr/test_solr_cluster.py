@@ -72,6 +72,20 @@ def serve(cluster, tmp_path_factory):
     return serve
 
 
+def test_what_a_catalogue_cannot_have_in_solr_is_refused_by_name(serve, caplog):
+    local = Retriever.build(["red shoe", "blue shoe"], method="bm25")
+    local.pin("shoe", "1")
+    served = serve(local, "catalogue")
+    assert "Pinned and hidden documents are not published" in caplog.text
+    for name, value in (("sort", "price"), ("facets", "brand"), ("count", True)):
+        with pytest.raises(UsageError, match=f"--{name} needs a local index"):
+            served.search("shoe", **{name: value})
+    with pytest.raises(UsageError, match="no text"):
+        served.search("", where={"brand": "a"})
+    with pytest.raises(UsageError, match="suggest"):
+        served.suggest("sh")
+
+
 def versions(cluster, alias):
     names = Client(cluster.urls[0]).get("admin/collections", action="LIST")["collections"]
     return sorted(name for name in names if name.startswith(f"{alias}_"))
