@@ -31,6 +31,7 @@ def assert_first(query, wanted, others, **options):
         ("The Who", ["Who the Hell", "The Help", "Doctor Who"]),
         ("Me Before You", ["You Before Me", "Before I Fall", "You"]),
         ("To Be or Not to Be", ["Not to Be", "To Have and Have Not"]),
+        ("One", ["Just One Year (Just One Day, #2)", "One for the Money"]),
         ("V.", ["V for Vendetta", "Henry V"]),
     ],
 )
@@ -52,7 +53,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("R", "Learning R", ["Learning Go"]),
         ("learning C", "Learning C", ["Learning C++", "Learning C#"]),
         ("learning C++", "Learning C++", ["Learning C", "Learning C#"]),
-        ("if let", "Matching with if let", ["Matching with while let"]),
+        ("if let", "Matching with if let", ["Matching with while let", "Let matching run, if so"]),
         ("sign out", "How to sign out", ["How to sign in", "How to sign up"]),
         # Stems.
         ("deploy", "Deployment guide", ["Employment guide"]),
@@ -82,6 +83,7 @@ def test_a_title_of_stop_words_finds_its_book(title, others):
         ("iphone 15", "iPhone15 case", ["iPhone14 case"]),
         ("7,45", "Price 7,45", ["Price 45,7"]),
         ("1.5 l", "Bottle of 1.5l", ["Bottle of 5.1l"]),
+        ("2x4", "A stud, 2 x 4", ["A stud, 4 x 2"]),
         ("10:30", "Leaves at 10:30", ["Leaves at 30:10"]),
         ("1200", "Costs 1,200", ["Costs 200"]),
         ("1200.50", "Costs 1,200.50", ["Costs 200.50"]),
