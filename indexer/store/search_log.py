@@ -24,6 +24,7 @@ class LoggedSearch(NamedTuple):
     text: str
     hit_ids: list[str]
     offset: int = 0  # how many hits came on earlier pages
+    is_sorted: bool = False  # by a field, and not by relevance
 
 
 class LoggedEvent(NamedTuple):
@@ -84,13 +85,17 @@ def _put_search(tables: Tables, search: LoggedSearch) -> None:
     (number,) = (
         row[:1] or tables.execute("SELECT ifnull(max(number), 0) + 1 FROM searches").fetchone()
     )
-    _put(tables, "searches", (number, *search[:2], text, query_key(text), hits))
+    _put(
+        tables,
+        "searches",
+        (number, *search[:2], text, query_key(text), int(search.is_sorted), hits),
+    )
 
 
 def _logged(tables: Tables, query_id: str) -> tuple[tuple, list[str]]:
     """A search's row and its hits, or nothing of either."""
     row = tables.execute("SELECT * FROM searches WHERE query_id = ?", [query_id]).fetchone()
-    return (row, json.loads(row[5])) if row else ((), [])
+    return (row, json.loads(row[-2])) if row else ((), [])
 
 
 def _put(tables: Tables, table: str, row: tuple, on_conflict: str = "REPLACE") -> None:
@@ -117,14 +122,15 @@ def erase(store: Store) -> int:
 
 
 def impressions(tables: Tables) -> list[Impression]:
-    """Every search for a query that has ever had a click. The others teach nothing."""
+    """Every ranked search for a query that has ever had a click. The others teach nothing."""
     if not _exists(tables):
         return []
     rows = tables.execute(
         """SELECT text, hits,
             (SELECT json_group_array(object_id) FROM events WHERE query_id = searches.query_id)
         FROM searches
-        WHERE hits != '[]' AND key IN (SELECT key FROM searches JOIN events USING (query_id))
+        WHERE hits != '[]' AND NOT is_sorted
+            AND key IN (SELECT key FROM searches JOIN events USING (query_id))
         ORDER BY number"""
     )
     found = []
@@ -178,12 +184,16 @@ def ubi_lines(tables: Tables) -> Iterator[str]:
     """The log as JSONL: each query, followed by its events."""
     if not _exists(tables):
         return
-    for _, query_id, timestamp, text, _, hits, _ in tables.execute("SELECT * FROM searches"):
+    for _, query_id, timestamp, text, _, is_sorted, hits, _ in tables.execute(
+        "SELECT * FROM searches"
+    ):
         hit_ids = json.loads(hits)
         common = {"query_id": query_id, "user_query": text}
         records: list[dict[str, Any]] = [
             {"timestamp": timestamp, "query_response_hit_ids": hit_ids}
         ]
+        if is_sorted:
+            records[0]["query_attributes"] = {"sorted": True}
         events = tables.execute("SELECT * FROM events WHERE query_id = ? ORDER BY 2", [query_id])
         for _, timestamp, action, object_id, _ in events:
             attributes = {

@@ -48,7 +48,7 @@ OPTIONAL_TABLES = {
     "searches": (
         """CREATE TABLE searches (
             number INTEGER PRIMARY KEY, query_id TEXT UNIQUE, timestamp TEXT, text TEXT, key TEXT,
-            hits TEXT, checksum INTEGER)""",
+            is_sorted INTEGER, hits TEXT, checksum INTEGER)""",
     ),
     "events": (
         """CREATE TABLE events (

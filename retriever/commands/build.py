@@ -161,6 +161,14 @@ def learn(
             rich_help_panel=_TEACH,
         ),
     ] = False,
+    undo: Annotated[
+        bool,
+        typer.Option(
+            "--undo",
+            help="Go back to the model that the last learning replaced.",
+            rich_help_panel=_TEACH,
+        ),
+    ] = False,
     method: Method = None,
     rank: Rank = None,
     basis: Basis = None,
@@ -176,11 +184,17 @@ def learn(
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Learn again from stored and new supervision. Options not given stay as they were."""
-    options = {name: value for name, value in locals().items() if name != "index"}
+    options = {name: value for name, value in locals().items() if name not in ("index", "undo")}
     options["weight"] = _weights(weight)
     options["boost"] = [field for field in boost if field] if boost else None
+    if undo and any(value is not None and value is not False for value in options.values()):
+        raise UsageError("--undo learns nothing, so it takes no other option but --index")
     started = time.monotonic()
     with open_index(index) as opened:
+        if undo:
+            opened.undo_learning()
+            note("The model from before the last `learn` is back. All supervision is still stored.")
+            return
         opened.learn(**options)
         _report("Learned from", opened.info(), index, started)
 

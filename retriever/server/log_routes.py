@@ -56,7 +56,7 @@ def record_search(buffer: LogBuffer, asked: schemas.Search, hit_ids: list[str]) 
         return None
     query_id = asked.query_id or str(uuid4())
     text, shown = asked.query[: search_log.LONGEST_TEXT], hit_ids[: search_log.MOST_HITS]
-    buffer.append(LoggedSearch(query_id, _now(), text, shown, asked.offset))
+    buffer.append(LoggedSearch(query_id, _now(), text, shown, asked.offset, bool(asked.sort)))
     return query_id
 
 

@@ -18,6 +18,9 @@ from retriever.search.first_stage import FirstStage
 from retriever.search.last_stage import Ranking, Signals
 
 _DEPTH = 100  # of each ranking
+_FIRST_PAGE = 10
+# The present ranking has every other turn. The others give only what is not on its first page.
+_TURNS = ("ranking", "words", "ranking", "meaning", "ranking", "similar")
 _MOST_EXAMPLES = 3  # of the documents marked relevant, whose likes are sought
 ENOUGH_MARKS = 5  # on one search; after that, the other searches come first
 
@@ -54,34 +57,36 @@ def pool(index: Retriever, text: str, count: int) -> list[Pooled]:
     marks = [mark for mark in index.marks() if mark.query == query_key(text)]
     is_split = index.model.settings.split is not None
     present = index.search(text, _DEPTH)
-    sources = {"ranking": present, **_by_one_signal(index, text, count + len(marks))}
+    depth = _FIRST_PAGE + count + len(marks)
+    sources = {"ranking": present, **_by_one_signal(index, text, depth)}
     examples = [mark.id for mark in marks if mark.grade and index.get(mark.id)][:_MOST_EXAMPLES]
-    sources["similar"] = _in_turn([index.similar(id, count + len(marks)) for id in examples])
+    sources["similar"] = _in_turn([index.similar(id, depth) for id in examples])
 
     def key(hit: Hit) -> tuple[str, int | None]:
         return hit.id, hit.location.start if is_split and hit.location else None
 
     ranks = {key(hit): rank for rank, hit in enumerate(present, 1)}
+    first_page = set(map(key, present[:_FIRST_PAGE]))
     waiting = {
-        name: (hit for hit in hits if not _is_marked(key(hit), marks))
+        name: iter([hit for hit in hits if name == "ranking" or key(hit) not in first_page])
         for name, hits in sources.items()
     }
     pooled: dict[tuple[str, int | None], Pooled] = {}
-    while waiting and len(pooled) < count:
-        for name, hits in list(waiting.items()):
-            if hit := next((hit for hit in hits if key(hit) not in pooled), None):
-                pooled[key(hit)] = Pooled(hit, name, ranks.get(key(hit)))
-            else:
-                del waiting[name]
-    return list(pooled.values())[:count]
+    for name in _TURNS * count:
+        fresh = (h for h in waiting[name] if not (key(h) in pooled or _is_marked(key(h), marks)))
+        if len(pooled) < count and (hit := next(fresh, None)):
+            pooled[key(hit)] = Pooled(hit, name, ranks.get(key(hit)))
+    return list(pooled.values())
 
 
 def _by_one_signal(index: Retriever, text: str, count: int) -> dict[str, list[Hit]]:
     """The first stage's candidates, ordered by their words alone and by their vectors alone."""
     with index.searching() as searcher:
-        stage = searcher.first_stage(searcher.model.analyze(text), Request(k=_DEPTH))
+        request = Request(k=_DEPTH)
+        query = searcher.analyzed(searcher.prepare(text, request), request)
+        stage = searcher.first_stage(query, request)
         scores = {"words": stage.candidates.terms, "meaning": stage.candidates.factors}
-        return {name: searcher.hits(_best(stage, by, 2 * count)) for name, by in scores.items()}
+        return {name: searcher.hits(_best(stage, by, count)) for name, by in scores.items()}
 
 
 def _best(stage: FirstStage, scores: np.ndarray, count: int) -> Ranking:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated
 
 from anyio import to_thread
@@ -134,9 +135,15 @@ def status(index: Retriever, writer: Writer, log: LogBuffer | None) -> APIRouter
                 learning=None if search_only else learning,
             )
 
+    @lru_cache(maxsize=1)  # Every page asks, and counting the values reads them all.
+    def fields_at(commit_token: int | None) -> schemas.Facets:
+        return schemas.Facets(fields=reading.facets(index))
+
     @router.get("/fields")
     def fields() -> schemas.Facets:
         """The metadata that `where` can filter by."""
-        return schemas.Facets(fields=reading.facets(index))
+        with index.store.reading() as commit:
+            token = commit.tables.commit_token()
+        return fields_at(token)
 
     return router

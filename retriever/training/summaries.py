@@ -31,16 +31,16 @@ def summarize_queries(
             sentences.append(
                 "Only a part of it is used, as the whole would harm searches on new subjects."
             )
-        sentences.append(f"About {more} more judged searches should bring a further gain.")
+        sentences.append(f"About {more} more marked searches should bring a further gain.")
     elif finding is Finding.TOO_FEW:
         sentences.append(
-            f"Other searches are unchanged. Mark a relevant hit for about {more} more searches, "
+            f"Other searches are unchanged. Mark a good result for about {more} more searches, "
             "and they can improve too."
         )
     else:
         reason = _REASONS[finding].format(source)
         sentences.append(
-            f"Other searches are unchanged, because {reason}. About {more} more judged searches "
+            f"Other searches are unchanged, because {reason}. About {more} more marked searches "
             "may change that."
         )
     return " ".join(sentences)

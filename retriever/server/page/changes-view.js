@@ -44,7 +44,7 @@ function side(name, hits, others, query) {
   const items = hits.map((hit, place) => {
     const other = others.findIndex(({ id, start }) => id === hit.id && start === hit.start);
     const mark = hit.grade !== null && GRADES.find(({ grade }) => grade === gradeOf(hit));
-    const move = name === "Before" ? other < 0 && "left" : other < 0 ? "new" : other !== place && `${other > place ? "↑" : "↓"} from ${other + 1}`;
+    const move = name === "Before" ? other < 0 && "dropped out" : other < 0 ? "new" : other !== place && `${other > place ? "↑" : "↓"} from ${other + 1}`;
     const section = hit.start !== null && hit.heading && hit.heading !== hit.title ? ` › ${hit.heading}` : "";
     return element(
       "li",

@@ -1,12 +1,12 @@
 // One document, with its headings, its code, and the words that were searched for.
 
 import { addressOf, amend, canGoBack, currentPlace } from "./address.js";
-import { $, button, element, highlighted, isWide, offsetsIn, spelt, titleOf } from "./dom.js";
+import { $, button, element, highlighted, isWide, labelOf, offsetsIn, spelt, titleOf } from "./dom.js";
 import { ask } from "./server.js";
 
 const AT_ONCE = 200_000; // characters; the rest of a longer text is shown on request
 const SHORT_LINE = 50; // A break after a shorter line was meant, and is not just wrapping.
-const INLINE = /`([^`\n]+)`|\*\*([^*\n]+)\*\*|\n/g;
+const INLINE = /`([^`\n]+)`|\*\*([^*\n]+)\*\*|(?<![\w*])\*(\w[^*\n]*)(?<! )\*(?![\w*])|\n/g;
 const LIST_ITEM = /^\s*([-*+•|>]|\d+[.)])\s/;
 
 export async function showDocument({ doc, q, at }, { isCurrent }) {
@@ -28,7 +28,7 @@ function field([name, value]) {
   if (value === null || value === "") return [];
   const text = spelt(value);
   const shown = /^https?:\/\/\S+$/.test(text) ? element("a", { href: text, rel: "noreferrer" }, text) : text;
-  return [element("dt", {}, name), element("dd", { dir: "auto" }, shown)];
+  return [element("dt", {}, labelOf(name)), element("dd", { dir: "auto" }, shown)];
 }
 
 // Shows the text around the passage from `start` to `end`, which is set off and scrolled to.
@@ -59,7 +59,7 @@ function piecesOf({ text, title, headings, blocks, fields }, offset) {
   const special = [
     ...headings.map(({ start, level, text: label }) => ({ start: offset(start), end: lineEnd(offset(start)), level, label })),
     ...blocks.map(([start, end]) => ({ start: offset(start), end: offset(end), isCode: true })),
-    ...fields.map(([name, start]) => ({ start: offset(start), end: offset(start), level: 2, label: name, isName: true })),
+    ...fields.map(([name, start]) => ({ start: offset(start), end: offset(start), level: 2, label: labelOf(name), isName: true })),
   ].sort((a, b) => a.start - b.start);
   const pieces = [];
   let done = 0;
@@ -90,7 +90,7 @@ function render(text, { start, end, level, label, isCode, isName }, spans) {
   return paragraph(text, start, end, spans);
 }
 
-// Of Markdown's notation within a paragraph, only code and bold type are shown as such.
+// Of Markdown's notation within a paragraph, only code and emphasis are shown as such.
 function paragraph(text, start, end, spans) {
   const node = element("p", { dir: "auto" });
   let [done, lineStart] = [start, start];
@@ -103,7 +103,7 @@ function paragraph(text, start, end, spans) {
       node.append(isMeant ? element("br") : " ");
       lineStart = done;
     } else {
-      const [tag, fence] = match[1] ? ["code", 1] : ["strong", 2];
+      const [tag, fence] = match[1] ? ["code", 1] : match[2] ? ["strong", 2] : ["em", 1];
       node.append(element(tag, {}, ...highlighted(text, spans, at + fence, done - fence)));
     }
   }

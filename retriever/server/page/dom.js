@@ -20,8 +20,11 @@ export const quoted = (text) => `“${clipped(text, 100)}”`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const titleOf = ({ title, id }) => clipped(title || id, 200);
 
+export const labelOf = (field) => field.replaceAll("_", " ");
+
 export function spelt(value) {
-  return [value].flat().map((each) => (typeof each === "object" ? JSON.stringify(each) : String(each))).join(", ");
+  const one = (each) => (typeof each === "object" ? JSON.stringify(each) : String(each));
+  return [value].flat().map(one).join(", ");
 }
 
 // Makes a handler whose failure is shown to the user.

@@ -2,7 +2,7 @@
 // one of their own, so what is shown is what is applied.
 
 import { currentPlace, go } from "./address.js";
-import { $, button, clipped, element, isWide, number, onSubmit, reporting, spelt } from "./dom.js";
+import { $, button, clipped, element, isWide, labelOf, number, onSubmit, reporting, spelt } from "./dom.js";
 import { about, ask } from "./server.js";
 
 const FIRST_FILTERS = 5;
@@ -37,10 +37,10 @@ function toggle(name, value, isOn) {
 
 function facet({ name, values: commonest, complete }) {
   const list = element("div", {});
-  const node = element("fieldset", {}, element("legend", {}, name), list);
+  const node = element("fieldset", {}, element("legend", {}, labelOf(name)), list);
   let showsAll = false;
   if (!complete || Object.keys(commonest).length > FACET_LIMIT) {
-    const typed = element("input", { ariaLabel: `Another value of ${name}`, placeholder: "another value" });
+    const typed = element("input", { ariaLabel: `Another value of ${labelOf(name)}`, placeholder: "another value" });
     const form = node.appendChild(element("form", {}, typed));
     onSubmit(form, () => {
       const value = typed.value.trim();
@@ -69,7 +69,7 @@ function facet({ name, values: commonest, complete }) {
     };
     const focused = list.contains(document.activeElement) && document.activeElement.value;
     list.replaceChildren(...rows);
-    if (found.length + absent.length > rows.length) list.append(button("Show more", showAll, { className: "link", ariaLabel: `Show more values of ${name}` }));
+    if (found.length + absent.length > rows.length) list.append(button("Show more", showAll, { className: "link", ariaLabel: `Show more values of ${labelOf(name)}` }));
     [...list.querySelectorAll("input")].find(({ value }) => value === focused)?.focus({ preventScroll: true });
     node.hidden = !rows.length;
   }
@@ -80,7 +80,7 @@ function facet({ name, values: commonest, complete }) {
 function range({ name, kind }) {
   const ends = [">=", "<="].map((operator) => {
     const word = OPERATORS.get(operator);
-    const input = element("input", { type: kind, step: "any", placeholder: word, ariaLabel: `${name} ${word}` });
+    const input = element("input", { type: kind, step: "any", placeholder: word, ariaLabel: `${labelOf(name)} ${word}` });
     input.onchange = reporting(() => {
       const test = testOn(currentPlace().where, name);
       const others = Object.entries(isRange(test) ? test : {}).filter(([each]) => each !== operator);
@@ -98,7 +98,7 @@ function range({ name, kind }) {
     }
   }
 
-  const node = element("fieldset", {}, element("legend", {}, name), element("div", { className: `range ${kind}` }, ...ends.map(({ input }) => input)));
+  const node = element("fieldset", {}, element("legend", {}, labelOf(name)), element("div", { className: `range of-${kind}s` }, ...ends.map(({ input }) => input)));
   return { name, kind, node, show };
 }
 
@@ -110,14 +110,14 @@ export async function loadFilters() {
   if (loadedCommit === commit) return;
   if (loadedCommit === undefined) $("filters").open = isWide();
   loadedCommit = commit;
-  const repeats = ({ values }) => Math.max(...Object.values(values)) > 1;
+  const largestGroup = ({ values }) => Math.max(...Object.values(values));
+  const groups = (field) => field.complete || largestGroup(field) > Math.max(1, about.documents / 1000);
   const isLink = ({ values }) => Object.keys(values).some((value) => /^https?:/.test(value));
   const isCode = ({ name }) => /(^|[\W_])(id|isbn\d*|sku|ean|upc)$/i.test(name);
-  // What groups documents comes first. Text that differs in every one of them makes no filter.
+  // What groups documents comes first. Text that differs in nearly all of them makes no filter.
   const rank = (field) => (isCode(field) ? 2 : field.kind === "text" ? 0 : 1);
-  const useful = fields.filter((field) => field.kind !== "text" || (!isLink(field) && (field.complete || repeats(field))));
-  const spread = ({ values }) => Math.max(...Object.values(values));
-  filters = useful.sort((a, b) => rank(a) - rank(b) || spread(b) - spread(a)).map((field) => (field.kind === "text" ? facet(field) : range(field)));
+  const useful = fields.filter((field) => field.kind !== "text" || (!isLink(field) && groups(field)));
+  filters = useful.sort((a, b) => rank(a) - rank(b) || largestGroup(b) - largestGroup(a)).map((field) => (field.kind === "text" ? facet(field) : range(field)));
   const nodes = filters.map(({ node }) => node);
   $("first-filters").replaceChildren(...nodes.slice(0, FIRST_FILTERS));
   $("more-filters").lastElementChild.replaceChildren(...nodes.slice(FIRST_FILTERS));
@@ -142,13 +142,13 @@ export function showFilters({ where, sort = "", q, like }, counts) {
 
 function ordersBy({ name, kind }) {
   const [last, first] = kind === "date" ? ["newest", "oldest"] : ["highest", "lowest"];
-  return kind ? [[`-${name}`, `${name}, ${last} first`], [name, `${name}, ${first} first`]] : [];
+  return kind ? [[`-${name}`, `${labelOf(name)}, ${last} first`], [name, `${labelOf(name)}, ${first} first`]] : [];
 }
 
 // Every applied test has a chip, even one on a field or a value that no document has any more.
 function chips([name, test]) {
   const chip = (text, remove) => {
-    const label = `${name}: ${clipped(text, 60)}`;
+    const label = `${labelOf(name)}: ${clipped(text, 60)}`;
     const work = () => {
       $("query").focus({ preventScroll: true });
       return remove();

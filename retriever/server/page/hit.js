@@ -1,7 +1,7 @@
 // One result, as the search and the list of what to mark both show it.
 
 import { addressOf } from "./address.js";
-import { capitalised, clipped, element, highlighted, offsetsIn, spelt, titleOf } from "./dom.js";
+import { capitalised, clipped, element, highlighted, labelOf, offsetsIn, spelt, titleOf } from "./dom.js";
 import { withKey } from "./keys.js";
 
 const MOST_FACTS = 4;
@@ -23,8 +23,8 @@ export function hitItem(hit, { query, fields = [], onOpen, actions }) {
     "li",
     { className: "hit card", tabIndex: -1 },
     element("div", { className: "heading" }, element("h2", { dir: "auto" }, title, section && element("span", { className: "section" }, section)), element("span", { className: "badge" })),
-    element("p", { className: "facts quiet" }, ...factsOf(hit, fields).map((fact) => element("bdi", {}, clipped(fact, 80)))),
     hit.snippet !== hit.title && element("p", { className: "snippet", dir: "auto" }, ...highlighted(hit.snippet, hit.marks.map((mark) => mark.map(offset)))),
+    element("p", { className: "facts quiet" }, ...factsOf(hit, fields).map((fact) => element("bdi", {}, clipped(fact, 80)))),
     element("div", { className: "actions" }, ...actions),
   );
 }
@@ -42,7 +42,7 @@ function factsOf({ id, title, location, metadata }, fields) {
   return [
     title && !/^\d+$/.test(id) && id,
     location && (location.page ? `page ${location.page}` : !location.heading && `line ${location.line}`),
-    ...shown.map(([name, value]) => `${name}: ${spelt(value)}`),
+    ...shown.map(([name, value]) => `${labelOf(name)}: ${spelt(value)}`),
   ].filter(Boolean);
 }
 

@@ -26,6 +26,8 @@ function viewFor(place) {
 function reveal(name) {
   for (const section of document.querySelectorAll("main > section")) section.hidden = section.id !== `${name}-view`;
   for (const link of $("views").children) link.ariaCurrent = link.dataset.view === name ? "page" : null;
+  $("keys").hidden = name !== "search" && name !== "queue";
+  $("syntax").hidden = name !== "search";
   shownView = name;
 }
 
@@ -39,7 +41,8 @@ async function show(place, how) {
     reveal(name);
     scrollTo(0, 0);
     const heading = document.querySelector(`#${name}-title`);
-    (heading ?? $("query")).focus({ preventScroll: true });
+    // On a phone, the box would bring up the keyboard over the results.
+    (heading ?? (place.q ? undefined : $("query")))?.focus({ preventScroll: true });
     if (heading) document.title = `${heading.textContent} – hdilr`;
   }
   try {

@@ -6,7 +6,8 @@ import { FACET_LIMIT, chosenFacets, facetNames, fieldNames, loadFilters, showFil
 import { hitItem, keyOf, setBadge, whyTable } from "./hit.js";
 import { withKey } from "./keys.js";
 import { markButtons, markOn, pin, startOf, storedMarks, unpin } from "./marking.js";
-import { about, ask, events, renewAbout, request } from "./server.js";
+import { logClick, loggingFor } from "./search-log.js";
+import { about, ask, events, renewAbout } from "./server.js";
 
 const PAGE = 10;
 const MOST_HITS = 990;
@@ -15,7 +16,6 @@ const TYPING_PAUSE = 150; // milliseconds
 let shown; // {place, hits, marks, queryId, commit}, or undefined if no results are shown
 let pause;
 let isTyping = false; // If so, the next text replaces this one in the history.
-let logged = {}; // {text, id} of the entry in the server's log that typing still refines
 
 // The server
 
@@ -35,15 +35,7 @@ async function fetchFacets(place, name) {
   return facets;
 }
 
-// The texts that lead up to a search share its id, so that the log keeps only the last of them.
-function queryIdFor(text) {
-  const refines = isTyping && logged.text && text.slice(0, 2) === logged.text.slice(0, 2) && (text.startsWith(logged.text) || logged.text.startsWith(text));
-  if (!refines && text !== logged.text) logged = {};
-  logged = { text, id: logged.id ?? crypto.getRandomValues(new Uint32Array(4)).join("-") };
-  return logged.id;
-}
-
-async function fetchAll(place, isLogged) {
+async function fetchAll(place, { isLogged, typing }) {
   const { q, like } = place;
   const k = Math.min(Math.max(Math.floor(place.n) || PAGE, PAGE), MOST_HITS);
   if (!q && !like && !about.counts) return { hits: [], k, note: "Type to search." };
@@ -51,7 +43,7 @@ async function fetchAll(place, isLogged) {
   const options = {
     k,
     ...(counting && { count: true, facets: facetNames(), facet_limit: FACET_LIMIT }),
-    ...(q && isLogged && about.logs && { log: true, query_id: queryIdFor(q) }),
+    ...(q && isLogged && about.logs && loggingFor(q, typing)),
   };
   const [answer, marks, ...recounted] = await Promise.all([
     fetchHits(place, options),
@@ -79,7 +71,7 @@ async function search(place, { typing, isCurrent, isLogged }) {
   try {
     if (!typing) await renewAbout();
     await loadFilters();
-    const answer = await fetchAll(place, isLogged);
+    const answer = await fetchAll(place, { isLogged, typing });
     if (isCurrent()) showAnswer(place, answer);
   } catch (error) {
     // The results of an earlier search must not pass for this one's.
@@ -92,8 +84,7 @@ async function search(place, { typing, isCurrent, isLogged }) {
 
 function showAnswer(place, answer, succeeded = true) {
   const { hits, k, marks, corrected, facets } = answer;
-  const queryId = answer.query_id ?? (shown?.place.q === place.q ? shown?.queryId : undefined);
-  const results = { place, hits, marks, queryId, commit: about.commit, searched: corrected ?? place.q };
+  const results = { place, hits, marks, queryId: answer.query_id, commit: about.commit, searched: corrected ?? place.q };
   shown = succeeded ? results : undefined;
   $("hits").replaceChildren(...hits.map((hit) => itemFor(hit, results)));
   $("status").textContent = hits.length ? summary(place, answer) : answer.note ?? "There are no results.";
@@ -126,18 +117,18 @@ function itemFor(hit, results) {
     ...(mayTune && about.counts ? pinButtons(query, hit) : []),
   ];
   const fields = [sort?.replace(/^-/, ""), ...fieldNames()];
-  const item = hitItem(hit, { query: results.searched, fields, actions, onOpen: () => logClick(hit, results) });
+  const item = hitItem(hit, { query: results.searched, fields, actions, onOpen: () => onOpen(hit, results).catch(() => {}) });
   if (hit.pinned && mayTune) setBadge(item, "pinned");
   return item;
 }
 
 // Actions on a result
 
-function logClick({ id }, { queryId }) {
-  if (!queryId) return;
-  logged = {};
-  const body = { query_id: queryId, action_name: "click", event_attributes: { object: { object_id: id } } };
-  request("POST", "events", { body, keepalive: true }).catch(() => {}); // A reader need not know.
+// A search that was not logged when it was made, as after a reload, is logged with its first click.
+async function onOpen(hit, results) {
+  if (!about.logs || !results.place.q) return;
+  results.queryId ??= (await fetchHits(results.place, { k: results.hits.length, log: true })).query_id;
+  await logClick(results.queryId, hit.id);
 }
 
 async function toggleWhy(hit, { place, hits }, item, control) {

@@ -69,6 +69,12 @@ def test_a_click_on_what_was_not_shown_is_dropped(index):
     assert read(index, search_log.impressions) == []
 
 
+def test_a_sorted_search_is_reported_but_teaches_nothing(index):
+    append(index, search("1", "shoes")._replace(is_sorted=True), click("1", "a"))
+    assert read(index, search_log.report, 10).with_click == 1
+    assert read(index, search_log.impressions) == []
+
+
 def test_the_oldest_searches_go_with_their_clicks(index, monkeypatch):
     monkeypatch.setattr(search_log, "MOST_SEARCHES", 2)
     append(index, search("1", "old"), click("1", "a"))
