@@ -7,20 +7,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.sparse_rows import SparseRows
 from indexer.strings import Vocabulary
 
-# A judged query counts by this power of its cosine, so that only close ones count for much.
+# A rejection counts by this power of its query's cosine, so that only close ones count for much.
 _POWER = 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SimilarQueries:
+    """A document's V is the sum of the unit Tf-Idf vectors of the queries that it answered."""
+
     terms: Vocabulary
-    postings: SparseRows  # for each term, its weight in each judged query's unit Tf-Idf vector
+    postings: SparseRows  # for each term, its weight in each judged query
     documents: Vocabulary
     judgments: SparseRows  # for each document, 1 or -1 for each query that judged it
+    scales: np.ndarray  # for each document, 1 over the length of its V, or 0; and a last 0
 
     @classmethod
     def build(
@@ -30,29 +34,39 @@ class SimilarQueries:
         vectors = [dict(zip(query.terms, query.weights, strict=True)) for query in queries]
         terms, postings = SparseRows.inverted(vectors)
         documents, judgments = SparseRows.inverted(signs)
-        return cls(terms=terms, postings=postings, documents=documents, judgments=judgments)
+        by_term, by_document = (
+            sparse.csr_array((values, columns, starts), shape=(len(starts) - 1, len(queries)))
+            for starts, columns, values in (postings, judgments)
+        )
+        sums = by_document.maximum(0) @ by_term.T
+        lengths = np.append(np.sqrt((sums * sums).sum(axis=1)), 0).astype(np.float32)
+        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        return cls(
+            terms=terms, postings=postings, documents=documents, judgments=judgments, scales=scales
+        )
+
+    def are_answers(self, ids: Sequence[str]) -> np.ndarray:
+        """Which of these documents have answered a judged query."""
+        return self.scales[self.documents.find_all(ids)] > 0
 
     def support(self, query: AnalyzedQuery, ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """For each document, how strongly similar queries found it relevant, and not relevant.
+        """For each document, the query's cosine with its V, and how firmly it was rejected.
 
-        One judged query gives the square of its cosine, and each further one adds less.
+        One rejection gives the square of its query's cosine, and each further one adds less.
         """
         _, queries, products = self._products(query)
-        rows, judges, signs = self.judgments.entries(self.documents.find_all(ids))
-        cosines = np.bincount(queries, products, judges.max(initial=-1) + 1)
-        votes = cosines[judges] ** _POWER * signs
-        relevant, rejected = (
-            np.bincount(rows, np.maximum(side, 0), len(ids)) ** (2 / _POWER)
-            for side in (votes, -votes)
-        )
+        slots = self.documents.find_all(ids)
+        rows, judges, signs = self.judgments.entries(slots)
+        cosines = np.bincount(queries, products, judges.max(initial=-1) + 1)[judges]
+        relevant = np.bincount(rows, cosines * (signs > 0), len(ids)) * self.scales[slots]
+        rejected = np.bincount(rows, cosines**_POWER * (signs < 0), len(ids)) ** (2 / _POWER)
         return relevant, rejected
 
     def shares(self, query: AnalyzedQuery, id: str) -> np.ndarray:
-        """How much of a relevant document's support each of the query's terms carries."""
+        """How much of its cosine with a document's V each of the query's terms carries."""
         places, queries, products = self._products(query)
         judges, signs = self.judgments.row(self.documents.find(id))
-        pulls = products * np.bincount(queries, products)[queries] ** (_POWER - 1)
-        each = np.bincount(places, pulls * np.isin(queries, judges[signs > 0]), len(query.terms))
+        each = np.bincount(places, products * np.isin(queries, judges[signs > 0]), len(query.terms))
         return each / (each.sum() or 1.0)
 
     def _products(self, query: AnalyzedQuery) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

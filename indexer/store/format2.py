@@ -63,7 +63,9 @@ def model_header(model: Model) -> dict[str, Any]:
 
 
 def model_arrays(model: Model) -> Arrays:
-    return format1.model_arrays(model) | nested("supervised", supervised_arrays(model.supervised))
+    return dict(format1.model_arrays(model)) | nested(
+        "supervised", supervised_arrays(model.supervised)
+    )
 
 
 def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:

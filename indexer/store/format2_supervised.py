@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from indexer.model.classifier import Classifier
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.sparse_rows import SparseRows
@@ -39,6 +41,7 @@ _LAYOUTS = {
     ),
     "similar_queries": _Layout(
         SimilarQueries,
+        arrays=("scales",),
         tables={"terms": Vocabulary, "documents": Vocabulary},
         matrices=("postings", "judgments"),
     ),
@@ -59,7 +62,7 @@ def supervised_header(parts: SupervisedParts) -> dict[str, Any]:
 
 
 def supervised_arrays(parts: SupervisedParts) -> Arrays:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, layout in _LAYOUTS.items():
         if part := getattr(parts, name):
             own = {field: getattr(part, field) for field in layout.arrays}

@@ -58,4 +58,4 @@ def _hold_all(streams: TokenStreams, terms: list[str]) -> np.ndarray:
     places, numbers = (streams.token_terms[streams.tokens][:, None] == sought).nonzero()
     is_held = np.zeros((len(streams), len(terms)), bool)
     is_held[owners[places], numbers] = True
-    return is_held.all(axis=1)
+    return is_held.sum(axis=1) == len(terms)

@@ -86,7 +86,9 @@ def _drawn_toward(prior: float, events: float, trials: float) -> float:
 
 def _showings(impressions: Sequence[Impression]) -> _Showings:
     numbering: dict[tuple[str, str], int] = {}
-    numbers, ranks, clicked = [], [], []
+    numbers: list[int] = []
+    ranks: list[int] = []
+    clicked: list[bool] = []
     for impression in impressions:
         key = query_key(impression.query)
         numbers += [numbering.setdefault((key, id), len(numbering)) for id in impression.shown]

@@ -2,6 +2,10 @@
 
 R and the judged queries fit their own examples almost perfectly. Weights that were fitted on those
 would trust them far too much, and a test on them would show a gain that is not there.
+
+A query is *cold* if none of its answers was ever judged. Judged queries often cover a few subjects
+many times over, so that hardly any is cold when it is held out, though many later ones will be.
+Then one more fold holds out half of the subjects, with all of their queries.
 """
 
 from collections.abc import Sequence
@@ -26,8 +30,18 @@ from retriever.training.projection_trainer import ProjectionTrainer
 
 FOLDS = 4
 _TESTED = 1000  # held-out queries, which are plenty for some tens of weights
+_LEAST_COLD = 1 / 3  # their share, below which whole subjects are held out too
 _SEARCHED = 30_000  # in a larger collection, they are run against only so many passages
 _REQUEST = Request(k=60, group=True)  # deep enough to rank all that was on a first page
+
+
+class Fold(NamedTuple):
+    """The numbers of the examples that teach, and of those that are then asked."""
+
+    kept: np.ndarray
+    asked: np.ndarray
+    is_cold: np.ndarray  # for each of those that are asked
+    is_random: bool  # whether they are a fair sample of the examples
 
 
 class Candidates(NamedTuple):
@@ -50,16 +64,30 @@ class CrossFit:
     rng: np.random.Generator
 
     @cached_property
-    def folds(self) -> list[np.ndarray]:
-        """The numbers of the examples that are held out together. One fold may be enough."""
+    def folds(self) -> list[Fold]:
+        """Among many examples, one random fold is enough."""
         order = self.rng.permutation(len(self.examples))
         size = min(-(-len(order) // FOLDS), _TESTED)
-        count = min(FOLDS, max(_TESTED // size, 1))
-        return [fold for first in range(count) if len(fold := order[first * size :][:size])]
+        starts = range(0, len(order), size)[: max(_TESTED // size, 1)]
+        held_out = (order[start : start + size] for start in starts)
+        folds = [self._fold(np.setdiff1d(order, asked), asked, True) for asked in held_out]
+        is_cold = np.concatenate([fold.is_cold for fold in folds])
+        lacking = int((_LEAST_COLD * len(is_cold) - is_cold.sum()) / (1 - _LEAST_COLD))
+        if lacking > 0 and (cold := self._cold_fold(order, lacking)):
+            folds.append(cold)
+        return folds
 
     @cached_property
     def tested(self) -> np.ndarray:
-        return np.concatenate(self.folds)
+        return np.concatenate([fold.asked for fold in self.folds])
+
+    @property
+    def is_cold(self) -> np.ndarray:
+        return np.concatenate([fold.is_cold for fold in self.folds])
+
+    @property
+    def is_random(self) -> np.ndarray:
+        return np.concatenate([np.full(len(fold.asked), fold.is_random) for fold in self.folds])
 
     def taught_by(self, numbers: np.ndarray) -> Model:
         """With R and the judged queries from these examples alone. Its weights are unchanged."""
@@ -75,25 +103,16 @@ class CrossFit:
         return replace(self.model, supervised=parts)
 
     def untaught_candidates(self, names: list[str]) -> Candidates:
-        return self._candidates([self._found(self._snapshot, n, names) for n in self.tested])
+        found = {n: self._found(self._snapshot, n, names) for n in np.unique(self.tested)}
+        return self._candidates([found[number] for number in self.tested])
 
     def taught_candidates(self, names: list[str]) -> Candidates:
         found, tfidf = [], self._trainer.tfidf[self._searched]
         for done, fold in enumerate(self.folds, 1):
             progress.info("Testing on held-out queries: part %s of %s", done, len(self.folds))
-            snapshot = with_projection(self._snapshot, self.taught_by(self._others(fold)), tfidf)
-            found += [self._found(snapshot, number, names) for number in fold]
+            snapshot = with_projection(self._snapshot, self.taught_by(fold.kept), tfidf)
+            found += [self._found(snapshot, number, names) for number in fold.asked]
         return self._candidates(found)
-
-    def cold_places(self) -> np.ndarray:
-        """Where in `tested` the queries are whose answers their training never saw."""
-        is_cold = []
-        for fold in self.folds:
-            answered = {
-                id for number in self._others(fold) for id in self.examples[number].relevant
-            }
-            is_cold += [answered.isdisjoint(self.examples[number].relevant) for number in fold]
-        return np.flatnonzero(is_cold)
 
     def bm25_rankings(self, places: np.ndarray) -> list[list[str]]:
         baseline = bm25_model(self.model, self.passages)
@@ -101,8 +120,19 @@ class CrossFit:
         queries = (baseline.analyze(self.examples[n].text) for n in self.tested[places])
         return [searcher.backend.ids(searcher.rank(query, _REQUEST).rows) for query in queries]
 
-    def _others(self, fold: np.ndarray) -> np.ndarray:
-        return np.setdiff1d(np.arange(len(self.examples)), fold)
+    def _fold(self, kept: np.ndarray, asked: np.ndarray, is_random: bool) -> Fold:
+        answered = {id for number in kept for id in self.examples[number].relevant}
+        is_cold = [answered.isdisjoint(self.examples[number].relevant) for number in asked]
+        return Fold(kept, asked, np.array(is_cold, bool), is_random)
+
+    def _cold_fold(self, order: np.ndarray, most: int) -> Fold | None:
+        """A query's first answer stands for its subject."""
+        subjects = [next(iter(self.examples[number].relevant)) for number in order]
+        hidden = set(list(dict.fromkeys(subjects))[1::2])
+        is_hidden = np.array([subject in hidden for subject in subjects])
+        fold = self._fold(order[~is_hidden], order[is_hidden], False)
+        asked = fold.asked[fold.is_cold][:most]
+        return Fold(fold.kept, asked, np.ones(len(asked), bool), False) if len(asked) else None
 
     @cached_property
     def _queries(self) -> list[AnalyzedQuery]:

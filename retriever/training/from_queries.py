@@ -11,7 +11,7 @@ from indexer.model.model import Model
 from indexer.model.verdicts import Verdicts
 from indexer.strings import Strings
 from indexer.supervision import Supervision
-from retriever.search.signals.taught import CLASS, JUDGED, REJECTED, TRAINED
+from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, REJECTED, TRAINED
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
 from retriever.training.examples import examples_of
@@ -29,9 +29,10 @@ from retriever.training.validation import (
     validate,
 )
 
-_TAUGHT_WEIGHTS = {TRAINED: 2.0, JUDGED: 2.0, REJECTED: -1.0}  # where their fit starts
+_TAUGHT_WEIGHTS = {TRAINED: 2.0, FAMILIAR: 2.0, JUDGED: 4.0, REJECTED: -1.0}  # before the fit
 _PULL = 1.0  # toward the shipped weights
 _TAUGHT_PULL = 0.2  # weaker, as the worth of these signals varies far more between collections
+_SHARES = (0.6, 0.3)  # of R and the similar queries, where the whole of them does harm
 # The pull makes a small set of judgments a safe bet, and its test is noisy. So a model that beats
 # chance is kept unless it does worse by more than half a standard error.
 _ERRORS = -0.5
@@ -78,11 +79,11 @@ def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Op
     """Each option with its held-out figures, from the boldest to the most cautious."""
     model, examples = cross_fit.model, [cross_fit.examples[n] for n in cross_fit.tested]
     shipped = model.config.signal_weights
-    plain = _Option(cross_fit.untaught_candidates(list(shipped)), *_prior(model, shipped))
+    plain = _option(model, cross_fit.untaught_candidates(list(shipped)), shipped)
     untaught = [plain.candidates.ranking(n, plain.prior.weights) for n in range(len(examples))]
     sticks = yardsticks(examples, untaught)
     before = _ndcgs(sticks, untaught)
-    cold, bm25 = cross_fit.cold_places(), None
+    cold, fair, bm25 = np.flatnonzero(cross_fit.is_cold), cross_fit.is_random, None
     if len(cold) >= LEAST_EXAMPLES:
         bm25 = _ndcgs([sticks[place] for place in cold], cross_fit.bm25_rankings(cold))
     # A held-out ranking seldom explains clicks better than the order shown does. But if repeated
@@ -91,38 +92,52 @@ def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Op
     is_sound = 2 * from_clicks > len(examples) and beyond_position(supervision.clicks)
 
     for option in _options(cross_fit, plain):
-        rankings = _held_out_rankings(option)
+        rankings = _held_out_rankings(option, cross_fit.tested)
         after = _ndcgs(sticks, rankings)
-        margins = None if is_sound else np.array(list(map(Yardstick.over_chance, sticks, rankings)))
+        margins = (
+            None if is_sound else np.array(list(map(Yardstick.over_chance, sticks, rankings)))[fair]
+        )
         figures = None if bm25 is None else ColdFigures(bm25, before[cold], after[cold])
-        yield option, HeldOut("nDCG@10", before, after, margins, figures)
+        yield option, HeldOut("nDCG@10", before[fair], after[fair], margins, figures)
 
 
 def _options(cross_fit: CrossFit, plain: _Option) -> Iterator[_Option]:
-    """All that was taught, then R and similar queries at half their weight, then neither."""
-    model = cross_fit.model
-    names, prior = _prior(model, {**model.config.signal_weights, **_TAUGHT_WEIGHTS})
-    whole = _Option(cross_fit.taught_candidates(names), names, prior)
+    """All that was taught, then ever less of what favours earlier answers, then weights alone."""
+    weights = {**cross_fit.model.config.signal_weights, **_TAUGHT_WEIGHTS}
+    whole = _option(cross_fit.model, cross_fit.taught_candidates(list(weights)), weights)
     yield whole
-    is_taught = np.isin(names, list(_TAUGHT_WEIGHTS))
-    halved = np.where(is_taught, fit_weights(whole.candidates.lists, prior) / 2, prior.weights)
-    yield whole._replace(prior=Prior(halved, np.where(is_taught, np.inf, prior.pull), prior.signed))
+    modest = _fixed(whole, {FAMILIAR: 0.0})
+    yield modest
+    fitted = dict(zip(weights, fit_weights(modest.candidates.lists, modest.prior), strict=True))
+    for share in _SHARES:
+        yield _fixed(modest, {name: share * fitted[name] for name in (TRAINED, JUDGED)})
     yield plain
 
 
-def _prior(model: Model, weights: Mapping[str, float]) -> tuple[list[str], Prior]:
+def _fixed(option: _Option, weights: Mapping[str, float]) -> _Option:
+    start, pull = option.prior.weights.copy(), option.prior.pull.copy()
+    for name, weight in weights.items():
+        start[option.names.index(name)], pull[option.names.index(name)] = weight, np.inf
+    return option._replace(prior=option.prior._replace(weights=start, pull=pull))
+
+
+def _option(model: Model, candidates: Candidates, weights: Mapping[str, float]) -> _Option:
     """A taught signal keeps its sign. Marking a document must never count against it elsewhere."""
     names = list(weights)
     is_taught = np.isin(names, list(_TAUGHT_WEIGHTS))
     pull = np.where(is_taught, _TAUGHT_PULL, _PULL) / strength(model.settings)
-    pull[np.isin(names, [CLASS])] = np.inf  # Labels have had their own test.
-    return names, Prior(np.array(list(weights.values()), float), pull, is_taught)
+    # Labels have had their own test, and these queries say nothing of a signal that they lack.
+    is_fixed = np.isin(names, [CLASS]) | ~candidates.lists.signals.any(axis=(0, 1))
+    pull[is_fixed] = np.inf
+    return _Option(
+        candidates, names, Prior(np.array(list(weights.values()), float), pull, is_taught)
+    )
 
 
-def _held_out_rankings(option: _Option) -> list[list[str]]:
+def _held_out_rankings(option: _Option, examples: np.ndarray) -> list[list[str]]:
     """The weights that rank a query are, like R, fitted without it."""
     candidates = option.candidates
-    folds = np.arange(len(candidates.ids)) % FOLDS
+    folds = examples % FOLDS
     weights = [
         fit_weights(candidates.lists.take(folds != fold), option.prior) for fold in range(FOLDS)
     ]

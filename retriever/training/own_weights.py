@@ -38,7 +38,7 @@ class Prior(NamedTuple):
 
 def fit_weights(lists: CandidateLists, prior: Prior) -> np.ndarray:
     """The best weights. A query with no relevant candidate says nothing, and is left out."""
-    lists = lists.take(lists.gains.any(axis=1))
+    lists = lists.take(np.flatnonzero(lists.gains.any(axis=1)))
     start, free = prior.weights.astype(np.float64), np.isfinite(prior.pull)
     while True:
         weights = _minimise(lists, start, prior.pull, free)

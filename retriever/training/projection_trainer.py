@@ -114,7 +114,7 @@ def _links(
                 return rows[0]
             if id in example.offsets:
                 starts = passages.spans[rows.start : rows.stop, 0]
-                return rows[max(starts.searchsorted(example.offsets[id], "right") - 1, 0)]
+                return rows[max(int(starts.searchsorted(example.offsets[id], "right")) - 1, 0)]
             scores = passage_terms[rows.start : rows.stop] @ queries[[number]].T
             return rows[scores.toarray().argmax()]
 

@@ -27,6 +27,8 @@ def summarize_queries(
             f"Other searches now rank by what {source} taught. In a test on {len(changes):,} of "
             f"them, each hidden from learning, {better:,} got better and {worse:,} worse."
         )
+        if better <= worse:
+            sentences.append("That is too close to call, and the change is a small one.")
         if not is_whole:
             sentences.append(
                 "Only a part of it is used, as the whole would harm searches on new subjects."

@@ -1,37 +1,59 @@
-"""The signals that supervision gives. They are all 0 under a model that was taught nothing."""
+"""The signals that supervision gives.
+
+A document that has answered a judged query is drawn toward every query that is a little like that
+one. Left alone, such documents would crowd out the answers to queries on new subjects. So each
+signal here sets them against their *rival*, the best document that has answered none.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from retriever.search.first_stage import FirstStage
+from indexer.model.similar_queries import SimilarQueries
+from retriever.search.first_stage import FirstStage, top
 from retriever.search.signals.group import SignalGroup
 
-JUDGED, REJECTED, TRAINED, CLASS = "judged", "rejected", "trained", "class"
+JUDGED, REJECTED, TRAINED, FAMILIAR, CLASS = "judged", "rejected", "trained", "familiar", "class"
 
 
 def _judgments(stage: FirstStage) -> Sequence[np.ndarray]:
     """Format 1 adds its judged queries in the first stage already."""
     candidates = stage.candidates
-    if similar := stage.model.supervised.similar_queries:
-        return similar.support(stage.plan.query, stage.backend.ids(candidates.rows))
-    return candidates.boosts, np.zeros_like(candidates.boosts)
+    if not (similar := stage.model.supervised.similar_queries):
+        return candidates.boosts, np.zeros_like(candidates.boosts)
+    relevant, rejected = similar.support(stage.plan.query, stage.backend.ids(candidates.rows))
+    return np.maximum(relevant - _rival_cosine(stage, similar), 0), rejected
 
 
-def _blocks(stage: FirstStage) -> Sequence[np.ndarray]:
+def _rival_cosine(stage: FirstStage, similar: SimilarQueries) -> float:
+    """How close the query comes to the words of a document that has answered nothing."""
+    backend, (rows, scores) = stage.backend, stage.by_terms
+    places = top(backend, rows, scores, stage.model.config.rival_depth)
+    places = places[~similar.are_answers(backend.ids(rows[places]))]
+    cosines = scores[places] / np.maximum(backend.norms(rows[places]), 1e-9)
+    return float(cosines.max(initial=0) / (np.linalg.norm(stage.plan.query.counts) or 1.0))
+
+
+def _trained(stage: FirstStage) -> Sequence[np.ndarray]:
+    """The cosine under R, in two parts. The second is the earlier answers' lead over the rival."""
+    parts, rows, vector = stage.model.supervised, stage.candidates.rows, stage.formula.vector
+    if vector is None or not (parts.projection and parts.similar_queries):
+        return list(np.zeros((2, len(rows)), np.float32))
+    columns = slice(-parts.projection.rank, None)
+    cosines = stage.backend.factors(rows)[:, columns] @ vector[columns] / parts.projection.weight
+    is_answer = parts.similar_queries.are_answers(stage.backend.ids(rows))
+    lead = 0 if is_answer.all() else cosines.max() - cosines[~is_answer].max()
+    return cosines - lead * is_answer, lead * is_answer
+
+
+def _classes(stage: FirstStage) -> Sequence[np.ndarray]:
     model, candidates, vector = stage.model, stage.candidates, stage.formula.vector
-    trained, classes = np.zeros((2, len(candidates.rows)), np.float32)
-    if vector is None:
-        return trained, classes
+    if vector is None or not (classifier := model.supervised.classifier):
+        return [np.zeros_like(candidates.factors)]
     products = stage.backend.factors(candidates.rows) * vector
-    if projection := model.supervised.projection:
-        trained = products[:, -projection.rank :].sum(axis=1) / projection.weight
-    if classifier := model.supervised.classifier:
-        # The first stage may have given a known item more than its own classes earn.
-        credit = candidates.factors - products.sum(axis=1)
-        own = products[:, model.class_columns].sum(axis=1)
-        classes = (own + credit) / classifier.weight
-    return trained, classes
+    # The first stage may have given a known item more than its own classes earn.
+    credit = candidates.factors - products.sum(axis=1)
+    return [(products[:, model.class_columns].sum(axis=1) + credit) / classifier.weight]
 
 
 JUDGMENTS = SignalGroup(
@@ -41,10 +63,11 @@ JUDGMENTS = SignalGroup(
     },
     _judgments,
 )
-TAUGHT_FACTORS = SignalGroup(
+TRAINED_FACTORS = SignalGroup(
     {
         TRAINED: "it is like the answers that such queries were given",
-        CLASS: "it is of the class that the query seems to be",
+        FAMILIAR: "it has answered queries before, and such documents suit this one best",
     },
-    _blocks,
+    _trained,
 )
+CLASSES = SignalGroup({CLASS: "it is of the class that the query seems to be"}, _classes)
