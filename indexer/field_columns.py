@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -123,7 +124,7 @@ class Columns:
 
 
 def read_values(texts: Sequence[str]) -> Values:
-    kinds, points = np.zeros(len(texts), np.uint8), np.full(len(texts), np.nan)
+    kinds, points = bytearray(len(texts)), [math.nan] * len(texts)
     for place, text in enumerate(texts):
         if text[0].isalpha():
             continue
@@ -131,7 +132,7 @@ def read_values(texts: Sequence[str]) -> Values:
             kinds[place], points[place] = NUMBER, point
         elif (point := as_time(text)) is not None:
             kinds[place], points[place] = TIME, point
-    return Values(Strings.of(texts), kinds, points)
+    return Values(Strings.of(texts), np.frombuffer(kinds, np.uint8), np.array(points))
 
 
 def _packed(numbers: np.ndarray, fields: Mapping[str, _Entries]) -> Columns:

@@ -28,7 +28,10 @@ def flattened(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
     A list gives each of its items, and a nested object gives names such as `author.name`.
     """
     for name, value in metadata.items():
-        yield from _flattened(prefix + field_name(name), value)
+        if type(value) is str:  # as nearly all are, so they take the short way
+            yield prefix + field_name(name), as_text(value)
+        else:
+            yield from _flattened(prefix + field_name(name), value)
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -56,7 +59,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = value.isoformat() if isinstance(value, date) else _composed(str(value).strip())
-    return text.lower() if text.lower() in ("true", "false") else text
+    return text.lower() if len(text) <= 5 and text.lower() in ("true", "false") else text
 
 
 def _composed(text: str) -> str:

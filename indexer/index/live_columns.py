@@ -14,7 +14,6 @@ from indexer.field_columns import TEXT, TITLES, Column
 from indexer.index.counting_kernels import count_codes
 from indexer.index.segment import Segment
 from indexer.metadata import field_name
-from indexer.model.boosts import Boost
 from indexer.notations import EXACT_BELOW, read_numbers, read_times
 
 
@@ -48,7 +47,6 @@ class LiveColumns:
         self.size = int(self._firsts[-1])
         self._fields: dict[str, Field] = {}
         self._sort_keys: dict[tuple[str, bool], SortKeys] = {}
-        self._boosts: dict[Boost, np.ndarray] = {}
 
     def stored_name(self, name: str) -> str | None:
         """The column that a user's name means, if any. Metadata comes before the title."""
@@ -93,16 +91,6 @@ class LiveColumns:
             keys = np.full(self.size, np.inf)
             np.fmin.at(keys, holders, -points if descending else points)
             known = self._sort_keys[name, descending] = SortKeys(keys, unread)
-        return known
-
-    def boost(self, boost: Boost) -> np.ndarray:
-        """Its signal, for every passage."""
-        if (known := self._boosts.get(boost)) is None:
-            each = [boost.of_column(p.get(boost.field), len(p.numbers)) for p in self._parts]
-            known = np.concatenate([np.zeros(0, np.float32), *each])
-            if self._row_documents is not None:
-                known = known.take(self._row_documents)
-            self._boosts[boost] = known
         return known
 
     def first_texts(self, name: str, rows: np.ndarray) -> list[str]:

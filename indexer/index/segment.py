@@ -16,6 +16,7 @@ from indexer.index.lexicon import Lexicon
 from indexer.index.postings import CompressedPostings, Postings
 from indexer.index.stored_streams import CompressedStreams, StoredStreams
 from indexer.index.vectors import COMPRESS_ABOVE, Factors
+from indexer.model.boosts import Boost
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
 from indexer.strings import Strings, Vocabulary
@@ -90,6 +91,19 @@ class Segment:
         streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
         ids, columns = list(self.ids), (self.columns,) if self.columns else ()
         return Passages(layout, streams, self.numbers, ids, self.spans, self.encodings, columns)
+
+    def boost(self, boost: Boost) -> np.ndarray:
+        """Its signal for each passage. That is kept here, as a segment outlasts many commits."""
+        if (known := self._boosts.get(boost)) is None:
+            assert self.columns  # A model with boosts is in format 2.
+            numbers = self.columns.numbers
+            signals = boost.of_column(self.columns.get(boost.field), len(numbers))
+            known = self._boosts[boost] = signals.take(numbers.searchsorted(self.numbers))
+        return known
+
+    @cached_property
+    def _boosts(self) -> dict[Boost, np.ndarray]:
+        return {}
 
     @cached_property
     def lexicon(self) -> Lexicon:

@@ -136,7 +136,8 @@ class Snapshot:
         """For each row, the weighted sum of the signals that `--boost` gives."""
         totals, config = np.zeros(self.rows, np.float32), self.model.config
         for boost in config.boosts:
-            totals += np.float32(config.signal_weights[boost.signal]) * self._columns.boost(boost)
+            for segment, rows in self.parts:
+                totals[rows] += config.signal_weights[boost.signal] * segment.boost(boost)
         return totals
 
     def mask(self, numbers: Iterable[int]) -> np.ndarray:

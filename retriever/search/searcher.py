@@ -20,7 +20,7 @@ from indexer.store.pins import Pin, PinLookup
 from retriever.backends.interface import Backend
 from retriever.hits import Hit, Hits, make_hit
 from retriever.query.filters import Where
-from retriever.query.plan import plan_query
+from retriever.query.plan import Plan, plan_query
 from retriever.query.preparation import PreparedQuery, prepare
 from retriever.query.request import Request, checked_text
 from retriever.search.boosted_candidates import with_boosted_candidates
@@ -111,20 +111,23 @@ class Searcher:
         if request.counts:
             hits.total = matches.total()
             hits.facets = {f: matches.counts(f, request.facet_limit) for f in request.facets}
-        if hits:
-            return hits
-        if len(ranking.rows):
+        if not hits and len(ranking.rows):
             hits.note = f"The offset is past the last hit; there are {len(ranking.rows):,}."
-        elif plan is None:
-            hits.note = self._note_no_hits() or "No document passes the filter."
-        elif any(pin.hidden for pin in pins) and len(bound.rank(plan.query, request).rows):
-            hits.note = "The documents that match are hidden for this query."
-        else:
-            backends = self.unfiltered or self.backend, self.backend, bound.backend
-            hits.note = self._note_no_hits() or why_no_hits(
-                self.model, query, plan, request, backends
-            )
+        elif not hits:
+            hits.note = self._note_no_hits() or self._why_none(bound, query, plan, request)
         return hits
+
+    def _why_none(
+        self, bound: "Searcher", query: PreparedQuery, plan: Plan | None, request: Request
+    ) -> str:
+        """`bound` is this searcher under the query's condition. With no text, there is no plan."""
+        if plan is None:
+            return "No document passes the filter."
+        hides = any(pin.hidden for pin in _pins_on(query, self.pins))
+        if hides and len(bound.rank(plan.query, request).rows):
+            return "The documents that match are hidden for this query."
+        backends = self.unfiltered or self.backend, self.backend, bound.backend
+        return why_no_hits(self.model, query, plan, request, backends)
 
     def _rank_stably(
         self, query: AnalyzedQuery, pins: Sequence[Pin], request: Request

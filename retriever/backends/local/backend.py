@@ -86,7 +86,10 @@ class LocalBackend:
         return LocalMatches(snapshot, rows, snapshot.boost_totals, self.compiled)
 
     def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
-        return self.snapshot.columns("--boost").boost(boost).take(rows)
+        signals = np.empty(len(rows), np.float32)
+        for segment, own, places in self.snapshot.by_segment(rows):
+            signals[places] = segment.boost(boost).take(own)
+        return signals
 
     def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return np.lexsort((rows, self.snapshot.ties[rows], -scores))
