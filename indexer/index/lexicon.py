@@ -15,14 +15,14 @@ _FIRST_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.u
 
 
 class Word(NamedTuple):
-    """A form, and the number of passages that hold it."""
+    """A form, and how often it occurs."""
 
     form: str
     frequency: int
 
 
 class NearWord(NamedTuple):
-    """A form, the number of passages that hold it, and its distance from the word asked for."""
+    """A form, how often it occurs, and its distance from the word asked for."""
 
     form: str
     frequency: int
@@ -43,7 +43,9 @@ class Lexicon:
 
     def __init__(self, forms: Strings, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = arrays
-        self._table, self._table_size, self._further = forms, len(forms), Strings(arrays)
+        self._table = forms.arrays["bytes"].data, forms.arrays["offsets"].data
+        self._table_size = len(forms)
+        self._further = arrays["bytes"].data, arrays["offsets"].data
         self._forms = arrays["forms"].data
         self._frequencies = arrays["frequencies"]
         self._backward = arrays["backward"]
@@ -53,7 +55,10 @@ class Lexicon:
     def build(
         cls, forms: Strings, frequencies: np.ndarray, further: Mapping[str, int] | None = None
     ) -> "Lexicon":
-        """A form that repeats gets the sum of its frequencies. One that has none is left out."""
+        """A form that repeats gets the sum of its frequencies. One that has none is left out.
+
+        `further` gives the frequencies of words that the table may lack.
+        """
         further = further or {}
         own = Strings.of(list(further)).arrays
         text = np.concatenate([forms.arrays["bytes"], own["bytes"]])
@@ -97,7 +102,7 @@ class Lexicon:
         return len(self._forms)
 
     def frequency(self, form: str) -> int:
-        """The number of passages that hold `form`, which is 0 if it is not in the lexicon."""
+        """How often `form` occurs, which is 0 if it is not in the lexicon."""
         rank = bisect_left(self._forms, form, key=self._text)
         return int(self._frequencies[rank]) if rank < len(self) and self._form(rank) == form else 0
 
@@ -134,12 +139,13 @@ class Lexicon:
         return self._text(self._forms[rank])
 
     def _text(self, number: int) -> str:
-        if number < self._table_size:
-            return self._table[number]
-        return self._further[number - self._table_size]
+        return self._bytes(number).decode()
 
     def _bytes(self, number: int) -> bytes:
-        return self._text(number).encode()
+        text, offsets = self._table
+        if number >= self._table_size:
+            (text, offsets), number = self._further, number - self._table_size
+        return text[offsets[number] : offsets[number + 1]].tobytes()
 
     def _commonest(self, ranks: np.ndarray, limit: int) -> list[Word]:
         if not len(ranks):

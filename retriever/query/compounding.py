@@ -31,12 +31,12 @@ def makes_compounds(language: str) -> bool:
 
 def compounds_ending_with(token: Token, dictionary: Dictionary) -> list[str]:
     """The kinds of a thing: "Hausratversicherung" for "Versicherung" or "Versicherungen"."""
-    found = [
-        word
-        for form in _inflections(token, dictionary)
-        for word in dictionary.ending_with(form, MOST_COMPOUNDS)
-        if len(word.form) >= len(form) + SHORTEST_PART
-    ]
+    found = []
+    for form in _inflections(token, dictionary):
+        words = dictionary.ending_with(form, MOST_COMPOUNDS)
+        words = [word for word in words if len(word.form) >= len(form) + SHORTEST_PART]
+        if words and dictionary.token(form).term == token.term:
+            found += words
     return [word.form for word in sorted(found, key=lambda word: -word.frequency)[:MOST_COMPOUNDS]]
 
 
@@ -49,9 +49,10 @@ def compounds_starting_with(token: Token, dictionary: Dictionary) -> list[str]:
 
 
 def _inflections(token: Token, dictionary: Dictionary) -> list[str]:
-    """The word, and the forms that have its stem and differ from it by one usual ending."""
+    """The word, and the word without its ending or, if it has none, with each usual one."""
     form, endings = token.form, _ENDINGS[dictionary.analyzer.language]
-    others = [form.removesuffix(ending) for ending in endings if form.endswith(ending)]
-    others += [form + ending for ending in endings]
-    forms = [form, *(other for other in others if dictionary.token(other).term == token.term)]
-    return [form for form in forms if len(form) >= SHORTEST_PART]
+    shorter = [form.removesuffix(ending) for ending in endings if form.endswith(ending)]
+    others = [other for other in shorter if dictionary.token(other).term == token.term]
+    if not others or form.endswith("e"):  # which may be the word's own, as in "Schule"
+        others += [form + ending for ending in endings]
+    return [each for each in (form, *others) if len(each) >= SHORTEST_PART]

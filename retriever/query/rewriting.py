@@ -25,8 +25,9 @@ LONGEST_REWRITTEN = 64  # words; a longer query is a document, and only its syno
 
 SYNONYM_WEIGHT = 0.9
 JOINED_WEIGHT = 0.75
-COMPOUND_WEIGHT = 0.4
+COMPOUND_WEIGHT = 0.25
 
+_SURELY_LONG = 2_000  # characters, which need not be analysed to be known as a document
 _LONGEST_ACRONYM = 5
 _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
 _SIGN_OF_CODE = re.compile(r"\d|@|://")
@@ -54,8 +55,10 @@ class Rewriter:
 
     def rewrite(self, text: str) -> Rewritten:
         analyzer = self.model.analyzer
+        if len(text) > _SURELY_LONG and not self.model.settings.synonyms:
+            return Rewritten(text)
         tokens = analyzer.tokens(text)
-        is_short = len(tokens) <= LONGEST_REWRITTEN
+        is_short = len(tokens) <= LONGEST_REWRITTEN and len(text) <= _SURELY_LONG
         corrections: list[_Replacement] = []
         alternatives: list[Alternative] = []
         if is_short and self.corrects:
