@@ -37,7 +37,9 @@ def why_no_hits(
         return f"No document{among} meets all the conditions of the query. Try it with fewer."
     if not plan.terms:
         return "The query's words are not in this model's basis. If they are new, run `learn`."
-    return "The documents that hold the query's words were marked as not relevant to it."
+    if model.judged:  # Under format 1, such a verdict takes a document out.
+        return "The documents that hold the query's words were marked as not relevant to it."
+    return "No document matches the query."
 
 
 def _holds_a_word(model: Model, plan: Plan, backend: Backend) -> bool:

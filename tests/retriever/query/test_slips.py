@@ -112,6 +112,25 @@ def test_corrections_follow_additions_and_removals():
     assert index.search("middlware") == index.search("kuberntes") == []
 
 
+def test_feedback_applies_to_the_query_as_it_was_typed():
+    index = build(MANUAL)
+    index.add_feedback("dokcer", "farm", True)
+    index.learn()
+    assert ids(index.search("dokcer"))[:2] == ["farm", "docker"]
+    assert first(index.search("docker")) == "docker"
+
+
+def test_a_word_that_judged_queries_taught_is_not_replaced(topics):
+    made = topics()
+    documents = [*made.documents, {"id": "near", "text": "a locker"}]
+    queries = {
+        id: f"docker {text}" if id.startswith("q0-") else text for id, text in made.queries.items()
+    }
+    hits = Retriever.build(documents, queries=queries, qrels=made.qrels).search("docker", 20)
+    assert hits.corrected is None
+    assert {"0-0", "near"} <= set(ids(hits))
+
+
 def test_the_corrected_word_is_marked(manual):
     hits = manual.search("dokcer")
     for query in (hits, "dokcer"):
@@ -198,9 +217,5 @@ def test_a_note_names_the_true_cause_of_no_hits():
     assert "conditions" in index.search("+apple +car", syntax=True).note
     assert "only excludes" in index.search("-apple", syntax=True).note
     assert "only stop words" in Retriever.build(records, method="tfidf").search("the").note
-    index.add_feedback("apple", "a", False)
-    index.add_feedback("apple", "b", False)
-    index.learn()
-    assert "marked as not relevant" in index.search("apple").note
     index.remove(["a", "b"])
     assert "no documents" in index.search("apple").note
