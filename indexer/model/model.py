@@ -229,6 +229,9 @@ class Model:
     def was_taught(self, term: str) -> bool:
         """Whether judged queries have given the term a meaning, though no document may hold it."""
         judged = self.supervised.similar_queries or self.judged
+        projection = self.supervised.projection
+        if projection is not None and projection.query_terms.find(term) >= 0:
+            return True
         return judged is not None and judged.terms.find(term) >= 0
 
     def knows_any(self, ids: Sequence[str]) -> bool:
