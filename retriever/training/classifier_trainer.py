@@ -1,5 +1,7 @@
 """Train the classifier on labelled passages."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -12,7 +14,7 @@ from indexer.model.model import Model
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import tfidf_idf, unit
 from indexer.strings import Vocabulary
-from retriever.training.strength import strength
+from retriever.training.strength import choose_strength
 from retriever.training.svm import train_svms
 
 _COST = 2.0
@@ -43,7 +45,9 @@ def train_classifier(
     idf = tfidf_idf(frequencies, len(sample.rows)).astype(np.float32)
     encodings = sparse.csr_array(passages.encodings[sample.rows].astype(np.float32))
     features = sparse.hstack([weighed(counts, idf), encodings], format="csr")
-    weights = train_svms(features, sample.membership, _COST * strength(model.settings), rng)
+    mistakes = partial(_held_out_mistakes, features, sample.membership, rng)
+    cost = _COST * choose_strength(model.settings, mistakes)
+    weights = train_svms(features, sample.membership, cost, rng)
 
     _, firsts, of_row = np.unique(
         passages.numbers[classes.rows], return_index=True, return_inverse=True
@@ -60,6 +64,20 @@ def train_classifier(
         weight=_WEIGHT * (1 + sum(space.weight for space in model.spaces)),
         document_length=float(np.percentile(np.bincount(of_row, tokens), _SHORT_DOCUMENTS)),
     )
+
+
+def _held_out_mistakes(
+    features: sparse.csr_array,
+    membership: sparse.csr_array,
+    rng: np.random.Generator,
+    strength: float,
+) -> float:
+    """How many of every fourth passage are put in a wrong class, when the others teach."""
+    is_held = np.arange(features.shape[0]) % 4 == 0
+    kept, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    weights = train_svms(features[kept], membership[kept], _COST * strength, rng)
+    predicted = (features[held] @ weights).argmax(axis=1)
+    return float(len(held) - membership[held, predicted].sum())
 
 
 def _largest(classes: Classes) -> Classes:

@@ -15,9 +15,9 @@ from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, REJECTED, T
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
 from retriever.training.examples import examples_of
-from retriever.training.own_weights import Prior, fit_weights
+from retriever.training.own_weights import Prior, cross_entropy, fit_weights
 from retriever.training.query_measures import Yardstick, yardsticks
-from retriever.training.strength import strength
+from retriever.training.strength import choose_strength
 from retriever.training.summaries import summarize_queries
 from retriever.training.validation import (
     LEAST_EXAMPLES,
@@ -77,9 +77,9 @@ def teach_by_queries(
 
 def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Option, HeldOut]]:
     """Each option with its held-out figures, from the boldest to the most cautious."""
-    model, examples = cross_fit.model, [cross_fit.examples[n] for n in cross_fit.tested]
-    shipped = model.config.signal_weights
-    plain = _option(model, cross_fit.untaught_candidates(list(shipped)), shipped)
+    examples = [cross_fit.examples[number] for number in cross_fit.tested]
+    shipped = cross_fit.model.config.signal_weights
+    plain = _option(cross_fit, cross_fit.untaught_candidates(list(shipped)), shipped)
     untaught = [plain.candidates.ranking(n, plain.prior.weights) for n in range(len(examples))]
     sticks = yardsticks(examples, untaught)
     before = _ndcgs(sticks, untaught)
@@ -104,7 +104,7 @@ def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Op
 def _options(cross_fit: CrossFit, plain: _Option) -> Iterator[_Option]:
     """All that was taught, then ever less of what favours earlier answers, then weights alone."""
     weights = {**cross_fit.model.config.signal_weights, **_TAUGHT_WEIGHTS}
-    whole = _option(cross_fit.model, cross_fit.taught_candidates(list(weights)), weights)
+    whole = _option(cross_fit, cross_fit.taught_candidates(list(weights)), weights)
     yield whole
     modest = _fixed(whole, {FAMILIAR: 0.0})
     yield modest
@@ -121,27 +121,38 @@ def _fixed(option: _Option, weights: Mapping[str, float]) -> _Option:
     return option._replace(prior=option.prior._replace(weights=start, pull=pull))
 
 
-def _option(model: Model, candidates: Candidates, weights: Mapping[str, float]) -> _Option:
-    """A taught signal keeps its sign. Marking a document must never count against it elsewhere."""
-    names = list(weights)
+def _option(cross_fit: CrossFit, candidates: Candidates, weights: Mapping[str, float]) -> _Option:
+    names, start = list(weights), np.array(list(weights.values()), float)
     is_taught = np.isin(names, list(_TAUGHT_WEIGHTS))
-    pull = np.where(is_taught, _TAUGHT_PULL, _PULL) / strength(model.settings)
+    pull = np.where(is_taught, _TAUGHT_PULL, _PULL)
     # Labels have had their own test, and these queries say nothing of a signal that they lack.
-    is_fixed = np.isin(names, [CLASS]) | ~candidates.lists.signals.any(axis=(0, 1))
-    pull[is_fixed] = np.inf
-    return _Option(
-        candidates, names, Prior(np.array(list(weights.values()), float), pull, is_taught)
-    )
+    pull[np.isin(names, [CLASS]) | ~candidates.lists.signals.any(axis=(0, 1))] = np.inf
+    # Being marked relevant, or holding the query's words, must never count against a document.
+    signed = is_taught | np.isin(names, ["terms"])
+
+    def option(strength: float) -> _Option:
+        return _Option(candidates, names, Prior(start, pull / strength, signed))
+
+    def held_out_loss(strength: float) -> float:
+        lists, fits = candidates.lists, _held_out_fits(option(strength), cross_fit.tested)
+        answered = lists.gains.any(axis=1)
+        return sum(cross_entropy(lists.take(held & answered), fitted)[0] for held, fitted in fits)
+
+    return option(choose_strength(cross_fit.model.settings, held_out_loss))
+
+
+def _held_out_fits(
+    option: _Option, examples: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Which queries each fold holds out, and the weights that are fitted without them."""
+    for fold in range(FOLDS):
+        held = examples % FOLDS == fold
+        yield held, fit_weights(option.candidates.lists.take(~held), option.prior)
 
 
 def _held_out_rankings(option: _Option, examples: np.ndarray) -> list[list[str]]:
-    """The weights that rank a query are, like R, fitted without it."""
-    candidates = option.candidates
-    folds = examples % FOLDS
-    weights = [
-        fit_weights(candidates.lists.take(folds != fold), option.prior) for fold in range(FOLDS)
-    ]
-    return [candidates.ranking(place, weights[fold]) for place, fold in enumerate(folds)]
+    fitted = [weights for _, weights in _held_out_fits(option, examples)]
+    return [option.candidates.ranking(n, fitted[fold]) for n, fold in enumerate(examples % FOLDS)]
 
 
 def _adopted(cross_fit: CrossFit, option: _Option) -> Model:

@@ -100,7 +100,7 @@ def test_a_few_marks_are_explained_without_jargon(catalogue):
         index.add_feedback(f"d{word}w0", f"{word}-4", True)
     assert index.learn()["queries"]["summary"] == (
         "Your marks now apply to these 3 searches, also when slightly reworded. Other searches "
-        "are unchanged. Mark a relevant hit for about 20 more searches, and they can improve too."
+        "are unchanged. Mark a good result for about 20 more searches, and they can improve too."
     )
 
 
@@ -119,3 +119,20 @@ def test_the_same_input_and_seed_give_the_same_model(topics, tmp_path):
     for name in "ab":
         Retriever.build(corpus.documents, **options).save_model(tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_gamma_says_how_far_judgments_move_the_weights(catalogue):
+    def length_weight(gamma):
+        index = Retriever.build(catalogue, gamma=gamma)
+        outcome = judge_first_pages(index, lambda query, id: int(id == f"{query}-4"))
+        return outcome["weights"]["length"]
+
+    # These judgments have no noise, so cross-validation trusts them as far as it can.
+    assert length_weight(None) < length_weight(1) == length_weight("cv")
+
+
+def test_judged_queries_that_match_nothing_teach_nothing():
+    queries = {str(n): f"zebra{'x' * n} ?!" if n % 2 else "?" * (n + 1) for n in range(12)}
+    qrels = {query: {"0": 1} for query in queries}
+    index = Retriever.build(["red apple", "green pear"], queries=queries, qrels=qrels)
+    assert index.search("pear")[0].id == "1"
