@@ -10,7 +10,10 @@ from retriever.commands.options import (
     DEFAULT_INDEX,
     Collection,
     IndexPath,
+    OpenSearchUrl,
+    PostgresDsn,
     SolrUrl,
+    chosen_remote,
     open_index,
     open_searcher,
 )
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
     from indexer.intake import Changes
     from retriever import Retriever
     from retriever.backends.remote.updates import Counts
-    from retriever.integrations.solr import SolrRetriever
+    from retriever.integrations.published_retriever import PublishedRetriever
 
 
 def add(
@@ -28,22 +31,28 @@ def add(
     vectors: VectorsFile = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
+    postgres: PostgresDsn = None,
+    opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
     """Add documents without a rebuild. A known id replaces its document."""
-    with open_searcher(index, solr, collection) as opened:
-        (_report_solr if solr else _report)(opened.add(sources, vectors=vectors), opened)
+    remote = chosen_remote(solr, postgres, opensearch, collection)
+    with open_searcher(index, remote) as opened:
+        (_report_remote if remote else _report)(opened.add(sources, vectors=vectors), opened)
 
 
 def remove(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
+    postgres: PostgresDsn = None,
+    opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
     """Remove documents. Their files are not touched."""
-    with open_searcher(index, solr, collection) as opened:
-        (_report_solr if solr else _report)(opened.remove(ids), opened)
+    remote = chosen_remote(solr, postgres, opensearch, collection)
+    with open_searcher(index, remote) as opened:
+        (_report_remote if remote else _report)(opened.remove(ids), opened)
 
 
 def sync(index: IndexPath = DEFAULT_INDEX) -> None:
@@ -62,7 +71,7 @@ def _report(changes: "Changes", opened: "Retriever") -> None:
         note(drift_line(info))
 
 
-def _report_solr(counts: "Counts", opened: "SolrRetriever") -> None:
+def _report_remote(counts: "Counts", opened: "PublishedRetriever") -> None:
     note(
         f"Added {counts.added:,}, replaced {counts.replaced:,}, removed {counts.removed:,}; "
         f"the collection holds {opened.info()['documents']:,}."

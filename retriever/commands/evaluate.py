@@ -13,7 +13,10 @@ from retriever.commands.options import (
     Collection,
     Exact,
     IndexPath,
+    OpenSearchUrl,
+    PostgresDsn,
     SolrUrl,
+    chosen_remote,
     open_searcher,
 )
 from retriever.commands.output import end_progress, plain
@@ -132,6 +135,8 @@ def evaluate(
     exact: Exact = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
+    postgres: PostgresDsn = None,
+    opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
     """Score the index, other engines' runs, or both, and test the differences."""
@@ -143,17 +148,18 @@ def evaluate(
     if as_json and as_csv:
         raise UsageError("give --json or --csv, not both")
     _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
+    remote = chosen_remote(solr, postgres, opensearch, collection)
     searcher = None
     # Judgments may hold their queries. With no index either, the usage error says more.
-    has_index = index.is_dir() or solr
+    has_index = index.is_dir() or remote
     if labels is not None or (qrels and (queries or (has_index and not runs))):
-        searcher = open_searcher(index, solr, collection)
-    elif solr or collection:
-        raise UsageError("--solr needs --qrels and --queries")
+        searcher = open_searcher(index, remote)
+    elif remote:
+        raise UsageError(f"{remote.option} needs --qrels and --queries")
     elif runs and index.is_dir():
         # Runs need no index, but one that is there can tell whether it learned their queries.
         with suppress(StorageError):
-            searcher = open_searcher(index, None, None)
+            searcher = open_searcher(index, None)
     result = evaluation.evaluate(
         searcher,
         qrels=qrels,

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -24,15 +24,41 @@ Where = Annotated[
         help="Filter by metadata: tag=a,b  year>=2020  date=2024-01-01..2024-06-30. Repeatable.",
     ),
 ]
-SolrUrl = Annotated[
-    str | None,
-    typer.Option(
-        "--solr",
-        metavar="URL",
-        help="Use a published collection. --index gives the model; it may be a saved model.",
-    ),
-]
-Collection = Annotated[str | None, typer.Option(metavar="NAME", help="The collection in Solr.")]
+
+
+def _engine_option(name: str, metavar: str, engine: str) -> Any:
+    words = f"Use a collection in {engine}. --index gives the model; it may be a saved model."
+    return typer.Option(name, metavar=metavar, help=words)
+
+
+SolrUrl = Annotated[str | None, _engine_option("--solr", "URL", "Solr")]
+PostgresDsn = Annotated[str | None, _engine_option("--postgres", "DSN", "PostgreSQL")]
+OpenSearchUrl = Annotated[str | None, _engine_option("--opensearch", "URL", "OpenSearch")]
+Collection = Annotated[str | None, typer.Option(metavar="NAME", help="The published collection.")]
+
+
+class Remote(NamedTuple):
+    """A published collection, and the engine that holds it."""
+
+    option: str
+    address: str
+    collection: str
+
+
+def chosen_remote(
+    solr: str | None, postgres: str | None, opensearch: str | None, collection: str | None
+) -> Remote | None:
+    engines = {"--solr": solr, "--postgres": postgres, "--opensearch": opensearch}
+    given = {option: address for option, address in engines.items() if address is not None}
+    if len(given) > 1:
+        raise UsageError(f"give only one of {' and '.join(given)}")
+    if not given and collection is not None:
+        raise UsageError("--collection goes with --solr, --postgres or --opensearch")
+    for option, address in given.items():
+        if collection is None:
+            raise UsageError(f"{option} and --collection go together")
+        return Remote(option, address, collection)
+    return None
 
 
 def open_index(index: Path, *, few_queries: bool = False) -> "Retriever":
@@ -43,14 +69,19 @@ def open_index(index: Path, *, few_queries: bool = False) -> "Retriever":
     return Retriever(opened.store, compiled=False) if few_queries else opened
 
 
-def open_searcher(
-    index: Path, solr: str | None, collection: str | None, *, few_queries: bool = False
-) -> Any:
-    """The local index, or a collection in Solr."""
-    if (solr is None) != (collection is None):
-        raise UsageError("--solr and --collection go together")
-    if solr is None or collection is None:
-        return open_index(index, few_queries=few_queries)
-    from retriever.integrations.solr import SolrRetriever
+def open_searcher(index: Path, remote: Remote | None, *, few_queries: bool = False) -> Any:
+    """The local index, or a published collection."""
+    match remote:
+        case ("--solr", url, collection):
+            from retriever.integrations.solr import SolrRetriever
 
-    return SolrRetriever(solr, collection, index)
+            return SolrRetriever(url, collection, index)
+        case ("--postgres", dsn, collection):
+            from retriever.integrations.postgres import PostgresRetriever
+
+            return PostgresRetriever(dsn, collection, index)
+        case ("--opensearch", url, collection):
+            from retriever.integrations.opensearch import OpenSearchRetriever
+
+            return OpenSearchRetriever(url, collection, index)
+    return open_index(index, few_queries=few_queries)

@@ -1,8 +1,10 @@
-"""`publish solr` and `cluster`."""
+"""`publish` for each engine, and `cluster`."""
 
 import signal
 import time
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +12,10 @@ from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
 from retriever.commands.output import end_progress, note
 
 publish = typer.Typer(no_args_is_help=True, help="Serve the index from a search engine.")
+
+Name = Annotated[str, typer.Option(metavar="NAME", help="The name to serve it under.")]
+Shards = Annotated[int, typer.Option(metavar="N", help="The parts to split it into.")]
+Replicas = Annotated[int, typer.Option(metavar="N", help="The copies of each shard.")]
 
 
 @publish.command()
@@ -20,9 +26,9 @@ def solr(
             metavar="URL", help="Such as http://localhost:8983/solr; part several with commas."
         ),
     ],
-    collection: Annotated[str, typer.Option(metavar="NAME", help="The name to serve it under.")],
-    shards: Annotated[int, typer.Option(metavar="N", help="The parts to split it into.")] = 1,
-    replicas: Annotated[int, typer.Option(metavar="N", help="The copies of each shard.")] = 1,
+    collection: Name,
+    shards: Shards = 1,
+    replicas: Replicas = 1,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Copy the index into SolrCloud, and switch to the copy once it is whole.
@@ -31,10 +37,47 @@ def solr(
     """
     from retriever.integrations.solr import publish
 
-    _interrupt_on(signal.SIGTERM)
-    with open_index(index) as opened:
-        name = publish(opened, url, collection, shards=shards, replicas=replicas)
-        note(f"Published {opened.info()['documents']:,} documents; {collection} now means {name}.")
+    _publish(publish, index, url, collection, shards=shards, replicas=replicas)
+
+
+@publish.command()
+def postgres(
+    dsn: Annotated[
+        str, typer.Argument(metavar="DSN", help="Such as postgresql://user@localhost/database.")
+    ],
+    collection: Name,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Copy the index into PostgreSQL, and switch to the copy once it is whole.
+
+    The server needs pgvector. A password may come from PGPASSWORD or ~/.pgpass.
+    """
+    from retriever.integrations.postgres import publish
+
+    _publish(publish, index, dsn, collection)
+
+
+@publish.command()
+def opensearch(
+    url: Annotated[
+        str,
+        typer.Argument(
+            metavar="URL", help="Such as http://localhost:9200; part several with commas."
+        ),
+    ],
+    collection: Name,
+    shards: Shards = 1,
+    replicas: Replicas = 1,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Copy the index into OpenSearch, and switch to the copy once it is whole.
+
+    Credentials come from HDILR_OPENSEARCH_USER and HDILR_OPENSEARCH_PASSWORD, or
+    HDILR_OPENSEARCH_TOKEN.
+    """
+    from retriever.integrations.opensearch import publish
+
+    _publish(publish, index, url, collection, shards=shards, replicas=replicas)
 
 
 def cluster(
@@ -55,6 +98,15 @@ def cluster(
         while True:
             time.sleep(1)
             running.check(0)  # without ZooKeeper there is no cluster; the other node may be stopped
+
+
+def _publish(
+    copy: Callable[..., str], index: Path, address: str, collection: str, **options: Any
+) -> None:
+    _interrupt_on(signal.SIGTERM)
+    with open_index(index) as opened:
+        name = copy(opened, address, collection, **options)
+        note(f"Published {opened.info()['documents']:,} documents; {collection} now means {name}.")
 
 
 def _interrupt_on(number: int) -> None:

@@ -14,8 +14,11 @@ from retriever.commands.options import (
     Collection,
     Exact,
     IndexPath,
+    OpenSearchUrl,
+    PostgresDsn,
     SolrUrl,
     Where,
+    chosen_remote,
     open_index,
     open_searcher,
 )
@@ -74,6 +77,8 @@ def query(
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
+    postgres: PostgresDsn = None,
+    opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
     """Search the index. With a filter, a sort or a count, the text may be left out."""
@@ -87,7 +92,8 @@ def query(
     from retriever.query.filters import parse_where
     from retriever.search.snippets import below_title, summary
 
-    searcher = open_searcher(index, solr, collection, few_queries=True)
+    remote = chosen_remote(solr, postgres, opensearch, collection)
+    searcher = open_searcher(index, remote, few_queries=True)
     text = " ".join(words or ())
     options = {
         "where": parse_where(where or ()),
@@ -194,13 +200,16 @@ def batch(
     exact: Exact = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
+    postgres: PostgresDsn = None,
+    opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
     """Answer a file of queries, and print a TREC run."""
     from corpora.queries import read_queries
     from retriever.query.filters import parse_where
 
-    searcher = open_searcher(index, solr, collection)
+    remote = chosen_remote(solr, postgres, opensearch, collection)
+    searcher = open_searcher(index, remote)
     run = searcher.run(
         read_queries(queries),
         k,

@@ -128,12 +128,13 @@ class HttpClient(ABC):
         status, answer = self.outcome(response.status, answer)
         if status == 200 and self.is_own(answer):
             return answer
-        if status in (401, 403):
+        explanation = self.explained(node, status, answer)
+        if status == 401 or (status == 403 and not explanation):  # a read-only index gives 403 too
             fault = "refused the credentials in" if self._headers else "wants credentials; set"
             names = f"{self._user} and {self._password}, or {self._token}"
             raise HttpError(f"{self.engine} at {node} {fault} {names} (HTTP {status})", status)
         foreign = f"{node} answered HTTP {status}, and not as {self.engine} does; check the URL"
-        raise HttpError(self.explained(node, status, answer) or foreign, status)
+        raise HttpError(explanation or foreign, status)
 
     def _node(self, address: str) -> str:
         try:

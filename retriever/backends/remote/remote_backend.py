@@ -105,12 +105,15 @@ class RemoteBackend:
         return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
 
     def factors(self, rows: np.ndarray) -> np.ndarray:
-        """A passage that vanished since it was ranked has no factor, and so a zero one."""
-        found = self.collection.factors(rows.tolist()) if len(rows) else {}
-        factors = np.zeros((len(rows), self.collection.model.width), np.float32)
-        for place, passage in enumerate(rows):
-            factors[place] = found.get(passage["key"], 0)
-        return factors
+        """A row keeps its factor. One that vanished since it was ranked gets a zero one."""
+        width = self.collection.model.width
+        if unread := [passage for passage in rows if "vector" not in passage]:
+            found = self.collection.factors(unread)
+            for passage in unread:
+                passage["vector"] = found.get(passage["key"], np.zeros(width))
+        return np.array([passage["vector"] for passage in rows], np.float32).reshape(
+            len(rows), width
+        )
 
     def norms(self, rows: np.ndarray) -> np.ndarray:
         return np.array([passage["norm"] for passage in rows], np.float32)

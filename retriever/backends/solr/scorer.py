@@ -81,7 +81,9 @@ class SolrScorer(RemoteScorer):
             either = " ".join(f"should=${name}" for name in sources)
             among = f"{{!bool cache=false {either} must_not=empty:true}}"
             # Without a vector, these are the hits for feedback, so their factors are wanted next.
-            fields = "terms:sum($term_score)" + ",feedback" * (formula.vector is None)
+            # The last stage wants them too, if it weighs several blocks of a factor apart.
+            are_wanted = formula.vector is None or len(self._model.ranks) > 1
+            fields = "terms:sum($term_score)" + ",feedback" * are_wanted
             found = self._select(asked, [among], depth, fields)
         totals, term_scores = column(found, "score") - offset, column(found, "terms")
         added = np.array([boosts.get(passage["id"], 0) for passage in found], np.float32)

@@ -1,0 +1,1 @@
+"""A published collection in OpenSearch. It needs no plugin."""

@@ -1,0 +1,1 @@
+"""A published collection in PostgreSQL, with pgvector."""

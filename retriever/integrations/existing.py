@@ -1,0 +1,41 @@
+"""Learn from an engine's own documents and clicks, and reorder its own hits. Nothing is written."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from corpora.clicks import read_clicks
+from corpora.errors import InputError
+from corpora.records import Impression
+from indexer.intake import as_documents
+from retriever.api import Retriever
+from retriever.saved_model import SavedModel
+
+T = TypeVar("T")
+
+
+def reordered(
+    model: SavedModel | Retriever, text: str, hits: Sequence[T], records: Iterable[Mapping]
+) -> list[T]:
+    """Every one of the `hits`, best first. `records` has each one's id and fields."""
+    documents = list(as_documents(records, model.model.settings))
+    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, documents))}
+    order = [ranks[document.id or str(place)] for place, document in enumerate(documents)]
+    return [hits[place] for place in sorted(range(len(hits)), key=order.__getitem__)]
+
+
+def clicks_in(logs: Mapping[str, Iterable[Mapping[str, Any]]]) -> list[Impression]:
+    """The searches in some named logs, whose records may have any form that a log file's may."""
+    with TemporaryDirectory(prefix="hdilr-") as folder:
+        files = {str(Path(folder, f"{place}.jsonl")): name for place, name in enumerate(logs)}
+        for file, name in files.items():
+            with Path(file).open("w", encoding="ascii") as lines:
+                lines.writelines(f"{json.dumps(record)}\n" for record in logs[name])
+        try:
+            return read_clicks(*files)
+        except InputError as error:  # The message should name the log, and not its copy.
+            copies = re.compile("|".join(map(re.escape, files)))
+            raise InputError(copies.sub(lambda found: files[found[0]], str(error))) from None

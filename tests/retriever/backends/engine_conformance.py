@@ -1,0 +1,256 @@
+"""What every published collection must do, besides ranking as the local index does.
+
+An engine's test file subclasses `EngineConformance`, and has a fixture `engine`.
+"""
+
+import doctest
+import json
+import logging
+import shutil
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from corpora.judgments import read_qrels
+from corpora.notes import progress
+from corpora.queries import read_queries
+from retriever import Document, InputError, Retriever, StorageError, UsageError
+from retriever.backends.remote import updates
+from retriever.evaluation import evaluate
+from tests.retriever.backends.conformance import (
+    SAMPLE,
+    TEACHING,
+    Conformance,
+    assert_same,
+    assert_same_answers,
+    long_document,
+)
+from tests.retriever.encoders.test_own_vectors import DOCUMENTS, another, embed
+
+ROOT = SAMPLE.parent.parent
+
+
+class Engine(NamedTuple):
+    command: str  # as in `publish solr` and `--solr`
+    address: str
+    address_in_manual: str
+    publish: Callable  # (local, name)
+    open: Callable  # (name, model, **options)
+    versions: Callable  # (name): the sorted names of its versions, the served one too
+
+
+def serving(engine, tmp_path_factory):
+    """The `serve` fixture: publish, and open the collection with nothing but the saved model."""
+
+    def serve(local, name):
+        engine.publish(local, name)
+        local.save_model(model := tmp_path_factory.mktemp(engine.command) / "model")
+        return engine.open(name, model)
+
+    return serve
+
+
+@contextmanager
+def while_publishing(action):
+    """Act when a batch has been sent."""
+    handler, level = logging.Handler(), progress.level
+    handler.emit = lambda record: record.msg.startswith("Publishing") and action()
+    progress.addHandler(handler)
+    progress.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        progress.removeHandler(handler)
+        progress.setLevel(level)
+
+
+class EngineConformance(Conformance):
+    def test_what_an_engine_cannot_do_is_refused_by_name(self, taught):
+        _, served = taught
+        for option in ("exact", "explain"):
+            with pytest.raises(UsageError, match=f"--{option} needs a local index"):
+                served.search("parcel", **{option: True})
+        for option, value in {"sort": "year", "facets": ["tags"], "count": True}.items():
+            with pytest.raises(UsageError, match=f"--{option} needs a local index"):
+                served.search("parcel", **{option: value})
+        assert served.search("parcel", 10_000)
+        with pytest.raises(UsageError, match="from 1 to 10,000"):
+            served.search("parcel", 10_001)
+        days = (np.datetime64("2022-01-01") + np.arange(1000)).astype(str).tolist()
+        assert served.search("parcel", where={"date": days[1:]})
+        with pytest.raises(UsageError, match="give a range"):
+            served.search("parcel", where={"date": days})
+
+    def test_an_index_of_the_first_release_ranks_as_it_does_locally(self, serve, tmp_path):
+        with tarfile.open(ROOT / "tests/retriever/golden/indexes.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        with Retriever.open(tmp_path / "auto-judged") as local:
+            assert local.model.judged
+            assert_same_answers(serve(local, "released"), local)
+
+    def test_the_users_encoder_and_vectors_serve_in_the_engine(self, engine, tmp_path):
+        local = Retriever.build(DOCUMENTS, tmp_path / "index", encoder=embed)
+        engine.publish(local, "encoded")
+        where = "encoded", tmp_path / "index"
+        served, without = engine.open(*where, encoder=embed), engine.open(*where)
+        assert_same(served.search("puppy", 1), local.search("puppy", 1))
+        assert without.search("puppy", vector=embed(["puppy"]))[0].id == "dog"
+        new = [{"id": "one", "text": "first"}, {"id": "two", "text": "second"}]
+        with pytest.raises(InputError, match="number of vectors"):
+            without.add(new, vectors=embed(["storm"]))
+        assert without.add(new, vectors=embed(["storm", "desert"])).added == 2
+        assert served.search("desert")[0].id == "two"
+        with pytest.raises(InputError, match="another vector"):
+            engine.open(*where, encoder=another)
+
+    def test_replacing_a_split_document_leaves_none_of_its_old_passages(self, serve, articles):
+        local = Retriever.build([*articles, long := long_document()], split=12)
+        served = serve(local, "replaced")
+        before, held = served.info()["passages"], len(local.search("parcel", 10_000))
+        assert held > 150
+        assert served.add([{"id": "long", "text": "A short parcel note."}]) == (0, 1, 0)
+        assert [hit.text for hit in served.search("parcel", 500) if hit.id == "long"] == [
+            "A short parcel note."
+        ]
+        served.add([long])
+        assert served.info()["passages"] == before
+        served.remove("long")
+        assert "long" not in {hit.id for hit in served.search("parcel", 500)}
+
+    def test_streamed_documents_score_as_they_would_locally(
+        self, serve, articles, monkeypatch, caplog
+    ):
+        """`hdilr` uses no live statistics and no neighbours, so the two can be compared exactly."""
+        monkeypatch.setattr(updates, "_BATCH_DOCUMENTS", 7)
+        monkeypatch.setattr("retriever.backends.remote.http_client._BATCH_BYTES", 4000)
+        local = Retriever.build(articles[::2], method="hdilr", labels="folder")
+        served = serve(local, "streamed")
+        rest = [*articles[1::2], Document(articles[0].id, "A new text about a lost parcel.")]
+        assert served.add(iter(rest)) == (len(rest) - 1, 1, 0)
+        assert served.remove([articles[1].id, articles[4].id]).removed == 2
+        local.add(rest)
+        local.remove([articles[1].id, articles[4].id])
+        assert_same_answers(served, local)
+
+        with pytest.raises(InputError, match="'absent'; nothing was removed"):
+            served.remove([articles[3].id, "absent"])
+        with pytest.raises(InputError, match="used twice"):
+            served.add([Document("x", "one"), Document("x", "two")])
+        with pytest.raises(InputError, match="has no id"):
+            served.add(["a bare text"])
+        assert served.info()["documents"] == len(articles) - 2 and served.get("x") is None
+
+        # The index now has segments and removed rows. The streamed documents outlive any publish.
+        serve(local, "streamed")
+        assert_same_answers(serve(local, "streamed"), local)
+        assert caplog.text.count(f"holds {len(rest) - 1} documents that were added straight") == 2
+
+    def test_an_interrupted_publish_leaves_the_old_version_serving(self, engine, serve, tmp_path):
+        new = Retriever.build(["new parcel", "another"], tmp_path / "new", method="bm25")
+        served = serve(Retriever.build(["old parcel"], method="bm25"), "site")
+        (first,) = engine.versions("site")
+
+        def interrupt():
+            raise KeyboardInterrupt
+
+        with while_publishing(interrupt), pytest.raises(KeyboardInterrupt):
+            engine.publish(new, "site")
+        assert engine.versions("site") == [first]
+
+        killed = (
+            "import os, sys; from corpora.notes import progress\n"
+            "from retriever.commands.app import main\n"
+            "progress.info = lambda text, *_: text.startswith('Publishing') and os._exit(9)\n"
+            "main(sys.argv[1:])"
+        )
+        command = [sys.executable, "-c", killed, "publish", engine.command, engine.address]
+        command += ["--collection", "site", "--index", tmp_path / "new"]
+        assert subprocess.run(command, cwd=ROOT).returncode == 9
+        assert [hit.text for hit in served.search("parcel")] == ["old parcel"]
+
+        # A whole publish clears what the killed one left, and keeps the version that it replaces.
+        last = engine.publish(new, "site")
+        assert engine.versions("site") == [first, last]
+        assert engine.open("site", tmp_path / "new").search("parcel")[0].text == "new parcel"
+        for use in (served.search, served.remove, lambda text: served.add([Document("x", text)])):
+            with pytest.raises(StorageError, match="not published with this model"):
+                use("parcel")
+
+    def test_searches_during_a_switch_get_whole_answers(self, engine, serve, articles, caplog):
+        local = Retriever.build(articles)
+        served = serve(local, "busy")
+        expected = served.search("late parcel")
+        local.pin("late parcel", articles[0].id)
+        with ThreadPoolExecutor(1) as pool:
+            publishing = pool.submit(engine.publish, local, "busy")
+            while not publishing.done():
+                assert_same(served.search("late parcel"), expected)
+        assert engine.versions("busy")[-1] == publishing.result()
+        assert "hidden documents are not published" in caplog.text
+
+    def test_another_model_or_a_missing_collection_is_refused(
+        self, engine, taught, articles, tmp_path
+    ):
+        Retriever.build(articles, other := tmp_path / "other")
+        with pytest.raises(StorageError, match="'taught' was not published with this model"):
+            engine.open("taught", other)
+        with pytest.raises(StorageError, match=f"no collection 'absent'.*publish {engine.command}"):
+            engine.open("absent", other)
+
+    def test_the_commands_reach_the_engine(self, engine, hdilr):
+        def run(*arguments):
+            code, out, err = hdilr(*arguments)
+            assert not code, err
+            return out or err
+
+        shutil.copytree(SAMPLE, "docs")
+        there = f"--{engine.command}", engine.address, "--collection", "docs"
+        run("index", "docs")
+        assert "Published 44 documents" in run("publish", engine.command, *there[1:])
+        judged = "evaluate", "--queries", TEACHING["queries"], "--qrels", TEACHING["qrels"]
+        means, expected = (json.loads(run(*judged, "--json", *where)) for where in (there, ()))
+        assert means["auto"] == pytest.approx(expected["auto"], abs=0.002)
+
+        Path("docs/shipping/drones.md").write_text("# Drones\n\nA drone drops the parcel.")
+        added = run("add", "docs/shipping/drones.md", *there)
+        assert "Added 1, replaced 0, removed 0; the collection holds 45" in added
+        assert "No hits" in run("query", "drone", "--no-typos")
+        run("export", "--model", "model")
+        shutil.rmtree(".hdilr")
+        there += "--index", "model"
+        hits = json.loads(run("query", "drone", "--where", "folder=shipping", "--json", *there))
+        assert hits[0]["id"] == "shipping/drones.md"
+        assert "**parcel**" in run("query", "--like", "shipping/drones.md", *there)
+        assert run("batch", TEACHING["queries"], *there).startswith("q1 Q0 billing/")
+        assert "removed 1; the collection holds 44" in run("remove", "shipping/drones.md", *there)
+
+    def test_the_manuals_examples_run(self, engine, tmp_path, monkeypatch):
+        page = (ROOT / "docs" / f"{engine.command}.md").read_text("utf-8")
+        examples = "".join(part.split("```")[0] for part in page.split("```pycon\n")[1:])
+        examples = examples.replace(engine.address_in_manual, engine.address)
+        shutil.copytree(SAMPLE, tmp_path / "corpora" / "sample")
+        monkeypatch.chdir(tmp_path)
+        test = doctest.DocTestParser().get_doctest(examples, {}, engine.command, None, 0)
+        failed, tried = doctest.DocTestRunner().run(test)
+        assert tried and not failed
+
+    def assert_keeps_the_top_ten_on_scifact(self, data, serve, method, is_taught):
+        folder = data / "scifact"
+        queries = read_queries(folder / "queries.jsonl")
+        qrels = read_qrels(folder / "qrels" / "test.tsv", queries)
+        teaching = {"queries": queries, "qrels": folder / "qrels/train.tsv"} if is_taught else {}
+        local = Retriever.build(folder / "corpus.jsonl.gz", method=method, **teaching)
+        served, asked = serve(local, f"scifact-{method}"), {id: queries[id] for id in qrels}
+        runs = {"local": local.run(asked, 10), "served": served.run(asked, 10)}
+        shared = sum(len(runs["local"][id].keys() & runs["served"][id].keys()) for id in asked)
+        assert shared >= 0.98 * 10 * len(asked)
+        means = evaluate(qrels=qrels, runs=runs, measures=["nDCG@10"]).means
+        assert means["served"]["nDCG@10"] >= means["local"]["nDCG@10"] - 0.005
