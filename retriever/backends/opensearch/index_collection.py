@@ -20,7 +20,7 @@ from retriever.backends.opensearch.mapping import (
     sources,
 )
 from retriever.backends.opensearch.rest_client import RestClient
-from retriever.backends.remote.entries import Entry, document_of, key_of
+from retriever.backends.remote.entries import Entry, document_of, key_of, needs_norms
 from retriever.backends.remote.http_client import WRITING, HttpError, as_json
 from retriever.backends.remote.labels import in_documents, label_tests, with_field
 from retriever.backends.remote.published import (
@@ -44,7 +44,7 @@ class IndexCollection:
         self.name, self.model, self.key = name, model, key_field(model)
         self._client = client
         self._row_fields = ["id", *["start", "end"] * model.layout.divides_documents]
-        self._row_fields += ["norm"] * bool(model.judged)
+        self._row_fields += ["norm"] * needs_norms(model)
 
     @property
     def address(self) -> str:

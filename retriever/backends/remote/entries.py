@@ -52,7 +52,7 @@ def entries(
             [vocabulary[term] for term in counts.indices[held].tolist()],
             _weights(model, segment, row, counts.data[held]),
             tuple(segment.spans[row].tolist()) if model.layout.divides_documents else None,
-            float(segment.norms[row]) if model.judged else None,
+            float(segment.norms[row]) if needs_norms(model) else None,
             factors.rows(slice(row, row + 1))[0] if factors and row not in empty else None,
             row in empty,
         )
@@ -71,6 +71,11 @@ def stored_entries(commit: Commit) -> Iterator[Entry]:
         parts = (numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE))
         found = (commit.tables.documents_by_number(part.tolist()) for part in parts)
         yield from entries(snapshot.model, segment, (d for some in found for d in some.items()))
+
+
+def needs_norms(model: Model) -> bool:
+    """Whether a search compares judged queries with passages, which takes their cosines."""
+    return bool(model.judged or model.supervised.similar_queries)
 
 
 def name_of(id: str) -> str:
