@@ -5,9 +5,9 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint
 
 demo: $(VENV)/.core
-	$(BIN)/python cli.py index corpora/sample --labels folder --method hdilr --index $(VENV)/demo
-	@echo 'Only the first hit holds the word "overheating"; the learned metric finds the rest.'
-	$(BIN)/python cli.py query "overheating" -k 4 --index $(VENV)/demo
+	$(BIN)/python cli.py index corpora/sample --index $(VENV)/demo
+	@echo 'The query is misspelt, and only one page holds the word. The others are found by their subject.'
+	$(BIN)/python cli.py query "overheeting" -k 4 --index $(VENV)/demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

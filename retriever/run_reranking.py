@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corpora.errors import InputError
-from corpora.ids import escape, match_ids
+from corpora.ids import escape, match_ids, match_query_ids
 from corpora.notes import log, progress
 from corpora.records import Document, Queries, Run
 from corpora.sources import Skipped, list_files, read_file
@@ -17,6 +17,7 @@ def rerank_run(
     ranker: Retriever | SavedModel, run: Run, queries: Queries, corpus: Sequence[Path]
 ) -> Run:
     """A candidate with no text, in the index or in `corpus`, goes last in its old order."""
+    queries = match_query_ids(queries, run)
     if missing := [query for query in run if query not in queries]:
         raise InputError(f"the run's query {missing[0]!r} is not among the queries")
     wanted = {escape(id) for scores in run.values() for id in scores}

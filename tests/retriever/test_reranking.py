@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from retriever import Document, InputError, Retriever, SavedModel, StorageError, UsageError
+from retriever.run_reranking import rerank_run
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLE, JUDGED = ROOT / "corpora" / "sample", ROOT / "corpora" / "sample-judgments"
@@ -170,3 +171,9 @@ def test_the_command_reorders_a_run_and_puts_unknown_ids_last(folder, index, mod
     assert [line.split()[2] for line in done.stdout.splitlines()] == [*expected, "absent"]
     assert expected[0] == "billing/refunds.md"
     assert "'absent'" in done.stderr
+
+
+def test_a_run_keeps_its_own_spelling_of_a_numbered_query(index):
+    run = {"001": {"hardware/wifi.md": 2.0, "billing/refunds.md": 1.0}}
+    reranked = rerank_run(index, run, {"1": "refund"}, [])
+    assert list(reranked["001"]) == ["billing/refunds.md", "hardware/wifi.md"]
