@@ -1,10 +1,7 @@
 """What a real cluster cannot be made to do on cue, a scripted server does here."""
 
 import base64
-import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -14,27 +11,11 @@ from retriever.backends.solr.client import Client
 from retriever.backends.solr.cluster import LocalCluster
 from retriever.commands.app import main
 from retriever.integrations.solr import SolrRetriever, publish
+from tests.retriever.backends.scripted import scripted_server
 
 USER, PASSWORD, TOKEN = "HDILR_SOLR_USER", "HDILR_SOLR_PASSWORD", "HDILR_SOLR_TOKEN"
 FINE = 200, {"response": {"numFound": 0, "docs": []}}
 BUSY = 503, {"error": {"msg": "busy"}}
-
-
-class Scripted(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append(self.headers.get("Authorization"))
-        script = self.server.script
-        status, answer = script.pop(0) if script[1:] else script[0]
-        self.send_response(status)
-        self.send_header("Location", self.server.url + "/elsewhere")
-        self.end_headers()
-        self.wfile.write((answer if isinstance(answer, str) else json.dumps(answer)).encode())
-
-    do_GET = do_POST
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(autouse=True)
@@ -48,14 +29,8 @@ def pauses(monkeypatch):
 
 @pytest.fixture
 def server():
-    with HTTPServer(("127.0.0.1", 0), Scripted) as served:
-        served.url = f"http://127.0.0.1:{served.server_port}/solr"
-        served.seen, served.script = [], [FINE]
-        thread = threading.Thread(target=served.serve_forever, args=(0.01,))
-        thread.start()
+    with scripted_server("/solr", FINE) as served:
         yield served
-        served.shutdown()
-        thread.join()
 
 
 @pytest.fixture
