@@ -160,18 +160,21 @@ def test_a_search_is_answered_and_later_logged_while_the_index_is_being_written(
     assert (report["searches"], report["with_click"]) == (2, 1)
 
 
-def test_learning_uses_the_clicks_and_stopping_loses_none(http, public):
-    for _ in range(20):
-        click(http, answer := search(http, "card payment", OWNER), 4, OWNER)
-    assert http.post("/learn", headers=OWNER).status_code == 200
-    chosen, after = answer["hits"][4]["id"], search(http, "card payment")["hits"]
-    assert chosen in [hit["id"] for hit in after[:2]]
+def test_learning_uses_the_clicks_and_stopping_loses_none(http, public, original, tmp_path):
+    twin = Retriever.open(shutil.copytree(original, tmp_path / "twin"))
+    for document in list(twin.documents())[:30] * 2:
+        answer = search(http, document.text[-60:], OWNER)
+        click(http, answer, min(1, len(answer["hits"]) - 1), OWNER)
+    (exported := tmp_path / "log.jsonl").write_text(http.get("/log", headers=OWNER).text)
+    learned = http.post("/learn", headers=OWNER).json()["learning"]
+    assert "30 searches" in learned["queries"]["summary"]
+    assert learned == twin.learn(clicks=exported)
 
     search(http, "the very last search")
     public.process.send_signal(signal.SIGTERM)
     public.process.wait(30)
     with Retriever.open(public.folder) as index, index.store.reading() as commit:
-        assert commit.tables.execute("SELECT count(*) FROM searches").fetchone() == (22,)
+        assert commit.tables.execute("SELECT count(*) FROM searches").fetchone() == (61,)
 
 
 def test_there_is_no_log_unless_it_is_asked_for(shared):
