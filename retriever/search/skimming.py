@@ -13,6 +13,7 @@ from indexer.analysis.tokens import EDGES, Match
 
 _MOST_TERMS = 40  # With more, analysing the whole text is as quick.
 _LETTERS = re.compile(r"[^\W_]*")
+_JOINERS = rf"(?:[{re.escape(EDGES.decode())}]|[^\x00-\x7f\w\s])*"  # and other dashes
 _LONGEST_WORD = 100  # characters
 
 
@@ -40,22 +41,34 @@ class Skimmer:
         joined = unaccented.encode("ascii", "ignore").translate(None, EDGES).decode()
         found = []
         for term, probe in self._probes.items():
-            offset = -1
-            for _ in range(joined.count(probe)):
-                if (offset := lowered.find(probe, offset + 1)) < 0:
-                    return None  # as with "wifi" in "Wi-Fi", or "naive" in "naïve"
-                if term in self._terms_at(text, offset):
-                    found.append(Match(offset, offset, term))
+            if not (count := joined.count(probe)):
+                continue
+            places = _places(lowered, probe, count)
+            if len(places) < count:  # as with "naive" in "naïve"
+                return None
+            for start, end in places:
+                if term in self._terms_around(text, start, end):
+                    found.append(Match(start, start, term))
         found.sort()
         return found
 
-    def _terms_at(self, text: str, offset: int) -> list[str]:
-        """Those of the run of letters and digits around this offset."""
-        start, least = offset, max(0, offset - _LONGEST_WORD)
+    def _terms_around(self, text: str, start: int, end: int) -> list[str]:
+        """The terms of a stretch, with the letters and digits on both sides of it."""
+        least = max(0, start - _LONGEST_WORD)
         while start > least and text[start - 1].isalnum():
             start -= 1
-        letters = _LETTERS.match(text, start, offset + _LONGEST_WORD)
-        assert letters
-        if (terms := self._terms_of.get(word := letters[0])) is None:
+        following = _LETTERS.match(text, end, end + _LONGEST_WORD)
+        assert following
+        if (terms := self._terms_of.get(word := text[start : following.end()])) is None:
             terms = self._terms_of[word] = self._analyzer.terms(word)
         return terms
+
+
+def _places(text: str, probe: str, count: int) -> list[tuple[int, int]]:
+    """Where the probe stands, if need be with marks between its letters: "wifi" in "wi-fi"."""
+    places, end = [], 0
+    while len(places) < count:
+        if (start := text.find(probe, end)) < 0:
+            return [match.span() for match in re.finditer(_JOINERS.join(probe), text)]
+        places.append((start, end := start + len(probe)))
+    return places

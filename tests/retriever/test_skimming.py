@@ -20,7 +20,12 @@ def test_it_finds_every_word_of_the_sample_where_the_analyser_does():
     assert compared > 500
 
 
-@pytest.mark.parametrize(("query", "text"), [("wifi", "Wi-Fi"), ("naive", "naïve"), ("été", "été")])
+def test_it_finds_a_word_that_is_written_in_parts():
+    skimmed = Skimmer(ENGLISH, set(ENGLISH.terms("wifi"))).matches("No Wi-Fi, no wifi.")
+    assert [match.start for match in skimmed] == [3, 13]
+
+
+@pytest.mark.parametrize(("query", "text"), [("naive", "naïve"), ("été", "été")])
 def test_it_leaves_other_spellings_to_the_analyser(query, text):
     skimmed = Skimmer(ENGLISH, set(ENGLISH.terms(query))).matches(text)
     assert skimmed is None
