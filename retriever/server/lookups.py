@@ -1,5 +1,7 @@
 """What the index stores, as a page needs it: a document with its layout, and the marks."""
 
+from typing import Any
+
 from indexer.analysis.sections import section_at
 from indexer.store.stored_supervision import stored_marks as all_marks
 from indexer.supervision import query_key
@@ -13,7 +15,12 @@ _AT_ONCE = 200  # documents held while their titles are read
 def stored_document(index: Retriever, id: str, query: str | None) -> schemas.StoredDocument:
     """With a query, even an empty one, it has the layout too."""
     found = reading.fetch(index, id)
-    fields = {"id": found.id, "text": found.text, "title": found.title, "metadata": found.metadata}
+    fields: dict[str, Any] = {
+        "id": found.id,
+        "text": found.text,
+        "title": found.title,
+        "metadata": found.metadata,
+    }
     if query is not None:
         highlighter = reading.highlighter(index, reading.sought(index, query, syntax=True))
         fields |= {

@@ -6,7 +6,7 @@ several rankings in turn, as in a pooled test collection.
 
 from collections import Counter
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from retriever.query.request import Request
 from retriever.search.first_stage import FirstStage
 from retriever.search.last_stage import Ranking, Signals
 
+Source = Literal["ranking", "words", "meaning", "similar"]
+
 _DEPTH = 100  # of each ranking
 _FIRST_PAGE = 10
 # The present ranking has every other turn. The others give only what is not on its first page.
-_TURNS = ("ranking", "words", "ranking", "meaning", "ranking", "similar")
+_TURNS: tuple[Source, ...] = ("ranking", "words", "ranking", "meaning", "ranking", "similar")
 _MOST_EXAMPLES = 3  # of the documents marked relevant, whose likes are sought
 ENOUGH_MARKS = 5  # on one search; after that, the other searches come first
 
@@ -34,7 +36,7 @@ class Waiting(NamedTuple):
 
 class Pooled(NamedTuple):
     hit: Hit
-    source: str  # "ranking", "words", "meaning" or "similar"
+    source: Source
     rank: int | None  # in the present ranking, from 1, if it is among the first hundred
 
 

@@ -1,6 +1,6 @@
 """The routes for whoever tunes the search: what to mark next, what learning did, and undoing it."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
@@ -31,7 +31,7 @@ class PoolRequest(BaseModel):
 
 
 class PooledHit(schemas.MarkedHit):
-    source: Literal["ranking", "words", "meaning", "similar"]
+    source: pooling.Source
     rank: int | None = Field(default=None, description="Its place in the present ranking.")
 
 

@@ -100,7 +100,7 @@ function showAnswer(place, answer, succeeded = true) {
 function summary({ q, like }, { hits, k, total, corrected }) {
   if (like) return `Documents like ${like}`;
   const subject = q ? ` for ${quoted(corrected ?? q)}` : "";
-  if (total === undefined) return `${hits.length === k ? "The best " : ""}${counted(hits.length, "result")}${subject}`;
+  if (total === undefined) return `${hits.length === k ? "The best results" : counted(hits.length, "result")}${subject}`;
   if (!total) return `No document has these words. These are the nearest results${subject}`;
   const documents = new Set(hits.map(({ id }) => id)).size;
   const noun = q && !about.marks_passages ? "result" : "document";
