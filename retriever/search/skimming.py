@@ -66,7 +66,8 @@ class Skimmer:
 
 def _places(text: str, probe: str, count: int) -> list[tuple[int, int]]:
     """Where the probe stands, if need be with marks between its letters: "wifi" in "wi-fi"."""
-    places, end = [], 0
+    places: list[tuple[int, int]] = []
+    end = 0
     while len(places) < count:
         if (start := text.find(probe, end)) < 0:
             return [match.span() for match in re.finditer(_JOINERS.join(probe), text)]
