@@ -39,7 +39,9 @@ class Writer:
     def learning(self) -> bool:
         return self._model_changes > 0
 
-    async def add(self, documents: list[Document], vectors: list[list[float]] | None) -> Changes:
+    async def add(
+        self, documents: list[Document], vectors: list[list[float]] | None = None
+    ) -> Changes:
         async with self._documents:
             return await self.write(lambda: self._index.add(documents, vectors=vectors))
 
