@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from retriever import Retriever, UsageError
+from retriever import Retriever, StorageError, UsageError
 
 SAMPLE = Path(__file__).resolve().parents[2] / "corpora" / "sample"
 FORMAT_1 = Path(__file__).parent / "store" / "formats" / "1"
@@ -69,6 +69,19 @@ def test_there_is_no_way_back_once_ids_name_other_rows(tmp_path):
         index.sync()
         with pytest.raises(UsageError, match="no earlier model"):
             index.undo_learning()
+
+
+def test_a_damaged_earlier_model_stops_only_the_way_back(index):
+    [earlier] = index.store.folder.glob("model-*")
+    learn_a_low_hit(index)
+    learned = ranking(index)
+    earlier.write_bytes(earlier.read_bytes()[:-1])
+    with Retriever.open(index.store.folder) as reopened:
+        with pytest.raises(StorageError, match=earlier.name):
+            reopened.undo_learning()
+        assert (ranking(reopened), earlier.name in reopened.check()[0]) == (learned, True)
+        reopened.learn()
+        assert reopened.check() == []
 
 
 def test_forgetting_keeps_no_model_that_remembers(index):

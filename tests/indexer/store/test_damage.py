@@ -84,7 +84,9 @@ def test_a_flipped_byte_in_sqlite_is_named_unless_nothing_depends_on_it(index):
 
 @pytest.mark.parametrize("share", [None, 0, 0.001, 0.5, 0.9, 0.9999])
 def test_a_missing_or_cut_off_file_is_named_on_opening_and_by_check(index, hdilr, share):
-    for path in (*immutable_files(index), index / "index.sqlite"):
+    with Retriever.open(index) as opened, opened.store.reading() as commit:
+        unused = commit.manifest.previous["model_file"]["name"]  # Only undoing needs it.
+    for path in (*(p for p in immutable_files(index) if p.name != unused), index / "index.sqlite"):
         sound = path.read_bytes()
         if share is None:
             path.unlink()
