@@ -79,6 +79,7 @@ def _first_places(
     for place, (candidate, document) in enumerate(zip(candidates, read, strict=True)):
         id = document.text if isinstance(candidate, str) else document.id or str(place)
         first = read[places.setdefault(id, place)]
-        if id not in known and replace(first, id=id) != replace(document, id=id):
+        is_repeat = first is not document and id not in known
+        if is_repeat and replace(first, id=id) != replace(document, id=id):
             raise InputError(f"two different candidates have the id {id!r}")
     return places
