@@ -9,6 +9,7 @@ from corpora.errors import UsageError
 
 if TYPE_CHECKING:
     from retriever import Retriever
+    from retriever.integrations.published_retriever import PublishedRetriever
 
 DEFAULT_INDEX = Path(".hdilr")
 
@@ -71,17 +72,25 @@ def open_index(index: Path, *, few_queries: bool = False) -> "Retriever":
 
 def open_searcher(index: Path, remote: Remote | None, *, few_queries: bool = False) -> Any:
     """The local index, or a published collection."""
-    match remote:
-        case ("--solr", url, collection):
+    if remote is None:
+        return open_index(index, few_queries=few_queries)
+    published = _open_published(index, remote)
+    published.compiled = not few_queries
+    return published
+
+
+def _open_published(index: Path, remote: Remote) -> "PublishedRetriever":
+    option, address, collection = remote
+    match option:
+        case "--solr":
             from retriever.integrations.solr import SolrRetriever
 
-            return SolrRetriever(url, collection, index)
-        case ("--postgres", dsn, collection):
+            return SolrRetriever(address, collection, index)
+        case "--postgres":
             from retriever.integrations.postgres import PostgresRetriever
 
-            return PostgresRetriever(dsn, collection, index)
-        case ("--opensearch", url, collection):
+            return PostgresRetriever(address, collection, index)
+        case _:
             from retriever.integrations.opensearch import OpenSearchRetriever
 
-            return OpenSearchRetriever(url, collection, index)
-    return open_index(index, few_queries=few_queries)
+            return OpenSearchRetriever(address, collection, index)

@@ -31,6 +31,8 @@ class PublishedRetriever(Searchable):
     in `Retriever.open`.
     """
 
+    compiled = True  # For a few searches, loading the kernels takes longer than it saves.
+
     def __init__(
         self, open_collection: Callable[[Model], Published], model: str | os.PathLike, encoder: Any
     ) -> None:
@@ -51,7 +53,7 @@ class PublishedRetriever(Searchable):
         self._collection.check_model()
 
     def searching(self) -> AbstractContextManager[Searcher]:
-        backend = RemoteBackend(self._collection, self._words)
+        backend = RemoteBackend(self._collection, self._words, compiled=self.compiled)
         return nullcontext(Searcher(self._collection.model, backend))
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Counts":

@@ -33,8 +33,8 @@ class RemoteBackend:
     collection: Published
     words: tuple[Lexicon, ...] = ()  # of the collection as it was published
     selection: Selection = field(default_factory=Selection)
+    compiled: bool = True
     approximate = True
-    compiled = False  # a request takes far longer than the plain twins do
 
     @property
     def statistics(self) -> Statistics:
