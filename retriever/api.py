@@ -94,9 +94,15 @@ class Retriever(Searchable):
         return cls(store)
 
     def rerank(
-        self, text: str, candidates: Iterable["Record"], *, vector: Any = None, vectors: Any = None
+        self,
+        text: str,
+        candidates: Iterable["Record"],
+        *,
+        vector: Any = None,
+        vectors: Any = None,
+        min_confidence: float | None = None,
     ) -> list[Hit]:
-        """Order another engine's candidates, best first, dropping none.
+        """Order another engine's candidates, best first. Only `min_confidence` drops any.
 
         A string is a document's id or, if the index has no such id, a text that is its own id.
         A dict or a `Document` is scored by the text that it carries. Vectors that were made
@@ -105,7 +111,7 @@ class Retriever(Searchable):
         from retriever.reranking import rerank
 
         with self.store.reading() as commit:
-            return rerank(self._backend(commit), text, candidates, vector, vectors)
+            return rerank(self._backend(commit), text, candidates, vector, vectors, min_confidence)
 
     def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
         """At most `k` ways to complete a query that is being typed: words, and then titles."""

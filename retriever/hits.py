@@ -46,6 +46,7 @@ class Hit:
     location: Location | None = None
     explanation: Mapping[str, Part] | None = None  # "terms", "judged", "factors" and more
     pinned: bool = False  # whether it is pinned for the query
+    confidence: float = 0.0  # from 0 to 1; unlike `score`, it can be compared across queries
 
     @property
     def best_text(self) -> str:
@@ -69,15 +70,30 @@ class Hits(list[Hit]):
 
 
 def make_hit(
-    document: Document, score: float, span: Sequence[int] | None, *, is_split: bool
+    document: Document,
+    score: float,
+    confidence: float,
+    span: Sequence[int] | None,
+    *,
+    is_split: bool,
 ) -> Hit:
     text = document.text
     if span is None or (not is_split and span[1] - span[0] == len(text)):
-        return Hit(document.id, score, document.title, text, document.metadata)
+        return Hit(
+            document.id, score, document.title, text, document.metadata, confidence=confidence
+        )
     start, end = span
     line = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
     location = Location(document.origin, start, end, line, page, section.heading, section.anchor)
     shown = text[start:end] if is_split else text
-    return Hit(document.id, score, document.title, shown, document.metadata, location)
+    return Hit(
+        document.id,
+        score,
+        document.title,
+        shown,
+        document.metadata,
+        location,
+        confidence=confidence,
+    )

@@ -16,6 +16,7 @@ from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.query.request import (
     Request,
+    checked_confidence,
     checked_list,
     checked_text,
     checked_vector,
@@ -30,6 +31,7 @@ def rerank(
     candidates: Iterable[Record],
     vector: Any = None,
     vectors: Any = None,
+    min_confidence: float | None = None,
 ) -> list[Hit]:
     """Every candidate once, best first. A string that is no stored document's id is a text.
 
@@ -37,7 +39,7 @@ def rerank(
     """
     snapshot, candidates = backend.snapshot, checked_list(candidates)
     model, strings = snapshot.model, (c for c in candidates if isinstance(c, str))
-    text = checked_text(text)
+    text, least = checked_text(text), checked_confidence(min_confidence)
     known = backend.commit.tables.numbers_by_id(strings) if backend.commit else {}
     read = list(as_documents(candidates, model.settings))
     if not (places := _first_places(candidates, read, known)):
@@ -60,7 +62,12 @@ def rerank(
     )
     searcher = Searcher(model, backend)
     request = Request(
-        k=len(places), exact=True, group=True, keep_all=True, vectors=checked_vector(vector)
+        k=len(places),
+        exact=True,
+        group=True,
+        keep_all=True,
+        vectors=checked_vector(vector),
+        min_confidence=least,
     )
     ranking = searcher.rank(searcher.analyzed(searcher.prepare(text, request), request), request)
     if snapshot.findable is not None:  # a text with no terms goes last
@@ -68,7 +75,9 @@ def rerank(
         scores = np.where(snapshot.findable[ranking.rows], ranking.scores, last)
         ranking = ranking._replace(scores=scores)
     # Where the model cannot tell candidates apart, the other engine's order stands.
-    return sorted(searcher.hits(ranking), key=lambda hit: (-hit.score, places[hit.id]))
+    by_number = {known.get(id, place - len(read)): place for id, place in places.items()}
+    given = [by_number[number] for number in backend.document_keys(ranking.rows).tolist()]
+    return searcher.hits(ranking.take(np.lexsort((given, -ranking.scores))).confident(least))
 
 
 def _first_places(

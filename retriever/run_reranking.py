@@ -14,9 +14,16 @@ from retriever.saved_model import SavedModel
 
 
 def rerank_run(
-    ranker: Retriever | SavedModel, run: Run, queries: Queries, corpus: Sequence[Path]
+    ranker: Retriever | SavedModel,
+    run: Run,
+    queries: Queries,
+    corpus: Sequence[Path],
+    min_confidence: float | None = None,
 ) -> Run:
-    """A candidate with no text, in the index or in `corpus`, goes last in its old order."""
+    """A candidate with no text, in the index or in `corpus`, goes last in its old order.
+
+    Nothing speaks for such a candidate, so any `min_confidence` above 0 drops it.
+    """
     queries = match_query_ids(queries, run)
     if missing := [query for query in run if query not in queries]:
         raise InputError(f"the run's query {missing[0]!r} is not among the queries")
@@ -35,15 +42,15 @@ def rerank_run(
     if not texts:
         raise InputError(f"no document of the run is known, such as {unknown[0]!r}; see --corpus")
     if unknown:
-        log.warning(
-            f"{len(unknown):,} candidates have no text and go last, such as {unknown[0]!r}."
-        )
+        fate = "are dropped" if min_confidence else "go last"
+        log.warning(f"{len(unknown):,} candidates have no text and {fate}, such as {unknown[0]!r}.")
     reranked = {}
     for done, (query, scores) in enumerate(run.items()):
         progress.info("Reranking: %s of %s", f"{done:,}", f"{len(run):,}")
         ids = sorted(scores, key=scores.__getitem__, reverse=True)
-        hits = ranker.rerank(queries[query], [texts[id] for id in ids if id in texts])
+        known = [texts[id] for id in ids if id in texts]
+        hits = ranker.rerank(queries[query], known, min_confidence=min_confidence)
         last = hits[-1].score if hits else 0.0
         rest = {id: last - place for place, id in enumerate((i for i in ids if i not in texts), 1)}
-        reranked[query] = {hit.id: hit.score for hit in hits} | rest
+        reranked[query] = {hit.id: hit.score for hit in hits} | ({} if min_confidence else rest)
     return reranked

@@ -34,11 +34,17 @@ class SavedModel:
         return cls(read_model(Path(path).expanduser()).with_encoder(encoder))
 
     def rerank(
-        self, text: str, candidates: Iterable[Record], *, vector: Any = None, vectors: Any = None
+        self,
+        text: str,
+        candidates: Iterable[Record],
+        *,
+        vector: Any = None,
+        vectors: Any = None,
+        min_confidence: float | None = None,
     ) -> list[Hit]:
         """Order texts or records, best first. A bare text is its own id."""
         backend = LocalBackend(Snapshot(self.model, []), self.model, None)
-        return rerank(backend, text, candidates, vector, vectors)
+        return rerank(backend, text, candidates, vector, vectors, min_confidence)
 
     def document_vectors(self, documents: Iterable[Record]) -> np.ndarray:
         """A float32 row for each document; its dot product with a query's row is a factor score.

@@ -15,6 +15,7 @@ from retriever.query.filters import Where
 from retriever.query.request import (
     LONGEST_QUERY,
     Request,
+    checked_confidence,
     checked_facet_limit,
     checked_fields,
     checked_k,
@@ -56,6 +57,7 @@ class Searchable(ABC):
         count: bool = False,
         facets: str | Iterable[str] | None = None,
         facet_limit: int | None = None,
+        min_confidence: float | None = None,
     ) -> Hits:
         """At most `k` hits, best first.
 
@@ -63,7 +65,8 @@ class Searchable(ABC):
         `exact` scores every passage, and `group` keeps only each document's best one.
         With `typos`, a word that the collection lacks is corrected, and the list's `corrected`
         is the text that was searched. `syntax` reads phrases, +, -, OR, prefixes and fields.
-        `vector` is the query's vector, if it was made elsewhere.
+        `vector` is the query's vector, if it was made elsewhere. `min_confidence` drops the hits
+        whose `confidence`, from 0 to 1, is lower.
 
         `offset` skips so many hits. `sort` names fields, and "-price" puts the highest first.
         `count` sets the list's `total`, and `facets` sets that and its `facets`, with at most
@@ -86,6 +89,7 @@ class Searchable(ABC):
             typos=typos,
             syntax=syntax,
             vectors=checked_vector(vector),
+            min_confidence=checked_confidence(min_confidence),
         )
         with self.searching() as searcher:
             return searcher.filtered(where).search(text, request)
@@ -101,6 +105,7 @@ class Searchable(ABC):
         typos: bool = True,
         syntax: bool = False,
         vectors: Any = None,
+        min_confidence: float | None = None,
     ) -> list[Hits]:
         """`search` for each text, all from one commit."""
         request = Request(
@@ -110,6 +115,7 @@ class Searchable(ABC):
             typos=typos,
             syntax=syntax,
             vectors=checked_vectors(vectors),
+            min_confidence=checked_confidence(min_confidence),
         )
         with self.searching() as searcher:
             return searcher.filtered(where).search_many(checked_list(texts), request)
@@ -124,6 +130,7 @@ class Searchable(ABC):
         typos: bool = True,
         syntax: bool = False,
         vectors: Any = None,
+        min_confidence: float | None = None,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
         if not isinstance(queries, Mapping):
@@ -135,10 +142,13 @@ class Searchable(ABC):
             typos=typos,
             syntax=syntax,
             vectors=checked_vectors(vectors),
+            min_confidence=checked_confidence(min_confidence) or None,
         )
         with self.searching() as searcher:
             found = searcher.filtered(where).rank_many(
-                list(queries.values()), request, lambda _, ranking: searcher.scores_by_id(ranking)
+                list(queries.values()),
+                request,
+                lambda _, ranking: searcher.scores_by_id(ranking.confident(request.min_confidence)),
             )
         return dict(zip(queries, found, strict=True))
 
@@ -151,6 +161,7 @@ class Searchable(ABC):
         exact: bool = False,
         group: bool = False,
         explain: bool = False,
+        min_confidence: float | None = None,
     ) -> Hits:
         """`search` with a document as the query, leaving that document out."""
         request = Request(
@@ -160,6 +171,7 @@ class Searchable(ABC):
             explain=explain,
             typos=False,
             vectors=self._vector_if_no_encoder(str(id)),
+            min_confidence=checked_confidence(min_confidence),
         )
         with self.searching() as searcher:
             if (document := searcher.backend.get(str(id))) is None:

@@ -71,6 +71,10 @@ class RankingConfig:
     boosts: tuple[Boost, ...] = ()  # the user's numbers and dates, each of which is a signal
     boost_weight: float = 0.0  # what they share until it is learned; at 0, the ranking takes none
 
+    # A hit's confidence is a logistic function of some evidence. It never changes a ranking.
+    confidence_weights: Mapping[str, float] = field(default_factory=dict)
+    usual_cosine: float = 0.0  # between the encoder's vectors for two of the passages
+
     @property
     def by_distance(self) -> bool:
         """Under a distance, every passage with a term is a hit, and scores may be negative."""

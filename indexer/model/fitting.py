@@ -13,12 +13,14 @@ from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import SHIPPED_WEIGHTS
+from indexer.model.presets import CONFIDENCE_WEIGHTS, SHIPPED_WEIGHTS
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
 from indexer.settings import Settings
 
 _SAMPLE = 30_000  # the most passages that a basis is found from
+_COSINE_SAMPLE = 2_000
+_HIGHEST_USUAL_COSINE = 0.9  # a collection of copies must leave some room above it
 _BASIS_VALUES = 1 << 26
 
 
@@ -61,10 +63,23 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     if model.settings.encoder:
         no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
         spaces.append(Space("encoder", no_terms, weight=config.encoder_weight))
-        config = replace(config, signal_weights=SHIPPED_WEIGHTS["encoder"])
+        config = replace(
+            config,
+            signal_weights=SHIPPED_WEIGHTS["encoder"],
+            confidence_weights=CONFIDENCE_WEIGHTS["encoder"],
+            usual_cosine=_usual_cosine(passages.encodings),
+        )
     if model.settings.boost:
         config = _with_boosts(config, model.settings.boost, passages)
     return replace(model, config=config, spaces=tuple(spaces))
+
+
+def _usual_cosine(encodings: np.ndarray) -> float:
+    """The mean cosine of two different passages."""
+    sample = unit(encodings[:: len(encodings) // _COSINE_SAMPLE + 1].astype(np.float64))
+    total, pairs = sample.sum(axis=0), max(len(sample) * (len(sample) - 1), 1)
+    mean = (total @ total - np.vdot(sample, sample)) / pairs
+    return float(np.clip(mean, 0, _HIGHEST_USUAL_COSINE))
 
 
 def _with_boosts(config: RankingConfig, fields: Sequence[str], passages: Passages) -> RankingConfig:

@@ -12,6 +12,10 @@ from indexer.model.weighting import Bm25
 SHIPPED_WEIGHTS_FILE = Path(__file__).with_name("shipped_weights.json")
 SHIPPED_WEIGHTS: dict[str, dict[str, float]] = json.loads(SHIPPED_WEIGHTS_FILE.read_bytes())
 
+# What the evidence for a hit's confidence weighs. benchmarks/fit_confidence.py writes the file.
+CONFIDENCE_FILE = Path(__file__).with_name("confidence_weights.json")
+CONFIDENCE_WEIGHTS: dict[str, dict[str, float]] = json.loads(CONFIDENCE_FILE.read_bytes())
+
 PRESETS = {
     "auto": RankingConfig(
         supervision="optional",
@@ -36,12 +40,22 @@ PRESETS = {
         last_stage_depth=60,
         boost_weight=1.5,
         signal_weights=SHIPPED_WEIGHTS["words"],
+        confidence_weights=CONFIDENCE_WEIGHTS["words"],
     ),
     "hdilr": RankingConfig(
-        supervision="required", term_weighting="tfidf", factors="identity-plus-low-rank"
+        supervision="required",
+        term_weighting="tfidf",
+        factors="identity-plus-low-rank",
+        confidence_weights=CONFIDENCE_WEIGHTS["tfidf"],
     ),
-    "hdlr": RankingConfig(supervision="required", factors="low-rank"),
-    "lsa": RankingConfig(factors="cosine"),
-    "tfidf": RankingConfig(term_weighting="tfidf"),
-    "bm25": RankingConfig(term_weighting="bm25", stop_words=True),
+    "hdlr": RankingConfig(
+        supervision="required",
+        factors="low-rank",
+        confidence_weights=CONFIDENCE_WEIGHTS["query alone"],
+    ),
+    "lsa": RankingConfig(factors="cosine", confidence_weights=CONFIDENCE_WEIGHTS["lsa"]),
+    "tfidf": RankingConfig(term_weighting="tfidf", confidence_weights=CONFIDENCE_WEIGHTS["tfidf"]),
+    "bm25": RankingConfig(
+        term_weighting="bm25", stop_words=True, confidence_weights=CONFIDENCE_WEIGHTS["words"]
+    ),
 }

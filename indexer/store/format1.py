@@ -1,7 +1,7 @@
 """Stored format 1. Every name and number here is fixed for good."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from indexer.lazy_sparse import sparse
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
 from indexer.model.model import Model
+from indexer.model.presets import PRESETS
 from indexer.model.spaces import Anchors, Space
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import Bm25
@@ -88,9 +89,12 @@ def model_arrays(model: Model) -> Arrays:
 
 
 def read_model(header: Mapping[str, Any], arrays: Arrays) -> Model:
+    method = header["settings"]["method"]
+    # Confidence is no part of a ranking, so an old index may as well have the present weights.
+    config = replace(_RANKINGS[method], confidence_weights=PRESETS[method].confidence_weights)
     return Model(
         settings=Settings(**header["settings"]),
-        config=_RANKINGS[header["settings"]["method"]],
+        config=config,
         analyzer=Analyzer.from_setup(header["analysis"]),
         **read_learned(header, arrays),
     )

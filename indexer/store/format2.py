@@ -39,6 +39,7 @@ CONFIG = (
     *("rival_depth", "verdict_weight", "class_query_length", "class_weight_range"),
     *("last_stage_depth", "signal_weights"),
     "boost_weight",
+    *("confidence_weights", "usual_cosine"),
 )
 ENCODER = (
     *("name", "dimension", "fingerprint", "revision", "weights", "weights_revision", "output"),

@@ -34,6 +34,10 @@ K = Annotated[int, typer.Option("-k", metavar="N", help="The most hits a query."
 Typos = Annotated[
     bool, typer.Option("--typos/--no-typos", help="Correct or complete words that the index lacks.")
 ]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Drop the hits of less confidence than this, from 0 to 1."),
+]
 Syntax = Annotated[
     bool,
     typer.Option(
@@ -73,6 +77,7 @@ def query(
     facet_limit: Annotated[
         int | None, typer.Option(metavar="N", help="The most values of each facet.")
     ] = None,
+    min_confidence: MinConfidence = None,
     exact: Exact = False,
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
@@ -100,6 +105,7 @@ def query(
         "exact": exact,
         "group": group,
         "explain": explain,
+        "min_confidence": min_confidence,
     }
     if like is None:
         options |= page | {"facet_limit": facet_limit}
@@ -179,6 +185,8 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> Non
         ]
         done = end
     print(f"    {''.join(pieces)}{plain(snippet.text[done:])}")
+    if hit.explanation:
+        print(styled(f"    Its confidence is {hit.confidence:.2f}.", "2"))
     for name, part in (hit.explanation or {}).items():
         stems = ", ".join(f"{stem} {share:.3f}" for stem, share in part.stems.items())
         words = ": ".join(filter(None, [part.description if part.score else "", plain(stems)]))
@@ -197,6 +205,7 @@ def batch(
         Path | None,
         typer.Option(metavar="FILE.npy", help="Vectors made elsewhere: a row for each query."),
     ] = None,
+    min_confidence: MinConfidence = None,
     exact: Exact = False,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
@@ -218,6 +227,7 @@ def batch(
         typos=typos,
         syntax=syntax,
         vectors=vectors,
+        min_confidence=min_confidence,
     )
     if unanswered := [query for query, scores in run.items() if not scores]:
         note(
@@ -239,6 +249,7 @@ def rerank(
         Path | None,
         typer.Option(metavar="FILE", help="Use a saved model and --corpus, and no index."),
     ] = None,
+    min_confidence: MinConfidence = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Reorder another engine's TREC run."""
@@ -250,7 +261,9 @@ def rerank(
     if model and not corpus:
         raise UsageError("a saved model holds no documents; give their texts with --corpus")
     ranker = SavedModel.load(model) if model else open_index(index)
-    _print_run(rerank_run(ranker, read_run(run), read_queries(queries), corpus or []))
+    _print_run(
+        rerank_run(ranker, read_run(run), read_queries(queries), corpus or [], min_confidence)
+    )
 
 
 def _print_run(run: "Run") -> None:

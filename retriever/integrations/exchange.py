@@ -75,10 +75,18 @@ def metadata_of(hit: Hit) -> dict[str, Any]:
     return added | dict(hit.metadata)
 
 
+def confidence_field(hit: Hit, min_confidence: float | None) -> dict[str, float]:
+    """It is added only for those who set a threshold, as documents may have such a field."""
+    return {} if min_confidence is None else {"confidence": hit.confidence}
+
+
 def reranked(
-    ranker: Retriever | SavedModel, query: str, candidates: Iterable[tuple[Any, Any, Any]]
-) -> list[tuple[int, float]]:
-    """The place and the score of each (id, title, text), best first.
+    ranker: Retriever | SavedModel,
+    query: str,
+    candidates: Iterable[tuple[Any, Any, Any]],
+    min_confidence: float | None = None,
+) -> list[tuple[int, Hit]]:
+    """The place and the hit of each (id, title, text), best first.
 
     An id may be missing or shared. It is passed on where possible, since judgments go by id.
     """
@@ -89,7 +97,8 @@ def reranked(
             id = f"\0{place}"  # which no judged document has
         documents[id] = Document(id, _text(text), _text(title))
     places = {id: place for place, id in enumerate(documents)}
-    return [(places[hit.id], hit.score) for hit in ranker.rerank(query, documents.values())]
+    hits = ranker.rerank(query, documents.values(), min_confidence=min_confidence)
+    return [(places[hit.id], hit) for hit in hits]
 
 
 def _text(value: Any) -> str:

@@ -13,6 +13,7 @@ from retriever.integrations.exchange import (
     Index,
     Ranker,
     add_documents,
+    confidence_field,
     embeddings_for,
     metadata_of,
     open_index,
@@ -40,16 +41,22 @@ __all__ = ["HdilrReranker", "HdilrRetriever", "HdilrWriter"]
 class HdilrRetriever:
     """`index` is a `Retriever` or its folder; a saved pipeline holds the folder's path.
 
-    `top_k` and `filters` may also be given to `run`. The fields that a run's filters do not name
-    are still filtered as they are here.
+    `top_k`, `filters` and `min_confidence` may also be given to `run`. The fields that a run's
+    filters do not name are still filtered as they are here.
     """
 
     def __init__(
-        self, index: Index, *, top_k: int = 10, filters: dict[str, Any] | None = None
+        self,
+        index: Index,
+        *,
+        top_k: int = 10,
+        filters: dict[str, Any] | None = None,
+        min_confidence: float | None = None,
     ) -> None:
         self.index = open_index(index)
         self.top_k = top_k
         self.filters = filters
+        self.min_confidence = min_confidence
         self._given = index
 
     @classmethod
@@ -57,7 +64,8 @@ class HdilrRetriever:
         cls, documents: Iterable[Document], *, path: File | None = None, **options: Any
     ) -> Self:
         """Build an index, in memory or at `path`. `options` are this class's and `build`'s."""
-        own = {name: options.pop(name) for name in ("top_k", "filters") if name in options}
+        names = ("top_k", "filters", "min_confidence")
+        own = {name: options.pop(name) for name in names if name in options}
         return cls(Retriever.build(documents, path, **options), **own)
 
     @component.output_types(documents=list[Document])
@@ -67,22 +75,36 @@ class HdilrRetriever:
         filters: dict[str, Any] | None = None,
         top_k: int | None = None,
         query_embedding: list[float] | None = None,
+        min_confidence: float | None = None,
     ) -> dict[str, list[Document]]:
         standing, given = (_where(tree) if tree else None for tree in (self.filters, filters))
         where = with_standing_filter(standing, given)
+        k = self.top_k if top_k is None else top_k
+        least = self.min_confidence if min_confidence is None else min_confidence
         hits = self.index.search(
-            query, self.top_k if top_k is None else top_k, where=where, vector=query_embedding
+            query, k, where=where, vector=query_embedding, min_confidence=least
         )
         return {
             "documents": [
-                Document(id=unique_id(h), content=h.text, meta=metadata_of(h), score=h.score)
+                Document(
+                    id=unique_id(h),
+                    content=h.text,
+                    meta=metadata_of(h) | confidence_field(h, least),
+                    score=h.score,
+                )
                 for h in hits
             ]
         }
 
     def to_dict(self) -> dict[str, Any]:
         path = _saved_path(self._given)
-        return default_to_dict(self, index=path, top_k=self.top_k, filters=self.filters)
+        return default_to_dict(
+            self,
+            index=path,
+            top_k=self.top_k,
+            filters=self.filters,
+            min_confidence=self.min_confidence,
+        )
 
 
 @component
@@ -109,23 +131,35 @@ class HdilrReranker:
     `model` is a `Retriever`, a `SavedModel`, or the path of either.
     """
 
-    def __init__(self, model: Ranker, *, top_k: int | None = None) -> None:
+    def __init__(
+        self, model: Ranker, *, top_k: int | None = None, min_confidence: float | None = None
+    ) -> None:
         self.model = open_ranker(model)
         self.top_k = top_k
+        self.min_confidence = min_confidence
         self._given = model
 
     @component.output_types(documents=list[Document])
     def run(
-        self, query: str, documents: list[Document], top_k: int | None = None
+        self,
+        query: str,
+        documents: list[Document],
+        top_k: int | None = None,
+        min_confidence: float | None = None,
     ) -> dict[str, list[Document]]:
         top_k = self.top_k if top_k is None else top_k
         kept = None if top_k is None else checked_k(top_k)
         candidates = ((d.id, d.meta.get("title"), d.content) for d in documents)
-        order = reranked(self.model, query, candidates)[:kept]
-        return {"documents": [replace(documents[place], score=score) for place, score in order]}
+        least = self.min_confidence if min_confidence is None else min_confidence
+        ordered = []
+        for place, hit in reranked(self.model, query, candidates, least)[:kept]:
+            meta = documents[place].meta | confidence_field(hit, least)
+            ordered.append(replace(documents[place], score=hit.score, meta=meta))
+        return {"documents": ordered}
 
     def to_dict(self) -> dict[str, Any]:
-        return default_to_dict(self, model=_saved_path(self._given), top_k=self.top_k)
+        path, least = _saved_path(self._given), self.min_confidence
+        return default_to_dict(self, model=path, top_k=self.top_k, min_confidence=least)
 
 
 def _saved_path(given: Ranker) -> str:

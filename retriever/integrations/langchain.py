@@ -6,9 +6,10 @@ from typing import Any, Self
 from corpora.errors import UsageError
 from corpora.extras import require
 from corpora.records import File
-from retriever import Retriever, SavedModel
+from retriever import Hit, Retriever, SavedModel
 from retriever.integrations.exchange import (
     add_documents,
+    confidence_field,
     metadata_of,
     open_index,
     open_ranker,
@@ -25,7 +26,7 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import run_in_executor
-from pydantic import ConfigDict, PositiveInt, field_validator
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 __all__ = ["HdilrReranker", "HdilrRetriever"]
 
@@ -35,8 +36,8 @@ _SCORE = "relevance_score"  # where LangChain's own rerankers put it
 class HdilrRetriever(BaseRetriever):
     """`index` is a `Retriever` or its folder, and `filter` is the library's `where`.
 
-    `k`, `filter` and the query's `vector` may be given to `invoke`. The fields that a call's
-    filter does not name are still filtered as they are here.
+    `k`, `filter`, `min_confidence` and the query's `vector` may be given to `invoke`. The fields
+    that a call's filter does not name are still filtered as they are here.
     """
 
     # A misspelt filter must not give unfiltered results.
@@ -45,6 +46,7 @@ class HdilrRetriever(BaseRetriever):
     index: Retriever
     k: PositiveInt = 4
     filter: dict[str, Any] | None = None
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
 
     _open = field_validator("index", mode="before")(open_index)
 
@@ -93,15 +95,18 @@ class HdilrRetriever(BaseRetriever):
         run_manager: Any,
         k: int | None = None,
         filter: dict[str, Any] | None = None,
+        min_confidence: float | None = None,
         vector: Any = None,
         verbose: bool = False,  # `invoke` has used it, and passes it on
     ) -> list[Document]:
         where = with_standing_filter(self.filter, filter)
+        least = self.min_confidence if min_confidence is None else min_confidence
+        hits = self.index.search(
+            query, self.k if k is None else k, where=where, vector=vector, min_confidence=least
+        )
         return [
-            Document(hit.text, id=unique_id(hit), metadata=metadata_of(hit) | {_SCORE: hit.score})
-            for hit in self.index.search(
-                query, self.k if k is None else k, where=where, vector=vector
-            )
+            Document(hit.text, id=unique_id(hit), metadata=metadata_of(hit) | _scores(hit, least))
+            for hit in hits
         ]
 
     async def _aget_relevant_documents(
@@ -123,6 +128,7 @@ class HdilrReranker(BaseDocumentCompressor):
 
     model: Retriever | SavedModel
     top_n: PositiveInt | None = None
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
 
     _open = field_validator("model", mode="before")(open_ranker)
 
@@ -130,9 +136,14 @@ class HdilrReranker(BaseDocumentCompressor):
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
         candidates = ((d.id, d.metadata.get("title"), d.page_content) for d in documents)
+        least = self.min_confidence
         return [
             documents[place].model_copy(
-                update={"metadata": documents[place].metadata | {_SCORE: score}}
+                update={"metadata": documents[place].metadata | _scores(hit, least)}
             )
-            for place, score in reranked(self.model, query, candidates)[: self.top_n]
+            for place, hit in reranked(self.model, query, candidates, least)[: self.top_n]
         ]
+
+
+def _scores(hit: Hit, min_confidence: float | None) -> dict[str, float]:
+    return {_SCORE: hit.score} | confidence_field(hit, min_confidence)

@@ -38,7 +38,7 @@ from llama_index.core.schema import (
     TextNode,
 )
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 __all__ = ["HdilrReranker", "HdilrRetriever"]
 
@@ -55,19 +55,21 @@ class HdilrRetriever(BaseRetriever):
         *,
         similarity_top_k: int = 10,
         filters: MetadataFilters | None = None,
+        min_confidence: float | None = None,
         callback_manager: CallbackManager | None = None,
     ) -> None:
         super().__init__(callback_manager=callback_manager)
         self.index = open_index(index)
         self.similarity_top_k = similarity_top_k
         self.filters = filters
+        self.min_confidence = min_confidence
 
     @classmethod
     def from_documents(
         cls, documents: Iterable[BaseNode], *, path: File | None = None, **options: Any
     ) -> Self:
         """Build an index of documents or nodes. `options` are this class's and `build`'s."""
-        names = ("similarity_top_k", "filters", "callback_manager")
+        names = ("similarity_top_k", "filters", "min_confidence", "callback_manager")
         own = {name: options.pop(name) for name in names if name in options}
         return cls(Retriever.build(documents, path, **options), **own)
 
@@ -80,7 +82,11 @@ class HdilrRetriever(BaseRetriever):
         where = _where(self.filters) if self.filters else None
         vector = query_bundle.embedding if needs_vectors(self.index) else None
         hits = self.index.search(
-            query_bundle.query_str, self.similarity_top_k, where=where, vector=vector
+            query_bundle.query_str,
+            self.similarity_top_k,
+            where=where,
+            vector=vector,
+            min_confidence=self.min_confidence,
         )
         return [NodeWithScore(node=_node(hit), score=hit.score) for hit in hits]
 
@@ -96,6 +102,7 @@ class HdilrReranker(BaseNodePostprocessor):
 
     model: Retriever | SavedModel
     top_n: PositiveInt | None = None
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
 
     _open = field_validator("model", mode="before")(open_ranker)
 
@@ -109,8 +116,11 @@ class HdilrReranker(BaseNodePostprocessor):
         if query_bundle is None:
             raise UsageError("reranking needs the query; give query_str or query_bundle")
         candidates = ((n.node_id, n.metadata.get("title"), n.get_content()) for n in nodes)
-        order = reranked(self.model, query_bundle.query_str, candidates)[: self.top_n]
-        return [NodeWithScore(node=nodes[place].node, score=score) for place, score in order]
+        order = reranked(self.model, query_bundle.query_str, candidates, self.min_confidence)
+        return [
+            NodeWithScore(node=nodes[place].node, score=hit.score)
+            for place, hit in order[: self.top_n]
+        ]
 
 
 def _node(hit: Hit) -> TextNode:

@@ -7,8 +7,16 @@ from typing import Any
 from corpora.errors import InputError, UsageError
 from corpora.extras import require
 from retriever import Hit, Retriever
-from retriever.integrations.exchange import Index, Ranker, open_index, open_ranker, reranked
+from retriever.integrations.exchange import (
+    Index,
+    Ranker,
+    confidence_field,
+    open_index,
+    open_ranker,
+    reranked,
+)
 from retriever.query.filters import Where
+from retriever.query.request import checked_confidence
 
 require("pyterrier", "pyterrier")
 
@@ -23,6 +31,7 @@ class HdilrRetriever(pt.Transformer):
     """Queries to results, a row for each document. `index` is a `Retriever` or its folder.
 
     `metadata` names further columns: `title`, `text`, or any of the documents' fields.
+    `min_confidence` adds the column `confidence`.
     """
 
     def __init__(
@@ -32,6 +41,7 @@ class HdilrRetriever(pt.Transformer):
         num_results: int = 1000,
         where: Where | None = None,
         metadata: Sequence[str] = (),
+        min_confidence: float | None = None,
     ) -> None:
         if isinstance(metadata, str):
             raise UsageError(f"metadata takes a list of columns, such as [{metadata!r}]")
@@ -39,10 +49,13 @@ class HdilrRetriever(pt.Transformer):
         self.num_results = num_results
         self.where = where
         self.metadata = metadata
+        self.min_confidence = min_confidence
 
     def transform(self, inp: pd.DataFrame) -> pd.DataFrame:
         pt.validate.query_frame(inp, extra_columns=["query"], context=self)
         names = [name for name in self.metadata if name not in ("docno", "score", "rank")]
+        if self.min_confidence is not None and "confidence" not in names:
+            names.append("confidence")
         answers = [self._rows(query, names) for query in inp["query"]]
         found = pd.DataFrame(chain.from_iterable(answers), columns=["docno", "score", *names])
         results = inp.iloc[[place for place, rows in enumerate(answers) for _ in rows]]
@@ -53,8 +66,18 @@ class HdilrRetriever(pt.Transformer):
     def _rows(self, query: str, names: list[str]) -> list[tuple]:
         if not names:  # so no text need be read
             return list(self.index.run({"": query}, self.num_results, where=self.where)[""].items())
-        hits = self.index.search(query, self.num_results, where=self.where, group=True)
-        return [(hit.id, hit.score, *(_column(hit, name) for name in names)) for hit in hits]
+        hits = self.index.search(
+            query,
+            self.num_results,
+            where=self.where,
+            group=True,
+            min_confidence=self.min_confidence,
+        )
+        return [(hit.id, hit.score, *map(self._fields(hit).get, names)) for hit in hits]
+
+    def _fields(self, hit: Hit) -> dict[str, Any]:
+        own = {"title": hit.title, "text": hit.text} | confidence_field(hit, self.min_confidence)
+        return {**hit.metadata, **own}
 
 
 class HdilrReranker(pt.Transformer):
@@ -63,35 +86,37 @@ class HdilrReranker(pt.Transformer):
     `model` is a `Retriever`, a `SavedModel`, or the path of either.
     """
 
-    def __init__(self, model: Ranker) -> None:
+    def __init__(self, model: Ranker, *, min_confidence: float | None = None) -> None:
         self.model = open_ranker(model)
+        self.min_confidence = min_confidence
 
     def transform(self, inp: pd.DataFrame) -> pd.DataFrame:
         needed = ["query"] if isinstance(self.model, Retriever) else ["query", "text"]
         pt.validate.result_frame(inp, extra_columns=needed, context=self)
         results = inp.reset_index(drop=True)
         scored = [
-            (rows.index[place], score)
+            (rows.index[place], hit)
             for _, rows in results.groupby("qid", sort=False)
-            for place, score in self._scores(rows)
+            for place, hit in self._hits(rows)
         ]
         results = results.loc[[row for row, _ in scored]].reset_index(drop=True)
-        results["score"] = pd.Series([score for _, score in scored], dtype=float)
+        results["score"] = pd.Series([hit.score for _, hit in scored], dtype=float)
+        if self.min_confidence is not None:
+            results["confidence"] = pd.Series([hit.confidence for _, hit in scored], dtype=float)
         return pt.model.add_ranks(results)
 
-    def _scores(self, rows: pd.DataFrame) -> list[tuple[int, float]]:
+    def _hits(self, rows: pd.DataFrame) -> list[tuple[int, Hit]]:
         query, ids = rows["query"].iloc[0], [str(id) for id in rows["docno"]]
         if "text" in rows:
             titles = rows["title"] if "title" in rows else [""] * len(rows)
-            return reranked(self.model, query, zip(ids, titles, rows["text"], strict=True))
+            candidates = zip(ids, titles, rows["text"], strict=True)
+            return reranked(self.model, query, candidates, self.min_confidence)
         assert isinstance(self.model, Retriever)
         hits = {hit.id: hit for hit in self.model.rerank(query, ids)}
         for hit in hits.values():
             # The library takes an unknown id for a text.
             if hit.text in hit.id and self.model.get(hit.id) is None:
                 raise InputError(f"the index has no document {hit.id!r}; add a `text` column")
-        return sorted(enumerate(hits[id].score for id in ids), key=lambda entry: -entry[1])
-
-
-def _column(hit: Hit, name: str) -> Any:
-    return getattr(hit, name) if name in ("title", "text") else hit.metadata.get(name)
+        least = checked_confidence(self.min_confidence)
+        kept = [(place, hits[id]) for place, id in enumerate(ids) if hits[id].confidence >= least]
+        return sorted(kept, key=lambda entry: -entry[1].score)

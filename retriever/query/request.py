@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Request:
     facets: tuple[str, ...] = ()
     facet_limit: int | None = None  # the most values of each
     browse: bool = False  # there is no text, so every document that passes the filter matches
+    min_confidence: float | None = None  # with None, no confidence is worked out
 
     @property
     def counts(self) -> bool:
@@ -46,6 +48,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.explain and (self.sort or self.browse):
             raise UsageError("explain is for hits that are ranked by a text, and not sorted")
+        if self.min_confidence and self.sort and not self.browse:
+            raise UsageError("min_confidence is for hits in order of relevance; leave out the sort")
 
 
 def checked_k(k: Any) -> int:
@@ -58,6 +62,14 @@ def checked_offset(offset: Any) -> int:
 
 def checked_facet_limit(limit: Any) -> int | None:
     return None if limit is None else whole_number("facet_limit", limit, 1, LARGEST_OFFSET)
+
+
+def checked_confidence(least: Any) -> float:
+    if least is None:
+        return 0.0
+    if isinstance(least, bool) or not isinstance(least, Real) or not 0 <= float(least) <= 1:
+        raise UsageError(f"min_confidence must be a number from 0 to 1, not {least!r}")
+    return float(least)
 
 
 def checked_fields(option: str, given: Any) -> tuple[str, ...]:

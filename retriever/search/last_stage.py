@@ -12,6 +12,7 @@ import numpy as np
 from indexer.model.config import RankingConfig
 from retriever.backends.interface import Candidates
 from retriever.query.request import Request
+from retriever.search.confidence import confidences
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import GROUPS
 from retriever.search.signals.boosted_fields import boosted_fields
@@ -40,10 +41,20 @@ class Ranking(NamedTuple):
     scores: np.ndarray
     parts: Signals
     head: int  # how many of the hits the last stage scored
+    confidences: np.ndarray | None = None  # if the request asked for them
 
     def take(self, places: np.ndarray | slice) -> "Ranking":
         rows, parts = self.rows[places], Signals(self.parts.names, self.parts.values[places])
-        return Ranking(rows, self.scores[places], parts, min(self.head, len(rows)))
+        own = None if self.confidences is None else self.confidences[places]
+        return Ranking(rows, self.scores[places], parts, min(self.head, len(rows)), own)
+
+    def confident(self, least: float | None) -> "Ranking":
+        """The hits that reach this confidence, once none has more than a hit above it."""
+        if self.confidences is None:
+            return self
+        falling = np.minimum.accumulate(self.confidences)
+        ranking = self._replace(confidences=falling)
+        return ranking.take(slice(np.count_nonzero(falling >= least))) if least else ranking
 
 
 def with_whole_head(request: Request, config: RankingConfig) -> Request:
@@ -78,10 +89,18 @@ def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
     parts = values * np.array(list(weights.values()), np.float32)
     rows, scores = head.candidates.rows, parts.sum(axis=1)
     ranking = Ranking(rows, scores, Signals(names, parts), len(rows))
-    ranking = ranking.take(stage.backend.order(rows, scores)[: request.k])
-    if min(request.k, len(stage.candidates.rows)) > len(rows):
-        return _with_tail(ranking, stage.candidates.take(slice(len(rows), request.k)))
-    return ranking
+    places = stage.backend.order(rows, scores)
+    ranking = ranking.take(places[: request.k])
+    if (end := min(request.k, len(stage.candidates.rows))) > len(rows):
+        ranking = _with_tail(ranking, stage.candidates.take(slice(len(rows), end)))
+        places = np.append(places, np.arange(len(rows), end))
+    if request.min_confidence is None:
+        return ranking
+    sure = confidences(stage._replace(candidates=stage.candidates.take(places)))
+    if stage.model.config.last_stage_depth:
+        # The last stage knows more than confidence does, so a hit is as sure as any that it beat.
+        sure[: len(rows)] = np.maximum.accumulate(sure[len(rows) - 1 :: -1])[::-1]
+    return ranking._replace(confidences=sure[: request.k])
 
 
 def _with_tail(head: Ranking, tail: Candidates) -> Ranking:

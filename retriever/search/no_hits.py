@@ -1,5 +1,7 @@
 """Say why a search found nothing, by trying it again with less and less asked of it."""
 
+import math
+
 from corpora.streams import quote
 from indexer.model.model import Model
 from retriever.backends.interface import Backend
@@ -7,6 +9,7 @@ from retriever.query.dictionary import Dictionary
 from retriever.query.plan import Plan
 from retriever.query.preparation import PreparedQuery
 from retriever.query.request import Request
+from retriever.search.last_stage import Ranking
 
 _MOST_NAMED = 5  # words
 
@@ -40,6 +43,15 @@ def why_no_hits(
     if model.judged:  # Under format 1, such a verdict takes a document out.
         return "The documents that hold the query's words were marked as not relevant to it."
     return "No document matches the query."
+
+
+def why_none_is_sure(ranking: Ranking, request: Request) -> str:
+    assert ranking.confidences is not None
+    best = math.floor(ranking.confidences[0] * 100) / 100  # never rounded up to the threshold
+    return (
+        f"The best match has a confidence of {best:.2f}, which is below the minimum of "
+        f"{request.min_confidence:g}. The collection may hold no answer to this query."
+    )
 
 
 def _holds_a_word(model: Model, plan: Plan, backend: Backend) -> bool:

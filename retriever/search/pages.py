@@ -55,12 +55,16 @@ def followed_by(first: Ranking, second: Ranking) -> Ranking:
     ordered = np.minimum.accumulate(scores)
     values[:, names.index(TAIL)] += ordered - scores
     rows = np.concatenate([first.rows, second.rows])
-    return Ranking(rows, ordered, Signals(names, values), first.head)
+    confidences = None
+    if first.confidences is not None and second.confidences is not None:
+        confidences = np.concatenate([first.confidences, second.confidences])
+    return Ranking(rows, ordered, Signals(names, values), first.head, confidences)
 
 
 def unscored(listed: Scored) -> Ranking:
-    """Rows that are in their order already, and that no last stage has seen."""
-    return Ranking(*listed, Signals([], np.zeros((len(listed.rows), 0), np.float32)), 0)
+    """Rows that are in their order already, and that no last stage has seen. None is in doubt."""
+    count = len(listed.rows)
+    return Ranking(*listed, Signals([], np.zeros((count, 0), np.float32)), 0, np.ones(count))
 
 
 def identities(model: Model, backend: Backend, rows: np.ndarray, request: Request) -> list:

@@ -27,7 +27,9 @@ def with_pins(rank: Rank, backend: Backend, pins: Sequence[Pin], request: Reques
     rows = _pinned_rows(backend, [pin.id for pin in pins if not pin.hidden])
     highest = ranking.scores[0] if len(ranking.rows) else 0
     scores = (highest + np.arange(len(rows), 0, -1)).astype(np.float32)
-    pinned = Ranking(rows, scores, Signals([PINNED], scores[:, None]), len(rows))
+    pinned = Ranking(
+        rows, scores, Signals([PINNED], scores[:, None]), len(rows), np.ones(len(rows))
+    )
     return followed_by(pinned, ranking.take(others)).take(slice(request.k))
 
 

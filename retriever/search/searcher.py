@@ -27,7 +27,7 @@ from retriever.search.boosted_candidates import with_boosted_candidates
 from retriever.search.explanations import explain
 from retriever.search.first_stage import FirstStage, run_first_stage
 from retriever.search.last_stage import Ranking, with_whole_head
-from retriever.search.no_hits import why_no_hits
+from retriever.search.no_hits import why_no_hits, why_none_is_sure
 from retriever.search.pages import in_tiers, unscored
 from retriever.search.pin_rules import flagged, matches_with_pins, with_pins
 from retriever.search.verdict_rules import rank_with_verdicts
@@ -102,7 +102,8 @@ class Searcher:
             if request.counts:
                 matches = matches_with_pins(stage.scorer, bound.backend, pins)
 
-        page = ranking.take(slice(request.offset, None)) if request.offset else ranking
+        sure = ranking.confident(request.min_confidence)
+        page = sure.take(slice(request.offset, None)) if request.offset else sure
         found = self.hits(page)
         if found and request.explain:
             explanations = zip(found, explain(stage, page, found), strict=True)
@@ -111,8 +112,10 @@ class Searcher:
         if request.counts:
             hits.total = matches.total()
             hits.facets = {f: matches.counts(f, request.facet_limit) for f in request.facets}
-        if not hits and len(ranking.rows):
-            hits.note = f"The offset is past the last hit; there are {len(ranking.rows):,}."
+        if not hits and len(sure.rows):
+            hits.note = f"The offset is past the last hit; there are {len(sure.rows):,}."
+        elif not hits and len(ranking.rows):
+            hits.note = why_none_is_sure(ranking, request)
         elif not hits:
             hits.note = self._note_no_hits() or self._why_none(bound, query, plan, request)
         return hits
@@ -145,10 +148,13 @@ class Searcher:
 
     def search_many(self, texts: Sequence[str], request: Request) -> list[Hits]:
         answers = self.rank_many(texts, request, lambda query, ranking: (query, ranking))
-        return [
-            described(flagged(self.hits(ranking), _pins_on(query, self.pins)), query)
-            for query, ranking in answers
-        ]
+        found = []
+        for query, ranking in answers:
+            sure = self.hits(ranking.confident(request.min_confidence))
+            found.append(described(flagged(sure, _pins_on(query, self.pins)), query))
+            if len(ranking.rows) and not sure:
+                found[-1].note = why_none_is_sure(ranking, request)
+        return found
 
     def rank_many(
         self, texts: Sequence[str], request: Request, finish: Callable[[PreparedQuery, Ranking], T]
@@ -190,9 +196,14 @@ class Searcher:
             if self.model.layout.divides_documents
             else [None] * len(rows)
         )
-        found = zip(backend.documents(rows), ranking.scores.tolist(), spans, strict=True)
+        sure = np.zeros(len(rows)) if ranking.confidences is None else ranking.confidences
+        found = zip(
+            backend.documents(rows), ranking.scores.tolist(), sure.tolist(), spans, strict=True
+        )
         is_split = self.model.settings.split is not None
-        return [make_hit(d, score, span, is_split=is_split) for d, score, span in found if d]
+        return [
+            make_hit(document, *rest, is_split=is_split) for document, *rest in found if document
+        ]
 
     def _note_no_hits(self) -> str | None:
         if cause := self.backend.why_no_hits():

@@ -157,7 +157,7 @@ def below_title(hit: Hit) -> str:
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
     """A hit as JSON, with a snippet in place of its whole text."""
     fields = {"id": hit.id, "score": hit.score, "title": hit.title, "snippet": shown.text}
-    fields["metadata"] = hit.metadata
+    fields |= {"metadata": hit.metadata, "confidence": hit.confidence}
     if hit.pinned:
         fields["pinned"] = True
     if hit.location:

@@ -112,4 +112,9 @@ def _arranged(
         new[tail] -= 1
         values[tail, names.index(TAIL)] -= 1
     rows = np.concatenate([ranking.rows, more_rows])[order]
-    return Ranking(rows, new[order], Signals(names, values[order]), len(order) - len(tail))
+    if (confidences := ranking.confidences) is not None:
+        confidences = np.append(confidences, np.zeros(len(more_rows)))
+        confidences[raised], confidences[lowered] = 1, 0
+        confidences = confidences[order]
+    parts = Signals(names, values[order])
+    return Ranking(rows, new[order], parts, len(order) - len(tail), confidences)

@@ -80,11 +80,13 @@ def create_server(index: Retriever) -> MCPServer:
         sort: schemas.Sort = None,
         count: schemas.Count = False,
         facets: schemas.FacetFields = None,
+        min_confidence: schemas.MinConfidence = None,
     ) -> Found:
         """Search the collection by keywords or a sentence, as plain text unless `syntax` is on.
 
         Hits come best first, each with a short snippet. Use `fetch` to read one whole. With a
-        filter, a sort or a count, an empty query stands for every document.
+        filter, a sort or a count, an empty query stands for every document. If the best hit's
+        `confidence` is low, the collection probably has no answer.
         """
         with _explained(index):
             asked = schemas.Search(
@@ -98,14 +100,21 @@ def create_server(index: Retriever) -> MCPServer:
                 count=count,
                 facets=facets,
                 facet_limit=_FACET_VALUES,
+                min_confidence=min_confidence,
             )
             return _found(reading.search(index, asked))
 
     @tool
-    def similar(id: schemas.Id, k: K = 10, where: schemas.Where | None = None) -> Found:
+    def similar(
+        id: schemas.Id,
+        k: K = 10,
+        where: schemas.Where | None = None,
+        min_confidence: schemas.MinConfidence = None,
+    ) -> Found:
         """Find the documents most like the one with this id."""
         with _explained(index):
-            return _found(reading.similar(index, schemas.Similar(id=id, k=k, where=where)))
+            asked = schemas.Similar(id=id, k=k, where=where, min_confidence=min_confidence)
+            return _found(reading.similar(index, asked))
 
     @tool
     def fetch(id: schemas.Id, start: Annotated[int, Field(ge=0)] = 0) -> Stretch:

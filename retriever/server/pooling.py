@@ -14,6 +14,7 @@ from indexer.store import search_log
 from indexer.supervision import Mark, query_key
 from retriever import Hit, Retriever
 from retriever.query.request import Request
+from retriever.search.confidence import confidences
 from retriever.search.first_stage import FirstStage
 from retriever.search.last_stage import Ranking, Signals
 
@@ -95,7 +96,8 @@ def _best(stage: FirstStage, scores: np.ndarray, count: int) -> Ranking:
     places = stage.backend.order(stage.candidates.rows, scores)[:count]
     places = places[scores[places] > 0]
     no_parts = Signals([], np.zeros((len(places), 0), np.float32))
-    return Ranking(stage.candidates.rows[places], scores[places], no_parts, 0)
+    best = stage._replace(candidates=stage.candidates.take(places))
+    return Ranking(best.candidates.rows, scores[places], no_parts, 0, confidences(best))
 
 
 def _is_marked(key: tuple[str, int | None], marks: list[Mark]) -> bool:

@@ -37,7 +37,13 @@ def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
 
 def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
     candidates = [c if isinstance(c, str) else as_document(c) for c in asked.candidates]
-    hits = index.rerank(asked.query, candidates, vector=asked.vector, vectors=asked.vectors)
+    hits = index.rerank(
+        asked.query,
+        candidates,
+        vector=asked.vector,
+        vectors=asked.vectors,
+        min_confidence=asked.min_confidence,
+    )
     return schemas.Hits(hits=shown(index, asked.query, hits))
 
 
@@ -80,7 +86,8 @@ def warm(index: Retriever) -> None:
 
 
 def _options(asked: schemas.Options) -> dict:
-    return {name: getattr(asked, name) for name in ("k", "where", "exact", "group", "explain")}
+    names = ("k", "where", "exact", "group", "explain", "min_confidence")
+    return {name: getattr(asked, name) for name in names}
 
 
 def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:

@@ -39,7 +39,7 @@ def searching(index: Retriever, log: LogBuffer | None) -> APIRouter:
 
     @router.post("/rerank", response_model_exclude_none=True)
     def rerank(asked: schemas.Rerank) -> schemas.Hits:
-        """Order another engine's candidates, best first, dropping none."""
+        """Order another engine's candidates, best first. Only `min_confidence` drops any."""
         return reading.rerank(index, asked)
 
     return router

@@ -44,6 +44,12 @@ Syntax = Annotated[
     bool,
     Field(description='Read "a phrase", +must, -not, OR, parentheses, prefix* and field:word.'),
 ]
+MinConfidence = Annotated[
+    float | None,
+    Field(
+        ge=0, le=1, description="Drop the hits of less confidence; 0.3 drops most off-topic ones."
+    ),
+]
 Vector = Annotated[
     list[float],
     Field(
@@ -92,6 +98,7 @@ class Options(_Sent):
     with_text: bool = Field(
         default=False, description="Give each hit's whole text beside its snippet."
     )
+    min_confidence: MinConfidence = None
 
 
 class Search(Options):
@@ -167,6 +174,7 @@ class Rerank(_Sent):
     vectors: list[Vector] | None = Field(
         default=None, max_length=MOST_HITS, description="One for each candidate."
     )
+    min_confidence: MinConfidence = None
 
 
 class Documents(_Sent):
@@ -220,6 +228,7 @@ class Part(BaseModel):
 class Hit(BaseModel):
     id: str
     score: float
+    confidence: float = Field(description="From 0 to 1. It can be compared across queries.")
     title: str
     snippet: str
     metadata: dict[str, Any]

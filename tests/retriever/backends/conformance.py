@@ -201,6 +201,15 @@ class Conformance:
             assert found
             assert_same(found, local.search(text, exact=True, syntax=True))
 
+    def test_confidence_is_the_local_indexs_and_cuts_the_same_hits(self, taught):
+        local, served = taught
+        for text in ("refund parcel battery", "parcel zeppelin", *list(QUERIES.values())[:3]):
+            best = local.search(text, exact=True)[0].confidence
+            assert served.search(text)[0].confidence == pytest.approx(best, abs=5e-3)
+            assert served.search(text, min_confidence=best * 0.9)
+        refused = served.search("parcel zeppelin", min_confidence=0.999)
+        assert not refused and "confidence" in refused.note
+
     def test_an_id_that_is_not_there_is_reported(self, taught):
         assert taught[1].get("*") is None and taught[1].get("\ud800") is None
         with pytest.raises(InputError, match="no document '\\*'"):

@@ -12,7 +12,7 @@ CLI = Path(__file__).resolve().parents[3] / "cli.py"
 def test_a_learned_metric_finds_a_document_that_shares_no_word(hdilr, sample):
     assert hdilr("index", sample, "--labels", "folder", "--method", "hdilr").code == 0
     hits = json.loads(hdilr("query", "overheating", "-k", 4, "--json").out)
-    assert list(hits[0]) == ["id", "score", "title", "snippet", "metadata"]
+    assert list(hits[0]) == ["id", "score", "title", "snippet", "metadata", "confidence"]
     assert all(hit["id"].startswith("hardware/") for hit in hits)
     assert "overheat" not in (sample / hits[1]["id"]).read_text().lower()
 

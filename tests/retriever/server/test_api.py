@@ -58,7 +58,7 @@ def test_rerank_takes_ids_texts_and_records(http, library):
 def test_a_hit_has_marks_its_text_and_its_reasons_when_asked(http, library):
     asked = {"query": "money", "k": 1}
     [plain] = http.post("/search", json=asked).json()["hits"]
-    assert set(plain) == {"id", "score", "title", "snippet", "marks", "metadata"}
+    assert set(plain) == {"id", "score", "confidence", "title", "snippet", "marks", "metadata"}
     assert {plain["snippet"][start:end] for start, end in plain["marks"]} == {"money"}
     assert not plain["snippet"].lstrip("# ").startswith(plain["title"])
 

@@ -16,6 +16,22 @@ def test_a_search_pages_sorts_and_counts(shared):
     assert search(shared, query="zebra").keys().isdisjoint({"total", "facets"})
 
 
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("/search", {"query": "refund to my card"}),
+        ("/similar", {"id": "billing/refunds.md"}),
+        ("/rerank", {"query": "refund", "candidates": ["old", "billing/refunds.md"]}),
+    ],
+)
+def test_min_confidence_drops_the_hits_below_it(shared, route, body):
+    hits = shared.http.post(route, json=body).json()["hits"]
+    least = (hits[0]["confidence"] + hits[-1]["confidence"]) / 2
+    kept = shared.http.post(route, json=body | {"min_confidence": least}).json()["hits"]
+    assert kept == [hit for hit in hits if hit["confidence"] >= least] != hits
+    assert shared.http.post(route, json=body | {"min_confidence": 30}).status_code == 422
+
+
 def test_a_filter_alone_lists_documents(shared):
     answer = search(shared, where={"year": {">": 2000, "!=": [2019]}}, count=True)
     assert (ids(answer), answer["total"]) == (["new"], 1)

@@ -26,6 +26,12 @@ async def test_a_client_lists_and_calls_the_tools_over_stdio(cli, original, mode
         expected = library.search("change my card", **options)
         assert ranking(found) == [(hit.id, hit.score) for hit in expected]
 
+        unsure = {"query": "change a flat tyre on my tractor", "min_confidence": 0.5}
+        refused = (await client.call_tool("search", unsure)).structured_content
+        assert not refused["hits"] and "confidence" in refused["note"]
+        confidence = found.structured_content["hits"][0]["confidence"]
+        assert confidence == pytest.approx(expected[0].confidence, abs=1e-5)
+
         listing = {"query": "", "sort": "-year", "offset": 1, "k": 1, "facets": ["year"]}
         listed = (await client.call_tool("search", listing)).structured_content
         assert [hit["id"] for hit in listed["hits"]] == ["old"]

@@ -1,0 +1,75 @@
+"""How sure it is that a hit answers its query: from 0 to 1, and comparable across queries.
+
+A score is relative to the best hit's, so the best hit for any query scores about the same.
+Confidence is a logistic function of evidence that has a scale of its own.
+"""
+
+import math
+
+import numpy as np
+
+from retriever.search.first_stage import FirstStage
+from retriever.search.signals.taught import JUDGMENTS
+
+Evidence = dict[str, np.ndarray | float]  # a number for each candidate, or one for them all
+
+
+def confidences(stage: FirstStage) -> np.ndarray:
+    """Each candidate's own, whatever the others are."""
+    if not len(stage.candidates.rows):
+        return np.zeros(0)
+    found, weights = evidence(stage), stage.model.config.confidence_weights
+    log_odds = sum(weight * found[name] for name, weight in weights.items())
+    chances = (1 + np.tanh(log_odds / 2)) / 2
+    # An answer to a judged query needs none of its words, and is as sure as the two are alike.
+    support = JUDGMENTS.compute(stage)[0].astype(np.float64)
+    return np.minimum(np.maximum(chances, support), 1)
+
+
+def evidence(stage: FirstStage) -> Evidence:
+    """All that this ranking can tell. Its `confidence_weights` say what each counts for."""
+    statistics = stage.backend.statistics
+    highest_idf = math.log(2 * statistics.size + 2)  # that of a word which no passage holds
+    found: Evidence = {"constant": 1.0, "length": math.log1p(statistics.average_length)}
+    return found | _of_query(stage, highest_idf) | _of_candidates(stage, highest_idf)
+
+
+def _of_query(stage: FirstStage, highest_idf: float) -> Evidence:
+    """Whether the query is in the collection's own words."""
+    query = stage.plan.query
+    frequencies = stage.backend.statistics.frequencies_of(query.terms).tolist()
+    corrected = {term for term, discount in query.discounts if discount < 1}
+    unknown = sum(
+        term in corrected or not (frequency or stage.model.was_taught(term))
+        for term, frequency in zip(query.terms, frequencies, strict=True)
+    )
+    commonness = sum(math.log(2 * frequency + 1) for frequency in frequencies) / highest_idf
+    count = max(len(query.terms), 1)
+    return {"unknown words": unknown / count, "common words": commonness / count}
+
+
+def _of_candidates(stage: FirstStage, highest_idf: float) -> Evidence:
+    """How well each candidate matches, by whatever the ranking measures."""
+    config, plan, candidates = stage.model.config, stage.plan, stage.candidates
+    if config.term_weighting == "tfidf":
+        return {"cosine": candidates.terms}
+    if config.term_weighting == "none":
+        return {} if config.by_distance else {"cosine": candidates.factors}
+    bm25 = candidates.terms / np.float32(stage.formula.term_scale)
+    attainable = float(plan.weights[: len(plan.query.terms)].sum()) or 1.0
+    found: Evidence = {"share": bm25 / attainable, "amount": np.log1p(bm25 / highest_idf)}
+    if "encoder" in config.confidence_weights:
+        # Some encoders put any two texts close together, so the scale starts at what is usual.
+        usual = config.usual_cosine
+        found["encoder"] = (_encoder_cosines(stage) - usual) / (1 - usual)
+    return found
+
+
+def _encoder_cosines(stage: FirstStage) -> np.ndarray:
+    start, rows = 0, stage.candidates.rows
+    for space in stage.model.spaces:
+        if space.kind == "encoder":
+            block = stage.backend.factors(rows)[:, start : start + space.rank]
+            return block @ space.directions(stage.plan.query.encoding)
+        start += space.rank
+    return np.zeros(len(rows))
