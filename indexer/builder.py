@@ -25,6 +25,7 @@ from indexer.intake import Incoming, Intake
 from indexer.metadata import field_name
 from indexer.model.blank import blank_model, same_encoder, without_encoder
 from indexer.model.model import Model
+from indexer.passage_marks import follow_edits
 from indexer.renames import follow_renames
 from indexer.rollback import way_back
 from indexer.settings import Settings
@@ -135,6 +136,7 @@ def _replace_documents(
         log.warning(summary)
     _check_weighted_fields(blank, passages)
     follow_renames(tables, intake.turnover)
+    follow_edits(tables, intake.turnover)
     reword_pins(tables, blank.analyzer)
     size = intake.next_number
     return passages, replace(manifest, documents=size, next_number=size, learned_from=size)

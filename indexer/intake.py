@@ -22,6 +22,7 @@ from indexer.model.model import Model
 from indexer.renames import Turnover
 from indexer.settings import Settings
 from indexer.store.sql import Tables
+from indexer.store.stored_supervision import stored_marks
 
 Record = str | Mapping[str, Any] | Document | FrameworkDocument
 Incoming = tuple[Document, int | None]  # with its source file's number; an id of "" is made up
@@ -58,7 +59,8 @@ class Intake:
         self.deleted: list[int] = []  # document numbers
         self.seen: set[str] = set()
         self.skipped = Skipped()
-        self.turnover = Turnover(next_number)
+        marked = {mark.id for mark in stored_marks(tables) if mark.start is not None}
+        self.turnover = Turnover(next_number, marked=marked)
         self._fresh = next_number == 0  # so there is nothing to replace
         self._former_stamps: dict[bytes, str] = {}  # of the files of an index that is rebuilt
         self._row_ids: set[str] = set()  # ids that only give a place in a list or a changed file

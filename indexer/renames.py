@@ -49,9 +49,16 @@ class Turnover:
     oldest_departed: int | None = None  # a document number
     # New documents whose ids say nothing of which document they are, such as a row's number.
     reassigned: set[str] = field(default_factory=set)
+    # The documents that have a marked passage, and the old text of those that departed.
+    marked: Collection[str] = ()
+    marked_texts: dict[str, str] = field(default_factory=dict)
+    # The old id of each document that is back with another text. `follow_renames` finds them.
+    edited: dict[str, str] = field(default_factory=dict)
 
     def record_departure(self, number: int, document: Document) -> None:
         self.departed[document.id] = fingerprint(document)
+        if document.id in self.marked:
+            self.marked_texts[document.id] = document.text
         if self.oldest_departed is None or number < self.oldest_departed:
             self.oldest_departed = number
 
@@ -81,6 +88,12 @@ def follow_renames(
     set_aside = {
         id: f"{id} (set aside {departed[id].text[:8]}{departed[id].metadata[:4]})"
         for id in (departed.keys() & supervised & other_content) - matches.keys()
+    }
+    successors = {id: id for id in (departed.keys() & arrived.keys()) - other_content} | matches
+    turnover.edited = {
+        new: old
+        for old, new in successors.items()
+        if new in arrived and departed[old].text != arrived[new].text
     }
     rename_in_supervision(tables, moved | set_aside)
     rename_in_pins(tables, moved | set_aside)

@@ -23,6 +23,7 @@ from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.intake import Changes, Incoming, Intake, Listed, Record, stamp
 from indexer.model.model import Model
+from indexer.passage_marks import follow_edits, with_moved_marks
 from indexer.renames import follow_renames
 from indexer.store.manifest import Manifest
 from indexer.store.store import Store
@@ -232,10 +233,13 @@ def _change(store: Store, purpose: str) -> Iterator[_Change]:
             )
             # This comes first, since a new segment takes in what was learned about its ids.
             new_ids = follow_renames(tables, intake.turnover, model)
-            if new_ids or intake.turnover.reassigned:  # The earlier model would name others.
-                manifest = replace(manifest, previous=None)
-            if new_ids and model.knows_any(list(new_ids)):
+            new_starts = follow_edits(tables, intake.turnover)
+            if new_ids or new_starts or intake.turnover.reassigned:
+                manifest = replace(manifest, previous=None)  # The earlier model would name others.
+            affected = [*new_ids, *(id for id, _ in new_starts)]
+            if affected and model.knows_any(affected):
                 model = model.with_renamed_documents(new_ids)
+                model = with_moved_marks(model, new_starts) if new_starts else model
                 snapshot = Snapshot(model, snapshot.segments, snapshot.live)
                 manifest = replace(manifest, model_file=None)
             if change.passages:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,24 @@ class Verdicts:
         settled = {id for id, _ in own}
         kept = {key: grade for key, grade in reworded.items() if key[0] not in settled} | own
         return [Verdict(*key, grade) for key, grade in kept.items()]
+
+    def moved(self, new_offsets: Mapping[tuple[str, int], int | None]) -> Verdicts:
+        """After edits: the keys are ids with old offsets, and None drops a passage's verdicts."""
+        offsets, kept = self.offsets.copy(), np.ones(len(self.offsets), bool)
+        for (id, old), new in new_offsets.items():
+            entries = (self.slots == self.documents.find(id)) & (self.offsets == old)
+            if new is None:
+                kept[entries] = False
+            else:
+                offsets[entries] = new
+        return replace(
+            self,
+            starts=np.append(0, kept.cumsum())[self.starts],
+            text_numbers=self.text_numbers[kept],
+            slots=self.slots[kept],
+            offsets=offsets[kept],
+            grades=self.grades[kept],
+        )
 
 
 def wording(analyzer: Analyzer, key: str) -> str:
