@@ -177,7 +177,10 @@ class Searchable(ABC):
             if (document := searcher.backend.get(str(id))) is None:
                 raise InputError(f"there is no document {id!r}")
             text = f"{document.title} {document.text}"[:LONGEST_QUERY]
-            return replace(searcher, pins=None).filtered(where, document.id).search(text, request)
+            hits = replace(searcher, pins=None).filtered(where, document.id).search(text, request)
+        if not hits and not where:  # Leaving the document out is no filter of the user's.
+            hits.note = "No other document is like this one."
+        return hits
 
     def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
         raise UsageError("suggest needs a local index; a published collection cannot do it")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpora.errors import StorageError
 from indexer.model.config import RankingConfig
 from retriever.backends.interface import Candidates
 from retriever.query.request import Request
@@ -79,6 +80,11 @@ def compute_signals(stage: FirstStage, names: list[str]) -> Signals:
     for group in (*GROUPS, boosted_fields(config)) if config.boosts else GROUPS:
         if not group.descriptions.keys().isdisjoint(names):
             columns.update(zip(group.descriptions, group.compute(stage), strict=True))
+    if unknown := [name for name in names if name not in columns]:
+        raise StorageError(
+            f"this index or model ranks by the signal {unknown[0]!r}, which this version of hdilr "
+            "does not have; upgrade hdilr, or run `learn` or `index` again with this version"
+        )
     return Signals(names, np.array([columns[name] for name in names], np.float32).T)
 
 

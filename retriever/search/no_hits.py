@@ -33,6 +33,8 @@ def why_no_hits(
         return "The index has no documents."
     if not _holds_a_word(model, plan, whole):
         return _lacking_words(model, query, request)
+    if not plan.terms and (plan.query.columns < 0).all():
+        return "The query's words are new to the model. Run `learn` to take them in."
     if filtered is not whole and not _has_match(plan, filtered):
         return "No document that passes the filter holds a word of the query, though others do."
     if searched is not filtered and not _has_match(plan, searched):

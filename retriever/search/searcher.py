@@ -45,7 +45,7 @@ class Searcher:
     pins: PinLookup | None = None
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "Searcher":
-        if where is None and excluded_id is None:
+        if where in (None, {}) and excluded_id is None:
             return self
         return Searcher(
             self.model, self.backend.filtered(where, excluded_id), self.backend, self.pins
