@@ -14,7 +14,7 @@ from typing import NamedTuple
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from benchmarks import fitting_sets as sets
 from benchmarks.fitting_sets import FAMILIES, Collection, Judged, RememberingEncoder
@@ -28,7 +28,8 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # it knows only English
 MADE_SHARES = {"titles": 0.5, "remembered": 0.4}
 # No signal may count against a hit, but for its length. An explanation always shows the terms.
 # Few judged queries turn on the order of their words, as "sign in" does, but users expect it.
-BOUNDS = {"length": (None, None), "terms": (0.25, None), "phrase": (1.0, None)}
+# Words must not drag the encoder down where it is far ahead of them, as on short questions.
+FLOORS = {"length": -np.inf, "terms": 0.25, "phrase": 1.0, "encoder": 1.4}
 # Only teaching gives this signal a value. A first-stage score of 1 is worth about so much.
 FIXED = {"judged": 3.5}
 RIDGE = 1e-4
@@ -131,11 +132,9 @@ def fit(groups: list[tuple[float, CandidateLists]], names: list[str]) -> np.ndar
             gradient += each * (errors.ravel() @ lists.signals.reshape(errors.size, -1))
         return value, gradient / spreads
 
-    limits = BOUNDS | {name: (weight, weight) for name, weight in FIXED.items()}
-    bounds = [
-        [None if limit is None else limit * spread for limit in limits.get(name, (0, None))]
-        for name, spread in zip(names, spreads, strict=True)
-    ]
+    lowest = [(FLOORS | FIXED).get(name, 0) for name in names] * spreads
+    highest = [FIXED.get(name, np.inf) for name in names] * spreads
+    bounds = Bounds(lowest, highest)
     start = np.zeros(len(names))
     best = minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-7})
     return (best.x / spreads).round(2)

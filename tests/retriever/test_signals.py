@@ -166,6 +166,8 @@ def test_word_signals_follow_their_definitions(compiled, seed):
         definitions = Definitions(stage, passages)
         best = max(map(definitions.raw_spelling, passages))
         expected = [definitions.signals(passage, best) for passage in passages]
+        for signals, score in zip(expected, stage.candidates.scores(), strict=True):
+            signals["length"] *= score != 0
         names, values = compute_signals(stage, list(WORD_MATCHES.descriptions))
         for name, column in zip(names, values.T, strict=True):
             wanted = [float(each[name]) for each in expected]

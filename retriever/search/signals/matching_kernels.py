@@ -15,7 +15,7 @@ from indexer.compiling import Twins, compiled
 Arrays = tuple[np.ndarray, ...]
 
 _GRAM_SIZE = 4
-_SPACE, _FILLER = ord(" "), ord("_")
+_SPACE, _FILLER = np.int64(ord(" ")), np.int64(ord("_"))
 _SEPARATOR = "\x01"
 _MIXER = 0x5851F42D4C957F2D  # an odd multiplier, which spreads keys over a hash table
 
@@ -101,8 +101,8 @@ def _token_keys(
 def _token_keys_plain(
     tokens: np.ndarray, terms: np.ndarray, is_stop: np.ndarray, extras: Arrays, forms: Arrays
 ) -> Arrays:
-    extra_terms, extra_starts = gather(*extras, tokens)
-    text, text_starts = gather(*forms, tokens[~is_stop])
+    extra_terms, extra_starts = gather(extras[0], extras[1], tokens)
+    text, text_starts = gather(forms[0], forms[1], tokens[~is_stop])
     encoded = text.tobytes()
     words = [encoded[start:end].decode() for start, end in pairwise(text_starts.tolist())]
     grams, sizes = gram_keys(words)

@@ -7,11 +7,13 @@ grams that it has, readings being numbered first.
 
 import numpy as np
 
+from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
 from indexer.analysis.ragged import gather, offsets
 from indexer.compiling import Twins, compiled
 
 Arrays = tuple[np.ndarray, ...]
 
+_TITLE, _HEADING, _FILE_NAME, _BODY = map(STANDARD_FIELDS.index, (TITLE, HEADING, FILE_NAME, BODY))
 _STOP_WORD_SIZE = 0.3  # how much of a field a stop word fills, beside another word's 1
 _EARLY_WORDS = 5  # a first match after this many words is half as early as one at the start
 
@@ -24,8 +26,7 @@ def _measure_counts(
     field_weights: np.ndarray,
     damping: tuple[np.float32, np.float32],
 ) -> np.ndarray:
-    """Five rows: BM25 of the grams and of the stop words, the weight of the other words and of
-    the numbers that are held at all, and the length."""
+    """A row each for the grams' BM25, the stop words, the coverage, the numbers and the length."""
     stream, cells, is_stop = passages
     found, found_starts = matches
     weights, is_content, reading_words, strengths, is_number, gram_weights = query
@@ -54,6 +55,8 @@ def _measure_counts(
             else:
                 measures[1, passage] += weights[word] * count / (count + half)
         measures[4, passage] = length
+    measures[1] /= weights.sum()
+    measures[2:4] /= (weights * is_content).sum()
     return measures
 
 
@@ -69,7 +72,7 @@ def _measure_counts_plain(
     readings, size = len(reading_words), (len(cells) - 1) // len(field_weights)
     owners, fields = np.divmod(_cell_of_each_token(cells), len(field_weights))
     lengths = np.bincount(owners, field_weights[fields] * ~is_stop[stream], size)
-    found, edges = gather(*matches, stream)
+    found, edges = gather(matches[0], matches[1], stream)
     counts = np.zeros((size, readings + len(gram_weights)))
     repeats = np.diff(edges)
     np.add.at(counts, (owners.repeat(repeats), found), field_weights[fields].repeat(repeats))
@@ -78,20 +81,21 @@ def _measure_counts_plain(
     half, held = (damping[0] + damping[1] * lengths)[:, None], np.minimum(words, 1) * is_content
     measures = [
         (grams / (grams + half)) @ gram_weights,
-        (words / (words + half)) @ (weights * ~is_content),
-        held @ weights,
-        held @ (weights * is_number),
+        (words / (words + half)) @ (weights * ~is_content) / weights.sum(),
+        held @ weights / (weights @ is_content),
+        held @ (weights * is_number) / (weights @ is_content),
         lengths,
     ]
     return np.array(measures, np.float32)
 
 
 @compiled(fastmath=True)
-def _measure_positions(passages: Arrays, matches: Arrays, query: Arrays) -> np.ndarray:
-    """Four rows, with a column for each field of each passage.
+def _measure_positions(
+    passages: Arrays, matches: Arrays, query: Arrays, field_weights: np.ndarray
+) -> np.ndarray:
+    """A row each for title, file name, exact title, exact heading, title phrase, phrase and early.
 
-    They are the share of the field that the query's words fill, whether it is just the query, the
-    weight of the query's adjacent pairs that it has, and how early its first match is.
+    What a field shows counts as much as the field does, so that these obey `--weight` too.
     """
     stream, cells, is_stop = passages
     found, found_starts = matches
@@ -100,32 +104,45 @@ def _measure_positions(passages: Arrays, matches: Arrays, query: Arrays) -> np.n
     for token, first in enumerate(found_starts[:-1]):
         if first < found_starts[token + 1] and found[first] < len(reading_words):
             words[token] = reading_words[found[first]]
-    measures = np.zeros((4, len(cells) - 1), np.float32)
-    last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # of each pair
+    last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # each pair's cell
     for place in range(1, len(sequence)):
         last_seen[sequence[place - 1], sequence[place]] = -1
+    all_pairs, whole, fields = (last_seen < 0).sum(), weights.sum(), len(field_weights)
+    measures = np.zeros((7, (len(cells) - 1) // fields), np.float32)
     for cell in range(len(cells) - 1):
         start, size = cells[cell], cells[cell + 1] - cells[cell]
-        filled, in_place, others = 0.0, 0, 0  # `others` counts the words that are no stop words
-        for at in range(size):
-            word, stop = words[stream[start + at]], is_stop[stream[start + at]]
+        filled, pair_weight, early = 0.0, 0.0, 0.0
+        in_place, pairs, others, before = 0, 0, 0, -1  # `others` counts all but stop words
+        for at, token in enumerate(stream[start : start + size]):
+            word = words[token]
             if word >= 0:
-                filled += _STOP_WORD_SIZE if stop else 1.0
+                filled += _STOP_WORD_SIZE if is_stop[token] else 1.0
                 in_place += size == len(sequence) and sequence[at] == word
-                before = words[stream[start + at - 1]] if at else -1
                 if before >= 0 and last_seen[before, word] < cell:
                     last_seen[before, word] = cell
-                    measures[2, cell] += (weights[before] + weights[word]) / 2
-                if is_content[word] and not measures[3, cell]:
-                    measures[3, cell] = 1 / (1 + others / _EARLY_WORDS)
-            others += not stop
-        if size:
-            measures[0, cell] = filled / (others + _STOP_WORD_SIZE * (size - others))
-            measures[1, cell] = in_place == size
+                    pairs += 1
+                    pair_weight += (weights[before] + weights[word]) / 2
+                if is_content[word] and not early:
+                    early = 1 / (1 + others / _EARLY_WORDS)
+            before, others = word, others + (not is_stop[token])
+        if not filled:
+            continue
+        own, field = measures[:, cell // fields], cell % fields
+        weight, filled = field_weights[field], filled / (others + _STOP_WORD_SIZE * (size - others))
+        if field in (_TITLE, _FILE_NAME):
+            own[0 if field == _TITLE else 1] = weight * filled
+        if field in (_TITLE, _HEADING):
+            own[2 if field == _TITLE else 3] = weight * (in_place == size)
+            own[4] = max(own[4], weight * pair_weight / whole)
+        if field >= _BODY:
+            own[5] = max(own[5], min(weight, 1) * (0 < pairs == all_pairs))
+            own[6] = max(own[6], min(weight, 1) * early)
     return measures
 
 
-def _measure_positions_plain(passages: Arrays, matches: Arrays, query: Arrays) -> np.ndarray:
+def _measure_positions_plain(
+    passages: Arrays, matches: Arrays, query: Arrays, field_weights: np.ndarray
+) -> np.ndarray:
     stream, cells, is_stop = passages
     found, found_starts = matches
     weights, is_content, reading_words, sequence = query
@@ -144,12 +161,24 @@ def _measure_positions_plain(passages: Arrays, matches: Arrays, query: Arrays) -
     is_pair[sequence[:-1], sequence[1:]] = True
     adjacent = (np.diff(at) == 1) & (np.diff(cell) == 0) & is_pair[word[:-1], word[1:]]
     seen = np.unique(np.array([cell[1:], word[:-1], word[1:]])[:, adjacent], axis=1)
-    pairs = np.bincount(seen[0], weights[seen[1:]].mean(axis=0), count)
+    pairs = np.bincount(seen[0], weights[seen[1:]].mean(axis=0), count) / weights.sum()
+    is_phrase = np.bincount(seen[0], minlength=count) == max(is_pair.sum(), 1)
 
     at, cell = at[is_content[word]], cell[is_content[word]]
     position, is_first = others[at] - others[cells[cell]], np.diff(cell, prepend=-1) != 0
     early = np.bincount(cell, is_first / (1 + position / _EARLY_WORDS), count)
-    return np.array([filled, is_query, pairs, early], np.float32)
+
+    def by_field(values: np.ndarray, most: float = np.inf) -> np.ndarray:
+        return (values.reshape(-1, len(field_weights)) * np.minimum(field_weights, most)).T
+
+    measures = [
+        *by_field(filled)[[_TITLE, _FILE_NAME]],
+        *by_field(is_query)[[_TITLE, _HEADING]],
+        by_field(pairs)[[_TITLE, _HEADING]].max(axis=0),
+        by_field(is_phrase, 1)[_BODY:].max(axis=0),
+        by_field(early, 1)[_BODY:].max(axis=0),
+    ]
+    return np.array(measures, np.float32)
 
 
 def _cell_of_each_token(cells: np.ndarray) -> np.ndarray:

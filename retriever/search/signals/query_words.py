@@ -1,7 +1,7 @@
 """A query as the word signals see it: its words in order, and what counts as finding each."""
 
 from collections.abc import Iterable
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,6 @@ class QueryWords(NamedTuple):
     sequence: np.ndarray  # the word at each position
     length: float  # in words, without the stop words; an ideograph is half a word
     weights: np.ndarray
-    pair_weight: float  # of all its distinct adjacent pairs, each at the mean of its words
     is_content: np.ndarray  # not a stop word, unless the query has nothing else
     is_number: np.ndarray
     readings: list[str]
@@ -59,12 +58,10 @@ def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
     wholes = _wholes([term for term in plan.terms[:MOST_TOKENS] if term not in words], content)
     gram_weights = [weights[term] * _spelling_weight(term) for term in wholes]
     gram_weights += [weights[term] / _spelling_weight(form) for term, form in content.items()]
-    pairs = dict.fromkeys(pairwise(token.term for token in tokens))
     return QueryWords(
         sequence=np.array(sequence, np.int32),
         length=sum(min(len(form), 2) for form in content.values()) / 2,
         weights=np.array([weights[term] for term in words], np.float32),
-        pair_weight=sum(weights[first] + weights[second] for first, second in pairs) / 2,
         is_content=np.array([term in content or not content for term in words], np.bool_),
         is_number=np.array([form.isdigit() for form in forms.values()], np.bool_),
         readings=[term for term, _ in readings],
