@@ -76,7 +76,7 @@ def rerank(
         ranking = ranking._replace(scores=scores)
     # Where the model cannot tell candidates apart, the other engine's order stands.
     by_number = {known.get(id, place - len(read)): place for id, place in places.items()}
-    given = [by_number[number] for number in backend.document_keys(ranking.rows).tolist()]
+    given = np.array([by_number[n] for n in backend.document_keys(ranking.rows).tolist()])
     return searcher.hits(ranking.take(np.lexsort((given, -ranking.scores))).confident(least))
 
 

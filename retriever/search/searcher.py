@@ -202,7 +202,9 @@ class Searcher:
         )
         is_split = self.model.settings.split is not None
         return [
-            make_hit(document, *rest, is_split=is_split) for document, *rest in found if document
+            make_hit(document, score, confidence, span, is_split=is_split)
+            for document, score, confidence, span in found
+            if document
         ]
 
     def _note_no_hits(self) -> str | None:
