@@ -16,7 +16,7 @@ from indexer.model.model import Model
 from retriever.backends.interface import Backend, Candidates, Formula, Scored, Scorer
 from retriever.query.plan import Plan, emphasised_counts, query_vector
 from retriever.query.request import Request
-from retriever.search.known_items import HANDFUL, known_items, may_bury, with_known_items
+from retriever.search.known_items import HANDFUL, known_items, seeks_known_items, with_known_items
 
 NOISE = 1e-4  # a cosine below this is rounding, not likeness
 LEAST_DEPTH = 100
@@ -60,7 +60,7 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
         best = _collect(model, backend, scorer.all_candidates(formula), request)
     else:
         best = _widen(model, backend, scorer, formula, by_terms, depth, request)
-    if formula.vector is not None and may_bury(model, plan.query):
+    if formula.vector is not None and seeks_known_items(model, plan.query):
         places = top(backend, *by_terms, HANDFUL)
         handful = Scored(by_terms.rows[places], by_terms.scores[places])
         known = known_items(model, backend, plan.query, formula, handful)

@@ -1,7 +1,8 @@
 """Keep the classes from burying a document of which someone remembers a few words.
 
 A few words often point to the wrong class. So where only a handful of passages hold every word of
-a short query, each of them counts as being of the likeliest class.
+a short query, each of them counts as being of the likeliest class. If the words are too many to
+meet by chance, it also gets a lead over that class.
 """
 
 import numpy as np
@@ -13,14 +14,19 @@ from retriever.backends.interface import Backend, Candidates, Formula, Scored, p
 
 HANDFUL = 10
 _LONGEST_QUERY = 12  # words; a longer one finds its class reliably
+_TELLING_QUERY = 4  # words
+_MOST_LEAD = 0.25  # a share of the classes' weight
 _LEAST_WEIGHT = 0.02  # a share of the classes' weight that can bury nothing
 
 
-def may_bury(model: Model, query: AnalyzedQuery) -> bool:
+def seeks_known_items(model: Model, query: AnalyzedQuery) -> bool:
     classifier, words = model.supervised.classifier, len(query.tokens)
     if classifier is None or words > _LONGEST_QUERY:
         return False
-    return classifier.query_weight(words) > _LEAST_WEIGHT * classifier.weight
+    return (
+        words >= _TELLING_QUERY
+        or classifier.query_weight(words) > _LEAST_WEIGHT * classifier.weight
+    )
 
 
 def known_items(
@@ -36,11 +42,11 @@ def known_items(
         is_complete[:] = False
     rows, scores = best.rows[is_complete], best.scores[is_complete]
     products = backend.factors(rows) * formula.vector
-    own, full = (
-        products[:, model.class_columns].sum(axis=1),
-        classifier.query_weight(len(query.tokens)),
-    )
-    factors = products.sum(axis=1) + np.maximum(np.float32(full) - own, 0)
+    words, own = len(query.tokens), products[:, model.class_columns].sum(axis=1)
+    # Long documents hold a few given words by chance, so there the lead is small.
+    share = min(words / classifier.document_length, _MOST_LEAD) * (words >= _TELLING_QUERY)
+    lead = share * classifier.weight
+    factors = products.sum(axis=1) + np.maximum(classifier.query_weight(words) - own, 0) + lead
     return Candidates(rows, scores * formula.term_scale, np.zeros_like(scores), factors)
 
 

@@ -18,7 +18,7 @@ from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.weighting import unit
 from retriever.query.request import Request
-from retriever.search.signals.taught import CLASS
+from retriever.search.signals.taught import CLASS, KNOWN_ITEM
 from retriever.training.classifier_trainer import train_classifier
 from retriever.training.in_memory import searcher_of
 from retriever.training.summaries import summarize_labels
@@ -77,7 +77,7 @@ def _fitted(model: Model, passages: Passages, classes: Classes, rng: np.random.G
         spaces = [refined(space, vectors, constraints, gamma, rng) for space in model.spaces]
         return replace(model, spaces=tuple(spaces))
     classifier = train_classifier(model, passages, classes, rng)
-    weights = {**model.config.signal_weights, CLASS: _CLASS_WEIGHT}
+    weights = {**model.config.signal_weights, CLASS: _CLASS_WEIGHT, KNOWN_ITEM: _CLASS_WEIGHT}
     return replace(
         model,
         config=replace(model.config, signal_weights=weights),

@@ -11,7 +11,7 @@ from indexer.model.model import Model
 from indexer.model.verdicts import Verdicts
 from indexer.strings import Strings
 from indexer.supervision import Supervision
-from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, REJECTED, TRAINED
+from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, KNOWN_ITEM, REJECTED, TRAINED
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
 from retriever.training.examples import examples_of
@@ -126,7 +126,7 @@ def _option(cross_fit: CrossFit, candidates: Candidates, weights: Mapping[str, f
     is_taught = np.isin(names, list(_TAUGHT_WEIGHTS))
     pull = np.where(is_taught, _TAUGHT_PULL, _PULL)
     # Labels have had their own test, and these queries say nothing of a signal that they lack.
-    pull[np.isin(names, [CLASS]) | ~candidates.lists.signals.any(axis=(0, 1))] = np.inf
+    pull[np.isin(names, [CLASS, KNOWN_ITEM]) | ~candidates.lists.signals.any(axis=(0, 1))] = np.inf
     # Being marked relevant, or holding the query's words, must never count against a document.
     signed = is_taught | np.isin(names, ["terms"])
 

@@ -13,7 +13,9 @@ from indexer.model.similar_queries import SimilarQueries
 from retriever.search.first_stage import FirstStage, top
 from retriever.search.signals.group import SignalGroup
 
-JUDGED, REJECTED, TRAINED, FAMILIAR, CLASS = "judged", "rejected", "trained", "familiar", "class"
+JUDGED, REJECTED, TRAINED, FAMILIAR = "judged", "rejected", "trained", "familiar"
+CLASS, KNOWN_ITEM = "class", "known item"
+_ROUNDING = 0.01  # an engine's sum of factors may differ from ours by less than this
 
 
 def _judgments(stage: FirstStage) -> Sequence[np.ndarray]:
@@ -49,11 +51,12 @@ def _trained(stage: FirstStage) -> Sequence[np.ndarray]:
 def _classes(stage: FirstStage) -> Sequence[np.ndarray]:
     model, candidates, vector = stage.model, stage.candidates, stage.formula.vector
     if vector is None or not (classifier := model.supervised.classifier):
-        return [np.zeros_like(candidates.factors)]
+        return list(np.zeros((2, len(candidates.rows)), np.float32))
     products = stage.backend.factors(candidates.rows) * vector
     # The first stage may have given a known item more than its own classes earn.
-    credit = candidates.factors - products.sum(axis=1)
-    return [(products[:, model.class_columns].sum(axis=1) + credit) / classifier.weight]
+    credit = (candidates.factors - products.sum(axis=1)) / classifier.weight
+    own = products[:, model.class_columns].sum(axis=1) / classifier.weight
+    return own, credit * (credit > _ROUNDING)
 
 
 JUDGMENTS = SignalGroup(
@@ -70,4 +73,10 @@ TRAINED_FACTORS = SignalGroup(
     },
     _trained,
 )
-CLASSES = SignalGroup({CLASS: "it is of the class that the query seems to be"}, _classes)
+CLASSES = SignalGroup(
+    {
+        CLASS: "it is of the class that the query seems to be",
+        KNOWN_ITEM: "it is one of the few that hold every word of the query",
+    },
+    _classes,
+)
