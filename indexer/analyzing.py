@@ -9,7 +9,7 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.analysis.passages import Passages
 from indexer.encoders.arrays import check_count
-from indexer.encoders.interface import changed_encoder
+from indexer.encoders.encoder import changed_encoder
 from indexer.encoding import Encoding, Fetch, passage_texts
 from indexer.index.snapshot import Snapshot
 from indexer.model.blank import same_encoder

@@ -25,10 +25,10 @@ from indexer.intake import Incoming, Intake
 from indexer.metadata import field_name
 from indexer.model.blank import blank_model, same_encoder, without_encoder
 from indexer.model.model import Model
+from indexer.model.settings import Settings
 from indexer.passage_marks import follow_edits
 from indexer.renames import follow_renames
 from indexer.rollback import way_back
-from indexer.settings import Settings
 from indexer.store import journal, salvage
 from indexer.store.check import damaged_files
 from indexer.store.manifest import Manifest

@@ -132,7 +132,7 @@ def read_values(texts: Sequence[str]) -> Values:
             kinds[place], points[place] = NUMBER, point
         elif (point := as_time(text)) is not None:
             kinds[place], points[place] = TIME, point
-    return Values(Strings.of(texts), np.frombuffer(kinds, np.uint8), np.array(points))
+    return Values(Strings.build(texts), np.frombuffer(kinds, np.uint8), np.array(points))
 
 
 def _packed(numbers: np.ndarray, fields: Mapping[str, _Entries]) -> Columns:
@@ -155,7 +155,7 @@ def _packed(numbers: np.ndarray, fields: Mapping[str, _Entries]) -> Columns:
         "codes": _narrowed(np.concatenate(codes)),
         "holders": _narrowed(np.concatenate(holders)),
     }
-    names = Vocabulary.of(list(fields)).arrays
+    names = Vocabulary.build(list(fields)).arrays
     return Columns(arrays | {f"names.{name}": stored for name, stored in names.items()})
 
 

@@ -19,8 +19,8 @@ from corpora.streams import STANDARD_INPUT, display_name, printable
 from indexer.analysis.passages import Passages
 from indexer.metadata import field_name
 from indexer.model.model import Model
+from indexer.model.settings import Settings
 from indexer.renames import Turnover
-from indexer.settings import Settings
 from indexer.store.sql import Tables
 from indexer.store.stored_supervision import stored_marks
 

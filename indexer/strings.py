@@ -19,7 +19,7 @@ class Strings:
         self._offsets = arrays["offsets"].data
 
     @classmethod
-    def of(cls, strings: Sequence[str]) -> "Strings":
+    def build(cls, strings: Sequence[str]) -> "Strings":
         return cls(_packed([string.encode() for string in strings]))
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ class Vocabulary(Strings):
         self._recent: dict[str, int] = {}
 
     @classmethod
-    def of(cls, strings: Sequence[str]) -> "Vocabulary":
+    def build(cls, strings: Sequence[str]) -> "Vocabulary":
         encoded = [string.encode() for string in strings]
         size = len(encoded) + 1
         bucket = np.fromiter(map(crc32, encoded), np.int64, len(encoded)) % size
@@ -59,7 +59,7 @@ class Vocabulary(Strings):
         """Every string keeps its number. One that is renamed to None, or displaced, is hidden."""
         taken = {new_names[name] for name in self if name in new_names}
         names = [new_names.get(name, None if name in taken else name) for name in self]
-        return Vocabulary.of([name or f"\0{number}" for number, name in enumerate(names)])
+        return Vocabulary.build([name or f"\0{number}" for number, name in enumerate(names)])
 
     def find(self, string: str) -> int:
         """The string's number, or -1."""

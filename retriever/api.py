@@ -12,7 +12,7 @@ from corpora.notes import log
 from corpora.records import Document, File, Qrels, Queries
 from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store

@@ -24,7 +24,7 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.classes import Classes
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
-from indexer.settings import Settings
+from indexer.model.settings import Settings
 from indexer.store.store import Store
 from indexer.supervision import Supervision
 from indexer.writer import Source, paths_or_records
@@ -100,7 +100,7 @@ def _train(inputs: builder.TrainingInput, *, labels_required: bool) -> Snapshot:
     elif settings.labels is not None:
         try:
             labels = read_labels(settings.labels)
-            label_constraints(Classes.of(passages, labels), default_rng(0))
+            label_constraints(Classes.build(passages, labels), default_rng(0))
             supervision = replace(supervision, labels=labels)
         except InputError as error:
             log.warning(f"The labels in {settings.labels!r} are left out: {error}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import Token, is_stop
 from indexer.field_columns import TITLES
 from indexer.index.snapshot import Snapshot

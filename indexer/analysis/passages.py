@@ -14,7 +14,7 @@ from corpora.records import Document
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import Recorder
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.field_columns import ColumnRecorder, Columns
 from indexer.lazy_sparse import sparse
 from indexer.strings import Vocabulary

@@ -10,7 +10,7 @@ import numpy as np
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.chunks import number_chunks
 from indexer.analysis.ragged import gather, number_in, offsets
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import TokenFields, Tokenizer
 
 _INT32 = Struct("i")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import HdilrError, InputError, UsageError
-from indexer.encoders.interface import (
+from indexer.encoders.encoder import (
     EncoderIdentity,
     check_dimension,
     probe_of,

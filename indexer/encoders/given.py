@@ -7,7 +7,7 @@ import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import log
-from indexer.encoders.interface import Encoder, EncoderIdentity
+from indexer.encoders.encoder import Encoder, EncoderIdentity
 from indexer.encoders.loading import load_encoder
 
 

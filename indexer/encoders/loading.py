@@ -4,8 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from indexer.encoders.function import FunctionEncoder, name_of
-from indexer.encoders.interface import (
+from indexer.encoders.encoder import (
     Encoder,
     EncoderIdentity,
     changed_encoder,
@@ -13,6 +12,7 @@ from indexer.encoders.interface import (
     check_probe,
     probe_of,
 )
+from indexer.encoders.function import FunctionEncoder, name_of
 from indexer.encoders.model_files import FLOAT_WEIGHTS, INT8_WEIGHTS, locate
 from indexer.encoders.model_settings import known_prompts, read_settings
 from indexer.encoders.onnx import OnnxEncoder

@@ -13,7 +13,7 @@ from typing import Any
 from corpora.errors import InputError
 from corpora.extras import require
 from corpora.notes import progress
-from indexer.encoders.interface import EncoderIdentity, changed_encoder
+from indexer.encoders.encoder import EncoderIdentity, changed_encoder
 
 FLOAT_WEIGHTS = ("onnx/model.onnx", "model.onnx")
 INT8_WEIGHTS = (

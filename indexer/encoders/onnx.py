@@ -12,7 +12,7 @@ import numpy as np
 from corpora.errors import HdilrError, InputError
 from corpora.extras import require
 from corpora.notes import log, progress
-from indexer.encoders.interface import EncoderIdentity, unit_rows, with_prompt
+from indexer.encoders.encoder import EncoderIdentity, unit_rows, with_prompt
 from indexer.encoders.model_files import ModelFiles, first_line
 from indexer.encoders.model_settings import POOLINGS, ModelSettings
 

@@ -60,7 +60,7 @@ class Lexicon:
         `further` gives the frequencies of words that the table may lack.
         """
         further = further or {}
-        own = Strings.of(list(further)).arrays
+        own = Strings.build(list(further)).arrays
         text = np.concatenate([forms.arrays["bytes"], own["bytes"]])
         offsets = np.append(
             forms.arrays["offsets"][:-1], own["offsets"] + len(forms.arrays["bytes"])
@@ -87,12 +87,12 @@ class Lexicon:
         totals: Counter[str] = Counter()
         for lexicon in lexicons:
             totals.update(dict(lexicon))
-        return cls.build(Strings.of([]), np.zeros(0, np.int64), totals)
+        return cls.build(Strings.build([]), np.zeros(0, np.int64), totals)
 
     @classmethod
     def standing_alone(cls, arrays: Mapping[str, np.ndarray]) -> "Lexicon":
         """From the arrays of a lexicon that `merged` gave."""
-        return cls(Strings.of([]), arrays)
+        return cls(Strings.build([]), arrays)
 
     def __iter__(self) -> Iterator[tuple[str, int]]:
         """Each word with its frequency, in order."""

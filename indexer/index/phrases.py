@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from indexer.analysis.ragged import gather
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 
 # For each position of a phrase, the terms that may start there, by how many positions they cover.
 Pattern = Sequence[dict[int, np.ndarray]]

@@ -75,7 +75,7 @@ class Segment:
             total_length=float(passages.lengths.sum(dtype=np.float64)),
             empty_rows=np.flatnonzero(empty),
             norms=norms,
-            ids=Strings.of(passages.ids),
+            ids=Strings.build(passages.ids),
             numbers=passages.numbers,
             spans=passages.spans,
             encodings=passages.encodings,

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.index import varints
 
 

@@ -9,7 +9,7 @@ from indexer.encoders.given import GivenEncoder, missing_encoder
 from indexer.metadata import field_name
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
-from indexer.settings import Settings
+from indexer.model.settings import Settings
 
 
 def blank_model(

@@ -21,7 +21,7 @@ class Classes(NamedTuple):
     membership: sparse.csr_array  # a row for each of them, and a column for each class
 
     @classmethod
-    def of(cls, passages: Passages, labels: Labels) -> "Classes":
+    def build(cls, passages: Passages, labels: Labels) -> "Classes":
         """A passage has its document's classes."""
         labelled = np.array([id in labels for id in passages.ids]) & passages.has_terms
         rows = np.flatnonzero(labelled)

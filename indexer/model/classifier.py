@@ -14,7 +14,7 @@ from zlib import crc32
 import numpy as np
 
 from indexer.analysis.passages import Passages
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.sparse_rows import SparseRows

@@ -7,16 +7,16 @@ import numpy as np
 
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.field_columns import Columns
 from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.presets import CONFIDENCE_WEIGHTS, SHIPPED_WEIGHTS
+from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
-from indexer.settings import Settings
 
 _SAMPLE = 30_000  # the most passages that a basis is found from
 _COSINE_SAMPLE = 2_000

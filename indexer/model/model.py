@@ -15,20 +15,20 @@ from corpora.synonyms import parse_synonyms
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import Token, is_stop
 from indexer.encoders import Encoder, EncoderIdentity, load_encoder
+from indexer.encoders.encoder import check_dimension
 from indexer.encoders.given import GivenEncoder, missing_encoder
-from indexer.encoders.interface import check_dimension
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
+from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
 from indexer.model.thesaurus import Thesaurus
 from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf, unit
-from indexer.settings import Settings
 from indexer.strings import Strings, Vocabulary
 
 
@@ -44,7 +44,7 @@ class Model:
     analyzer: Analyzer
     encoder_identity: EncoderIdentity | None = None  # format 1 has only the encoder's name
     given_encoder: GivenEncoder | None = None  # the caller's own, which is never stored
-    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.of([]))
+    vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.build([]))
     # In how many passages each term is, and a factor on its idf. Column -1 finds the last values.
     frequencies: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int32))
     burstiness: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))
@@ -53,7 +53,9 @@ class Model:
     spaces: tuple[Space, ...] = ()
     supervised: SupervisedParts = field(default_factory=SupervisedParts)
     judged: Judged | None = None  # what format 1 learned from judgments
-    taught: Strings = field(default_factory=lambda: Strings.of([]))  # the queries it learned from
+    taught: Strings = field(
+        default_factory=lambda: Strings.build([])
+    )  # the queries it learned from
     report: dict[str, Any] = field(default_factory=dict)  # what learning used and gained
 
     @property

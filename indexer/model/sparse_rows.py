@@ -21,7 +21,7 @@ class SparseRows(NamedTuple):
         for number, record in enumerate(records):
             for key, value in record.items():
                 rows[key][number] = value
-        return Vocabulary.of(list(rows)), cls(
+        return Vocabulary.build(list(rows)), cls(
             np.cumsum([0, *map(len, rows.values())]),
             np.array([column for row in rows.values() for column in row], np.int32),
             np.array([value for row in rows.values() for value in row.values()], np.float32),

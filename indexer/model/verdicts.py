@@ -54,11 +54,11 @@ class Verdicts:
         table = np.array([row for some in rows.values() for row in some], float).reshape(-1, 4)
         numbers, documents, offsets, all_grades = table.T.clip(-(2**31), 2**31 - 1)
         return cls(
-            wordings=Vocabulary.of(list(rows)),
+            wordings=Vocabulary.build(list(rows)),
             starts=np.cumsum([0, *map(len, rows.values())]),
-            texts=Strings.of(texts),
+            texts=Strings.build(texts),
             text_numbers=numbers.astype(np.int32),
-            documents=Vocabulary.of(list(slots)),
+            documents=Vocabulary.build(list(slots)),
             slots=documents.astype(np.int32),
             offsets=offsets.astype(np.int32),
             grades=all_grades.astype(np.int32),

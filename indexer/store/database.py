@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakSet
 
 from corpora.errors import BusyError, StorageError
-from indexer.store.forking import ForkGate
+from indexer.store.fork_guard import ForkGate
 from indexer.store.log_guard import LogGuard, sole_transaction
 from indexer.store.sql import SCHEMA
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.ragged import offsets
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.index.postings import PostingLists
 from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
@@ -17,10 +17,10 @@ from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
+from indexer.model.settings import Settings
 from indexer.model.spaces import Anchors, Space
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import Bm25
-from indexer.settings import Settings
 from indexer.store.packs import Arrays, nested, under
 from indexer.strings import Strings, Vocabulary
 

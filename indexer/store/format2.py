@@ -6,7 +6,7 @@ from typing import Any
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import SectionSizes
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.encoders import EncoderIdentity
 from indexer.field_columns import Columns
 from indexer.index.lexicon import Lexicon
@@ -17,8 +17,8 @@ from indexer.index.vectors import Factors
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
+from indexer.model.settings import Settings
 from indexer.model.weighting import Bm25
-from indexer.settings import Settings
 from indexer.store import format1
 from indexer.store.format2_supervised import read_supervised, supervised_arrays, supervised_header
 from indexer.store.packs import Arrays, nested, under

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from corpora.records import Document
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.model.boosts import Boost
 from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where

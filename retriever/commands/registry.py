@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from retriever.commands import build, change, inspect, log_report, pins, publish, search, serve
+from retriever.commands import build, change, inspect, log_report, pin, publish, search, serve
 from retriever.commands.evaluate import evaluate
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Build": [build.index, build.learn, change.add, change.remove, change.sync],
     "Search": [search.query, search.batch, search.rerank, search.suggest],
-    "Pin and hide": [pins.pin, pins.hide, pins.unpin, pins.pins],
+    "Pin and hide": [pin.pin, pin.hide, pin.unpin, pin.pins],
     "Serve": [serve.serve, log_report.log, serve.mcp, publish.cluster],
     "Inspect": [evaluate, inspect.info, inspect.check, inspect.backup, inspect.export],
 }

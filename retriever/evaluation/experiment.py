@@ -178,7 +178,7 @@ def _by_judgments(
         protocol=f"{protocol}; up to {depth if searcher else max(depths.values()):,} results each.",
         warnings=tuple(warnings),
         _steps={size: settings.measures.score(run, qrels) for size, run in steps.items()},
-        _summed=settings.measures.summed,
+        summed_measures=settings.measures.summed,
     )
 
 
@@ -253,7 +253,7 @@ def _by_labels(retriever: Retriever, field: str, settings: _Settings) -> Evaluat
             f"that each learn from and search the others; up to {depth:,} results each."
         ),
         warnings=tuple(warnings),
-        _summed=settings.measures.summed,
+        summed_measures=settings.measures.summed,
     )
 
 

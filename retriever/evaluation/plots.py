@@ -114,7 +114,9 @@ def learning_curve(axes: Any, result: Results) -> None:
 
 def differences(axes: Any, result: Results) -> None:
     """Each difference with its interval; a filled mark is a significant one."""
-    measures = [m for m in result.measures if m not in result._summed] or list(result.measures)
+    measures = [m for m in result.measures if m not in result.summed_measures] or list(
+        result.measures
+    )
     looks, marks = _looks(result), []
     spacing = 0.6 / len(result.differences)
     for place, (system, compared) in enumerate(result.differences.items()):

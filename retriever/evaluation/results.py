@@ -46,7 +46,7 @@ class Results:
     protocol: str
     warnings: tuple[str, ...] = ()
     _steps: Mapping[int, Scores] = field(default_factory=dict)
-    _summed: frozenset[str] = frozenset()
+    summed_measures: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         lead = self.measures[0]
@@ -90,10 +90,10 @@ class Results:
 
     def _aggregate(self, scores: Scores) -> dict[str, float]:
         return {
-            name: float((np.sum if name in self._summed else np.mean)(scores[name]))
+            name: float((np.sum if name in self.summed_measures else np.mean)(scores[name]))
             for name in (*self.measures, *ELEVEN_POINTS)
         }
 
     def _compare(self, scores: Scores, baseline: Scores, measure: str) -> Difference:
-        scale = len(self.queries) if measure in self._summed else 1
+        scale = len(self.queries) if measure in self.summed_measures else 1
         return paired(scale * scores[measure], scale * baseline[measure])

@@ -9,7 +9,7 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 from indexer.encoders.arrays import read_vector, read_vectors
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 
 LONGEST_QUERY = 1_000_000  # characters
 LARGEST_K = 100_000

@@ -7,7 +7,7 @@ meet by chance, it also gets a lead over that class.
 
 import numpy as np
 
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from retriever.backends.interface import Backend, Candidates, Formula, Scored, passage_keys

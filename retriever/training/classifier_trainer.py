@@ -59,7 +59,7 @@ def train_classifier(
         weights=weights[: len(keys)].astype(np.float16),
         encoder_weights=weights[len(keys) :].copy(),
         codes=_codes(model, count, rng),
-        documents=Vocabulary.of([passages.ids[row] for row in classes.rows[firsts]]),
+        documents=Vocabulary.build([passages.ids[row] for row in classes.rows[firsts]]),
         labels=SparseRows(labels.indptr, labels.indices, labels.data),
         weight=_WEIGHT * (1 + sum(space.weight for space in model.spaces)),
         document_length=float(np.percentile(np.bincount(of_row, tokens), _SHORT_DOCUMENTS)),

@@ -72,7 +72,7 @@ def teach_by_queries(
     if judgments:
         verdicts = Verdicts.build(model.analyzer, judgments, supervision.passages)
         model = replace(model, supervised=replace(model.supervised, verdicts=verdicts))
-    return replace(model, taught=Strings.of(sorted(texts))), report
+    return replace(model, taught=Strings.build(sorted(texts))), report
 
 
 def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Option, HeldOut]]:

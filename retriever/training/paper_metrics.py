@@ -34,7 +34,7 @@ def teach_paper_metric(
     constraints = pair_constraints(passages, supervision.pairs, rng)
     space = None
     if supervision.labels:
-        classes = Classes.of(passages, supervision.labels)
+        classes = Classes.build(passages, supervision.labels)
         constraints += label_constraints(classes, rng)
         if settings.basis != "lsa":
             space = class_space(model, passages, classes, settings.rank, rng)
@@ -68,7 +68,7 @@ def teach_paper_metric(
         f"{counted(len(constraints), 'constraint')}, with gamma {gamma:g}; "
         f"it {ending} after {counted(solution.sweeps, 'sweep')}.",
     }
-    return replace(model, spaces=(space,), taught=Strings.of(texts), report={"metric": outcome})
+    return replace(model, spaces=(space,), taught=Strings.build(texts), report={"metric": outcome})
 
 
 def _query_constraints(

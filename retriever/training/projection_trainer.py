@@ -50,7 +50,7 @@ class ProjectionTrainer:
             for term, column in zip(query.terms, query.columns, strict=True)
             if not 0 <= column < common
         }
-        query_terms = Vocabulary.of(list(rare))
+        query_terms = Vocabulary.build(list(rare))
         start = np.vstack([unit(lsa.mapped(lsa.basis)), np.zeros((len(rare), rank), np.float32)])
         # Training goes best where a term weighs the root of its idf, and x has the whole of it.
         columns = np.array([*range(common), *rare.values()], np.int64)

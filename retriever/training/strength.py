@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from indexer.settings import Settings
+from indexer.model.settings import Settings
 
 USUAL_GAMMA = 0.1
 _WIDEST = 1000.0  # beyond this factor either way, the solvers lose their precision

@@ -40,7 +40,7 @@ def teach(blank: Model, passages: Passages, supervision: Supervision) -> Model:
     if supervision.pairs:
         model, report["pairs"] = teach_by_pairs(model, passages, supervision.pairs, rng)
     if supervision.labels:
-        classes = Classes.of(passages, supervision.labels)
+        classes = Classes.build(passages, supervision.labels)
         model, report["labels"] = teach_by_labels(model, passages, classes, rng)
     if supervision.judgments or supervision.clicks:
         model, report["queries"] = teach_by_queries(model, passages, supervision, rng)

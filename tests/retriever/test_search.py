@@ -208,11 +208,11 @@ def test_many_queries_give_the_same_hits_on_threads_and_on_cores(corpus, tmp_pat
     script = f"""if True:
         import json, os, sys
         from retriever import Retriever
-        from retriever.backends.local import forking
+        from retriever.backends.local import batches
         os.sched_getaffinity = lambda _: {{0, 1}}
         forks = []
         os.register_at_fork(before=lambda: forks.append(1))
-        forking._LEAST_TO_SHARE = 1
+        batches._LEAST_TO_SHARE = 1
         found = Retriever.open(sys.argv[1]).search_many({texts!r} * 3)
         print(json.dumps([len(forks), [[[h.id, h.score] for h in hits] for hits in found]]))
     """

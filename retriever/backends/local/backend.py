@@ -8,12 +8,12 @@ from zlib import crc32
 import numpy as np
 
 from corpora.records import Document
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
 from indexer.model.boosts import Boost
 from indexer.store.store import Commit
-from retriever.backends.local import conditions, forking
+from retriever.backends.local import batches, conditions
 from retriever.backends.local.matches import LocalMatches
 from retriever.backends.local.scorer import LocalScorer
 from retriever.query.filters import Where, allowed_rows
@@ -144,4 +144,4 @@ class LocalBackend:
         return next(iter(found.values()), None)
 
     def map(self, work: Callable[[int], T], count: int) -> Iterator[T]:
-        return forking.each(work, count)
+        return batches.each(work, count)

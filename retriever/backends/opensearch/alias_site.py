@@ -5,7 +5,7 @@ from typing import Any
 
 from corpora.errors import StorageError, UsageError
 from indexer.model.model import Model
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 from retriever.backends.opensearch.index_collection import IndexCollection
 from retriever.backends.opensearch.mapping import index_definition
 from retriever.backends.opensearch.rest_client import RestClient

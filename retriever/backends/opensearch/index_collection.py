@@ -21,8 +21,8 @@ from retriever.backends.opensearch.mapping import (
 )
 from retriever.backends.opensearch.rest_client import RestClient
 from retriever.backends.remote.entries import Entry, document_of, key_of, needs_norms
+from retriever.backends.remote.filter_labels import in_documents, label_tests, with_field
 from retriever.backends.remote.http_client import WRITING, HttpError, as_json
-from retriever.backends.remote.labels import in_documents, label_tests, with_field
 from retriever.backends.remote.published import (
     Row,
     Selection,

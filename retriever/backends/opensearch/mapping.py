@@ -10,7 +10,7 @@ from corpora.errors import InputError
 from indexer.model.model import Model
 from indexer.store.model_file import fingerprint
 from retriever.backends.remote.entries import Entry, record_of
-from retriever.backends.remote.labels import LabelTest, labels_of
+from retriever.backends.remote.filter_labels import LabelTest, labels_of
 
 Json = dict[str, Any]
 

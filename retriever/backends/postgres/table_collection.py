@@ -13,7 +13,7 @@ from retriever.backends.postgres.connections import ENGINE, Arguments, Database,
 from retriever.backends.postgres.table_layout import TableLayout, number_of
 from retriever.backends.postgres.table_scorer import ROW, TableScorer, as_rows
 from retriever.backends.remote.entries import Entry, document_of, name_of
-from retriever.backends.remote.labels import in_documents, label_tests, with_field
+from retriever.backends.remote.filter_labels import in_documents, label_tests, with_field
 from retriever.backends.remote.published import (
     Row,
     Selection,

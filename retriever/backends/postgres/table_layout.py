@@ -17,7 +17,7 @@ from retriever.backends.remote.entries import (
     on_unit_sphere,
     record_of,
 )
-from retriever.backends.remote.labels import LabelTest, labels_of
+from retriever.backends.remote.filter_labels import LabelTest, labels_of
 
 _VERSION = 1  # of this layout
 _AT_ONCE = 1000  # documents in one COPY

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from retriever.backends.interface import Candidates, Formula, Scored
-from retriever.backends.remote.labels import label_tests
+from retriever.backends.remote.filter_labels import label_tests
 from retriever.backends.remote.published import Published, Row, Selection
 from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column
 from retriever.query.plan import Plan

@@ -11,10 +11,10 @@ from corpora.errors import UsageError
 from corpora.records import Document
 from indexer.analysis.recorder import record
 from indexer.analysis.sections import section_at
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.index.lexicon import Lexicon
 from indexer.model.boosts import Boost
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 from retriever.backends.interface import Matches, Scorer
 from retriever.backends.remote.published import CONNECTIONS, Published, Selection
 from retriever.query.filters import Where, conditions

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from corpora.errors import StorageError, UsageError
 from corpora.notes import progress
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 from retriever.backends.remote.http_client import HttpError
 from retriever.backends.solr.client import Client
 

@@ -21,7 +21,7 @@ from retriever.backends.remote.published import (
 )
 from retriever.backends.solr.client import Client, Parameters
 from retriever.backends.solr.schema import RECORD, Fields, Schema, factor_of
-from retriever.backends.solr.scorer import SolrScorer
+from retriever.backends.solr.solr_scorer import SolrScorer
 from retriever.backends.solr.syntax import all_of, any_of, filters
 from retriever.query.plan import Plan
 

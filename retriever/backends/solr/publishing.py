@@ -6,7 +6,7 @@ from typing import Any
 
 from corpora.errors import StorageError
 from indexer.model.model import Model
-from indexer.settings import whole_number
+from indexer.model.settings import whole_number
 from retriever.backends.remote.entries import Entry
 from retriever.backends.remote.http_client import HttpError
 from retriever.backends.remote.published import Sending

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import STOP_MARK
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import matching_kernels, measuring_kernels

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from indexer.analysis import ragged, recorder, streams
+from indexer.analysis import ragged, recorder, token_streams
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.recorder import Recorder, record
-from indexer.analysis.streams import TokenStreams
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import is_stop
 from indexer.strings import Vocabulary
 
@@ -32,7 +32,7 @@ def size(request):
             patch.setattr(recorder, "_BLOCK_SIZE", 30)
             patch.setattr(recorder, "_WORTH_COMPILING", -1)
             patch.setattr(ragged, "BLOCK_SIZE", 5)
-            patch.setattr(streams, "BLOCK_SIZE", 5)
+            patch.setattr(token_streams, "BLOCK_SIZE", 5)
         yield
 
 
@@ -90,7 +90,7 @@ def test_joining_some_rows_of_each_part_equals_recording_them_afresh(parts, rng)
 
 
 def test_counts_become_bags_of_words_over_the_same_vocabulary():
-    vocabulary = Vocabulary.of(["pump", "valv", "seal"])
+    vocabulary = Vocabulary.build(["pump", "valv", "seal"])
     titles, texts = np.array([[0, 1, 0], [0, 0, 0]]), np.array([[2, 1, 0], [0, 0, 4]])
     bags = TokenStreams.from_counts(vocabulary, [sparse.csr_array(titles), sparse.csr_array(texts)])
     assert list(bags.vocabulary) == list(bags.forms) == list(vocabulary)

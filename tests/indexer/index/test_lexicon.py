@@ -20,7 +20,7 @@ ALPHABETS = ["ab", "abcde", "aßя中𐐨", "abcdefghijklmnopqrstuvwxyz"]
 
 
 def lexicon_of(*pairs):
-    forms = Strings.of([form for form, _ in pairs])
+    forms = Strings.build([form for form, _ in pairs])
     return Lexicon.build(forms, np.array([frequency for _, frequency in pairs], np.int64))
 
 
@@ -112,7 +112,7 @@ def test_a_search_compares_few_of_the_words():
 
 
 def test_it_opens_from_a_memory_map(tmp_path):
-    forms = Strings.of(["middleware", "websockets", "middleware"])
+    forms = Strings.build(["middleware", "websockets", "middleware"])
     path = tmp_path / "lexicon"
     path.write_bytes(b"".join(pack(Lexicon.build(forms, np.array([1, 5, 2])).arrays)))
     lexicon = Lexicon(forms, unpack(path)[0])

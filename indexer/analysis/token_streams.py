@@ -55,7 +55,7 @@ class TokenStreams:
         extra_terms, extra_starts = gather(numbers[len(table) :], places, order)
         extra_widths, _ = gather(np.fromiter(chain.from_iterable(widths), np.uint8), places, order)
         token_terms = numbers[order]
-        packed = Strings.of(forms).arrays
+        packed = Strings.build(forms).arrays
         form_bytes, form_offsets = gather(packed["bytes"], packed["offsets"], order)
 
         listed, listed_starts = _listed(token_terms, extra_terms, extra_starts)
@@ -64,7 +64,7 @@ class TokenStreams:
         commonest = used[np.argsort(-frequencies[used], kind="stable")]
         renumbering = _inverse(commonest, len(names))
         return cls(
-            Vocabulary.of([names[number] for number in commonest.tolist()]),
+            Vocabulary.build([names[number] for number in commonest.tolist()]),
             Strings({"bytes": form_bytes, "offsets": form_offsets}),
             renumbering[token_terms],
             extra_starts.astype(np.int32),
