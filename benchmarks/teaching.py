@@ -156,7 +156,7 @@ def labels(folder: Path) -> Column:
 
 TABLES = {
     "judgments": (judgments, (*WITH_FOLDS, *WITH_TRAINING)),
-    "encoder": (encoder, ("cranfield", "stackfaq")),
+    "encoder": (encoder, ("stackfaq",)),
     "effort": (effort, WITH_TRAINING),
     "noise": (noise, ("cranfield", "scifact", "cosqa", "stackfaq")),
     "cold": (cold, ("scifact", *HALF_COLD)),
