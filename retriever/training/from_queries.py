@@ -26,6 +26,7 @@ from retriever.training.validation import (
     HeldOut,
     Outcome,
     outcome,
+    outweighs_its_harm,
     validate,
 )
 
@@ -51,19 +52,23 @@ def teach_by_queries(
 ) -> tuple[Model, Outcome]:
     examples, judgments = examples_of(supervision), supervision.judgments
     held_out, finding = HeldOut("nDCG@10", np.zeros(0), np.zeros(0)), Finding.TOO_FEW
-    is_whole = True
+    harmful = None  # the most cautious option that harmed cold queries, and its figures
     if len(examples) >= LEAST_EXAMPLES:
         cross_fit = CrossFit(model, passages, examples, rng)
         for option, held_out in _trials(cross_fit, supervision):
             finding = validate(held_out, errors=_ERRORS)
-            if finding is Finding.HELPS:
-                model = _adopted(cross_fit, option)
             if finding in (Finding.HELPS, Finding.LIKE_CHANCE):
                 break
-            is_whole &= finding is not Finding.HARMS_COLD
+            if finding is Finding.HARMS_COLD:
+                harmful = option, held_out
+        if harmful and finding is not Finding.HELPS:  # Nothing more cautious was of any use.
+            option, held_out = harmful
+            finding = Finding.HELPS if outweighs_its_harm(held_out) else Finding.HARMS_COLD
+        if finding is Finding.HELPS:
+            model = _adopted(cross_fit, option)
 
     summary = summarize_queries(
-        finding, held_out, marked=len(judgments), examples=len(examples), is_whole=is_whole
+        finding, held_out, marked=len(judgments), examples=len(examples), is_whole=not harmful
     )
     report, texts = outcome(held_out, finding, summary), set(judgments)
     if report["used"]:

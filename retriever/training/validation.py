@@ -10,6 +10,7 @@ Outcome = dict[str, Any]  # what `learn` and `info` report for one kind of super
 
 LEAST_EXAMPLES = 5
 _ERRORS_OVER_CHANCE = 2.5
+_GAIN_OVER_HARM = 10
 
 
 class Finding(StrEnum):
@@ -54,6 +55,13 @@ def validate(held_out: HeldOut, *, errors: float, least: float = -np.inf) -> Fin
         if cold.after.mean() < cold.bm25.mean() and losses.mean() > _standard_error(losses):
             return Finding.HARMS_COLD
     return Finding.HELPS
+
+
+def outweighs_its_harm(held_out: HeldOut) -> bool:
+    """Where cold queries find next to nothing anyway, their loss must not cost a large gain."""
+    assert held_out.cold
+    loss = (held_out.cold.before - held_out.cold.after).mean()
+    return bool((held_out.after - held_out.before).mean() > _GAIN_OVER_HARM * loss)
 
 
 def outcome(held_out: HeldOut, finding: Finding, summary: str) -> Outcome:

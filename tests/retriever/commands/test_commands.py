@@ -51,7 +51,7 @@ def test_learn_needs_no_source_and_info_reports_it(hdilr, tmp_path, topics):
     corpus.write_text("\n".join(map(json.dumps, topics(topics=6, each=30).documents)))
     hdilr("index", corpus)
     corpus.unlink()
-    assert "held-out R-precision" in hdilr("learn", "--labels", "label").err
+    assert "Learned 6 classes on 180 documents" in hdilr("learn", "--labels", "label").err
     facts = json.loads(hdilr("info", "--json").out)
     assert facts["documents"] == 180
     assert facts["learning"]["labels"]["after"] > facts["learning"]["labels"]["before"]

@@ -19,6 +19,6 @@ def shop():
         for topic in range(12)
         for number in range(10)
     ]
-    queries = {f"q{n}": f"slang{n % 12}x {' '.join(rng.sample(common, 2))}" for n in range(72)}
+    queries = {f"q{n}": f"slang{n % 12}w0 {' '.join(rng.sample(common, 2))}" for n in range(72)}
     qrels = {f"q{n}": {f"doc {n % 12}-{d}": 1 + d % 2 for d in range(5)} for n in range(72)}
     return documents, queries, qrels

@@ -250,3 +250,19 @@ def test_a_run_with_cranfields_own_query_ids_meets_its_judgments_by_position(dat
     run = built.run(read_queries(folder / "cran.qry"))
     direct = evaluate(built, queries=folder / "cran.qry", qrels=folder / "cranqrel")
     assert evaluate(qrels=folder / "cranqrel", runs={"r": run}).means["r"] == direct.means["bm25"]
+
+
+@pytest.mark.parametrize(
+    ("ratio", "used", "words"),
+    [(10, True, "Only a part"), (100, False, "would harm searches on new subjects")],
+)
+def test_teaching_that_harms_new_subjects_is_used_in_part_only_for_a_far_larger_gain(
+    shop, monkeypatch, ratio, used, words
+):
+    """Here every query shares a word, so each is drawn to the answers of all the others."""
+    monkeypatch.setattr("retriever.training.validation._GAIN_OVER_HARM", ratio)
+    documents, queries, qrels = shop
+    alike = {id: text.replace("w0 ", "x ", 1) for id, text in queries.items()}
+    outcome = Retriever.build(documents, queries=alike, qrels=qrels).info()["learning"]["queries"]
+    assert outcome["cold"]["after"] < outcome["cold"]["bm25"]
+    assert (outcome["used"], words in outcome["summary"]) == (used, True)
