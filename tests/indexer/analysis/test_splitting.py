@@ -79,7 +79,9 @@ def test_grouping_keeps_each_documents_best_passage_and_still_fills_k(method):
     for hit in every:
         best.setdefault(hit.id, hit)
     assert len(every) > 500
-    assert search.search("shared", 5, group=True) == list(best.values())[:5]
+    # Only the scores may differ, since without grouping these passages lie past the last stage.
+    grouped = [(hit.id, hit.location) for hit in search.search("shared", 5, group=True)]
+    assert grouped == [(hit.id, hit.location) for hit in best.values()][:5]
     assert list(search.run({"q": "shared"}, 5)["q"]) == list(best)[:5]
 
 
