@@ -304,3 +304,10 @@ def test_clicks_follow_the_documents_only_if_searches_agree():
     assert beyond_position(steady)
     assert not beyond_position([i._replace(clicked=(rng.choice(shown),)) for i in steady])
     assert not beyond_position(steady[::4])
+
+
+def test_a_words_only_hit_is_still_listed_after_it_is_marked_down():
+    index = Retriever.build(["red apple", "blue whale", "green grass"])
+    index.add_feedback("apple", "0", False)
+    index.learn()
+    assert [hit.id for hit in index.search("apple")] == ["0"]
