@@ -1,16 +1,25 @@
 """Compile a kernel with numba on its first call, and keep the machine code on disk."""
 
 import functools
+import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from corpora.notes import log
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+_helpers: list[Callable[..., Any]] = []  # those that numba has not been told of yet
+_preparing = threading.Lock()
+
+
+def compiled(
+    *, fastmath: bool = False, brief: bool = False
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Like `numba.njit`, but numba is not imported until the kernel runs.
 
-    A kernel releases the GIL, and cannot call another kernel.
+    A kernel releases the GIL, unless it is too `brief` to repay the wait to get that back. It can
+    call `inlined` helpers, and no other kernel.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -18,14 +27,14 @@ def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callab
         def dispatcher() -> Callable[..., Any]:
             import numba
 
-            _announce_compilation()
-            jit = functools.partial(numba.njit, nogil=True, fastmath=fastmath, error_model="numpy")
+            _prepare_numba()
+            options = {"nogil": not brief, "fastmath": fastmath, "error_model": "numpy"}
             try:
                 # Beside the source or, where that is read-only, in the user's cache folder.
-                return jit(cache=True)(function)
+                return numba.njit(cache=True, **options)(function)
             except RuntimeError:
                 _warn_of_no_cache()
-                return jit()(function)
+                return numba.njit(**options)(function)
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
@@ -34,6 +43,24 @@ def compiled(*, fastmath: bool = False) -> Callable[[Callable[..., Any]], Callab
         return call
 
     return decorate
+
+
+def inlined(function: Function) -> Function:
+    """A helper that kernels may call.
+
+    Keep it in their file, since numba compiles a kernel again only when that file changes.
+    """
+    _helpers.append(function)
+    return function
+
+
+def prefetch(array: Any, index: Any) -> None:
+    """In a kernel, start to load the array's nth item, counted flat. No index is out of bounds."""
+
+
+def trailing_zeros(bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return (int(bits) & -int(bits)).bit_length() - 1
 
 
 class Twins(NamedTuple):
@@ -48,6 +75,23 @@ class Twins(NamedTuple):
 
     def pick(self, compiled: bool) -> Callable[..., Any]:
         return self.compiled if compiled else self.plain
+
+
+def _prepare_numba() -> None:
+    from numba.extending import register_jitable
+
+    with _preparing:
+        _add_intrinsics()
+        _announce_compilation()
+        while _helpers:
+            register_jitable(error_model="numpy", forceinline=True)(_helpers.pop())
+
+
+@functools.cache
+def _add_intrinsics() -> None:
+    from indexer import intrinsics
+
+    intrinsics.implement(prefetch, trailing_zeros)
 
 
 @functools.cache
