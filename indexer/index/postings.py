@@ -7,12 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from indexer.analysis.ragged import offsets
 from indexer.index import varints
 from indexer.lazy_sparse import sparse
 from indexer.strings import narrowed
 
-BLOCK = 128  # postings
 _STEPS = 16  # a weighted count is kept to this fraction of 1
 _LARGEST_COUNT = 1 << 16  # where every weighting is flat
 
@@ -33,19 +31,6 @@ class Postings(Protocol):
     def read(self, terms: np.ndarray, compiled: bool) -> PostingLists: ...
 
 
-class Blocks(NamedTuple):
-    """The long lists in blocks, with what a search needs to pass a block by without decoding it.
-
-    Terms are numbered commonest first, so the long lists are the first `len(starts) - 1`.
-    """
-
-    starts: np.ndarray  # where each term's blocks start among the arrays below
-    offsets: np.ndarray  # where the block's gaps start
-    last_rows: np.ndarray
-    largest_counts: np.ndarray
-    least_lengths: np.ndarray  # of the block's passages
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompressedPostings:
     """A posting is the gap from the row before, as a varint, and a code for its count."""
@@ -55,10 +40,9 @@ class CompressedPostings:
     gaps: np.ndarray
     codes: np.ndarray  # each is a place in `count_values`
     count_values: np.ndarray
-    blocks: Blocks
 
     @classmethod
-    def build(cls, counts: sparse.csr_array, lengths: np.ndarray) -> CompressedPostings:
+    def build(cls, counts: sparse.csr_array) -> CompressedPostings:
         """From a matrix of passages by terms."""
         by_term = counts.tocsc()
         starts, rows, sizes = by_term.indptr, by_term.indices, np.diff(by_term.indptr)
@@ -72,27 +56,13 @@ class CompressedPostings:
         codes = (used.cumsum() - 1).astype(np.min_scalar_type(used.sum()))[steps]
         count_values = (np.maximum(np.flatnonzero(used), 1) / _STEPS).astype(np.float32)
 
-        long_lists = np.flatnonzero(sizes > BLOCK).max(initial=-1) + 1
-        block_starts = offsets(-(-sizes[:long_lists] // BLOCK))
-        each = np.diff(block_starts)
-        edges = np.repeat(starts[:long_lists] - BLOCK * block_starts[:-1], each)
-        edges += BLOCK * np.arange(len(edges))
-        # The blocks and the short lists after them are encoded as the rows of one ragged array.
-        data, byte_edges = varints.encode(gaps, np.concatenate([edges, starts[long_lists:]]))
-        end = starts[long_lists]
+        data, gap_starts = varints.encode(gaps, starts)
         return cls(
             starts=narrowed(starts),
-            gap_starts=np.concatenate([byte_edges[block_starts[:-1]], byte_edges[len(edges) :]]),
+            gap_starts=gap_starts,
             gaps=data,
             codes=codes,
             count_values=count_values,
-            blocks=Blocks(
-                block_starts,
-                byte_edges[: len(edges)],
-                rows[np.append(edges, end)[1:] - 1].astype(np.int32),
-                count_values[np.maximum.reduceat(codes[:end], edges)],
-                np.minimum.reduceat(lengths[rows[:end]], edges),
-            ),
         )
 
     def frequencies(self, terms: np.ndarray) -> np.ndarray:

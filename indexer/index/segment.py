@@ -69,7 +69,7 @@ class Segment:
         slots = model.judged.documents.find_all(passages.ids) if model.judged else np.zeros(0, int)
         return cls(
             vocabulary=passages.vocabulary,
-            postings=CompressedPostings.build(passages.counts, passages.lengths),
+            postings=CompressedPostings.build(passages.counts),
             streams=CompressedStreams.build(passages.streams),
             lengths=passages.lengths,
             total_length=float(passages.lengths.sum(dtype=np.float64)),

@@ -1,4 +1,4 @@
-"""A segment's factors: the rows that stage 2 scores, and the FAISS index that stage 1 asks."""
+"""A segment's factors: the rows that are scored exactly, and the FAISS index that finds them."""
 
 import functools
 import math
@@ -13,7 +13,10 @@ from corpora.notes import progress
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
 _BLOCK = 16_384
-_PROBES = 12  # lists searched at the least
+# The fewest lists that are searched, and how many rows are taken for each one that is wanted.
+# Format 1 had finer and slower codes, and must rank as it did.
+_EFFORT, _FORMAT_1_EFFORT = (16, 2), (12, 1)
+_FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to search under a filter
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +44,18 @@ class Factors:
                 block /= scales[rows, None]
                 np.rint(block, out=block)
             values[rows] = block
-        lists = max(1, round(math.sqrt(shape[0])))
-        layout = "Flat" if not compress else f"IVF{lists},SQ4" if unit else "SQfp16"
-        index: Any = faiss.index_factory(shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+        layout = "Flat" if not compress else _fast_scan(shape) if unit else "SQfp16"
+        width = shape[1] + shape[1] % 2 if compress and unit else shape[1]
+        index: Any = faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT)
         factors = cls(values, scales, index)
         if factors.approximate:
-            index.by_residual = False
             index.cp.niter, index.cp.min_points_per_centroid, index.cp.spherical = 5, 1, True
-            index.train(factors.rows(slice(None, None, max(1, shape[0] // (40 * lists)))))
+            index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
+            sample = factors.rows(slice(None, None, max(1, shape[0] // (40 * index.nlist))))
+            index.train(factors._padded(sample))
         for start in range(0, shape[0], _BLOCK):
             progress.info("Indexing factors: %s of %s", f"{start:,}", f"{shape[0]:,}")
-            index.add(factors.rows(slice(start, start + _BLOCK)))
+            index.add(factors._padded(factors.rows(slice(start, start + _BLOCK))))
         return factors
 
     @functools.cached_property
@@ -60,21 +64,22 @@ class Factors:
         return hasattr(self.index, "nlist")
 
     def rows(self, which: np.ndarray | slice) -> np.ndarray:
-        return self.values[which] * self.scales[which, None]
+        return self.values[which] * self.scales[which][:, None]
 
     def nearest(
         self, vector: np.ndarray, depth: int, allowed: np.ndarray | None
     ) -> tuple[np.ndarray, float]:
-        """The best `depth` allowed rows, and the last one's score; −∞ if no row is left out."""
+        """The best `depth` or more allowed rows, and the last one's score; −∞ if none is left."""
         size = len(self.values)
-        among = size if allowed is None else np.count_nonzero(allowed)
-        if among <= depth:
+        among = size if allowed is None else int(np.count_nonzero(allowed))
+        if among <= depth or (self.approximate and among <= min(_FEW_ALLOWED, size // 2)):
             return np.arange(size) if allowed is None else np.flatnonzero(allowed), -math.inf
         probes = 0
         if self.approximate:
-            # A filter thins every list, so that more of them must be searched.
-            lists = self.index.nlist
-            probes = min(lists, math.ceil(max(_PROBES, 8 * depth * lists / size) * size / among))
+            # A filter thins every list, and may leave only those that are far from the query.
+            lists, least, excess = self._effort
+            wanted = max(least, 8 * depth * lists / size) * (size / among) ** 2
+            probes, depth = min(lists, math.ceil(wanted)), depth * excess
         parameters = _shared_parameters(probes)
         if allowed is not None:
             import faiss
@@ -83,9 +88,26 @@ class Factors:
             selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
             parameters = _parameters(probes)
             parameters.sel = selector
-        scores, rows = self.index.search(vector[None], depth, params=parameters)
+        scores, rows = self.index.search(self._padded(vector[None]), depth, params=parameters)
         found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
         return found, float(scores[0, len(found) - 1]) if len(found) else math.inf
+
+    @functools.cached_property
+    def _effort(self) -> tuple[int, int, int]:
+        return self.index.nlist, *(_EFFORT if hasattr(self.index, "pq") else _FORMAT_1_EFFORT)
+
+    @functools.cached_property
+    def _padding(self) -> int:
+        return self.index.d - self.values.shape[1]
+
+    def _padded(self, rows: np.ndarray) -> np.ndarray:
+        """Columns are coded in pairs, so an odd width gets one more, of zeros."""
+        return np.pad(rows, ((0, 0), (0, self._padding))) if self._padding else rows
+
+
+def _fast_scan(shape: tuple[int, int]) -> str:
+    """Inverted lists, in which four bits code each pair of columns of a row's residual."""
+    return f"IVF{round(math.sqrt(shape[0]))},PQ{(shape[1] + 1) // 2}x4fsr"
 
 
 def _parameters(probes: int) -> Any:

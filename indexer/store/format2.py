@@ -10,7 +10,7 @@ from indexer.analysis.token_streams import TokenStreams
 from indexer.encoders import EncoderIdentity
 from indexer.field_columns import Columns
 from indexer.index.lexicon import Lexicon
-from indexer.index.postings import Blocks, CompressedPostings
+from indexer.index.postings import CompressedPostings
 from indexer.index.segment import Segment
 from indexer.index.stored_streams import CompressedStreams
 from indexer.index.vectors import Factors
@@ -47,7 +47,6 @@ ENCODER = (
 )
 BOOST = ("field", "reversed", "kind", "example", "points", "shares")
 _POSTINGS = ("starts", "gap_starts", "gaps", "codes", "count_values")
-_BLOCKS = ("starts", "offsets", "last_rows", "largest_counts", "least_lengths")
 
 
 def model_header(model: Model) -> dict[str, Any]:
@@ -95,7 +94,6 @@ def segment_arrays(segment: Segment, model: Model) -> Arrays:
     return (
         format1.passage_arrays(segment)
         | nested("postings", _named(postings, _POSTINGS))
-        | nested("blocks", _named(postings.blocks, _BLOCKS))
         | nested("tokens", streams.table.arrays)
         | nested("streams", {"data": streams.data, "starts": streams.starts})
         | nested("lexicon", segment.lexicon.arrays)
@@ -105,10 +103,9 @@ def segment_arrays(segment: Segment, model: Model) -> Arrays:
 
 def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segment:
     table = TokenStreams.from_arrays(under("tokens", arrays), len(model.config.field_weights))
-    blocks = Blocks(**under("blocks", arrays))
     return Segment(
         vocabulary=table.vocabulary,
-        postings=CompressedPostings(**under("postings", arrays), blocks=blocks),
+        postings=CompressedPostings(**under("postings", arrays)),
         streams=CompressedStreams(table, arrays["streams.data"], arrays["streams.starts"]),
         stored_lexicon=Lexicon(table.forms, under("lexicon", arrays)),
         factors=factors,

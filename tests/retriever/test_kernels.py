@@ -42,7 +42,7 @@ def test_bm25_from_compressed_postings_matches_reading_them_first(seed, matching
     rng = np.random.default_rng(seed)
     counts = (rng.random((900, 4)) < [0.9, 0.1, 0.003, 0.5]) * rng.integers(1, 9, (900, 4))
     lengths, terms = rng.random(900, "f4") * 99, rng.permutation(np.arange(-1, 4))
-    postings = CompressedPostings.build(sparse.csr_array(counts, dtype="f4"), lengths)
+    postings = CompressedPostings.build(sparse.csr_array(counts, dtype="f4"))
     rest = rng.random(5, "f4"), tuple(rng.random(2, "f4")), matching
     compiled, plain = np.zeros((2, 900), np.float32)
     stored = postings.gaps, postings.gap_starts, postings.codes, postings.starts

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from indexer.index import varints
-from indexer.index.postings import BLOCK, CompressedPostings
+from indexer.index.postings import CompressedPostings
 
 
 @pytest.mark.parametrize("decode", varints.decode)
@@ -26,8 +26,7 @@ def test_postings_are_the_columns_of_the_counts(compiled, seed, passages):
     rng = np.random.default_rng(seed)
     density = np.array([1, 0.02, 0.6, 0, 0.3, 0.01, 0])
     dense = (rng.random((passages, 7)) < density) * rng.integers(1, 900, (passages, 7)) / 2
-    lengths = rng.random(passages, np.float32)
-    postings = CompressedPostings.build(sparse.csr_array(dense, dtype=np.float32), lengths)
+    postings = CompressedPostings.build(sparse.csr_array(dense, dtype=np.float32))
 
     terms = rng.permutation(np.arange(-1, 7))
     lists = postings.read(terms, compiled)
@@ -37,15 +36,3 @@ def test_postings_are_the_columns_of_the_counts(compiled, seed, passages):
         assert lists.rows[span].tolist() == column.nonzero()[0].tolist()
         assert lists.counts[span].tolist() == column[column > 0].tolist()
         assert postings.frequencies(terms)[place] == np.count_nonzero(column)
-
-    blocks = postings.blocks
-    for term in np.flatnonzero(np.count_nonzero(dense, axis=0) > BLOCK):
-        rows = dense[:, term].nonzero()[0]
-        for block, first in enumerate(range(0, len(rows), BLOCK), blocks.starts[term]):
-            held = rows[first : first + BLOCK]
-            assert blocks.last_rows[block] == held[-1]
-            assert blocks.largest_counts[block] == dense[held, term].max()
-            assert blocks.least_lengths[block] == lengths[held].min()
-            span = blocks.offsets[block : block + 1], postings.gap_starts[term + 1 : term + 2]
-            gaps, _ = varints.decode.plain(postings.gaps, *span, False)
-            assert gaps[0] == held[0] - (rows[first - 1] if first else 0)
