@@ -9,7 +9,8 @@ from corpora.notes import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_helpers: list[Callable[..., Any]] = []  # those that numba has not been told of yet
+# The helpers that numba has not been told of yet, and whether each may make arrays.
+_helpers: list[tuple[Callable[..., Any], bool]] = []
 _preparing = threading.Lock()
 
 
@@ -19,7 +20,7 @@ def compiled(
     """Like `numba.njit`, but numba is not imported until the kernel runs.
 
     A kernel releases the GIL, unless it is too `brief` to repay the wait to get that back. It can
-    call `inlined` helpers, and no other kernel.
+    call a `subroutine`, but no other kernel.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,13 +29,14 @@ def compiled(
             import numba
 
             _prepare_numba()
-            options = {"nogil": not brief, "fastmath": fastmath, "error_model": "numpy"}
+            options = {"nogil": not brief, "fastmath": fastmath}
+            jit: Any = functools.partial(numba.njit, error_model="numpy", **options)
             try:
                 # Beside the source or, where that is read-only, in the user's cache folder.
-                return numba.njit(cache=True, **options)(function)
+                return jit(cache=True)(function)
             except RuntimeError:
                 _warn_of_no_cache()
-                return numba.njit(**options)(function)
+                return jit()(function)
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
@@ -45,12 +47,18 @@ def compiled(
     return decorate
 
 
-def inlined(function: Function) -> Function:
+def subroutine(function: Function) -> Function:
     """A helper that kernels may call.
 
     Keep it in their file, since numba compiles a kernel again only when that file changes.
     """
-    _helpers.append(function)
+    _helpers.append((function, True))
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A `subroutine` for inner loops. It counts no references, so cannot make or return arrays."""
+    _helpers.append((function, False))
     return function
 
 
@@ -84,7 +92,9 @@ def _prepare_numba() -> None:
         _add_intrinsics()
         _announce_compilation()
         while _helpers:
-            register_jitable(error_model="numpy", forceinline=True)(_helpers.pop())
+            helper, allocates = _helpers.pop()
+            options = {"forceinline": not allocates, "_nrt": allocates}
+            register_jitable(error_model="numpy", **options)(helper)
 
 
 @functools.cache
