@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from itertools import chain, compress
 from operator import not_
@@ -14,6 +15,7 @@ from corpora.errors import InputError
 from indexer.analysis import languages
 from indexer.analysis.caching import ChunkCache
 from indexer.analysis.folding import UNSPACED, normalize, strip_accents
+from indexer.analysis.numbering import TokenNumbering
 from indexer.analysis.stemming import choose_stemmer
 from indexer.analysis.tokens import Located, Match, Token, Tokenizer, is_stop
 from indexer.analysis.version1 import Version1, fold
@@ -47,6 +49,8 @@ class Analyzer:
         self.stop_words = frozenset(stop_words)
         self.version = version
         self.tokenizer = _TOKENIZERS[version](language, stemmer, self.stop_words)
+        # A recorder takes one for itself and gives it back, so that threads need no lock.
+        self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
         self._terms = ChunkCache(self._chunk_terms, 100, 12 * _MIB)
         self._matches = ChunkCache(self._chunk_matches, 200, 4 * _MIB)

@@ -40,12 +40,15 @@ class Layout:
 
     def field_texts(self, document: Document, section: Section) -> list[str]:
         """Every passage of a document repeats its title, its file name and its metadata."""
-        texts = {
-            TITLE: document.title,
-            HEADING: "" if section.heading == document.title else section.heading,
-            FILE_NAME: _file_name(document) if "." in document.id else "",
-            BODY: document.text[section.start : section.end],
-        }
+        standard = [
+            document.title,
+            "" if section.heading == document.title else section.heading,
+            _file_name(document) if "." in document.id else "",
+            document.text[section.start : section.end],
+        ]
+        if tuple(self.field_weights) == STANDARD_FIELDS:
+            return standard
+        texts = dict(zip(STANDARD_FIELDS, standard, strict=True))
         if not self.field_weights.keys() <= texts.keys():
             texts |= self._own_fields(document, section)
         return [texts.get(name, "") for name in self.field_weights]

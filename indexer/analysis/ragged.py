@@ -1,7 +1,7 @@
 """Ragged arrays: rows of any length, kept as their values and the offset at which each starts."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import pairwise, repeat
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice, pairwise, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -16,11 +16,16 @@ def number_in(numbering: dict[Key, int], keys: Iterable[Key]) -> Iterator[int]:
     return map(numbering.setdefault, keys, map(len, repeat(numbering)))
 
 
-def numbered(keys: Sequence[Key]) -> tuple[list[Key], np.ndarray]:
-    """The distinct keys in the order of their first appearance, and each key's place among them."""
-    numbering: dict[Key, int] = {}
-    numbers = np.fromiter(number_in(numbering, keys), np.int32, len(keys))
-    return list(numbering), numbers
+def newest(numbering: dict[Key, int], first: int) -> list[Key]:
+    """The keys from this number on, in order."""
+    return list(islice(reversed(numbering), len(numbering) - first))[::-1]
+
+
+def occurrences_of(numbers: np.ndarray, size: int) -> np.ndarray:
+    """How often each number below `size` occurs, in int32."""
+    counts = np.zeros(size, np.int32)
+    np.add.at(counts, numbers, np.int32(1))  # bincount would copy them all to int64
+    return counts
 
 
 def offsets(sizes: np.ndarray) -> np.ndarray:
@@ -34,15 +39,15 @@ def gather(
     values: np.ndarray, starts: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some rows of a ragged array, as another: their values, and where each row starts."""
-    firsts = starts[rows]
-    sizes = starts[rows + 1] - firsts
+    firsts = starts.take(rows)
+    sizes = starts[1:].take(rows) - firsts
     new_starts = offsets(sizes)
     gathered = np.empty(new_starts[-1], values.dtype)
     for first, after in _block_edges(new_starts):
         start, end = new_starts[first], new_starts[after]
         places = np.repeat(firsts[first:after] - new_starts[first:after], sizes[first:after])
         places += np.arange(start, end)
-        gathered[start:end] = values[places]
+        gathered[start:end] = values.take(places)
     return gathered, new_starts
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from corpora.records import Document
-from indexer.analysis.splitting import WORD, count_words, run_of
+from indexer.analysis.splitting import WORD, count_words, has_unspaced, run_of
 
 # Paragraphs, sentences and lines, each sought backward from the end of a run of words.
 _BREAKS = [regex.compile(rf"(?rs){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[。！？](?=.)", r"\n")]
@@ -18,6 +18,7 @@ _BREAKS = [regex.compile(rf"(?rs){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[�
 _LEAD = regex.compile(rf"[^\n]*+(?:\n[ \t]*+[=-]++(?!\S))?\s*+({WORD})?")
 _SCRAP = 5  # what is left after the last cut joins the piece before, if this many times too small
 _INK = regex.compile(r"\S")
+_ASCII_INK = bytes(range(33, 127))
 
 
 class Section(NamedTuple):
@@ -98,6 +99,7 @@ class _Outline:
 
     def __init__(self, document: Document) -> None:
         self._text = text = document.text
+        self._unspaced = has_unspaced(text)
         self._starts = [heading.start for heading in document.headings]
         leads = []
         for start, limit in pairwise([*self._starts, len(text)]):
@@ -116,9 +118,9 @@ class _Outline:
 
     def cut(self, start: int, limit: int, words: int, strict: bool) -> Iterator[tuple[int, int]]:
         """Spans of at most `words` words. Unless `strict`, a longer code block stays whole."""
-        while run := run_of(words).search(self._text, start, limit):
+        while run := run_of(words, self._unspaced).search(self._text, start, limit):
             start, end = run.span()
-            if run_of(1).search(self._text, end, limit):
+            if run_of(1, self._unspaced).search(self._text, end, limit):
                 end = min(self._best_end(start, end, strict), limit)
             yield start, end
             start = end
@@ -165,4 +167,8 @@ def _pages(document: Document) -> Iterator[tuple[int, int]]:
 
 
 def _fits(text: str, words: int) -> bool:
-    return len(text) <= words or count_words(text) <= words
+    if len(text) <= words:
+        return True
+    # Each word but the first takes a blank or a byte beyond ASCII, and those are quicker to count.
+    others = text.encode("utf-8", "surrogatepass").translate(None, _ASCII_INK)
+    return len(others) < words or count_words(text) <= words

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
-from operator import itemgetter
+from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, numbered, offsets
-from indexer.analysis.tokens import STOP_MARK, Token, TokenFields
+from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, occurrences_of, offsets
+from indexer.analysis.token_table import TokenTable
+from indexer.analysis.tokens import STOP_MARK, Token
 from indexer.lazy_sparse import sparse
 from indexer.strings import Strings, Vocabulary
 
@@ -39,33 +39,32 @@ class TokenStreams:
 
     @classmethod
     def build(
-        cls, table: Sequence[TokenFields], tokens: np.ndarray, starts: np.ndarray, fields: int
+        cls, table: TokenTable, tokens: np.ndarray, starts: np.ndarray, fields: int
     ) -> TokenStreams:
-        """From a stream of places in `table`. Unused tokens are dropped, and the rest renumbered.
+        """From a stream of numbers in `table`. Only the tokens that it uses are kept.
 
-        Ties are settled by the stream alone, so the order of `table` makes no difference.
+        They are renumbered within `tokens`. Ties are settled by the stream alone, so the order of
+        `table` makes no difference.
         """
-        appearing, occurrences = _appearances(tokens, len(table))
-        order = appearing[np.argsort(-occurrences[appearing], kind="stable")]
-        tokens = _inverse(order, len(table))[tokens]
-        # The table is read in its own order, which is that of memory, and reordered as arrays.
-        forms, terms, extras, widths = (list(map(itemgetter(n), table)) for n in range(4))
-        names, numbers = numbered([*terms, *chain.from_iterable(extras)])
-        places = offsets(np.fromiter(map(len, extras), np.int64, len(extras)))
-        extra_terms, extra_starts = gather(numbers[len(table) :], places, order)
-        extra_widths, _ = gather(np.fromiter(chain.from_iterable(widths), np.uint8), places, order)
-        token_terms = numbers[order]
-        packed = Strings.build(forms).arrays
-        form_bytes, form_offsets = gather(packed["bytes"], packed["offsets"], order)
+        appearing = _in_order_of_appearance(tokens, len(table))
+        order = _commonest_first(appearing, occurrences_of(tokens, len(table)))
+        new_numbers = _inverse(order, len(table))
+        for start in range(0, len(tokens), BLOCK_SIZE):
+            block = tokens[start : start + BLOCK_SIZE]
+            block[:] = new_numbers.take(block)
+        token_terms = table.terms_of(order)
+        extra_terms, extra_widths, extra_starts = table.extras_of(order)
 
-        listed, listed_starts = _listed(token_terms, extra_terms, extra_starts)
-        frequencies = _frequencies(listed, listed_starts, tokens, starts[::fields], len(names))
-        used, _ = _appearances(listed, len(names))
-        commonest = used[np.argsort(-frequencies[used], kind="stable")]
+        names = table.terms
+        frequencies = _frequencies(
+            token_terms, extra_terms, extra_starts, tokens, starts[::fields], len(names)
+        )
+        listed, _ = _listed(token_terms, extra_terms, extra_starts)
+        commonest = _commonest_first(_in_order_of_appearance(listed, len(names)), frequencies)
         renumbering = _inverse(commonest, len(names))
         return cls(
-            Vocabulary.build([names[number] for number in commonest.tolist()]),
-            Strings({"bytes": form_bytes, "offsets": form_offsets}),
+            Vocabulary.build(list(map(names.__getitem__, commonest.tolist()))),
+            table.forms_of(order),
             renumbering[token_terms],
             extra_starts.astype(np.int32),
             renumbering[extra_terms],
@@ -105,9 +104,8 @@ class TokenStreams:
         fields = parts[0].fields
         if any(part.fields != fields for part in parts):
             raise ValueError("token streams with different numbers of fields cannot be joined")
-        table, numbers = numbered([token for part in parts for token in part.table()])
-        firsts = accumulate((len(part.forms) for part in parts), initial=0)
-        streams = [numbers[first:][part.tokens] for part, first in zip(parts, firsts, strict=False)]
+        table = TokenTable()
+        streams = [table.number(part.table())[part.tokens] for part in parts]
         starts = offsets(np.concatenate([np.diff(part.starts) for part in parts]))
         return cls.build(table, np.concatenate(streams), starts, fields)
 
@@ -159,6 +157,18 @@ class TokenStreams:
         strings = self.vocabulary.arrays
         return strings["bytes"][strings["offsets"][:-1]] == ord(STOP_MARK)
 
+    @cached_property
+    def tokens_by_term(self) -> tuple[np.ndarray, np.ndarray]:
+        """A ragged array with a row for each term: the tokens that have it, also as an extra."""
+        terms, starts = _listed(self.token_terms, self.extra_terms, self.extra_starts)
+        tokens = np.repeat(np.arange(len(self.forms), dtype=np.int32), np.diff(starts))
+        sizes = np.bincount(terms, minlength=len(self.vocabulary))
+        return tokens[terms.argsort(kind="stable")], offsets(sizes).astype(np.int32)
+
+    def occurrences(self) -> np.ndarray:
+        """How often each distinct token occurs."""
+        return occurrences_of(self.tokens, len(self.forms))
+
     def field_lengths(self) -> np.ndarray:
         """(passages, fields): the number of tokens, without stop words and lone letters."""
         counted = ~self.is_stop[self.token_terms]
@@ -208,28 +218,43 @@ def _listed(
     return terms, extra_starts + np.arange(len(extra_starts), dtype=extra_starts.dtype)
 
 
-def _appearances(numbers: np.ndarray, distinct: int) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers that occur, in the order of their first appearance, and how often each does."""
-    first, occurrences = np.full(distinct, len(numbers)), np.zeros(distinct, np.int64)
+def _in_order_of_appearance(numbers: np.ndarray, size: int) -> np.ndarray:
+    """Those of the numbers below `size` that occur."""
+    first = np.full(size, len(numbers))
     for start in range(0, len(numbers), BLOCK_SIZE):
-        block = numbers[start : start + BLOCK_SIZE].astype(np.intp)
+        block = numbers[start : start + BLOCK_SIZE]
         np.minimum.at(first, block, np.arange(start, start + len(block)))
-        occurrences += np.bincount(block, minlength=distinct)
-    return np.argsort(first)[: np.count_nonzero(occurrences)], occurrences
+    return numbers[np.sort(first[first < len(numbers)])]
+
+
+def _commonest_first(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return numbers[np.argsort(-counts[numbers], kind="stable")]
 
 
 def _frequencies(
-    terms: np.ndarray, term_starts: np.ndarray, tokens: np.ndarray, starts: np.ndarray, width: int
+    token_terms: np.ndarray,
+    extra_terms: np.ndarray,
+    extra_starts: np.ndarray,
+    tokens: np.ndarray,
+    starts: np.ndarray,
+    width: int,
 ) -> np.ndarray:
-    """How many passages hold each term. A row of `terms` is a token; of `tokens`, a passage."""
-    frequencies = np.zeros(width, np.int64)
+    """How many passages hold each term. A row of `tokens` is a passage."""
+    frequencies, has_extras = np.zeros(width, np.int32), np.diff(extra_starts) > 0
+    bits = width.bit_length()
     for block, block_starts in blocks_of(tokens, starts):
-        held, held_starts = gather(terms, term_starts, block)
-        sizes = np.diff(held_starts[block_starts])
-        keys = np.repeat(np.arange(len(sizes), dtype=np.int64) << 32, sizes) | held
+        # A key is a passage and a term. Keys of 32 bits sort twice as fast, where they are enough.
+        passages = len(block_starts) - 1
+        kind = np.int32 if passages << bits < 1 << 31 else np.int64
+        rows = np.repeat(np.arange(passages, dtype=kind) << bits, np.diff(block_starts))
+        places = np.flatnonzero(has_extras.take(block))
+        extras, edges = gather(extra_terms, extra_starts, block[places])
+        of_extras = np.repeat(rows[places], np.diff(edges)) | extras
+        keys = np.concatenate([rows | token_terms.take(block), of_extras])
         keys.sort()
-        distinct = keys[np.diff(keys, prepend=-1) != 0]
-        frequencies += np.bincount(distinct & 0xFFFFFFFF, minlength=width)
+        is_first = np.ones(len(keys), np.int32)
+        is_first[1:] = keys[1:] != keys[:-1]
+        np.add.at(frequencies, keys & (1 << bits) - 1, is_first)
     return frequencies
 
 

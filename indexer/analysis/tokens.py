@@ -1,5 +1,6 @@
 """What a text is analysed into."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 STOP_MARK = "_"  # starts the term of a stop word or a lone letter, and no other term
@@ -52,11 +53,8 @@ class Tokenizer(Protocol):
 
     def tokens(self, chunk: bytes) -> tuple[Token, ...]: ...
 
-    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
-        """A quicker way for many words in small ASCII letters. It may leave any word out.
-
-        A word that it does not leave out has one token, whose form is that word.
-        """
+    def tokens_of_each(self, chunks: list[bytes]) -> Sequence[tuple[TokenFields, ...]]:
+        """The same as `tokens` for each chunk, but quicker for many."""
         ...
 
     def located(self, chunk: str) -> list[Located]:

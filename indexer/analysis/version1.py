@@ -11,7 +11,7 @@ import regex
 
 from indexer.analysis.folding import UNSPACED
 from indexer.analysis.stemming import load_stemmer
-from indexer.analysis.tokens import LONGEST_TERM, Located, Token, TokenFields
+from indexer.analysis.tokens import LONGEST_TERM, Located, Token
 
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+"
 _TOKEN = regex.compile(
@@ -50,8 +50,8 @@ class Version1:
     def tokens(self, chunk: bytes) -> tuple[Token, ...]:
         return tuple([Token(term, term) for term in self._terms(chunk.decode())])
 
-    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
-        return []  # a form is a stem here, not a word
+    def tokens_of_each(self, chunks: list[bytes]) -> list[tuple[Token, ...]]:
+        return list(map(self.tokens, chunks))
 
     def located(self, chunk: str) -> list[Located]:
         spans = sorted(self._spans(chunk))

@@ -70,14 +70,18 @@ class Version2:
             )
         return tuple([located.token for located in self.located(chunk.decode())])
 
-    def plain_tokens(self, words: list[str]) -> list[TokenFields]:
+    def tokens_of_each(self, chunks: list[bytes]) -> list[tuple[TokenFields, ...]]:
+        stem, stop_words = self._stem, self._stop_words
         return [
-            (word, term, (), ())
-            for word, term in zip(words, map(self._stem, words), strict=True)
-            if 1 < len(word) <= LONGEST_TERM
-            and word not in self._stop_words
-            and term.isascii()
+            ((word, term, (), ()),)  # Most are plain words, which need no more than their stems.
+            if chunk.isalpha()
+            and chunk.islower()
+            and 1 < len(chunk) <= LONGEST_TERM
+            and (word := chunk.decode()) not in stop_words
+            and (term := stem(word)).isascii()
             and term[-1:] not in "y"
+            else self.tokens(chunk)
+            for chunk in chunks
         ]
 
     def located(self, chunk: str) -> list[Located]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
+from indexer.analysis.ragged import occurrences_of
 from indexer.analysis.token_streams import TokenStreams
 from indexer.field_columns import Columns
 from indexer.metric.bases import lsa_basis
@@ -26,7 +27,7 @@ _BASIS_VALUES = 1 << 26
 
 def base_model(blank: Model, passages: Passages) -> Model:
     """The statistics, with no factors yet."""
-    frequencies = _occurrences(passages.counts.indices, len(passages.vocabulary) + 1)
+    frequencies = occurrences_of(passages.counts.indices, len(passages.vocabulary) + 1)
     bursts = np.ones(len(frequencies), np.float32)
     if blank.config.burstiness:
         bursts = burstiness(_term_occurrences(passages.streams), frequencies)
@@ -40,15 +41,9 @@ def base_model(blank: Model, passages: Passages) -> Model:
     )
 
 
-def _occurrences(numbers: np.ndarray, size: int) -> np.ndarray:
-    counts = np.zeros(size, np.int32)
-    np.add.at(counts, numbers, np.int32(1))  # bincount would copy them all to int64
-    return counts
-
-
 def _term_occurrences(streams: TokenStreams) -> np.ndarray:
     """How often each term occurs, whatever the field, and a last 0."""
-    of_tokens, size = _occurrences(streams.tokens, len(streams.forms)), len(streams.vocabulary) + 1
+    of_tokens, size = streams.occurrences(), len(streams.vocabulary) + 1
     of_extras = np.repeat(of_tokens, np.diff(streams.extra_starts))
     as_terms = np.bincount(streams.token_terms, of_tokens, size)
     return as_terms + np.bincount(streams.extra_terms, of_extras, size)

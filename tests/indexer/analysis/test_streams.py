@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from indexer.analysis import ragged, recorder, token_streams
+from indexer.analysis import numbering, ragged, recorder, token_streams
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.recorder import Recorder, record
 from indexer.analysis.token_streams import TokenStreams
@@ -30,7 +30,7 @@ def size(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "many blocks":
             patch.setattr(recorder, "_BLOCK_SIZE", 30)
-            patch.setattr(recorder, "_WORTH_COMPILING", -1)
+            patch.setattr(numbering, "_WORTH_COMPILING", -1)
             patch.setattr(ragged, "BLOCK_SIZE", 5)
             patch.setattr(token_streams, "BLOCK_SIZE", 5)
         yield
@@ -87,6 +87,39 @@ def test_joining_some_rows_of_each_part_equals_recording_them_afresh(parts, rng)
     taken = [record(ENGLISH, p, 2).take(np.array(r)) for p, r in zip(parts, rows, strict=True)]
     kept = [part[row] for part, some in zip(parts, rows, strict=True) for row in some]
     assert_same(TokenStreams.joined(taken), record(ENGLISH, kept, 2))
+
+
+@pytest.mark.parametrize("most_chunk_bytes", [0, 1 << 27])
+def test_earlier_recordings_do_not_change_a_later_one(monkeypatch, most_chunk_bytes):
+    # Enough words, of lengths on both sides of a key's, to make the table of chunks grow twice.
+    words = [f"{'Ab-é'[n % 4]}{'x' * (n % 9)}{n}," for n in range(1500)]
+    passages = [[" ".join(words[n : n + 100]), words[n]] for n in range(0, 1500, 50)]
+    expected = record(Analyzer.for_language("en"), passages, 2)
+    assert replayed(expected) == [ENGLISH.tokens(text) for texts in passages for text in texts]
+    monkeypatch.setattr(numbering, "_WORTH_COMPILING", 5000)
+    monkeypatch.setattr(numbering, "_MOST_CHUNK_BYTES", most_chunk_bytes)
+    analyzer = Analyzer.for_language("en")
+    for texts in passages[::-3]:
+        record(analyzer, [texts], 2)
+    assert_same(record(analyzer, passages, 2), expected)
+
+
+def test_recordings_that_overlap_are_kept_apart():
+    record(ENGLISH, [["pump"]], 1)
+    first, second = Recorder(ENGLISH, 1), Recorder(ENGLISH, 1)
+    first.add(["pump valves"])
+    second.add(["seals pump"])
+    assert list(second.finish().forms) == ["seals", "pump"]
+    assert list(first.finish().forms) == ["pump", "valves"]
+
+
+def test_an_analyzer_keeps_only_so_much_from_its_recordings(monkeypatch):
+    monkeypatch.setattr(recorder, "_MOST_KEPT", 100_000)
+    analyzer = Analyzer.for_language("en")
+    record(analyzer, [["pump"]], 1)
+    assert len(analyzer.spare_numberings) == 1
+    record(analyzer, [[" ".join(map(str, range(1000)))]], 1)
+    assert not analyzer.spare_numberings
 
 
 def test_counts_become_bags_of_words_over_the_same_vocabulary():
