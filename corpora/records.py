@@ -1,14 +1,38 @@
 """The records that readers produce."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 File = str | os.PathLike
 Queries = Mapping[str, str]  # query id -> text
 Qrels = Mapping[str, Mapping[str, int]]  # query id -> document id -> grade
 Run = Mapping[str, Mapping[str, float]]  # query id -> document id -> score
+
+_Arguments = ParamSpec("_Arguments")
+_Record = TypeVar("_Record")
+
+
+def quick_constructor(frozen: Callable[_Arguments, _Record]) -> Callable[_Arguments, _Record]:
+    """Makes instances of a frozen dataclass with slots in a third of the time that it takes itself.
+
+    Each is filled in as an instance of a twin that is not frozen, and then changes its class.
+    """
+    record: Any = frozen
+
+    def freeze(self: Any) -> None:
+        self.__class__ = record
+
+    return make_dataclass(
+        record.__name__,
+        [(own.name, own.type, copy(own)) for own in fields(record)],
+        namespace={"__post_init__": freeze},
+        eq=False,
+        repr=False,
+        slots=True,
+    )
 
 
 class Heading(NamedTuple):
@@ -44,6 +68,9 @@ class Document:
     headings: tuple[Heading, ...] = field(default=(), compare=False)
     blocks: tuple[tuple[int, int], ...] = field(default=(), compare=False)
     fields: tuple[tuple[str, int, int], ...] = field(default=(), compare=False)
+
+
+new_document = quick_constructor(Document)
 
 
 class Pair(NamedTuple):

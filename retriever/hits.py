@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpora.records import Document
+from corpora.records import Document, quick_constructor
 from indexer.analysis.sections import section_at
 
 
@@ -69,6 +69,9 @@ class Hits(list[Hit]):
     marked_terms: tuple[str, ...] = ()
 
 
+_new_hit, _new_location = quick_constructor(Hit), quick_constructor(Location)
+
+
 def make_hit(
     document: Document,
     score: float,
@@ -79,16 +82,26 @@ def make_hit(
 ) -> Hit:
     text = document.text
     if span is None or (not is_split and span[1] - span[0] == len(text)):
-        return Hit(
-            document.id, score, document.title, text, document.metadata, confidence=confidence
+        return _new_hit(
+            document.id,
+            score,
+            document.title,
+            text,
+            document.metadata,
+            None,
+            None,
+            False,
+            confidence,
         )
     start, end = span
     line = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
-    location = Location(document.origin, start, end, line, page, section.heading, section.anchor)
+    location = _new_location(
+        document.origin, start, end, line, page, section.heading, section.anchor
+    )
     shown = text[start:end] if is_split else text
-    return Hit(
+    return _new_hit(
         document.id,
         score,
         document.title,

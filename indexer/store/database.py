@@ -6,18 +6,19 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 from corpora.errors import BusyError, StorageError
-from indexer.store.fork_guard import ForkGate
+from indexer.store.fork_guard import ForkGate, Ticket
 from indexer.store.log_guard import LogGuard, sole_transaction
-from indexer.store.sql import SCHEMA
+from indexer.store.sql import SCHEMA, ReadTables
 
 NAME = "index.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm", f"{NAME}-journal")
 
 _APPLICATION_ID = int.from_bytes(b"hdlr")
 PAGE = 16_384
+_MAPPED_BYTES = 256 << 20  # A mapped page is read in place, and any other is copied whole.
 _READER_WAITS = 60_000  # milliseconds; it only ever waits while the log is replayed or removed
 _WRITER_WAITS = 5_000
 _FORK_WAITS_FOR_READ, _FORK_WAITS_FOR_WRITE = 60.0, 5.0  # seconds
@@ -36,8 +37,33 @@ class _Connection(sqlite3.Connection):
     opened_on: object = None  # once the file's identity differs from this, it is stale
     guarded: tuple[int, int] | None = None  # the device and inode, if it counts toward a guard
     may_idle = True  # False if its locks could be lost while it waits for its next use
+    _guard: LogGuard | None = None
+    # The tables as they were last read, and SQLite's `data_version` and the log's state then.
+    _read: ReadTables | None = None
+    _version: object = None
+    _log_state: bytes | None = None
+
+    def begin_reading(self) -> ReadTables:
+        """The same object, with all that it remembers, for as long as nobody commits."""
+        self._log_state = self._guard and self._guard.log_state()  # first, so it is never newer
+        if not self.in_transaction:
+            self.execute("BEGIN")
+        version = self.execute("PRAGMA data_version").fetchone()
+        if self._read is None or version != self._version:
+            self._read, self._version = ReadTables(self), version
+        return self._read
+
+    def unchanged_tables(self) -> ReadTables | None:
+        """Those that were last read, if it is sure without asking SQLite that they still hold."""
+        guard, state = self._guard, self._log_state
+        return self._read if guard and state and guard.log_state() == state else None
+
+    def forget_tables(self) -> None:
+        """Its own commits do not change the `data_version` that a connection sees."""
+        self._read = None
 
     def close(self) -> None:
+        self.forget_tables()
         with _process.lock:
             guarded, self.guarded = self.guarded, None
             if guarded:
@@ -50,13 +76,17 @@ class _Connection(sqlite3.Connection):
     def guard(self, path: Path) -> None:
         status = path.stat()
         self.guarded = status.st_dev, status.st_ino
-        guard = _process.guards.setdefault(self.guarded, LogGuard())
+        guard = self._guard = _process.guards.setdefault(self.guarded, LogGuard())
         guard.connections += 1
         guard.acquire(path)
         self.may_idle = guard.holds
 
     def lost_its_log(self) -> bool:
         return self.guarded is not None and _process.guards[self.guarded].log_was_deleted()
+
+
+# A connection that is in use, its ticket at the fork gate, and whether an outer use shares it.
+Lease = tuple[_Connection, Ticket, bool]
 
 
 class Database:
@@ -67,38 +97,85 @@ class Database:
         self._file = str(self.path)
         self._idle: list[_Connection] = [] if folder else [_connect(":memory:")]
         self._turn = threading.RLock()
+        self._is_writing = False  # in memory, whether the open transaction is a write
         with _process.lock:
             _process.databases.add(self)
-
-    def __del__(self) -> None:
-        for connection in self._idle:
-            connection.close()
+        # Files are closed at exit too, while the modules that this needs are still whole.
+        finalize(self, _close_all, self._idle).atexit = folder is not None
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """A write is kept only if the caller commits it."""
+        lease = self.borrow(write)
+        try:
+            if write:
+                with self._writing(lease[0]):
+                    yield lease[0]
+            else:
+                if not lease[0].in_transaction:
+                    lease[0].execute("BEGIN")
+                yield lease[0]
+        except BaseException as error:
+            self.give_back(lease, error)
+            raise
+        self.give_back(lease, None)
+
+    def borrow(self, write: bool) -> Lease:
+        """A connection on the file that is at the path now. It must go to `give_back`."""
         if self.path is None:
-            self._turn.acquire()
+            return self._borrow_in_memory(write)
         ticket = _process.gate.enter(_FORK_WAITS_FOR_WRITE if write else _FORK_WAITS_FOR_READ)
         try:
-            connection, reusable = self._take(write), False
+            connection = self._take(self.path, write)
+        except BaseException as error:
             try:
-                if write:
-                    with self._writing(connection):
-                        yield connection
-                else:
-                    connection.execute("BEGIN")
-                    yield connection
-                reusable = True  # whereas a traceback may hold a cursor, and so an old commit
+                self._raise_if_sqlites(error)
             finally:
-                self._give_back(connection, reusable)
-        except sqlite3.Error as error:
-            self.close()  # so that the next attempt starts afresh
-            raise self._explained(error) from error
+                _process.gate.leave(ticket)
+            raise
+        return connection, ticket, False
+
+    def give_back(self, lease: Lease, error: BaseException | None) -> None:
+        """If the `error` that ended its use is SQLite's, this raises one that explains it."""
+        connection, ticket, is_shared = lease
+        try:
+            try:
+                if connection.in_transaction and not is_shared:
+                    connection.execute("ROLLBACK")  # Unlike `rollback`, this is compiled once.
+            except sqlite3.Error as failure:
+                error = failure
+            if self.path:
+                # A traceback may hold a cursor, and so an old commit.
+                if error is None and connection.may_idle:
+                    self._idle.append(connection)
+                else:
+                    connection.close()
+            if error is not None:
+                self._raise_if_sqlites(error)
         finally:
             _process.gate.leave(ticket)
             if self.path is None:
                 self._turn.release()
+
+    def _borrow_in_memory(self, write: bool) -> Lease:
+        """There is one connection, so a read within a read shares its transaction."""
+        self._turn.acquire()
+        connection = self._idle[0]
+        is_shared = connection.in_transaction
+        if is_shared and (write or self._is_writing):
+            self._turn.release()
+            raise BusyError(
+                "an index in memory cannot be read and written at once; finish the one before "
+                "the other, or build the index with a path"
+            )
+        ticket = _process.gate.enter(_FORK_WAITS_FOR_WRITE if write else _FORK_WAITS_FOR_READ)
+        self._is_writing = write
+        return connection, ticket, is_shared
+
+    def _raise_if_sqlites(self, error: BaseException) -> None:
+        if isinstance(error, sqlite3.Error):
+            self.close()  # so that the next attempt starts afresh
+            raise self._explained(error) from error
 
     @contextmanager
     def _writing(self, connection: _Connection) -> Iterator[None]:
@@ -109,6 +186,7 @@ class Database:
                 except TimeoutError:
                     raise self._busy() from None
             stack.callback(connection.rollback)
+            connection.forget_tables()
             _begin_writing(connection)
             if connection.lost_its_log():
                 raise StorageError(
@@ -157,38 +235,27 @@ class Database:
         except IndexError:
             return None
 
-    def _take(self, write: bool) -> _Connection:
-        if self.path is None:
-            return self._idle[0]
+    def _take(self, path: Path, write: bool) -> _Connection:
         if connection := self._pop():
             fit = not write or (connection.mode == _WRITABLE and not connection.lost_its_log())
             if fit and connection.opened_on == self._identity(connection.mode):
                 return connection
             connection.close()
-            _process.close_idle(self.path)  # SQLite shares one log among them all.
+            _process.close_idle(path)  # SQLite shares one log among them all.
         if self._identity(_WRITABLE) is None:
-            raise no_index(self.path.parent)
+            raise no_index(path.parent)
         # SQLite would give a log that it made the permissions of a read-only file.
         modes = [_WRITABLE] if write or os.access(self._file, os.W_OK) else []
         *modes, last = modes if write else [*modes, _READ_ONLY, _UNLOCKED]
         for mode in modes:
             try:
-                return self._open(self.path, mode)
+                return self._open(path, mode)
             except sqlite3.Error as error:
                 if not _code(error).startswith(_UNUSABLE):
                     raise
                 if mode == _READ_ONLY and self._log_size():  # the file alone is out of date
                     raise
-        return self._open(self.path, last)
-
-    def _give_back(self, connection: _Connection, reusable: bool) -> None:
-        try:
-            connection.rollback()
-        finally:
-            if self.path and reusable and connection.may_idle:
-                self._idle.append(connection)
-            elif self.path:
-                connection.close()
+        return self._open(path, last)
 
     def _identity(self, mode: str) -> object:
         """It changes when the index is deleted or swapped; without locks, also when written."""
@@ -225,6 +292,7 @@ class Database:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = FAST")
             connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+            connection.execute(f"PRAGMA mmap_size = {_MAPPED_BYTES}")
             if not is_ours(connection):
                 connection.may_idle = False  # It has no log to guard yet.
             elif mode == _WRITABLE:
@@ -281,6 +349,11 @@ def no_index(folder: Path | None) -> StorageError:
             "not finish; restore it, or run `index` again"
         )
     return StorageError(f"there is no index at {folder}; build one with `index`, or name --index")
+
+
+def _close_all(connections: list[_Connection]) -> None:
+    while connections:
+        connections.pop().close()
 
 
 def _code(error: sqlite3.Error) -> str:

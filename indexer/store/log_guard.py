@@ -6,6 +6,7 @@ delete the log, or write to it at the same time. The locks here belong to a desc
 the process, so nothing else that the process does can drop them.
 """
 
+import mmap
 import os
 import struct
 import sys
@@ -20,6 +21,8 @@ if sys.platform != "win32":
 # The bytes on which each connection holds a shared lock while it is open, as (file suffix, start,
 # length). They are part of SQLite's file format.
 _IN_USE = (("", 0x4000_0002, 510), ("-shm", 128, 1))
+# The "-shm" file starts with the header of the log's index, whose counter every commit raises.
+_HEADER_BYTES = 48
 _POLL_SECONDS = 0.005
 
 
@@ -33,6 +36,7 @@ class LogGuard:
         self.connections = 0
         self.holds = sys.platform == "win32"  # There, SQLite's own locks cannot be lost.
         self._descriptors: list[int] = []
+        self._header: mmap.mmap | None = None
 
     def acquire(self, database: Path) -> None:
         """Call this once a connection has opened the log. Not every system can grant it."""
@@ -43,8 +47,19 @@ class LogGuard:
                 self._descriptors.append(os.open(f"{database}{suffix}", os.O_RDONLY))
                 fcntl.fcntl(self._descriptors[-1], fcntl.F_OFD_SETLK, _shared_lock(start, length))
             self.holds = True
+        if self.holds:  # Now no other process will cut the file short.
+            with suppress(OSError, ValueError):
+                shared = self._descriptors[-1]
+                self._header = mmap.mmap(shared, _HEADER_BYTES, access=mmap.ACCESS_READ)
+
+    def log_state(self) -> bytes | None:
+        """While it stays the same, nobody has committed. It is None if that cannot be told."""
+        return None if self._header is None else self._header[:]
 
     def release(self) -> None:
+        if self._header is not None:
+            self._header.close()
+            self._header = None
         while self._descriptors:
             os.close(self._descriptors.pop())
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from indexer.analysis.analyzer import Analyzer
 from indexer.model.verdicts import wording
-from indexer.store.sql import Tables
+from indexer.store.sql import PinRow, ReadTables, Tables
 from indexer.store.store import Store
 from indexer.supervision import query_key
 
@@ -20,26 +20,22 @@ class Pin(NamedTuple):
     hidden: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PinLookup:
-    tables: Tables
+    tables: ReadTables
     analyzer: Analyzer
-    loaded: Mapping[str, list[Pin]] | None = None  # by wording
 
     def about(self, text: str) -> list[Pin]:
         """Those that were given for this query or a trivial rewording of it, oldest first."""
-        if self.loaded is not None:
-            return self.loaded.get(_key(self.analyzer, text), []) if self.loaded else []
-        if not self.tables.has("pins"):
+        if not self.tables.has_pins:
             return []
-        return list(map(_pin, self.tables.pins(_key(self.analyzer, text))))
+        key, loaded = _key(self.analyzer, text), self.tables.pins_by_wording
+        return list(map(_pin, self.tables.pins(key) if loaded is None else loaded.get(key, ())))
 
     def in_memory(self) -> "PinLookup":
-        """One for many queries, which a forked process may use too."""
-        loaded: dict[str, list[Pin]] = {}
-        for row in self.tables.pins():
-            loaded.setdefault(row[0], []).append(_pin(row))
-        return replace(self, loaded=loaded)
+        """One for many queries, which another thread or a forked process may use too."""
+        self.tables.load_pins()
+        return self
 
 
 def stored_pins(tables: Tables) -> list[Pin]:
@@ -77,7 +73,7 @@ def reword_pins(tables: Tables, analyzer: Analyzer) -> None:
         tables.replace_pins([(_key(analyzer, row[2]), *row[1:]) for row in rows])
 
 
-def _pin(row: tuple[str, str, str, int, int]) -> Pin:
+def _pin(row: PinRow) -> Pin:
     _, id, query, hidden, _ = row
     return Pin(query, id, bool(hidden))
 

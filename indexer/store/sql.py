@@ -4,10 +4,11 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 from zlib import crc32
 
-from corpora.records import Document, Heading
+from corpora.records import Document, Heading, new_document
 from indexer.metadata import keys
 
 SCHEMA = (
@@ -62,6 +63,8 @@ _COLUMNS = "number, id, text, title, metadata, pages, origin"
 _SCALES = {"number": "number", "time": "time"}  # the columns that a range may compare
 _AT_ONCE = 500  # values in one IN (...)
 
+PinRow = tuple[str, str, str, int, int]  # wording, id, query, hidden, serial
+
 
 class DamagedRowError(sqlite3.DatabaseError):
     """Reported just as the damage that SQLite finds itself."""
@@ -79,7 +82,6 @@ class Tables:
         self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
-        self.has_structure: bool | None = None  # A reader that knows this saves a look-up.
 
     def has(self, table: str) -> bool:
         found = self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table])
@@ -271,7 +273,7 @@ class Tables:
         self._clear("departed")
         self._put("departed", [(id, json.dumps(body)) for id, body in fingerprints.items()])
 
-    def pins(self, wording: str | None = None) -> list[tuple[str, str, str, int, int]]:
+    def pins(self, wording: str | None = None) -> list[PinRow]:
         """All the rows, or those of one wording, oldest first and without their checksums."""
         if not self.has("pins"):
             return []
@@ -324,7 +326,7 @@ class Tables:
         return pages * self.execute("PRAGMA page_size").fetchone()[0]
 
     def _select_documents(self) -> str:
-        if self.has("structure") if self.has_structure is None else self.has_structure:
+        if self.has("structure"):
             return (
                 f"SELECT {_COLUMNS}, body FROM documents LEFT JOIN structure ON document = number"
             )
@@ -348,6 +350,34 @@ class Tables:
         for start in range(0, len(distinct), _AT_ONCE):
             some = distinct[start : start + _AT_ONCE]
             yield from self.execute(f"{select} IN ({','.join('?' * len(some))})", some)
+
+
+class ReadTables(Tables):
+    """Tables in which nothing changes, so that what every query asks of them is read only once."""
+
+    pins_by_wording: dict[str, list[PinRow]] | None = None  # once they are loaded
+
+    def has(self, table: str) -> bool:
+        return table in self._names
+
+    @cached_property
+    def token(self) -> int | None:
+        return self.commit_token()
+
+    @cached_property
+    def has_pins(self) -> bool:
+        return self.has("pins") and bool(self.execute("SELECT 1 FROM pins LIMIT 1").fetchall())
+
+    def load_pins(self) -> None:
+        if self.pins_by_wording is None:
+            rows: dict[str, list[PinRow]] = {}
+            for row in self.pins() if self.has_pins else ():
+                rows.setdefault(row[0], []).append(row)
+            self.pins_by_wording = rows
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {name for (name,) in self.execute("SELECT name FROM sqlite_master")}
 
 
 def _row(number: int, document: Document, file: int | None) -> tuple:
@@ -376,14 +406,14 @@ def _document(row: tuple) -> tuple[int, Document]:
     starts = () if pages == "[]" else tuple(_parsed(pages))
     values = {} if metadata == "{}" else _parsed(metadata)
     if structure is None:
-        return number, Document(id, text, title, values, starts, origin)
+        return number, new_document(id, text, title, values, starts, origin)
     parts = _parsed(structure)
     try:
         headings = tuple(Heading(*heading) for heading in parts["headings"])
         blocks, fields = (tuple(map(tuple, parts[name])) for name in ("blocks", "fields"))
     except (KeyError, TypeError) as error:
         raise DamagedRowError("a row is garbled") from error
-    return number, Document(id, text, title, values, starts, origin, headings, blocks, fields)
+    return number, new_document(id, text, title, values, starts, origin, headings, blocks, fields)
 
 
 def _parsed(stored: str) -> Any:

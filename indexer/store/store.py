@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,11 @@ from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
 from indexer.store.manifest import Manifest
 from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
-from indexer.store.sql import DamagedRowError, Tables
+from indexer.store.sql import DamagedRowError, ReadTables, Tables
 
 
 class Commit(NamedTuple):
-    tables: Tables
+    tables: ReadTables
     manifest: Manifest
     snapshot: Snapshot
 
@@ -26,7 +26,22 @@ class _Loaded(NamedTuple):
     token: int
     manifest: Manifest
     snapshot: Snapshot
-    has_structure: bool
+
+
+class _Reading:
+    """Every query enters one, and a class costs it less than a generator would."""
+
+    __slots__ = ("_lease", "_needs_tables", "_store")
+
+    def __init__(self, store: "Store", needs_tables: bool) -> None:
+        self._store, self._needs_tables = store, needs_tables
+
+    def __enter__(self) -> Commit:
+        self._lease, commit = self._store.begin_reading(self._needs_tables)
+        return commit
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._store.database.give_back(self._lease, error)
 
 
 class Store:
@@ -71,26 +86,38 @@ class Store:
         if self.folder and encoder is not self._encoder:
             self._encoder, self._loaded = encoder, None
 
-    @contextmanager
-    def reading(self) -> Iterator[Commit]:
-        """The latest commit, which stays whole until the block ends, whatever a writer does."""
+    def reading(self, *, needs_tables: bool = True) -> AbstractContextManager[Commit]:
+        """The latest commit, which stays whole until the block ends, whatever a writer does.
+
+        A block that uses only the snapshot and the pins can say that it needs no tables. Then no
+        transaction is begun unless something has changed, which saves most of the cost.
+        """
+        return _Reading(self, needs_tables)
+
+    def begin_reading(self, needs_tables: bool) -> tuple[database.Lease, Commit]:
+        """For `reading`, which gives the lease back."""
         failed_on = None
         while True:
-            with self.database.transaction(write=False) as connection:
-                tables, loaded = Tables(connection), self._loaded
-                token = tables.commit_token()
-                if loaded is None or loaded.token != token:
-                    try:
+            lease, token = self.database.borrow(False), None
+            try:
+                tables, loaded = None if needs_tables else lease[0].unchanged_tables(), self._loaded
+                has_pins_at_hand = tables and tables.pins_by_wording is not None
+                if not (tables and has_pins_at_hand and loaded and loaded.token == tables.token):
+                    tables = lease[0].begin_reading()
+                    token, loaded = tables.token, self._loaded
+                    if loaded is None or loaded.token != token:
                         loaded = self._load(tables)
-                    except (StorageError, OSError) as error:
-                        # If a writer has just swept this commit's files, there is a newer one.
-                        if token is None or token == failed_on:
-                            raise self._explained(error, "read") from None
-                        failed_on = token
-                        continue
-                tables.has_structure = loaded.has_structure
-                yield Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
-                return
+                    if not needs_tables:
+                        tables.load_pins()
+                return lease, Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
+            except BaseException as error:
+                self.database.give_back(lease, error)
+                if not isinstance(error, StorageError | OSError):
+                    raise
+                # If a writer has just swept this commit's files, there is a newer one.
+                if token is None or token == failed_on:
+                    raise self._explained(error, "read") from None
+                failed_on = token
 
     @contextmanager
     def locked(self, purpose: str, *, create: bool = False) -> Iterator[None]:
@@ -145,7 +172,7 @@ class Store:
             with suppress(OSError):  # the commit stands, and the next write sweeps again
                 files.delete(files.leftovers(self.folder, manifest.files))
         else:
-            self._loaded = _Loaded(token, manifest, snapshot, tables.has("structure"))
+            self._loaded = _Loaded(token, manifest, snapshot)
 
     def close(self) -> None:
         self.database.close()
@@ -160,7 +187,7 @@ class Store:
         if snapshot.model.given_encoder is not self._encoder:
             model = replace(snapshot.model, given_encoder=self._encoder)
             snapshot = Snapshot(model, snapshot.segments, snapshot.live)
-        self._loaded = loaded = _Loaded(token, manifest, snapshot, tables.has("structure"))
+        self._loaded = loaded = _Loaded(token, manifest, snapshot)
         return loaded
 
     def _claim(self, folder: Path, create: bool) -> bool:

@@ -194,3 +194,72 @@ def test_a_user_who_may_only_read_sees_the_owners_commits(public, writer_stays):
                 search.close()
             hits = reader.submit(attempt, public, "search", "fresh", 100).result()
             assert sum("fresh" in hit.text for hit in hits) == number
+
+
+def test_an_index_in_memory_can_be_read_within_a_read():
+    search = Retriever.build(["apples", "pears"], method="bm25")
+    with search.searching() as searcher:
+        assert search.model is searcher.model
+        with pytest.raises(BusyError, match="read and written at once"):
+            search.add_feedback("apples", "0", True)
+        assert searcher.backend.get("1").text == "pears"
+    assert search.add(["plums"]).added == ["2"]
+
+
+def test_reading_an_index_in_memory_during_its_write_is_refused_and_undoes_nothing():
+    search = Retriever.build(["apples"], method="bm25")
+    with search.store.changing() as tables:
+        tables.put_pin("pear", "0", "pears", hidden=False)
+        with pytest.raises(BusyError, match="read and written at once"):
+            search.ids()
+        tables.commit()
+    assert [pin.query for pin in search.pins()] == ["pears"]
+
+
+@pytest.mark.parametrize("pinner", ["itself", "itself, in memory", "another process"])
+def test_each_call_sees_the_latest_pins(tmp_path, pinner):
+    path = None if "memory" in pinner else tmp_path
+    search = Retriever.build(["red apples", "pears", "plums"], path, method="bm25")
+
+    def seen():
+        ids = [hit.id for hit in search.search("apples")]
+        assert list(search.run({"q": "apples"})["q"]) == ids
+        return ids
+
+    with process() as other:
+        other.submit(int).result()  # The fork closes this process's connections.
+        assert seen() == ["0"]
+        for method, id, expected in [
+            ("pin", "1", ["1", "0"]),
+            ("hide", "0", ["1"]),
+            ("unpin", "1", []),
+            ("unpin", "0", ["0"]),
+        ]:
+            if pinner == "another process":
+                other.submit(attempt, path, method, "apples", id).result()
+            else:
+                getattr(search, method)("apples", id)
+            assert seen() == expected
+
+
+def test_a_read_that_needs_no_tables_sees_every_commit_pin_and_swap(index, tmp_path):
+    store = Store(index)
+
+    def seen():
+        for _ in range(2):  # The second time, nothing has changed.
+            with store.reading(needs_tables=False) as (tables, _, snapshot):
+                yield snapshot.size, sum(map(len, tables.pins_by_wording.values()))
+
+    with process() as other:
+        other.submit(int).result()
+        ((size, _),) = set(seen())
+        other.submit(attempt, index, "add", ["apples"]).result()
+        assert set(seen()) == {(size + 1, 0)}
+        other.submit(attempt, index, "pin", "apples", "d1").result()
+        assert Retriever(store).get("d1")
+        assert set(seen()) == {(size + 1, 1)}
+        Retriever(store).pin("apples", "d2")
+        assert set(seen()) == {(size + 1, 2)}
+    index.rename(tmp_path / "old")
+    Retriever.build(["pears"], index).close()
+    assert set(seen()) == {(1, 0)}
