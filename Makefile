@@ -6,8 +6,8 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.core
 	$(BIN)/python cli.py index corpora/sample --index $(VENV)/demo
-	@echo 'The query is misspelt, and only one page holds the word. The others are found by their subject.'
-	$(BIN)/python cli.py query "overheeting" -k 4 --index $(VENV)/demo
+	@echo 'BM25 finds nothing for this misspelt query. One article has the word, and the others share its subject.'
+	$(BIN)/python cli.py query "my laptop is overheeting" -k 3 --index $(VENV)/demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile

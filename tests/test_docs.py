@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from retriever import Retriever
+
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def named(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @named([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
@@ -51,3 +53,20 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_contents_page_lists_every_page():
+    listed = re.findall(r"\]\((\w+\.md)\)", (ROOT / "docs" / "README.md").read_text("utf-8"))
+    assert {*listed, "README.md"} == {page.name for page in PAGES}
+
+
+def test_the_readme_shows_the_hits_that_the_demo_gives_and_bm25_misses():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    command, query, k = re.search(r'(query "(.*)" -k (\d+))', readme).groups()
+    assert command in (ROOT / "Makefile").read_text("utf-8")
+
+    sample = ROOT / "corpora" / "sample"
+    hits = Retriever.build(sample).search(query, int(k))
+    lines = [f" {rank}. {hit.title}  {hit.id}\n" for rank, hit in enumerate(hits, 1)]
+    assert f"Searched for: {hits.corrected}\n{''.join(lines)}```" in readme
+    assert not Retriever.build(sample, method="bm25").search(query, typos=False)
