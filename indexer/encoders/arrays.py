@@ -45,6 +45,11 @@ def check_count(vectors: np.ndarray, count: int, kind: str) -> None:
         )
 
 
+def as_array(given: Any) -> np.ndarray:
+    """NumPy cannot read a PyTorch tensor that is on a GPU, has gradients or holds bfloat16."""
+    return np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
+
+
 def _numbers(given: Any, argument: str) -> tuple[str, np.ndarray]:
     """What to call it in a message, and the array."""
     if isinstance(given, str | os.PathLike):
@@ -52,8 +57,8 @@ def _numbers(given: Any, argument: str) -> tuple[str, np.ndarray]:
     else:
         name = f"`{argument}`"
         try:
-            array = np.asarray(given)
-        except (TypeError, ValueError) as error:
+            array = as_array(given)
+        except (RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"{name} must hold only numbers, in rows of one length") from error
     if array.dtype.kind not in "fiu":
         raise InputError(f"{name} must hold only real numbers, in rows of one length")

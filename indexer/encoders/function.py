@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import HdilrError, InputError, UsageError
+from indexer.encoders.arrays import as_array
 from indexer.encoders.encoder import (
     EncoderIdentity,
     check_dimension,
@@ -28,6 +29,13 @@ class FunctionEncoder:
     def __init__(
         self, source: Any, query_prompt: str, passage_prompt: str, dimension: int | None
     ) -> None:
+        if isinstance(source, type):
+            raise UsageError(f"encoder is the class {name_of(source)}; give an object of it")
+        if _is_a(source, "CrossEncoder"):
+            raise UsageError(
+                "a CrossEncoder scores pairs of texts, and encoder needs a model that gives each "
+                "text a vector, such as a SentenceTransformer"
+            )
         if not (callable(source) or any(hasattr(source, method) for method in _METHODS)):
             raise UsageError(
                 "encoder must be a hub name, a folder, a function from texts to vectors, or an "
@@ -55,19 +63,23 @@ class FunctionEncoder:
         )
 
     def encode(self, texts: Sequence[str], *, query: bool = False) -> np.ndarray:
-        prompted = with_prompt(self._query_prompt if query else self._passage_prompt, texts)
+        prompt = self._query_prompt if query else self._passage_prompt
+        prompted = with_prompt(prompt, texts)
         if not prompted:
             return np.zeros((0, self.dimension), dtype=np.float32)
         try:
-            returned = self._call(prompted, query)
+            if _is_a(self._source, "SentenceTransformer"):
+                returned = self._call_sentence_transformer(list(texts), prompt, query)
+            else:
+                returned = self._call(prompted, query)
         except HdilrError:
             raise
         except Exception as error:  # An OSError of theirs would pass for a fault of the index.
             kind = type(error).__name__
             raise InputError(f"the encoder {self._name} failed with {kind}: {error}") from error
         try:
-            vectors = np.array(returned, dtype=np.float32)
-        except (TypeError, ValueError) as error:
+            vectors = as_array(returned).astype(np.float32)
+        except (RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"the encoder {self._name} must return rows of numbers, all of one length"
             ) from error
@@ -90,8 +102,18 @@ class FunctionEncoder:
             if query:
                 return [source.get_query_embedding(text) for text in texts]
             return source.get_text_embedding_batch(texts)
-        # With these, sentence-transformers adds the prompts that the model declares.
-        own_prompts = "encode_query" if query else "encode_document"
-        if hasattr(source, own_prompts) and not (self._query_prompt or self._passage_prompt):
-            return getattr(source, own_prompts)(texts)
         return getattr(source, "encode", source)(texts)
+
+    def _call_sentence_transformer(self, texts: list[str], prompt: str, query: bool) -> Any:
+        """It adds the prompt that the model declares, unless it is given one to add instead.
+
+        Its progress bar would appear for every query in a program that logs at the level INFO.
+        """
+        source = self._source
+        encode = getattr(source, "encode_query" if query else "encode_document", source.encode)
+        return encode(texts, prompt=prompt or None, show_progress_bar=False)
+
+
+def _is_a(source: Any, class_name: str) -> bool:
+    """By name, so that the library is not imported."""
+    return any(base.__name__ == class_name for base in type(source).__mro__)

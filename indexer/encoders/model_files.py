@@ -28,6 +28,9 @@ _PROMPT_FILE = "config_sentence_transformers.json"  # not fingerprinted: the pro
 # Only this publisher's models are looked for under another name: a fine-tuned model that kept
 # its parent's name must never be swapped for the parent.
 _PUBLISHER, _ONNX_PUBLISHER = "sentence-transformers/", "Xenova/"
+_WITHOUT_ONNX = (
+    "; export it to ONNX and give the folder, or in Python give encoder= the loaded model"
+)
 
 _downloading = threading.Lock()
 
@@ -99,7 +102,9 @@ def _in_folder(
     if expected:
         raise changed_encoder(name, f"it has no {'tokenizer.json' if weights else choices[0]}")
     lacking = "tokenizer.json" if weights else " or ".join(FLOAT_WEIGHTS)
-    raise InputError(f"the encoder folder {name} has no {lacking}")
+    raise InputError(
+        f"the encoder folder {name} has no {lacking}{'' if weights else _WITHOUT_ONNX}"
+    )
 
 
 class _HubModel:
@@ -154,7 +159,7 @@ class _HubModel:
                 "check the name and the network, or give a local folder"
             ) from error
         wanted = FLOAT_WEIGHTS[0] if FLOAT_WEIGHTS[0] in choices else choices[0]
-        raise InputError(f"{self._name} has no {wanted}; export it to ONNX and give the folder")
+        raise InputError(f"{self._name} has no {wanted}{_WITHOUT_ONNX}")
 
     def _cached_folder(self, repo: str, file: str, revision: str | None) -> Path | None:
         try:

@@ -45,13 +45,13 @@ class WithEncode:
         return embed(texts)
 
 
-class WithPrompts:
-    """The methods of sentence-transformers that add a model's own prompts."""
+class SentenceTransformer:
+    """The library's methods that add a model's own prompts, for where it is not installed."""
 
     def encode(self, texts):
         raise AssertionError("this would leave the prompts out")
 
-    def encode_query(self, texts):
+    def encode_query(self, texts, prompt, show_progress_bar):
         return embed(texts)
 
     encode_document = encode_query
@@ -85,7 +85,7 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: embed, WithEncode, WithPrompts, llamaindex_embedding, static_model]
+    "make", [lambda: embed, WithEncode, SentenceTransformer, llamaindex_embedding, static_model]
 )
 def test_the_users_encoder_serves_an_index_and_its_saved_model(make, path, tmp_path):
     built = Retriever.build(DOCUMENTS, path, encoder=make())
