@@ -1,7 +1,10 @@
 """PostgreSQL and OpenSearch: a published index, and reranking, beside each one's own text search.
 
 python benchmarks/engines.py --data $DATA --engines postgres opensearch \\
-    --serve homedepot gcide scifact:taught --rerank scifact:taught cranfield
+    --serve homedepot gcide scifact:taught --rerank cranfield scifact:taught scifact:clicks
+
+SET:taught learns from the set's training judgments. SET:clicks learns from clicks that are
+simulated from those judgments, on the first pages of the engine's own search.
 """
 
 import argparse
@@ -14,6 +17,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,19 +26,24 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import numpy as np
 import psutil
 import psycopg
+from ir_measures import iter_calc, nDCG
 from psycopg.rows import dict_row
 
+from benchmarks.quality_sets import simulated_clicks
 from corpora.judgments import read_qrels
 from corpora.queries import read_queries
+from corpora.records import Impression
 from retriever import Retriever, SavedModel
 from retriever.backends.opensearch.rest_client import RestClient
-from retriever.evaluation import evaluate
 from retriever.integrations import opensearch, postgres
 from tests.retriever.backends.servers import OpenSearch, Postgres
 
 LEAST_SHARED = 0.98
-QUERY_WORDS, RERANKED, WARMING = 6, 100, 30
+QUERY_WORDS, RERANKED, WARMING, A_TURN = 6, 100, 20, 50
+SEARCHES = 20  # simulated for each training query
 A_TENTH = {"part": 3}
+
+Search = Callable[[str], list[str]]
 
 
 class Task(NamedTuple):
@@ -45,17 +54,20 @@ class Task(NamedTuple):
     teaching: dict[str, Any]
 
     def ndcg(self, rankings: list[list[str]]) -> float:
+        return float(self.each_ndcg(rankings).mean())
+
+    def each_ndcg(self, rankings: list[list[str]]) -> np.ndarray:
         run = {
             query: {id: -float(rank) for rank, id in enumerate(ids)}
             for query, ids in zip(self.queries, rankings, strict=True)
         }
-        means = evaluate(qrels=self.qrels, runs={"run": run}, measures="nDCG@10").means
-        return means["run"]["nDCG@10"]
+        found = {m.query_id: m.value for m in iter_calc([nDCG @ 10], self.qrels, run)}
+        return np.array([found.get(query, 0.0) for query in self.queries])
 
 
 def read_task(data: Path, name: str, most_queries: int) -> Task:
     """A set without judgments gets queries of a few random words, each judged by its source."""
-    folder, rng, teaching = data / name.removesuffix(":taught"), random.Random(0), {}
+    folder, rng, teaching = data / name.partition(":")[0], random.Random(0), {}
     with gzip.open(folder / "corpus.jsonl.gz") as lines:
         records = [
             {"id": row["_id"], "title": row.get("title", ""), "text": row["text"], "part": n % 10}
@@ -71,7 +83,7 @@ def read_task(data: Path, name: str, most_queries: int) -> Task:
             id: " ".join(rng.sample(w, QUERY_WORDS)) for id, w in words.items() if w[QUERY_WORDS:]
         }
         qrels = {id: {id: 1} for id in texts}
-    if name.endswith(":taught"):  # A verdict decides its own query, so no test query is taught.
+    if ":" in name:  # A verdict decides its own query, so no test query is taught.
         tested = {texts[id].casefold() for id in qrels}
         train = read_qrels(folder / "qrels" / "train.tsv")
         train = {id: grades for id, grades in train.items() if texts[id].casefold() not in tested}
@@ -114,6 +126,17 @@ class PostgresBench:
     def own_documents(self) -> Any:
         return postgres.read_documents(self.address, "own", ["id", "title", "text"])
 
+    def log(self, searches: list[Impression]) -> None:
+        self.connection.execute(
+            "DROP TABLE IF EXISTS log; CREATE TABLE log (query text, shown text[], clicked text[])"
+        )
+        with self.connection.cursor().copy("COPY log FROM STDIN") as copy:
+            for query, shown, clicked in searches:
+                copy.write_row([query, list(shown), list(clicked)])
+
+    def own_clicks(self) -> list[Impression]:
+        return postgres.read_clicks(self.address, "log")
+
     def bytes_in(self, name: str) -> int:
         return self.connection.execute(
             "SELECT sum(pg_total_relation_size(oid))::bigint AS size FROM pg_class "
@@ -135,17 +158,35 @@ class OpenSearchBench:
     def load(self, records: list[dict]) -> None:
         copied = {"type": "text", "index": False, "copy_to": "words"}
         fields = {"title": copied, "text": copied, "words": {"type": "text", "analyzer": "english"}}
-        self.server.call("DELETE", "own")
-        definition = {"settings": {"number_of_replicas": 0}, "mappings": {"properties": fields}}
-        self.server.call("PUT", "own", definition)
-        pairs = (
-            ({"index": {"_id": r["id"]}}, {"title": r["title"], "text": r["text"]}) for r in records
+        sources = {r["id"]: {"title": r["title"], "text": r["text"]} for r in records}
+        self.fill("own", {"properties": fields}, sources)
+
+    def log(self, searches: list[Impression]) -> None:
+        """As User Behavior Insights does."""
+        queries, events = {}, {}
+        for number, (text, shown, clicked) in enumerate(searches):
+            search = {"query_id": str(number)}
+            queries[str(number)] = search | {"user_query": text, "query_response_hit_ids": shown}
+            for id in clicked:
+                click = {"action_name": "click", "event_attributes": {"object": {"object_id": id}}}
+                events[str(len(events))] = search | click
+        self.fill("ubi_queries", {"dynamic": False}, queries)
+        self.fill("ubi_events", {"dynamic": False}, events)
+
+    def fill(self, index: str, mappings: dict, sources: dict[str, dict]) -> None:
+        self.server.call("DELETE", index)
+        self.server.call(
+            "PUT", index, {"settings": {"number_of_replicas": 0}, "mappings": mappings}
         )
         lines = (
-            f"{json.dumps(action)}\n{json.dumps(source)}\n".encode() for action, source in pairs
+            f"{json.dumps({'index': {'_id': id}})}\n{json.dumps(source)}\n".encode()
+            for id, source in sources.items()
         )
-        deque(self.client.bulk("own/_bulk", lines), maxlen=0)
-        self.server.call("POST", "own/_refresh")
+        deque(self.client.bulk(f"{index}/_bulk", lines), maxlen=0)
+        self.server.call("POST", f"{index}/_refresh")
+
+    def own_clicks(self) -> list[Impression]:
+        return opensearch.read_clicks(self.address)
 
     def search(self, text: str, k: int) -> list[dict]:
         body = {"query": {"match": {"words": text}}, "size": k, "track_total_hits": False}
@@ -164,67 +205,108 @@ Bench = PostgresBench | OpenSearchBench
 BENCHES = {"postgres": PostgresBench, "opensearch": OpenSearchBench}
 
 
-def timed(bench: Bench, work: Callable[[], Any], count: int) -> tuple[Any, str]:
-    """The result, and the CPU milliseconds for each of `count`, in the client and the engine."""
+def timed(bench: Bench, work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
+    """The result, and the CPU seconds that it took in the client and in the engine."""
 
-    def clocks() -> np.ndarray:
-        engine = 0.0
+    def engine_clock() -> float:
+        seconds = 0.0
         for root in (psutil.Process(process.pid) for process in bench.server.processes):
             for process in (root, *root.children(recursive=True)):
                 with suppress(psutil.NoSuchProcess):
-                    engine += sum(process.cpu_times()[:4])
-        return np.array([time.process_time(), engine])
+                    seconds += sum(process.cpu_times()[:4])
+        return seconds
 
-    before, result = clocks(), work()
-    return result, "{:.2f} + {:.2f}".format(*(clocks() - before) * 1000 / count)
+    engine, client = engine_clock(), time.process_time()
+    result = work()
+    return result, np.array([time.process_time() - client, engine_clock() - engine])
 
 
-def searched(bench: Bench, task: Task, search: Callable[[str], list[str]]) -> tuple[list, str]:
+def for_each(seconds: np.ndarray, count: int) -> str:
+    return "{:.2f} + {:.2f}".format(*seconds * 1000 / count)
+
+
+def in_turns(bench: Bench, task: Task, *searches: Search) -> list[tuple[list[list[str]], str]]:
+    """Each search's rankings and cost. They take turns, so that other work slows them alike."""
     texts = list(task.queries.values())
-    deque(map(search, texts[:WARMING]), maxlen=0)
-    return timed(bench, lambda: list(map(search, texts)), len(texts))
+    rankings, seconds = [[] for _ in searches], np.zeros((len(searches), 2))
+    for search in searches:
+        deque(map(search, texts[-WARMING:]), maxlen=0)
+    for start in range(0, len(texts), A_TURN):
+        for place, search in enumerate(searches):
+            found, spent = timed(bench, partial(list, map(search, texts[start : start + A_TURN])))
+            rankings[place] += found
+            seconds[place] += spent
+    return [(rankings[n], for_each(seconds[n], len(texts))) for n in range(len(searches))]
+
+
+def shared(found: list[list[str]], expected: list[list[str]]) -> float:
+    both = sum(len(set(a) & set(b)) for a, b in zip(found, expected, strict=True))
+    return both / sum(map(len, expected))
 
 
 def serve(bench: Bench, task: Task, local: Retriever, model: Path) -> bool:
-    """It prints a row for the published index, and one for the engine's own search."""
-    size = len(task.records)
+    """It prints rows for the published index, and one for the engine's own search."""
+    size, met = len(task.records), True
 
-    def top_ten(index: Any, where: dict | None = None) -> Callable[[str], list[str]]:
-        return lambda text: [hit.id for hit in index.search(text, where=where)]
+    def top_ten(index: Any, **options: Any) -> Search:
+        return lambda text: [hit.id for hit in index.search(text, **options)]
 
-    _, loading = timed(bench, lambda: bench.module.publish(local, bench.address, "served"), size)
+    def own_top_ten(text: str) -> list[str]:
+        return ids_of(bench, bench.search(text, 10))
+
+    _, own_loading = timed(bench, lambda: bench.load(task.records))
+    _, loading = timed(bench, lambda: bench.module.publish(local, bench.address, "served"))
+    # Measuring the size also flushes, which would otherwise be charged to the searches.
+    sizes = {name: bench.bytes_in(name) / size for name in ("served", "own")}
     with bench.retriever(bench.address, "served", model) as served:
-        shares = []
-        for where in (A_TENTH, None):
-            found, searching = searched(bench, task, top_ten(served, where))
-            expected = list(map(top_ten(local, where), task.queries.values()))
-            both = sum(len(set(a) & set(b)) for a, b in zip(found, expected, strict=True))
-            shares.append(both / sum(map(len, expected)))
+        searches = top_ten(served), top_ten(served, where=A_TENTH), own_top_ten
+        whole, filtered, own = in_turns(bench, task, *searches)
+    for name, where, (found, cost) in ("published", None, whole), ("filtered", A_TENTH, filtered):
+        expected, exact = (
+            list(map(top_ten(local, where=where, exact=is_exact), task.queries.values()))
+            for is_exact in (False, True)
+        )
+        met &= shared(found, expected) >= LEAST_SHARED
+        quality = f"nDCG@10 {task.ndcg(found):.3f} (local {task.ndcg(expected):.3f}); "
+        print(
+            f"  {name}: {'' if where else quality}a search {cost}; shares "
+            f"{shared(found, expected):.1%} of the local top 10 and {shared(found, exact):.1%} of "
+            f"the exact one, of which the local has {shared(expected, exact):.1%}"
+        )
+    print(f"  publishing: {for_each(loading, size)}; {sizes['served']:,.0f} bytes")
     print(
-        f"  published: nDCG@10 {task.ndcg(found):.3f} (local {task.ndcg(expected):.3f}); top 10 "
-        f"shared {shares[1]:.1%}, filtered {shares[0]:.1%}; a search {searching}; loading "
-        f"{loading}; {bench.bytes_in('served') / size:,.0f} bytes"
+        f"  its own: nDCG@10 {task.ndcg(own[0]):.3f}; a search {own[1]}; loading "
+        f"{for_each(own_loading, size)}; {sizes['own']:,.0f} bytes"
     )
-    _, loading = timed(bench, lambda: bench.load(task.records), size)
-    found, searching = searched(bench, task, lambda text: ids_of(bench, bench.search(text, 10)))
-    print(
-        f"  its own:   nDCG@10 {task.ndcg(found):.3f}; a search {searching}; loading {loading}; "
-        f"{bench.bytes_in('own') / size:,.0f} bytes"
-    )
-    return min(shares) >= LEAST_SHARED
+    return met
+
+
+def clicks_on_own_pages(bench: Bench, task: Task) -> list[Impression]:
+    """Simulate clicks on the engine's first pages, log them in the engine, and read that log."""
+    texts, qrels = task.teaching["queries"], task.teaching["qrels"]
+    pages = {query: ids_of(bench, bench.search(texts[query], 10)) for query in qrels}
+    shown = {query: grades for query, grades in qrels.items() if pages[query]}
+    bench.log(list(simulated_clicks(pages, texts, shown, SEARCHES)))
+    return bench.own_clicks()
 
 
 def rerank(bench: Bench, task: Task, path: Path) -> None:
     """Learn from the engine's own documents, and reorder its own hits with the saved model."""
     bench.load(task.records)
-    Retriever.build(bench.own_documents(), **task.teaching).save_model(path)
+    by_clicks = task.name.endswith(":clicks")
+    teaching = {"clicks": clicks_on_own_pages(bench, task)} if by_clicks else task.teaching
+    Retriever.build(bench.own_documents(), **teaching).save_model(path)
     model = SavedModel.load(path)
     hits = {text: bench.search(text, RERANKED) for text in task.queries.values()}
-    found, cost = searched(
+    ((found, cost),) = in_turns(
         bench, task, lambda text: ids_of(bench, bench.module.rerank(model, text, hits[text]))
     )
-    before = task.ndcg([ids_of(bench, hits[text]) for text in task.queries.values()])
-    print(f"  nDCG@10 {before:.3f}, reranked {task.ndcg(found):.3f}; reranking {cost}")
+    before = [ids_of(bench, hits[text]) for text in task.queries.values()]
+    gains = task.each_ndcg(found) - task.each_ndcg(before)
+    print(
+        f"  nDCG@10 {task.ndcg(before):.3f}, reranked {task.ndcg(found):.3f}, a gain of "
+        f"{gains.mean():+.3f} ± {gains.std(ddof=1) / len(gains) ** 0.5:.3f}; reranking {cost}"
+    )
 
 
 def ids_of(bench: Bench, hits: list[dict]) -> list[str]:
@@ -236,7 +318,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the collections' folder")
     parser.add_argument("--engines", nargs="+", choices=BENCHES, default=list(BENCHES))
     parser.add_argument("--serve", nargs="+", default=[], metavar="SET[:taught]")
-    parser.add_argument("--rerank", nargs="+", default=[], metavar="SET[:taught]")
+    parser.add_argument("--rerank", nargs="+", default=[], metavar="SET[:taught|:clicks]")
     parser.add_argument("--queries", type=int, default=300, help="the most to sample from a set")
     given, met = parser.parse_args(), True
     print("Times are CPU ms, client + engine, for a search or a document. Bytes are a document's.")
