@@ -9,7 +9,7 @@ import numpy as np
 from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.backends.remote.filter_labels import label_tests
 from retriever.backends.remote.published import Published, Row, Selection
-from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column
+from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column, term_depth
 from retriever.query.plan import Plan
 
 
@@ -31,6 +31,7 @@ class ListScorer(RemoteScorer, ABC):
         """These passages, each with its "terms", and its dot product with `vector` as "factor"."""
 
     def top_by_terms(self, depth: int) -> Scored:
+        depth = term_depth(self._collection.model, depth)
         found = self.best_by_terms(depth) if self.plan.matching else []
         return Scored(np.array(found, object), column(found, "terms"))
 
@@ -42,7 +43,12 @@ class ListScorer(RemoteScorer, ABC):
         keys = nearest | {row["key"] for row in by_terms.rows}
         if boosted := [id for id, boost in boosts.items() if boost > 0]:
             keys |= {row["key"] for row in self._collection.rows_of(boosted, self._selection)}
-        found = self.scored(sorted(keys), formula.vector) if keys else []
+        found = []
+        if formula.vector is None:  # Then all is known of those that were found by terms.
+            found = [row | {"factor": 0.0} for row in by_terms.rows]
+            keys -= {row["key"] for row in found}
+        if keys:
+            found += self.scored(sorted(keys), formula.vector)
         terms = column(found, "terms") * np.float32(formula.term_scale)
         added = np.array([boosts.get(row["id"], 0) for row in found], np.float32)
         bound = 0.0 if formula.vector is None else -math.inf

@@ -10,6 +10,10 @@ from retriever.backends.remote.published import Row
 
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
 _WIDER_BY_DISTANCE = 4
+# A passage that is fairly good by terms and by factors may be among the best by neither, and an
+# engine is asked only once. So it gives this many times more by terms, which are the cheap ones.
+_WIDER_BY_TERMS = 4
+_WIDEST = 2000  # a list that is longer than this already reaches far below the first page
 
 
 class RemoteScorer:
@@ -34,6 +38,11 @@ def boosts_by_id(model: Model, formula: Formula) -> dict[str, float]:
         return {}
     ids, slots = model.judged.documents, formula.boosts.nonzero()[0].tolist()
     return {ids[slot]: float(formula.boosts[slot]) for slot in slots}
+
+
+def term_depth(model: Model, depth: int) -> int:
+    """How many passages to ask for, as the best `depth` or more by terms."""
+    return max(depth, min(depth * _WIDER_BY_TERMS, _WIDEST)) if model.spaces else depth
 
 
 def graph_depth(model: Model, depth: int) -> int:

@@ -10,7 +10,13 @@ import numpy as np
 
 from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.backends.remote.entries import name_of
-from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column, graph_depth
+from retriever.backends.remote.remote_scorer import (
+    RemoteScorer,
+    boosts_by_id,
+    column,
+    graph_depth,
+    term_depth,
+)
 from retriever.backends.solr.client import Parameters
 from retriever.backends.solr.schema import STEPS, Fields, Schema
 from retriever.backends.solr.syntax import all_of, any_of, number, weighted
@@ -40,7 +46,7 @@ class SolrScorer(RemoteScorer):
         self._schema, self._model = schema, schema.model
 
     def top_by_terms(self, depth: int) -> Scored:
-        found, queries = [], self._term_queries
+        found, queries, depth = [], self._term_queries, term_depth(self._model, depth)
         if queries:
             # Without an exact count to give, Lucene skips the passages that cannot reach the top.
             asked: dict[str, Any] = {"q": queries[0], "minExactCount": depth}

@@ -111,6 +111,15 @@ class EngineConformance(Conformance):
         with pytest.raises(InputError, match="another vector"):
             engine.open(*where, encoder=another)
 
+    def test_a_hit_that_is_in_the_top_hundred_by_neither_terms_nor_factors_is_found(self, serve):
+        axes = np.eye(3)
+        texts = ["parcel parcel box"] * 150 + ["crate"] * 150 + ["parcel box crate"]
+        vectors = [-axes[0]] * 150 + [axes[0]] * 150 + [axes[0] + axes[1]]
+        local = Retriever.build(texts, vectors=vectors)
+        (best,) = local.search("parcel", 1, vector=axes[0], exact=True)
+        assert best.text == texts[-1]
+        assert serve(local, "between").search("parcel", 1, vector=axes[0])[0].id == best.id
+
     def test_replacing_a_split_document_leaves_none_of_its_old_passages(self, serve, articles):
         local = Retriever.build([*articles, long := long_document()], split=12)
         served = serve(local, "replaced")
