@@ -11,25 +11,39 @@ from corpora.errors import UsageError
 from corpora.records import Document
 from retriever.api import Retriever
 from retriever.hits import Hit
+from retriever.integrations.published_retriever import PublishedRetriever
 from retriever.saved_model import SavedModel
 
-Index = Retriever | str | os.PathLike
-Ranker = Index | SavedModel
+OpenIndex = Retriever | PublishedRetriever
+Index = OpenIndex | str | os.PathLike
+Ranker = Retriever | SavedModel | str | os.PathLike
 
 
-def open_index(index: Index) -> Retriever:
-    return index if isinstance(index, Retriever) else Retriever.open(index)
+def open_index(index: Index) -> OpenIndex:
+    if isinstance(index, OpenIndex):
+        return index
+    if not isinstance(index, str | os.PathLike):
+        raise UsageError(
+            "index must be a Retriever, its folder or a published collection, not "
+            f"{type(index).__name__}"
+        )
+    return Retriever.open(index)
 
 
 def open_ranker(ranker: Ranker) -> Retriever | SavedModel:
     """A path names an index's folder, or a saved model's file."""
     if isinstance(ranker, Retriever | SavedModel):
         return ranker
+    if not isinstance(ranker, str | os.PathLike):
+        raise UsageError(
+            "a reranker's model must be a Retriever, a SavedModel or the path of either, not "
+            f"{type(ranker).__name__}"
+        )
     return SavedModel.load(ranker) if Path(ranker).is_file() else Retriever.open(ranker)
 
 
 def add_documents(
-    index: Retriever,
+    index: OpenIndex,
     documents: Iterable[Any],
     ids: Iterable[str] | None = None,
     vectors: Any = None,
@@ -48,13 +62,13 @@ def add_documents(
     return named
 
 
-def needs_vectors(index: Retriever) -> bool:
+def needs_vectors(index: OpenIndex | SavedModel) -> bool:
     """Only then are a framework's embeddings used, as they may belong to another retriever."""
     model = index.model
     return model.encoding_width > 0 and not model.can_encode
 
 
-def embeddings_for(index: Retriever, documents: Iterable[Any]) -> list[Any] | None:
+def embeddings_for(index: OpenIndex | SavedModel, documents: Iterable[Any]) -> list[Any] | None:
     """The documents' own embeddings, if the index needs vectors and all of them have one."""
     embeddings = [getattr(document, "embedding", None) for document in documents]
     complete = all(embedding is not None for embedding in embeddings)
@@ -85,6 +99,8 @@ def reranked(
     query: str,
     candidates: Iterable[tuple[Any, Any, Any]],
     min_confidence: float | None = None,
+    vector: Any = None,
+    vectors: Any = None,
 ) -> list[tuple[int, Hit]]:
     """The place and the hit of each (id, title, text), best first.
 
@@ -97,7 +113,9 @@ def reranked(
             id = f"\0{place}"  # which no judged document has
         documents[id] = Document(id, _text(text), _text(title))
     places = {id: place for place, id in enumerate(documents)}
-    hits = ranker.rerank(query, documents.values(), min_confidence=min_confidence)
+    hits = ranker.rerank(
+        query, documents.values(), vector=vector, vectors=vectors, min_confidence=min_confidence
+    )
     return [(places[hit.id], hit) for hit in hits]
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from corpora.clicks import read_clicks
-from corpora.errors import InputError
+from corpora.errors import InputError, UsageError
 from corpora.records import Impression
 from indexer.intake import as_documents
 from retriever.api import Retriever
@@ -18,13 +18,20 @@ T = TypeVar("T")
 
 
 def reordered(
-    model: SavedModel | Retriever, text: str, hits: Sequence[T], records: Iterable[Mapping]
+    model: SavedModel | Retriever,
+    text: str,
+    hits: Sequence[T],
+    records: Iterable[Mapping],
+    **options: Any,
 ) -> list[T]:
-    """Every one of the `hits`, best first. `records` has each one's id and fields."""
+    """The `hits` that `model.rerank` keeps, best first. `records` has each one's id and fields."""
+    if not isinstance(model, SavedModel | Retriever):
+        raise UsageError("rerank takes the loaded model, as SavedModel.load(path) gives it")
     documents = list(as_documents(records, model.model.settings))
-    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, documents))}
-    order = [ranks[document.id or str(place)] for place, document in enumerate(documents)]
-    return [hits[place] for place in sorted(range(len(hits)), key=order.__getitem__)]
+    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, documents, **options))}
+    ids = (document.id or str(place) for place, document in enumerate(documents))
+    kept = sorted((ranks[id], place) for place, id in enumerate(ids) if id in ranks)
+    return [hits[place] for _, place in kept]
 
 
 def clicks_in(logs: Mapping[str, Iterable[Mapping[str, Any]]]) -> list[Impression]:

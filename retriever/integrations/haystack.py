@@ -39,8 +39,9 @@ __all__ = ["HdilrReranker", "HdilrRetriever", "HdilrWriter"]
 
 @component
 class HdilrRetriever:
-    """`index` is a `Retriever` or its folder; a saved pipeline holds the folder's path.
+    """`index` is a `Retriever`, its folder or a published collection.
 
+    A saved pipeline holds the folder's path, and so cannot hold a published collection.
     `top_k`, `filters` and `min_confidence` may also be given to `run`. The fields that a run's
     filters do not name are still filtered as they are here.
     """
@@ -146,13 +147,15 @@ class HdilrReranker:
         documents: list[Document],
         top_k: int | None = None,
         min_confidence: float | None = None,
+        query_embedding: list[float] | None = None,
     ) -> dict[str, list[Document]]:
         top_k = self.top_k if top_k is None else top_k
         kept = None if top_k is None else checked_k(top_k)
         candidates = ((d.id, d.meta.get("title"), d.content) for d in documents)
         least = self.min_confidence if min_confidence is None else min_confidence
-        ordered = []
-        for place, hit in reranked(self.model, query, candidates, least)[:kept]:
+        vectors, ordered = embeddings_for(self.model, documents), []
+        order = reranked(self.model, query, candidates, least, query_embedding, vectors)
+        for place, hit in order[:kept]:
             meta = documents[place].meta | confidence_field(hit, least)
             ordered.append(replace(documents[place], score=hit.score, meta=meta))
         return {"documents": ordered}
@@ -162,11 +165,13 @@ class HdilrReranker:
         return default_to_dict(self, model=path, top_k=self.top_k, min_confidence=least)
 
 
-def _saved_path(given: Ranker) -> str:
+def _saved_path(given: Index | Ranker) -> str:
     """A relative path is saved as it was given, so that a project's folder can be moved."""
     path = given.store.folder if isinstance(given, Retriever) else given
     if not isinstance(path, str | os.PathLike):
-        raise UsageError("what is in memory cannot be saved in a pipeline; give it a path")
+        raise UsageError(
+            "what is in memory or in an engine cannot be saved in a pipeline; give it a path"
+        )
     return os.fspath(path)
 
 

@@ -8,6 +8,7 @@ from corpora.extras import require
 from corpora.records import File
 from retriever import Hit, Retriever, SavedModel
 from retriever.integrations.exchange import (
+    OpenIndex,
     add_documents,
     confidence_field,
     metadata_of,
@@ -34,7 +35,7 @@ _SCORE = "relevance_score"  # where LangChain's own rerankers put it
 
 
 class HdilrRetriever(BaseRetriever):
-    """`index` is a `Retriever` or its folder, and `filter` is the library's `where`.
+    """`index` is a `Retriever`, its folder or a published collection. `filter` is a `where`.
 
     `k`, `filter`, `min_confidence` and the query's `vector` may be given to `invoke`. The fields
     that a call's filter does not name are still filtered as they are here.
@@ -43,7 +44,7 @@ class HdilrRetriever(BaseRetriever):
     # A misspelt filter must not give unfiltered results.
     model_config = ConfigDict(extra="forbid")
 
-    index: Retriever
+    index: OpenIndex
     k: PositiveInt = 4
     filter: dict[str, Any] | None = None
     min_confidence: float | None = Field(default=None, ge=0, le=1)
@@ -52,9 +53,19 @@ class HdilrRetriever(BaseRetriever):
 
     @classmethod
     def from_documents(
-        cls, documents: Iterable[Document], *, path: File | None = None, **options: Any
+        cls,
+        documents: Iterable[Document],
+        embedding: Any = None,
+        *,
+        path: File | None = None,
+        **options: Any,
     ) -> Self:
-        """Build an index, in memory or at `path`. `options` are this class's and `build`'s."""
+        """Build an index, in memory or at `path`. `options` are this class's and `build`'s.
+
+        `embedding` is `build`'s `encoder`, by the name and in the place that LangChain gives it.
+        """
+        if embedding is not None and options.setdefault("encoder", embedding) is not embedding:
+            raise UsageError("give either embedding or encoder, not both")
         own = {name: options.pop(name) for name in cls.model_fields if name in options}
         return cls(index=Retriever.build(documents, path, **options), **own)
 

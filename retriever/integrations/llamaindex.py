@@ -47,7 +47,7 @@ _SAME_AS = {"contains": "==", "any": "in"}
 
 
 class HdilrRetriever(BaseRetriever):
-    """`index` is a `Retriever` or its folder."""
+    """`index` is a `Retriever`, its folder or a published collection."""
 
     def __init__(
         self,
@@ -116,7 +116,11 @@ class HdilrReranker(BaseNodePostprocessor):
         if query_bundle is None:
             raise UsageError("reranking needs the query; give query_str or query_bundle")
         candidates = ((n.node_id, n.metadata.get("title"), n.get_content()) for n in nodes)
-        order = reranked(self.model, query_bundle.query_str, candidates, self.min_confidence)
+        vector = query_bundle.embedding if needs_vectors(self.model) else None
+        vectors = embeddings_for(self.model, (found.node for found in nodes))
+        order = reranked(
+            self.model, query_bundle.query_str, candidates, self.min_confidence, vector, vectors
+        )
         return [
             NodeWithScore(node=nodes[place].node, score=hit.score)
             for place, hit in order[: self.top_n]

@@ -65,10 +65,22 @@ def read_clicks(url: str, *indexes: str) -> list[Impression]:
     return clicks_in({index: read_documents(url, index) for index in indexes or _UBI_INDEXES})
 
 
-def rerank(model: SavedModel | Retriever, text: str, hits: Iterable[H]) -> list[H]:
-    """The hits that your own search found, `response["hits"]["hits"]`, best first."""
+def rerank(
+    model: SavedModel | Retriever,
+    text: str,
+    hits: Iterable[H],
+    *,
+    vector: Any = None,
+    vectors: Any = None,
+    min_confidence: float | None = None,
+) -> list[H]:
+    """The hits that your own search found, `response["hits"]["hits"]`, best first.
+
+    Only `min_confidence` drops any. It and the vectors are as in `SavedModel.rerank`.
+    """
+    options = {"vector": vector, "vectors": vectors, "min_confidence": min_confidence}
     found = checked_list(hits)
-    return reordered(model, text, found, map(_record, found))
+    return reordered(model, text, found, map(_record, found), **options)
 
 
 def _record(hit: Any) -> dict[str, Any]:

@@ -71,9 +71,21 @@ def read_clicks(dsn: str, *tables: str) -> list[Impression]:
     return clicks_in({table: read_documents(dsn, table) for table in tables})
 
 
-def rerank(model: SavedModel | Retriever, text: str, rows: Iterable[R]) -> list[R]:
-    """The rows that your own search found, best first. Each is a dict of its columns."""
+def rerank(
+    model: SavedModel | Retriever,
+    text: str,
+    rows: Iterable[R],
+    *,
+    vector: Any = None,
+    vectors: Any = None,
+    min_confidence: float | None = None,
+) -> list[R]:
+    """The rows that your own search found, best first. Each is a dict of its columns.
+
+    Only `min_confidence` drops any. It and the vectors are as in `SavedModel.rerank`.
+    """
+    options = {"vector": vector, "vectors": vectors, "min_confidence": min_confidence}
     found = checked_list(rows)
     if not all(isinstance(row, Mapping) for row in found):
         raise UsageError("rerank takes rows as dicts; in psycopg, pass row_factory=dict_row")
-    return reordered(model, text, found, found)
+    return reordered(model, text, found, found, **options)

@@ -52,6 +52,10 @@ class PublishedRetriever(Searchable):
         self._collection = open_collection(loaded.with_encoder(encoder))
         self._collection.check_model()
 
+    @property
+    def model(self) -> Model:
+        return self._collection.model
+
     def searching(self) -> AbstractContextManager[Searcher]:
         backend = RemoteBackend(self._collection, self._words, compiled=self.compiled)
         return nullcontext(Searcher(self._collection.model, backend))

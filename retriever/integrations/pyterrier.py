@@ -28,8 +28,9 @@ __all__ = ["HdilrReranker", "HdilrRetriever"]
 
 
 class HdilrRetriever(pt.Transformer):
-    """Queries to results, a row for each document. `index` is a `Retriever` or its folder.
+    """Queries to results, a row for each document.
 
+    `index` is a `Retriever`, its folder or a published collection.
     `metadata` names further columns: `title`, `text`, or any of the documents' fields.
     `min_confidence` adds the column `confidence`.
     """

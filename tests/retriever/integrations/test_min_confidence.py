@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from haystack import Pipeline
 
-from retriever.integrations import haystack, langchain, llamaindex, pyterrier
+from retriever.integrations import haystack, langchain, llamaindex, opensearch, postgres, pyterrier
 
 TEXT, OFF_TOPIC, LEAST = "reset my password", "change a flat tyre on a tractor", 0.5
 
@@ -22,6 +22,15 @@ def test_langchain_drops_unsure_documents(sample_index, expected):
     assert len(every) == 4 and retriever.invoke(OFF_TOPIC) == []
     assert {d.id: d.metadata["confidence"] for d in retriever.invoke(TEXT)} == expected
     assert [d.id for d in reranker.compress_documents(every, TEXT)] == list(expected)
+
+
+def test_an_engines_own_hits_are_dropped_when_unsure(sample_index, expected):
+    rows = [{"id": h.id, "title": h.title, "text": h.text} for h in sample_index.search(TEXT, 4)]
+    hits = [{"_id": row["id"], "_source": row} for row in rows]
+    for engine, found, id in (postgres, rows, "id"), (opensearch, hits, "_id"):
+        kept = engine.rerank(sample_index, TEXT, found[::-1], min_confidence=LEAST)
+        assert [hit[id] for hit in kept] == list(expected)
+        assert engine.rerank(sample_index, OFF_TOPIC, found, min_confidence=LEAST) == []
 
 
 def test_llamaindex_drops_unsure_nodes(sample_index, expected):

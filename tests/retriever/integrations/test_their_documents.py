@@ -7,6 +7,7 @@ from haystack.components.preprocessors import DocumentSplitter
 from haystack.components.retrievers.in_memory import InMemoryBM25Retriever
 from haystack.document_stores.in_memory import InMemoryDocumentStore
 from langchain_core.documents import Document as LangChainDocument
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from llama_index.core import Document as LlamaDocument
 from llama_index.core.llms import MockLLM
 from llama_index.core.node_parser import TokenTextSplitter
@@ -158,3 +159,31 @@ def test_an_index_of_given_vectors_takes_each_frameworks_embeddings():
     found = for_haystack.HdilrRetriever(index).run("unknown", query_embedding=axes[4])
     assert found["documents"][0].id == "l"
     assert for_langchain.HdilrRetriever(index=index).invoke("unknown", vector=axes[1])[0].id == "b"
+
+    nodes = [TextNode(id_=id, text=id, embedding=axes[n]) for n, id in enumerate("xyz")]
+    ordered = for_llamaindex.HdilrReranker(model=index).postprocess_nodes(
+        [NodeWithScore(node=node) for node in nodes], QueryBundle("unknown", embedding=axes[2])
+    )
+    assert ordered[0].node_id == "z"
+    documents = [
+        haystack.Document(id=n.node_id, content=n.text, embedding=n.embedding) for n in nodes
+    ]
+    found = for_haystack.HdilrReranker(index).run("unknown", documents, query_embedding=axes[1])
+    assert found["documents"][0].id == "y"
+
+
+def test_langchain_takes_embeddings_where_its_own_stores_do():
+    embedding, build = (
+        DeterministicFakeEmbedding(size=8),
+        for_langchain.HdilrRetriever.from_documents,
+    )
+    assert build(made("langchain"), embedding).index.model.encoding_width == 8
+    with pytest.raises(UsageError, match="either embedding or encoder"):
+        build(made("langchain"), embedding, encoder="another")
+
+
+def test_what_is_no_index_or_model_is_refused_by_its_kind():
+    with pytest.raises(UsageError, match="published collection, not list"):
+        for_llamaindex.HdilrRetriever(made("node"))
+    with pytest.raises(UsageError, match="path of either, not NoneType"):
+        for_haystack.HdilrReranker(None)

@@ -86,6 +86,23 @@ class TestPostgres(EngineConformance):
         self.assert_keeps_the_top_ten_on_scifact(data, serve, "auto", is_taught=False)
 
 
+def test_the_adapters_search_and_add_to_a_published_collection(serve, articles, monkeypatch):
+    monkeypatch.setenv("HAYSTACK_TELEMETRY_ENABLED", "False")
+    from retriever.integrations import haystack, langchain, llamaindex
+
+    served = serve(local := Retriever.build(articles), "adapted")
+    expected = [hit.id for hit in local.search("late parcel", 3)]
+    chain, llama = langchain.HdilrRetriever(index=served), llamaindex.HdilrRetriever(served)
+    component = haystack.HdilrRetriever(served, top_k=3)
+    assert [found.id for found in chain.invoke("late parcel", k=3)] == expected
+    assert [found.node_id for found in llama.retrieve("late parcel")[:3]] == expected
+    assert [found.id for found in component.run("late parcel")["documents"]] == expected
+    ids = chain.add_documents([langchain.Document("A drone drops the parcel.")])
+    assert [found.id for found in chain.invoke("drone", k=1)] == ids
+    with pytest.raises(UsageError, match="cannot be saved in a pipeline"):
+        component.to_dict()
+
+
 def test_nul_and_sql_stay_text(serve):
     odd = "a\0b'); DROP TABLE articles; -- %s %(x)s \\N\t"
     local = Retriever.build([Document(f"{odd}.", f"parcel {odd}", odd, {odd: odd}), "another"])
