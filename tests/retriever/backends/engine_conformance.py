@@ -113,9 +113,9 @@ class EngineConformance(Conformance):
 
     def test_a_hit_that_is_in_the_top_hundred_by_neither_terms_nor_factors_is_found(self, serve):
         axes = np.eye(3)
-        texts = ["parcel parcel box"] * 150 + ["crate"] * 150 + ["parcel box crate"]
-        vectors = [-axes[0]] * 150 + [axes[0]] * 150 + [axes[0] + axes[1]]
-        local = Retriever.build(texts, vectors=vectors)
+        texts = ["parcel parcel box"] * 150 + ["crate box"] * 150 + ["parcel box crate"]
+        vectors = [-axes[0]] * 150 + [axes[0]] * 150 + [axes[0] + axes[1] / 2]
+        local = Retriever.build(texts, vectors=vectors, rank=1)  # so LSA tells no two apart
         (best,) = local.search("parcel", 1, vector=axes[0], exact=True)
         assert best.text == texts[-1]
         assert serve(local, "between").search("parcel", 1, vector=axes[0])[0].id == best.id
