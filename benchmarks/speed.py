@@ -1,205 +1,193 @@
-"""Time hdilr and its peers in one run, on gcide and on a corpus ten times its size.
+"""Time hdilr and its peers in one run, on gcide, on long documents and on ten times gcide.
 
-    python benchmarks/speed.py --data $DATA [--times 10] [--scratch DIR]
+    python benchmarks/speed.py --data $DATA [--scratch DIR] [--share 0.1] [PART ...]
 
-Linux only: every step is a process of its own, held to one core unless stated.
+Linux only: every step is a process of its own, held to one core unless stated. A query is "new"
+the first time that a warm process is asked it, and "repeated" is the best of three more passes.
 """
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, median
-from typing import NamedTuple
 
-import numpy as np
-import speed_inputs
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+from speed_bench import ROOT, Bench, Built, Times, timed
+from speed_inputs import TAG, TAGS
+from speed_systems import SYSTEMS, K
 
-from indexer.analysis.languages import stop_words  # noqa: E402
-from retriever import Retriever  # noqa: E402
+from retriever import Retriever
 
-SYSTEMS = [sys.executable, ROOT / "benchmarks" / "speed_systems.py"]
-CLI = [sys.executable, ROOT / "cli.py"]
-THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-# A child's own peak would otherwise start at its parent's size.
-PEAK = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+OURS = ("auto", "bm25")
+PEERS = ("bm25s", "tantivy")
+FILTERS = {
+    "no filter": None,
+    "a filter that passes half": {TAG: {"<": TAGS // 2}},
+    "a filter that passes 1%": {TAG: {"<": TAGS // 100}},
+}
 
 
-class Figures(NamedTuple):
-    build: float
-    memory: float  # GiB
-    size: float  # MB
-    short: float  # seconds a query, from here on
-    long: float
-    batch: float
-
-    @property
-    def query(self) -> float:
-        return (self.short + self.long) / 2
+def build(bench: Bench, corpus: str = "gcide", rounds: int = 2) -> None:
+    """The best of the rounds counts, since the first may have kernels to compile."""
+    systems = (*OURS, *PEERS)
+    taken = [[bench.build(corpus, system) for system in systems] for _ in range(rounds)]
+    built: dict[str, Built] = dict(zip(systems, map(min, zip(*taken, strict=True)), strict=True))
+    heading(f"{corpus}: building", "CPU, s", "peak, GiB", "index, MB", "÷ bm25s", "÷ tantivy")
+    for system, (seconds, peak, size) in built.items():
+        ratios = (seconds / built[peer].seconds for peer in PEERS)
+        row(system, f"{seconds:.1f}", peak, f"{size:.0f}", *ratios)
 
 
-def timed(command: list, cores: int = 1) -> tuple[float, str]:
-    """The seconds that a process takes from start to end, and what it prints."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
-    start = time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)),
-        env=os.environ | dict.fromkeys(THREADS, str(cores)) | {"PYTHONPATH": str(ROOT)},
-        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-    )
-    return time.perf_counter() - start, done.stdout
+def queries(bench: Bench, corpus: str = "gcide") -> None:
+    """bm25s keeps no texts, so it gives ids even where the others give whole hits."""
+    for way, title in (("ids", "ten ids"), ("hits", "ten whole hits")):
+        searches = {system: bench.search(corpus, system, way) for system in (*OURS, "tantivy")}
+        searches["bm25s"] = bench.search(corpus, "bm25s", "ids")
+        show_times(f"{corpus}: {title}", bench.times(bench.texts(corpus), searches), PEERS)
 
 
-def folder_of(system: str, corpus: Path) -> Path:
-    return corpus.with_name(f"{corpus.stem}-{system}")
+def phrases(bench: Bench, corpus: str = "gcide") -> None:
+    texts, systems = bench.texts(corpus, phrases=True), (*OURS, "tantivy")
+    times = bench.times(texts, {each: bench.search(corpus, each, "phrase") for each in systems})
+    show_times(f"{corpus}: phrases", times, ["tantivy"])
+
+    matches = {s: SYSTEMS[s].load(bench.index(corpus, s))["matches"] for s in systems}
+    sample = timed_texts(texts)[::4]
+    theirs = [set(matches["tantivy"](text)) for text in sample]
+    heading(f"{corpus}: documents that match", "hdilr", "tantivy", "mean Jaccard index")
+    for system in OURS:
+        ours = [set(matches[system](text)) for text in sample]
+        overlap = mean(len(a & b) / len(a | b) for a, b in zip(ours, theirs, strict=True) if a | b)
+        row(system, f"{sum(map(len, ours)):,}", f"{sum(map(len, theirs)):,}", overlap)
 
 
-def build(system: str, corpus: Path) -> list[float]:
-    folder = folder_of(system, corpus)
-    shutil.rmtree(folder, ignore_errors=True)
-    seconds, peak = timed([sys.executable, "-c", PEAK, *SYSTEMS, system, "build", corpus, folder])
-    return [seconds, int(peak) / 2**20, sum(path.stat().st_size for path in folder.iterdir()) / 1e6]
+def threads(bench: Bench) -> None:
+    """Threads call the library on one open index. tantivy shows what the machine allows."""
+    searches = {system: bench.search("gcide", system, "ids") for system in (*OURS, "tantivy")}
+    heading("gcide: queries a second", "one thread", "two threads", "two ÷ one")
+    for system, (one, two) in bench.rates(bench.texts("gcide"), searches).items():
+        row(system, f"{one:,.0f}", f"{two:,.0f}", two / one)
 
 
-def query(system: str, corpus: Path) -> list[float]:
-    command = [
-        *SYSTEMS,
-        system,
-        "query",
-        corpus.with_name("queries.json"),
-        folder_of(system, corpus),
-    ]
-    return list(json.loads(timed(command)[1]).values())
+def exact(bench: Bench) -> None:
+    texts = timed_texts(bench.texts("gcide"))[::3]
+    heading(f"gcide: top {K} shared with --exact", *FILTERS)
+    for system in ("auto", "lsa"):
+        folder = bench.index("tagged", system)
+        row(system, *(shared_with_exact(folder, texts, where) for where in FILTERS.values()))
 
 
-def best_of(rounds: int, step: Callable, systems: Sequence[str], corpus: Path) -> list[list[float]]:
-    """The systems take turns, so that a slow spell of the machine does not fall on one alone."""
-    taken = [[step(system, corpus) for system in systems] for _ in range(rounds)]
-    return np.min(taken, axis=0).tolist()
+def deletions(bench: Bench) -> None:
+    """One document in a hundred is removed from a copy of the index."""
+    for system in OURS:
+        copy = bench.folder / "after-deletions"
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(bench.index("gcide", system), copy)
+        with Retriever.open(copy) as index:
+            index.remove(index.ids()[::100])
+        searches = {"before": bench.search("gcide", system, "ids"), "after": f"{system}:ids:{copy}"}
+        times = bench.times(bench.texts("gcide"), searches)
+        show_times(f"gcide: {system} and deletions", times, ["before"])
 
 
-def measure(systems: Sequence[str], corpus: Path, builds: int, queries: int) -> dict[str, Figures]:
-    built, asked = best_of(builds, build, systems, corpus), best_of(queries, query, systems, corpus)
-    figures = {name: Figures(*b, *a) for name, b, a in zip(systems, built, asked, strict=True)}
-    for name, each in figures.items():
-        cells = [f"{each.build:.1f}", f"{each.memory:.2f}", f"{each.size:.0f}"]
-        cells += [f"{1000 * seconds:.2f}" for seconds in each[3:]]
-        print(f"| {corpus.stem} | {name} | {' | '.join(cells)} |", flush=True)
-    return figures
-
-
-def shared_with_exact(index: Retriever, queries: dict[str, str]) -> float:
-    quick, exact = index.run(queries, 10), index.run(queries, 10, exact=True)
-    return mean(len(quick[q].keys() & best.keys()) / len(best) for q, best in exact.items() if best)
-
-
-def process_against_imports(folder: Path) -> float:
+def start(bench: Bench) -> None:
+    """A whole `cli.py query`, against a process that only imports some usual libraries."""
     imports = [sys.executable, "-c", "import numpy, scipy.sparse, faiss, typer"]
-    asking = [*CLI, "query", "a small sailing vessel", "--index", folder]
-    return median(timed(asking)[0] / timed(imports)[0] for _ in range(9))
+    command = [sys.executable, ROOT / "cli.py", "query", "--index", bench.index("gcide", "auto")]
+    heading("gcide: a single query", "clock, s", "÷ imports")
+    for name, asked in (("words", ["a small vessel"]), ("phrase", ['"small vessel"', "--syntax"])):
+        pairs = [(timed([*command, *asked])[0], timed(imports)[0]) for _ in range(7)]
+        row(name, median(ours for ours, _ in pairs), median(ours / other for ours, other in pairs))
 
 
-def two_cores_against_one(folder: Path, queries: dict[str, list[str]]) -> float:
-    many = folder.with_name("many.json")
-    many.write_text(json.dumps({"batch": [t for texts in queries.values() for t in texts] * 4}))
-    one, two = (json.loads(timed([*SYSTEMS, "auto", "query", many, folder], n)[1]) for n in (1, 2))
-    return one["batch"] / two["batch"]
+def long(bench: Bench) -> None:
+    build(bench, "long", rounds=1)
+    queries(bench, "long")
+    searches = {each: bench.search("long", each, "snippets") for each in ("auto", "tantivy")}
+    times = bench.times(bench.texts("long"), searches)
+    show_times("long: ten hits with snippets", times, ["tantivy"])
+    phrases(bench, "long")
 
 
-def seconds_to_open(folder: Path) -> float:
-    times = []
-    for _ in range(20):
-        start = time.perf_counter()
-        Retriever.open(folder).close()
-        times.append(time.perf_counter() - start)
-    return median(times)
+def tenfold(bench: Bench) -> None:
+    corpora, texts = ("gcide", "tenfold"), bench.texts("gcide")
+    built = {corpus: bench.build(corpus, "auto") for corpus in corpora}
+    heading("auto: building", "CPU, s", "peak, GiB", "index, MB", "÷ gcide")
+    for corpus, (seconds, peak, size) in built.items():
+        row(corpus, f"{seconds:.1f}", peak, f"{size:.0f}", seconds / built["gcide"].seconds)
+    searches = {corpus: bench.search(corpus, "auto", "ids") for corpus in corpora}
+    show_times("auto: ten ids", bench.times(texts, searches), ["gcide"])
+    heading(f"tenfold: top {K} shared with --exact", "no filter")
+    row("auto", shared_with_exact(bench.index("tenfold", "auto"), timed_texts(texts)[::5], None))
 
 
-def adding_against_building(corpus: Path, entries: list[dict]) -> float:
-    start = time.perf_counter()
-    with Retriever.build(corpus, corpus.with_name("added-to")) as index:
-        built = time.perf_counter()
-        index.add([entry | {"_id": f"new-{entry['_id']}"} for entry in entries[5000:5100]])
-        return (time.perf_counter() - built) / (built - start)
+def timed_texts(path: Path) -> list[str]:
+    kinds = json.loads(path.read_text())
+    return [text for kind, some in kinds.items() if kind != "warm-up" for text in some]
 
 
-def show(name: str, value: str) -> None:
-    print(f"| {name} | {value} |", flush=True)
+def shared_with_exact(folder: Path, texts: list[str], where: dict | None) -> str:
+    numbered = {str(number): text for number, text in enumerate(texts)}
+    with Retriever.open(folder) as index:
+        quick, whole = (index.run(numbered, K, where=where, exact=e) for e in (False, True))
+    shares = (len(quick[q].keys() & best.keys()) / len(best) for q, best in whole.items() if best)
+    return f"{mean(shares):.1%}"
 
 
-def run(data: Path, scratch: Path, times: int) -> None:
-    entries = speed_inputs.records(data / "gcide" / "corpus.jsonl.gz")
-    queries = speed_inputs.queries(data, entries)
-    (scratch / "queries.json").write_text(json.dumps(queries))
-    (scratch / "stop-words.txt").write_text("\n".join(stop_words("en")))
-    small, large = scratch / "gcide.jsonl", scratch / f"gcide-x{times}.jsonl"
-    speed_inputs.write_corpus(entries, small, 1)
-    print("| corpus | system | build, s | peak, GiB | MB | short, ms | long, ms | batch, ms |")
-    systems = ("auto", "bm25", "bm25s", "tantivy")
-    on = measure(systems, small, 2, 4) | measure(["hybrid"], small, 1, 1)
-    if times > 1:
-        if not large.exists():
-            speed_inputs.write_corpus(entries, large, times)
-        on_large = measure(systems, large, 1, 1)
+def show_times(title: str, times: dict[str, Times], peers: Sequence[str]) -> None:
+    """Each cell has the figure for repeated queries, and then that for new ones."""
+    kinds = list(times[peers[0]].new)
+    columns = [f"{kind}, ms" for kind in (*kinds, "mean")] + [f"÷ {peer}" for peer in peers]
+    heading(f"{title} (repeated; new)", *columns)
+    for name, own in times.items():
+        seconds = [*((own.repeated[kind], own.new[kind]) for kind in kinds), own.means]
+        cells = [(1000 * repeated, 1000 * new) for repeated, new in seconds]
+        for peer in peers:
+            cells.append(tuple(a / b for a, b in zip(own.means, times[peer].means, strict=True)))
+        row(name, *("{:.2f}; {:.2f}".format(*cell) for cell in cells))
 
-    print("\n| measure | figure |")
-    for ours, peer in (("auto", "bm25s"), ("auto", "tantivy")):
-        show(f"build, {ours} / {peer}", f"{on[ours].build / on[peer].build:.2f}")
-    for ours, peer in (
-        ("bm25", "bm25s"),
-        ("bm25", "tantivy"),
-        ("auto", "bm25s"),
-        ("hybrid", "auto"),
-    ):
-        show(f"query, {ours} / {peer}", f"{on[ours].query / on[peer].query:.2f}")
-    folder, numbered = (
-        scratch / "gcide-auto",
-        {f"{n}{i}": t for n in queries for i, t in enumerate(queries[n])},
-    )
-    show(
-        "top 10 shared with --exact, auto",
-        f"{shared_with_exact(Retriever.open(folder), numbered):.1%}",
-    )
-    hdilr = Retriever.build(data / "wordnet", labels="label", method="hdilr")  # gcide has no labels
-    show(
-        "top 10 shared with --exact, hdilr on wordnet", f"{shared_with_exact(hdilr, numbered):.1%}"
-    )
-    show("batch, two cores / one", f"{two_cores_against_one(folder, queries):.2f}")
-    show("query process / imports", f"{process_against_imports(folder):.2f}")
-    show("adding 100 documents / building", f"{adding_against_building(small, entries):.1%}")
-    if times > 1:
-        bigger = scratch / f"{large.stem}-auto"
-        terms = [Retriever.open(each).info()["terms"] for each in (folder, bigger)]
-        show(f"×{times}: terms", f"{terms[1] / terms[0]:.1f}")
-        show(f"×{times}: build", f"{on_large['auto'].build / on['auto'].build:.1f}")
-        show(f"×{times}: query", f"{on_large['auto'].query / on['auto'].query:.1f}")
-        show(f"×{times}: opening", f"{seconds_to_open(bigger) / seconds_to_open(folder):.1f}")
-        show(
-            f"×{times}: top 10 shared with --exact",
-            f"{shared_with_exact(Retriever.open(bigger), numbered):.1%}",
-        )
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def row(*cells: str | float) -> None:
+    texts = (cell if isinstance(cell, str) else f"{cell:.2f}" for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (build, queries, phrases, threads, exact, deletions, start, long, tenfold)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all but the last if none")
+    parser.add_argument("--data", type=Path, required=True, help="the public collections' folder")
+    parser.add_argument("--scratch", type=Path, help="keep indexes here; `build` renews gcide's")
+    parser.add_argument("--share", type=float, default=1, help="of the inputs, for a trial run")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(PARTS)}")
+    if not 0.02 <= arguments.share <= 1:
+        parser.error("--share must be from 0.02 to 1")
+    with tempfile.TemporaryDirectory() as temporary:
+        bench = Bench(arguments.data, arguments.scratch or Path(temporary), arguments.share)
+        for name in arguments.parts or list(PARTS)[:-1]:
+            began = time.perf_counter()
+            PARTS[name](bench)
+            print(f"({name} took {time.perf_counter() - began:.0f} s)", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help="the public collections' folder")
-    parser.add_argument("--times", type=int, default=10, help="1 leaves out the large corpus")
-    parser.add_argument("--scratch", type=Path, help="keep the corpora and indexes here")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        run(arguments.data, arguments.scratch or Path(temporary), arguments.times)
+    main()

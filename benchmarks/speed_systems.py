@@ -1,32 +1,35 @@
-"""hdilr and its peers, each as `build(corpus, folder)` and `load(folder) -> search`.
+"""hdilr and its peers, each as `build(corpus, folder)` and `load(folder) -> ways to search`.
 
-`speed.py` runs each step in a process of its own:
-
-    python speed_systems.py SYSTEM build CORPUS FOLDER
-    python speed_systems.py SYSTEM query QUERIES FOLDER
+The peers get hdilr's stop words from a file beside the index, so that none pays to import hdilr.
 """
 
 import json
 import re
-import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-Search = Callable[[list[str]], list[list[str]]]  # texts in, the ten best ids for each out
+from typing import Any
 
 K = 10
-RANK = 128  # that of `auto`
-REPEATS = 3
+STOP_WORDS_FILE = "stop-words.txt"
+_LARGEST_K = 100_000
+
+# By name, functions of one text. "ids" gives the ten best ids, and "hits" those with their texts.
+# "phrase" gives the ten best ids for a phrase, and "matches" the ids of all that have it.
+Ways = dict[str, Callable[[str], list]]
 
 
-def _read(corpus: Path) -> Iterator[tuple[str, str]]:
+def _read(corpus: Path) -> Iterator[dict]:
     with corpus.open(encoding="utf-8") as lines:
-        for record in map(json.loads, lines):
-            yield record["_id"], f"{record['title']} {record['text']}"
+        yield from map(json.loads, lines)
+
+
+def _stop_words(folder: Path) -> list[str]:
+    return folder.with_name(STOP_WORDS_FILE).read_text().split()
 
 
 class Hdilr:
+    """With its defaults, and so with typo tolerance and, for `auto`, the last stage."""
+
     def __init__(self, method: str) -> None:
         self.method = method
 
@@ -35,54 +38,71 @@ class Hdilr:
 
         Retriever.build(corpus, folder, method=self.method).close()
 
-    def load(self, folder: Path) -> Search:
+    def load(self, folder: Path) -> Ways:
         from retriever import Retriever
 
         index = Retriever.open(folder)
-        return lambda texts: list(map(list, index.run(dict(enumerate(texts)), K).values()))
+
+        def ids(text: str, k: int = K, **options: Any) -> list[str]:
+            return list(index.run({"": text}, k, **options)[""])
+
+        def with_snippets(text: str) -> list:
+            hits = index.search(text, K)
+            return [index.snippet(hits, hit.text) for hit in hits]
+
+        return {
+            "ids": ids,
+            "hits": lambda text: index.search(text, K),
+            "snippets": with_snippets,
+            "phrase": lambda text: ids(f'"{text}"', syntax=True),
+            "matches": lambda text: ids(f'"{text}"', _LARGEST_K, syntax=True),
+        }
 
 
 class Bm25s:
-    """With the stemmer and stop words that hdilr uses, so that both walk the same postings."""
+    """With hdilr's stemmer and stop words. It stores neither positions nor texts."""
 
     def build(self, corpus: Path, folder: Path) -> None:
         import bm25s
 
-        ids, texts = zip(*_read(corpus), strict=True)
+        ids, texts = [], []
+        for record in _read(corpus):
+            ids.append(record["_id"])
+            texts.append(f"{record['title']} {record['text']}")
         index = bm25s.BM25(backend="numba")
-        index.index(self.tokenizer()(list(texts), return_ids=True), show_progress=False)
+        index.index(self._tokenizer(folder)(texts, return_ids=True), show_progress=False)
         index.save(folder, show_progress=False)
         (folder / "ids.json").write_text(json.dumps(ids))
 
-    def load(self, folder: Path) -> Search:
-        ids, best = json.loads((folder / "ids.json").read_text()), self.ranker(folder)
-        return lambda texts: [[ids[row] for row in rows] for rows in best(texts, K)[0].tolist()]
-
-    def ranker(self, folder: Path) -> Callable:
+    def load(self, folder: Path) -> Ways:
         import bm25s
 
-        index, tokenize = bm25s.BM25.load(folder, show_progress=False), self.tokenizer()
-        options = {"n_threads": 1, "show_progress": False}
+        ids, tokenize = json.loads((folder / "ids.json").read_text()), self._tokenizer(folder)
+        index = bm25s.BM25.load(folder, show_progress=False)
         rarest = [next(word for word in reversed(index.vocab_dict) if word)]
 
-        def best(texts: list[str], k: int) -> tuple:
+        def best(text: str) -> list[str]:
+            (words,) = tokenize([text], return_ids=False)
             # Its numba backend needs at least one known word.
-            words = tokenize(texts, return_ids=False)
-            known = [[w for w in some if w and w in index.vocab_dict] or rarest for some in words]
-            return index.retrieve(known, k=k, **options)
+            known = [word for word in words if word and word in index.vocab_dict] or rarest
+            rows, _ = index.retrieve([known], k=K, n_threads=1, show_progress=False)
+            return [ids[row] for row in rows[0].tolist()]
 
-        return best
+        return {"ids": best}
 
-    def tokenizer(self) -> Callable:
+    def _tokenizer(self, folder: Path) -> Callable:
         import bm25s
         import Stemmer
 
-        options = {"stopwords": _stop_words(), "stemmer": Stemmer.Stemmer("porter")}
+        options = {"stopwords": _stop_words(folder), "stemmer": Stemmer.Stemmer("porter")}
         return lambda texts, **more: bm25s.tokenize(texts, show_progress=False, **options, **more)
 
 
 class Tantivy:
-    """It stores only the ids, where hdilr also stores the texts."""
+    """With hdilr's work: it stores the texts, and indexes every word with its positions.
+
+    As in hdilr, stop words count only in a phrase, or in a query that has no other words.
+    """
 
     def build(self, corpus: Path, folder: Path) -> None:
         import tantivy
@@ -90,123 +110,66 @@ class Tantivy:
         folder.mkdir()
         schema = tantivy.SchemaBuilder()
         schema.add_text_field("id", stored=True, tokenizer_name="raw")
-        schema.add_text_field("text", tokenizer_name="stems", index_option="freq")
+        schema.add_integer_field("row", fast=True)
+        schema.add_text_field("text", stored=True, tokenizer_name="stems", index_option="position")
         writer = self._ready(tantivy.Index(schema.build(), str(folder))).writer(500_000_000, 1)
-        for id, text in _read(corpus):
-            writer.add_document(tantivy.Document(id=id, text=text))
+        ids = []
+        for row, record in enumerate(_read(corpus)):
+            # No phrase runs on from one of a field's values into the next.
+            texts = [record["title"], record["text"]]
+            writer.add_document(tantivy.Document(id=record["_id"], row=row, text=texts))
+            ids.append(record["_id"])
         writer.commit()
         writer.wait_merging_threads()
+        # Ids from its store would cost it the unpacking of texts that nobody asked for.
+        folder.with_suffix(".ids").write_text(json.dumps(ids))
 
-    def load(self, folder: Path) -> Search:
+    def load(self, folder: Path) -> Ways:
         import tantivy
 
         index = self._ready(tantivy.Index.open(str(folder)))
-        searcher = index.searcher()
+        searcher, stop_words = index.searcher(), set(_stop_words(folder))
+        ids = json.loads(folder.with_suffix(".ids").read_text())
 
-        def best(text: str) -> list[str]:
-            words = " ".join(re.findall(r"[^\W_]+", text.lower()))
-            query, _ = index.parse_query_lenient(words, ["text"])
-            return [searcher.doc(at)["id"][0] for _, at in searcher.search(query, K, False).hits]
+        def any_word(text: str) -> Any:
+            words = re.findall(r"[^\W_]+", text.lower())
+            kept = [word for word in words if len(word) > 1 and word not in stop_words] or words
+            return index.parse_query_lenient(" ".join(kept), ["text"])[0]
 
-        return lambda texts: list(map(best, texts))
+        def phrase(text: str) -> Any:
+            return index.parse_query(f'"{text}"', ["text"])
 
-    def _ready(self, index):
+        def best(query: Any, k: int = K) -> list:
+            return [address for _, address in searcher.search(query, k, count=False).hits]
+
+        def ids_at(addresses: list) -> list[str]:
+            return [ids[row] for row in searcher.fast_field_values("row", addresses)]
+
+        def with_snippets(text: str) -> list:
+            query = any_word(text)
+            snippets = tantivy.SnippetGenerator.create(searcher, query, index.schema, "text")
+            return [snippets.snippet_from_doc(searcher.doc(at)) for at in best(query)]
+
+        return {
+            "ids": lambda text: ids_at(best(any_word(text))),
+            "hits": lambda text: [searcher.doc(at).to_dict() for at in best(any_word(text))],
+            "snippets": with_snippets,
+            "phrase": lambda text: ids_at(best(phrase(text))),
+            "matches": lambda text: ids_at(best(phrase(text), searcher.num_docs)),
+        }
+
+    def _ready(self, index: Any) -> Any:
         from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
         analyzer = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.lowercase())
-        analyzer = analyzer.filter(Filter.custom_stopword(_stop_words()))
         index.register_tokenizer("stems", analyzer.filter(Filter.stemmer("english")).build())
         return index
-
-
-class Hybrid:
-    """What a user would assemble: bm25s, scikit-learn's LSA and a flat FAISS index."""
-
-    def build(self, corpus: Path, folder: Path) -> None:
-        import faiss
-        import numpy as np
-        from sklearn.decomposition import TruncatedSVD
-        from sklearn.feature_extraction.text import TfidfVectorizer
-        from sklearn.preprocessing import normalize
-
-        Bm25s().build(corpus, folder)
-        weighting = TfidfVectorizer(stop_words="english", sublinear_tf=True, dtype=np.float32)
-        svd = TruncatedSVD(RANK, random_state=0)
-        factors = svd.fit_transform(weighting.fit_transform(text for _, text in _read(corpus)))
-        index = faiss.IndexFlatIP(RANK)
-        index.add(normalize(factors))
-        faiss.write_index(index, str(folder / "factors.faiss"))
-        words = weighting.get_feature_names_out().astype(str)
-        np.savez(
-            folder / "lsa.npz", basis=svd.components_.T.copy(), idf=weighting.idf_, words=words
-        )
-
-    def load(self, folder: Path) -> Search:
-        import faiss
-        import numpy as np
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        ids, by_terms = json.loads((folder / "ids.json").read_text()), Bm25s().ranker(folder)
-        saved, index = np.load(folder / "lsa.npz"), faiss.read_index(str(folder / "factors.faiss"))
-        weighting = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, vocabulary=saved["words"])
-        weighting.idf_, basis = saved["idf"], saved["basis"]
-
-        def search(texts: list[str]) -> list[list[str]]:
-            vectors = weighting.transform(texts) @ basis
-            faiss.normalize_L2(vectors)
-            found = []
-            for rows, scores, cosines, near in zip(
-                *by_terms(texts, 100), *index.search(vectors, 100), strict=True
-            ):
-                totals = dict(zip(near.tolist(), (0.6 * cosines).tolist(), strict=True))
-                for row, score in zip(
-                    rows.tolist(), (scores / (scores[0] or 1)).tolist(), strict=True
-                ):
-                    totals[row] = totals.get(row, 0.0) + score
-                found.append([ids[row] for row in sorted(totals, key=totals.get, reverse=True)[:K]])
-            return found
-
-        return search
-
-
-def _stop_words() -> list[str]:
-    """From a file, so that no peer pays for importing hdilr."""
-    return (Path(sys.argv[4]).parent / "stop-words.txt").read_text().split()
 
 
 SYSTEMS = {
     "auto": Hdilr("auto"),
     "bm25": Hdilr("bm25"),
+    "lsa": Hdilr("lsa"),
     "bm25s": Bm25s(),
     "tantivy": Tantivy(),
-    "hybrid": Hybrid(),
 }
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    """The best of a few tries; the first also warms the caches."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def _time_queries(search: Search, queries: dict[str, list[str]]) -> dict[str, float]:
-    """Seconds a query: asked one by one, for each length, and then all in one call."""
-    seconds = {
-        length: _seconds(lambda texts=texts: [search([text]) for text in texts]) / len(texts)
-        for length, texts in queries.items()
-    }
-    every = [text for texts in queries.values() for text in texts]
-    return seconds | {"batch": _seconds(lambda: search(every)) / len(every)}
-
-
-if __name__ == "__main__":
-    name, step, given, place = sys.argv[1:]
-    if step == "build":
-        SYSTEMS[name].build(Path(given), Path(place))
-    else:
-        asked = json.loads(Path(given).read_text())
-        print(json.dumps(_time_queries(SYSTEMS[name].load(Path(place)), asked)))
