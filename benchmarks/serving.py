@@ -1,10 +1,14 @@
 """`serve` on scifact: 32 clients search while it takes documents and learns; then it is killed.
 
-python benchmarks/serving.py --data $DATA
+    python benchmarks/serving.py --data $DATA
+
+With `--against`, it measures only searches a second, on scifact and gcide, as a ratio to the server
+of another checkout. Each checkout builds its own index, with its own defaults.
+
+    python benchmarks/serving.py --data $DATA --against ../released
 """
 
 import argparse
-import gzip
 import json
 import os
 import random
@@ -15,9 +19,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +29,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import numpy as np
 import psutil
+import speed_inputs
+from serving_clients import Answers, searches
 
 from corpora.judgments import read_qrels
 from corpora.queries import read_queries
 from retriever import Retriever
 
-CLI = Path(__file__).resolve().parent.parent / "cli.py"
+ROOT = Path(__file__).resolve().parent.parent
 CLIENTS = 32
 HELD_BACK, BATCHES = 1200, 60  # the documents added during the run, and in how many requests
 VERDICTS = 300
 KILLS = 10
+ROUNDS, ROUND_SECONDS = 3, 3.0  # of a comparison, after one more round to warm the servers
 MOST_GROWTH = 1.10  # of the server's memory, from the run's second quarter to its last
 
 
@@ -43,39 +50,48 @@ class Server:
         self.process, self.port = process, port
         self.errors: list[str] = []
 
-    def connect(self) -> HTTPConnection:
-        return HTTPConnection("127.0.0.1", self.port, timeout=600)
-
-    def ask(self, path: str, body: Any = None, connection: HTTPConnection | None = None) -> Any:
+    def ask(self, path: str, body: Any = None) -> Any:
         """POST the body or, with none, GET. Any answer but a success raises."""
-        if connection is None:
-            with closing(self.connect()) as connection:
-                return self.ask(path, body, connection)
         method, sent = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-        connection.request(method, path, sent, {"Content-Type": "application/json"})
-        response = connection.getresponse()
-        answer = response.read()
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=600)) as connection:
+            connection.request(method, path, sent, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            answer = response.read()
         if response.status >= 300:
             raise ValueError(f"{response.status} {answer.decode()}")
         return json.loads(answer or "null")
 
-    def timed(self, path: str, body: Any, connection: HTTPConnection | None = None) -> float:
+    def timed(self, path: str, body: Any) -> float:
         start = time.perf_counter()
         try:
-            answer = self.ask(path, body, connection)
-            if path == "/search" and not answer["hits"]:
-                raise ValueError("no hits")
+            self.ask(path, body)
         except (OSError, HTTPException, ValueError) as error:
             self.errors.append(f"{path}: {error!r}")
         return time.perf_counter() - start
 
+    def searched(self, queries: Iterator[str], clients: int, seconds: float) -> Answers:
+        answers = searches(self.port, queries, clients, seconds)
+        self.errors += answers.errors
+        if answers.hits < 5 * len(answers.latencies):
+            self.errors.append("/search: the answers held fewer than five hits on average")
+        return answers
+
+    def cpu_seconds(self) -> float:
+        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
+
+
+def command(checkout: Path, *arguments: Any) -> dict[str, Any]:
+    """For `subprocess`, a command of that checkout."""
+    environment = os.environ | {"HDILR_TOKEN": ""}
+    return {"args": [sys.executable, checkout / "cli.py", *arguments], "env": environment}
+
 
 @contextmanager
-def serving(index: Path) -> Iterator[Server]:
-    log = index.with_name("log")
-    command = [sys.executable, CLI, "serve", "--index", index, "--port", "0"]
+def serving(index: Path, checkout: Path = ROOT) -> Iterator[Server]:
+    log = index.with_suffix(".log")
     with log.open("w") as errors:
-        process = subprocess.Popen(command, stderr=errors, env=os.environ | {"HDILR_TOKEN": ""})
+        serve = command(checkout, "serve", "--index", index, "--port", "0")
+        process = subprocess.Popen(**serve, stderr=errors)
     try:
         while not (port := re.search(r"http://.*:(\d+)\n", log.read_text())):
             if process.poll() is not None:
@@ -87,21 +103,60 @@ def serving(index: Path) -> Iterator[Server]:
         process.wait()
 
 
-def searches(server: Server, queries: list[str], clients: int, seconds: float) -> list[float]:
-    """Each client sends its next query as soon as it has an answer."""
-    end = time.monotonic() + seconds
+def endless(queries: list[str]) -> Iterator[str]:
+    """All the queries in one random order, again and again."""
+    return cycle(random.Random(0).sample(queries, len(queries)))
 
-    def client(seed: int) -> list[float]:
-        rng, latencies = random.Random(seed), []
-        with closing(server.connect()) as connection:
-            while time.monotonic() < end:
-                latencies.append(
-                    server.timed("/search", {"query": rng.choice(queries)}, connection)
+
+def compare(data: Path, other: Path, scratch: Path, names: list[str]) -> list[str]:
+    """The two servers take turns, so that a slow spell of the machine falls on both."""
+    print("| collection | server | searches a second | ratio | CPU ms a search | median ms | p99 |")
+    print("|---|---|---|---|---|---|---|")
+    faults = []
+    for name in names:
+        corpus = data / name / "corpus.jsonl.gz"
+        if name == "gcide":
+            kinds = speed_inputs.queries(data, speed_inputs.records(corpus))
+            queries = kinds["short"] + kinds["long"]
+        else:
+            queries = list(read_queries(data / name / "queries.jsonl").values())
+        with ExitStack() as running:
+            servers = {}
+            for side, checkout in (("other", other), ("this", ROOT)):
+                if not (index := scratch / f"{name}-{side}").exists():
+                    build = command(checkout, "index", corpus, "--index", index)
+                    subprocess.run(**build, check=True, capture_output=True)
+                servers[side] = running.enter_context(serving(index, checkout))
+            rates = {}
+            for side, (rounds, cpu_seconds) in in_turns(servers, queries).items():
+                latencies = [latency for each in rounds for latency in each.latencies]
+                rates[side] = len(latencies) / sum(each.seconds for each in rounds)
+                median, p99 = 1000 * np.percentile(latencies, [50, 99])
+                print(
+                    f"| {name} | {side} | {rates[side]:,.0f} | {rates[side] / rates['other']:.1f} "
+                    f"| {1000 * cpu_seconds / len(latencies):.2f} | {median:.0f} | {p99:.0f} |",
+                    flush=True,
                 )
-        return latencies
+                faults += servers[side].errors[:5]
+    return faults
 
-    with ThreadPoolExecutor(clients) as pool:
-        return [latency for some in pool.map(client, range(clients)) for latency in some]
+
+def in_turns(
+    servers: dict[str, Server], queries: list[str]
+) -> dict[str, tuple[list[Answers], float]]:
+    """Each server's rounds, and the CPU time that they took it."""
+    streams = {side: endless(queries) for side in servers}
+
+    def one_round() -> list[Answers]:
+        return [servers[side].searched(streams[side], CLIENTS, ROUND_SECONDS) for side in servers]
+
+    one_round()
+    before = {side: server.cpu_seconds() for side, server in servers.items()}
+    rounds = zip(*[one_round() for _ in range(ROUNDS)], strict=True)
+    return {
+        side: (list(own), servers[side].cpu_seconds() - before[side])
+        for side, own in zip(servers, rounds, strict=True)
+    }
 
 
 def paced(work: Callable[[Any], float], items: list, seconds: float) -> list[float]:
@@ -127,8 +182,9 @@ def load(
     """Print the table, and return what went wrong."""
     print("| requests | count | a second | median ms | p95 | p99 | most |")
     print("|---|---|---|---|---|---|---|")
-    report("search, 1 client alone", searches(server, queries, 1, 5), 5)
-    report(f"search, {CLIENTS} clients alone", searches(server, queries, CLIENTS, 10), 10)
+    stream = endless(queries)
+    report("search, 1 client alone", server.searched(stream, 1, 5).latencies, 5)
+    report(f"search, {CLIENTS} clients alone", server.searched(stream, CLIENTS, 10).latencies, 10)
     before, process = server.ask("/health")["documents"], psutil.Process(server.process.pid)
     batches = [{"documents": added[start::BATCHES]} for start in range(BATCHES)]
     end = time.monotonic() + seconds
@@ -140,7 +196,7 @@ def load(
     with ThreadPoolExecutor(4) as pool:
         jobs = {
             f"search, {CLIENTS} clients, beside these:": pool.submit(
-                searches, server, queries, CLIENTS, seconds
+                lambda: server.searched(stream, CLIENTS, seconds).latencies
             ),
             "feedback": pool.submit(
                 paced, lambda v: server.timed("/feedback", v), verdicts, seconds
@@ -187,27 +243,39 @@ def kills(index: Path, id: str) -> list[str]:
     return Retriever.open(index).check() + (["feedback was lost"] if lost else [])
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the collections' folder")
-    parser.add_argument("--seconds", type=float, default=60)
-    options = parser.parse_args()
-    folder = options.data / "scifact"
-    with gzip.open(folder / "corpus.jsonl.gz") as lines:
-        records = [
-            {"id": r["_id"], "title": r["title"], "text": r["text"]} for r in map(json.loads, lines)
-        ]
+def endure(folder: Path, scratch: Path, seconds: float) -> list[str]:
+    records = [
+        {"id": r["_id"], "title": r["title"], "text": r["text"]}
+        for r in speed_inputs.records(folder / "corpus.jsonl.gz")
+    ]
     first, added = records[:-HELD_BACK], records[-HELD_BACK:]
     queries, ids = read_queries(folder / "queries.jsonl"), {record["id"] for record in first}
     train = read_qrels(folder / "qrels" / "train.tsv")
     pairs = dict.fromkeys((queries[q], id) for q in train for id in train[q] if id in ids)
     verdicts = [{"query": query, "id": id, "relevant": True} for query, id in pairs][:VERDICTS]
+    index = scratch / "index"
+    Retriever.build(first, index).close()
+    with serving(index) as server:
+        faults = load(server, list(queries.values()), added, verdicts, seconds)
+    return faults + kills(index, first[0]["id"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, required=True, help="the collections' folder")
+    parser.add_argument("--seconds", type=float, default=60, help="of searching beside writes")
+    parser.add_argument("--against", type=Path, metavar="DIR", help="another checkout")
+    parser.add_argument("--on", nargs="+", default=["scifact", "gcide"], help="what to compare on")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="for the comparison's indexes")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        index = Path(scratch) / "index"
-        Retriever.build(first, index).close()
-        with serving(index) as server:
-            faults = load(server, list(queries.values()), added, verdicts, options.seconds)
-        faults += kills(index, first[0]["id"])
+        if options.against:
+            indexes = options.keep or Path(scratch)
+            faults = compare(options.data, options.against, indexes, options.on)
+        else:
+            faults = endure(options.data / "scifact", Path(scratch), options.seconds)
     for fault in faults:
         print(f"FAILED: {fault}")
     return int(bool(faults))
