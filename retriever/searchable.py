@@ -26,8 +26,9 @@ from retriever.query.request import (
     checked_vector,
     checked_vectors,
 )
+from retriever.search.highlighting import Highlighter
 from retriever.search.searcher import Searcher, described
-from retriever.search.snippets import Snippet, snippet
+from retriever.search.snippets import Snippet, snippets
 
 
 class Searchable(ABC):
@@ -191,10 +192,11 @@ class Searchable(ABC):
         Given a search's hits in place of its text, it marks just what that search looked for.
         """
         with self.searching() as searcher:
-            analyzer = searcher.model.analyzer
+            analyzer, compiled = searcher.model.analyzer, searcher.backend.compiled
             if isinstance(query, str):
                 query = described([], searcher.prepare(query[:LONGEST_QUERY], Request(k=1)))
-            return snippet(analyzer, query.marked_text, text, query.marked_terms)
+        marking = Highlighter(analyzer, query.marked_text, query.marked_terms, compiled=compiled)
+        return snippets(marking, [text])[0]
 
     def get(self, id: str) -> Document | None:
         with self.searching() as searcher:

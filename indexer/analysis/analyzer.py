@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import cached_property
 from itertools import chain, compress
 from operator import not_
 from typing import Any
 
-import regex
-
 from corpora.errors import InputError
 from indexer.analysis import languages
 from indexer.analysis.caching import ChunkCache
-from indexer.analysis.folding import UNSPACED, normalize, strip_accents
+from indexer.analysis.folding import normalize, strip_accents
 from indexer.analysis.numbering import TokenNumbering
+from indexer.analysis.plain_runs import matches_in_plain_runs, offsets_of
+from indexer.analysis.scanning import Scanner
 from indexer.analysis.stemming import choose_stemmer
 from indexer.analysis.tokens import Located, Match, Token, Tokenizer, is_stop
 from indexer.analysis.version1 import Version1, fold
@@ -25,13 +25,6 @@ VERSION = 2
 
 _TOKENIZERS: dict[int, Callable[[str, str, frozenset[str]], Tokenizer]] = {1: Version1, 2: Version2}
 _MIB = 1 << 20
-
-_IDEOGRAPH = r"\u3400-\u4dbf\u4e00-\u9fff"
-_PLAIN = rf"[{_IDEOGRAPH}ぁ-ゖァ-ヺー]"
-_CONTINUING = rf"[{UNSPACED}\p{{M}}\p{{Cf}}\uff70\uff9e\uff9f]"
-_ANY_PLAIN = re.compile(_PLAIN)  # `re` scans a text several times as fast as `regex`
-_PLAIN_RUN = regex.compile(rf"(?={_PLAIN})(?<!{_CONTINUING}){_PLAIN}{{2,}}+(?!{_CONTINUING})")
-_PLAIN_TERM = regex.compile(rf"[{_IDEOGRAPH}]|{_PLAIN}{{2}}")
 
 
 class Analyzer:
@@ -116,9 +109,7 @@ class Analyzer:
 
     def matches(self, text: str, terms: Set[str]) -> list[Match]:
         """Where the text has any of these terms, in order. Python sees only the chunks that do."""
-        found: list[Match] = []
-        if not text.isascii() and _ANY_PLAIN.search(text):
-            text, found = _matches_in_plain_runs(text, terms)
+        text, found = matches_in_plain_runs(text, terms)
         spaced = self.tokenizer.spaced(text)
         chunks = set(spaced.split())
         misses = map(frozenset(terms).isdisjoint, map(self._terms.__getitem__, chunks))
@@ -126,9 +117,14 @@ class Analyzer:
         for chunk in compress(chunks, map(not_, misses)):
             for start, end, term in self._matches[chunk]:
                 if term in terms:
-                    for offset in _offsets(padded, f" {chunk.decode()} "):
+                    for offset in offsets_of(padded, f" {chunk.decode()} "):
                         found.append(Match(offset + start, offset + end, term))
         return sorted(found)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        """The compiled twin of `matches`. It takes 13 MiB more."""
+        return Scanner(self.tokenizer, self._chunk_matches, is_english=self.language == "en")
 
     def _chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
         terms: list[str] = []
@@ -142,25 +138,3 @@ class Analyzer:
             found.append(Match(start, end, token.term))
             found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
         return tuple(found)
-
-
-def _matches_in_plain_runs(text: str, terms: Set[str]) -> tuple[str, list[Match]]:
-    """The text with its plain Chinese and Japanese blanked out, and the matches in what was.
-
-    Such text does not repeat, so it gains nothing from a cache. Under every version its terms are
-    its ideographs and its pairs of characters, which can be sought as they are.
-    """
-    rest = _PLAIN_RUN.sub(lambda run: " " * len(run[0]), text)
-    return rest, [
-        Match(offset, offset + len(term), term)
-        for term in filter(_PLAIN_TERM.fullmatch, terms)
-        for offset in _offsets(text, term)
-        if rest[offset] == " "
-    ]
-
-
-def _offsets(text: str, sought: str) -> Iterator[int]:
-    offset = text.find(sought)
-    while offset >= 0:
-        yield offset
-        offset = text.find(sought, offset + 1)

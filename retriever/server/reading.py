@@ -10,8 +10,9 @@ from indexer.metadata import as_number, as_time
 from retriever import Hit, Hits, Retriever
 from retriever.query.filters import why_none_pass
 from retriever.query.request import Request
+from retriever.search.highlighting import Highlighter
 from retriever.search.searcher import described
-from retriever.search.snippets import Highlighter, below_title, summary
+from retriever.search.snippets import below_title, snippets, summary
 from retriever.server import schemas
 
 _MOST_FIELDS = 50
@@ -81,6 +82,7 @@ def warm(index: Retriever) -> None:
     model = index.model
     vector = None if model.can_encode else [1.0] * model.encoding_width or None
     search(index, schemas.Search(query=text, k=1, explain=True, vector=vector))
+    snippets(highlighter(index, sought(index, "the sample")), ["the sample " * 30])
     # New texts lie in arrays of another kind, which are compiled apart.
     index.rerank(text, [text], vector=vector, vectors=vector and [vector])
 
@@ -106,9 +108,9 @@ def shown(
     index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool = False
 ) -> list[schemas.MarkedHit]:
     query = sought(index, query) if isinstance(query, str) else query
-    marked, searched, snippets = [], query.marked_text, highlighter(index, query)
-    for hit in hits:
-        snippet = snippets.snippet(below_title(hit))
+    marked, searched = [], query.marked_text
+    found = snippets(highlighter(index, query), list(map(below_title, hits)))
+    for hit, snippet in zip(hits, found, strict=True):
         fields = summary(hit, snippet)
         if hit.explanation:
             stems = {stem for part in hit.explanation.values() for stem in part.stems}
@@ -128,7 +130,9 @@ def sought(index: Retriever, query: str, *, syntax: bool = False) -> Hits:
 
 
 def highlighter(index: Retriever, search: Hits) -> Highlighter:
-    return Highlighter(index.model.analyzer, search.marked_text, search.marked_terms)
+    with index.searching() as searcher:
+        analyzer, compiled = searcher.model.analyzer, searcher.backend.compiled
+    return Highlighter(analyzer, search.marked_text, search.marked_terms, compiled=compiled)
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:

@@ -3,9 +3,20 @@ from hypothesis import given, settings, strategies
 
 from indexer.analysis.analyzer import Analyzer
 from retriever import Hit
-from retriever.search.snippets import below_title, snippet
+from retriever.search.highlighting import Highlighter
+from retriever.search.snippets import below_title, snippets
 
 ENGLISH = Analyzer.for_language("en")
+
+
+def snippet(analyzer, query, text, extra_terms=()):
+    """What the compiled kernels and their plain twins agree on."""
+    quick, plain = (
+        snippets(Highlighter(analyzer, query, extra_terms, compiled=compiled), [text])
+        for compiled in (True, False)
+    )
+    assert quick == plain
+    return quick[0]
 
 
 def marked(query, text, extra_terms=(), analyzer=ENGLISH):
@@ -54,6 +65,28 @@ def test_a_lone_letter_chooses_the_stretch_of_a_short_query():
     assert marked("vitamin d", text) == ["Vitamin", "D"]
 
 
+def test_a_better_stretch_is_sought_for_10_000_characters_past_the_first_match():
+    def text(gap):
+        return "filler " * 2000 + "pump " + "x " * (gap // 2) + "pump valve" + " filler" * 50
+
+    assert marked("pump valve", text(9_900)) == ["pump", "valve"]
+    assert marked("pump valve", text(15_000)) == ["pump"]
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_each_text_of_a_page_gets_the_snippet_that_it_gets_alone(compiled):
+    texts = [
+        "a vitamin",
+        "D is no neighbour of that",
+        "",
+        "x " * 3000 + "vitamin D",
+        "vitamin",
+    ] * 25
+    together = snippets(Highlighter(ENGLISH, "vitamin D", (), compiled=compiled), texts)
+    assert together == [snippet(ENGLISH, "vitamin D", text) for text in texts]
+    assert [len(each.marks) for each in together[:5]] == [1, 0, 0, 2, 1]
+
+
 def test_corrections_are_marked():
     assert marked("middlware", "Add middleware here", ["middlewar"]) == ["middleware"]
 
@@ -63,7 +96,7 @@ def test_version_1_marks_the_terms_that_it_has():
     assert marked("the E-1042 東京", "The e-1042 of 東京都", analyzer=first) == ["e-1042", "東京"]
 
 
-@settings(max_examples=200)
+@settings(max_examples=200, deadline=None)
 @given(strategies.integers(0, 3000), strategies.sampled_from(["x ", "\n", "北", "word.  \n\n"]))
 def test_a_match_is_shown_wherever_it_lies(count, filler):
     text = f"{filler * count} setReadTimeout {filler * 500}"
@@ -76,9 +109,12 @@ def test_a_match_is_shown_wherever_it_lies(count, filler):
     [
         ("a.md", "# Title\nA **bold** step", "A bold step"),
         ("a.md", "f(**kwargs, **more), 2**3**4", "f(**kwargs, **more), 2**3**4"),
+        ("a.md", "Set `a**b**` or **`--k`**, ``x`y``", "Set a**b** or --k, x`y"),
+        ("a.md", "```py\nrun()\n```\nA lone ` stays", "\nrun()\n\nA lone ` stays"),
+        ("a.txt", "Set `k`", "Set `k`"),
         ("a.md", "# Title\n", "# Title\n"),
         ("a.txt", "Title\nA **bold** step", "A **bold** step"),
     ],
 )
-def test_a_snippet_leaves_out_the_title_and_markdowns_bold_marks(name, text, shown):
+def test_a_snippet_leaves_out_the_title_and_markdowns_marks_of_bold_and_code(name, text, shown):
     assert below_title(Hit(name, 1.0, "Title", text)) == shown
