@@ -11,9 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from corpora.errors import InputError, UsageError
+from indexer.sparse_products import sparse_product
 
 MAX_DEFAULT_RANK = 256
 _OVERSAMPLING = 16
+_WORTH_COMPILING = 200_000  # entries of a sparse matrix
 
 
 def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) -> np.ndarray:
@@ -36,7 +38,7 @@ def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) 
         basis = _orthonormal(precise @ (vectors / np.sqrt(values))) if wide else vectors
     else:
         subspace = _dominant_subspace(tall, width, iterations, rng)
-        image = tall @ subspace
+        image = _times(tall, subspace)
         values, vectors = _leading(image.T @ image, rank, X.dtype)
         source, mix = (image, vectors / np.sqrt(values)) if wide else (subspace, vectors)
         basis = _orthonormal(source @ mix.astype(X.dtype))
@@ -95,6 +97,12 @@ def _transposed(X: Any) -> Any:
     return X.T.tocsr() if sparse.issparse(X) else X.T
 
 
+def _times(X: Any, dense: np.ndarray) -> np.ndarray:
+    """A sparse X is stored by rows."""
+    is_large = sparse.issparse(X) and X.nnz > _WORTH_COMPILING
+    return sparse_product(X, dense) if is_large else X @ dense
+
+
 def _compact(X: Any) -> tuple[Any, np.ndarray]:
     """X without its empty columns, scaled so that no power of it overflows; and the columns."""
     if sparse.issparse(X):
@@ -119,9 +127,9 @@ def _dominant_subspace(X: Any, width: int, iterations: int, rng: np.random.Gener
     """Orthonormal columns that nearly span the leading eigenvectors of XᵀX."""
     subspace = rng.random((X.shape[1], width), dtype=X.dtype)
     subspace -= 0.5
-    shift = 0.0
+    shift, transposed = 0.0, _transposed(X)
     for iteration in range(iterations):
-        product = X.T @ (X @ subspace)
+        product = _times(transposed, _times(X, subspace))
         if shift:
             subspace *= shift
             product -= subspace

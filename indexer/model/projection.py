@@ -16,8 +16,11 @@ from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import unit
+from indexer.sparse_products import sparse_product
 
 _BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
+# Every passage's unit coordinates are held at once, so they are held as 16-bit multiples of 1/this.
+_STEPS = 32_000
 
 
 def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
@@ -61,10 +64,10 @@ def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slic
         return lambda rows: space.coordinates(vectors.take(rows))
     progress.info("Finding each passage's neighbours")
     neighbours = nearest_neighbours(vectors.tfidf) * np.float32(model.config.neighbour_weight)
-    own = np.empty((neighbours.shape[0], space.rank), np.float32)
+    own = np.empty((neighbours.shape[0], space.rank), np.int16)
     for rows in _blocks(len(own)):
-        own[rows] = unit(space.coordinates(vectors.take(rows)))
-    return lambda rows: own[rows] + neighbours[rows] @ own
+        own[rows] = np.rint(unit(space.coordinates(vectors.take(rows))) * _STEPS)
+    return lambda rows: (own[rows] + sparse_product(neighbours[rows], own)) / _STEPS
 
 
 def _anchored(space: Space, coordinates: np.ndarray, ids: Sequence[str]) -> np.ndarray:

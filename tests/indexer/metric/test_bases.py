@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 
 from corpora.errors import UsageError
+from indexer.metric import bases
 from indexer.metric.bases import class_means_basis, lsa_basis
 from indexer.metric.labels import membership_of
 
@@ -104,3 +105,15 @@ def test_a_row_counts_in_each_of_its_classes_and_an_unlabelled_row_in_none(rng):
     basis = class_means_basis(X, membership_of(["a", ["a", "b"], "b", None]), 2, rng)
     assert basis.dtype == np.float32
     assert spans(basis, np.array([[1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 0, 1]])).tolist() == [1, 1, 0]
+
+
+@precisions
+@pytest.mark.parametrize("shape", [(200, 90), (90, 200)])
+def test_a_large_sparse_matrix_gets_the_same_basis_from_compiled_code(
+    monkeypatch, shape, precision, rng
+):
+    X = sparse.csr_array(with_spectrum(shape, 0.7 ** np.arange(40), rng)[0].astype(precision))
+    plain = lsa_basis(X, 4, np.random.default_rng(0))
+    monkeypatch.setattr(bases, "_WORTH_COMPILING", 0)
+    compiled = lsa_basis(X, 4, np.random.default_rng(0))
+    np.testing.assert_allclose(abs(compiled), abs(plain), atol=1e-4, strict=True)

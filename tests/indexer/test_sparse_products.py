@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from indexer.sparse_products import sparse_product
+
+
+@pytest.mark.parametrize("density", [0, 0.2])
+@pytest.mark.parametrize("kind", [np.float32, np.int16])
+def test_the_product_is_that_of_the_dense_matrices(kind, density):
+    rng = np.random.default_rng(0)
+    matrix = rng.random((30, 20), np.float32) * (rng.random((30, 20)) < density)
+    dense = rng.integers(-100, 100, (37, 20)).astype(kind).T
+    product = sparse_product(sparse.csr_array(matrix), dense)
+    np.testing.assert_allclose(product, matrix @ dense, atol=1e-3, strict=True)
+
+
+def test_shapes_that_do_not_fit_are_refused():
+    with pytest.raises(ValueError, match="cannot multiply"):
+        sparse_product(sparse.csr_array(np.eye(3)), np.eye(2))
