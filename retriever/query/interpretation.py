@@ -1,6 +1,6 @@
 """Turn a parsed query into the words that rank, and the condition that every hit must meet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from retriever.query.tree import Boolean, Field, Phrase, Prefix, Query, Step, Te
 MOST_COMPLETIONS = 1_024  # words that all the prefixes of one query may stand for
 MOST_PLACED_WORDS = 100  # of one query, which the postings cannot settle and the text is read for
 
+Queries = tuple[Query, ...]
+
 
 class Interpretation(NamedTuple):
     words: Rewritten
@@ -22,12 +24,13 @@ class Interpretation(NamedTuple):
 def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
     """`tree` is the parsed `text`. Its outermost bare words are no condition, as in plain text."""
     interpreter = _Interpreter(text, rewriter)
-    condition = interpreter.boolean(Boolean(tree.must, (), tree.must_not), _Scope())
+    condition = interpreter.boolean(tree.must, (), tree.must_not, _Scope())
     stop_words = interpreter.stop_words()
     interpreter.add_bare_words(tree)
     words = interpreter.words()
-    words = words._replace(alternatives=words.alternatives + stop_words)
-    return Interpretation(words, condition if condition != Boolean() else None)
+    if stop_words:
+        words = words._replace(alternatives=words.alternatives + stop_words)
+    return Interpretation(words, condition)
 
 
 class _Scope(NamedTuple):
@@ -46,6 +49,8 @@ class _Interpreter:
 
     def words(self) -> Rewritten:
         """What is not excluded, in the order in which it was typed."""
+        if len(self._ranked) == 1 and not self._ranked[0][1].corrected:
+            return self._ranked[0][1]
         ranked = sorted(self._ranked, key=lambda pair: pair[0].start)
         corrected = self._text
         for leaf, part in reversed(ranked):
@@ -79,23 +84,27 @@ class _Interpreter:
             elif isinstance(query, Text):
                 self._ranked.append((query, self._rewriter.rewrite(query.text)))
 
-    def boolean(self, query: Boolean, scope: _Scope) -> Boolean:
-        def conditions(queries: Iterable[Query], scope: _Scope) -> tuple[Query, ...]:
-            found = (self._condition(query, scope) for query in queries)
-            return tuple(dict.fromkeys(filter(None, found)))
+    def boolean(
+        self, must: Queries, should: Queries, must_not: Queries, scope: _Scope
+    ) -> Query | None:
+        """None if no clause has a word in it. A lone clause stands for itself."""
+        must = must and self._conditions(must, scope)
+        should = should and self._conditions(should, scope)
+        if must_not:
+            must_not = self._conditions(must_not, scope._replace(is_excluded=not scope.is_excluded))
+        if must_not or len(must) + len(should) > 1:
+            return Boolean(must, should, must_not)
+        return next(iter(must + should), None)
 
-        return Boolean(
-            conditions(query.must, scope),
-            conditions(query.should, scope),
-            conditions(query.must_not, scope._replace(is_excluded=not scope.is_excluded)),
-        )
+    def _conditions(self, queries: Queries, scope: _Scope) -> Queries:
+        found = [condition for query in queries if (condition := self._condition(query, scope))]
+        return tuple(dict.fromkeys(found) if len(found) > 1 else found)
 
     def _condition(self, query: Query, scope: _Scope) -> Query | None:
         """None for a clause with no word in it, such as "" or +%, which is then left out."""
         match query:
-            case Boolean():
-                inner = self.boolean(query, scope)
-                return inner if inner != Boolean() else None
+            case Boolean(must, should, must_not):
+                return self.boolean(must, should, must_not, scope)
             case Field(name, within):
                 condition = self._condition(within, scope._replace(is_in_field=True))
                 return condition and Field(name, condition)
@@ -115,7 +124,7 @@ class _Interpreter:
         self._count_placed_words(query, choices, scope)
         if not scope.is_excluded:
             self._ranked.append((query, words))
-        return Boolean(should=tuple(choices))
+        return choices[0] if len(choices) == 1 else Boolean(should=tuple(choices))
 
     def _any_word(self, typed: Text, words: Rewritten) -> list[Terms]:
         """A single word stays whole, even if a correction or a synonym has made it two."""
@@ -203,6 +212,8 @@ def _sequence(tokens: Sequence[Token]) -> Terms:
 
 
 def _steps(token: Token) -> tuple[Step, ...]:
+    if not token.extras:
+        return ((token.term, 1),)
     extras = tuple(zip(token.extras, token.widths, strict=True))
     # An extra that spells out more than the token does, as "notepad++", is what was typed.
     fuller = tuple(

@@ -12,7 +12,7 @@ a quotation mark or a parenthesis is an operator only at the edge of a word, so 
 
 import re
 from collections.abc import Iterator, Mapping
-from enum import Enum, auto
+from enum import IntEnum
 from typing import NamedTuple
 
 from corpora.errors import InputError
@@ -22,6 +22,7 @@ MOST_NESTING = 20  # levels of parentheses
 MOST_CLAUSES = 1_000  # words, prefixes, phrases and groups
 
 _CLOSING_QUOTES = {'"': '"”“', "“": '”"“', "”": '”"', "„": '“”"', "«": "»"}
+_CLOSING_QUOTE = {mark: re.compile(f"[{closing}]") for mark, closing in _CLOSING_QUOTES.items()}
 _START_OF_CLAUSE = r"""[^\s)+\-*>=<.,;:!?]|\.\w"""
 _LEXEME = re.compile(
     rf"""(?P<open>\() | (?P<close>\))
@@ -71,10 +72,12 @@ class _Lexeme(NamedTuple):
     start: int
 
 
-class _Role(Enum):
-    OPTIONAL = auto()
-    REQUIRED = auto()
-    EXCLUDED = auto()
+class _Role(IntEnum):
+    """They are in the order of a `Boolean`'s members."""
+
+    REQUIRED = 0
+    OPTIONAL = 1
+    EXCLUDED = 2
 
 
 class _Clause(NamedTuple):
@@ -85,9 +88,9 @@ class _Clause(NamedTuple):
 class _Parser:
     def __init__(self, text: str, fields: Mapping[str, str]) -> None:
         self._text = text
-        self._fields = {name.casefold(): field for name, field in fields.items()}
+        self._fields = fields
         self._lexemes = _lexemes(text)
-        self._next = _Lexeme("end", "", 0)
+        self._next = self._end = _Lexeme("end", "", len(text))
         self._depth = self._clauses = 0
         self._in_field = False
 
@@ -159,12 +162,13 @@ class _Parser:
         raise self._error(operator, f"{written} needs a word, a phrase or a group after it")
 
     def _field(self, lexeme: _Lexeme) -> Field:
-        name = self._fields.get(lexeme.text.casefold())
+        fields = {name.casefold(): field for name, field in self._fields.items()}
+        name = fields.get(lexeme.text.casefold())
         if name is None:
             raise self._error(
                 lexeme,
                 f"there is no searched field {lexeme.text!r}; choose from "
-                f"{', '.join(self._fields)}. Use a filter for metadata, or quote the word",
+                f"{', '.join(fields)}. Use a filter for metadata, or quote the word",
             )
         if self._in_field:
             raise self._error(lexeme, "a field cannot be named inside another field")
@@ -204,7 +208,7 @@ class _Parser:
             )
 
     def _take(self) -> _Lexeme:
-        taken, self._next = self._next, next(self._lexemes, _Lexeme("end", "", len(self._text)))
+        taken, self._next = self._next, next(self._lexemes, self._end)
         return taken
 
     def _error(self, lexeme: _Lexeme, problem: str) -> QuerySyntaxError:
@@ -232,7 +236,7 @@ def _lexemes(text: str) -> Iterator[_Lexeme]:
 
 
 def _closing_quote(text: str, start: int) -> int:
-    closing = re.compile(f"[{_CLOSING_QUOTES[text[start]]}]").search(text, start + 1)
+    closing = _CLOSING_QUOTE[text[start]].search(text, start + 1)
     if closing is None:
         raise QuerySyntaxError(
             "this quotation mark is never closed; add another or remove it", text, start
@@ -261,10 +265,10 @@ def is_plain(query: Query) -> bool:
 
 
 def _combined(clauses: list[_Clause]) -> Boolean:
-    def having(role: _Role) -> tuple[Query, ...]:
-        return tuple(clause.query for clause in clauses if clause.role is role)
-
-    return Boolean(having(_Role.REQUIRED), having(_Role.OPTIONAL), having(_Role.EXCLUDED))
+    queries: list[list[Query]] = [[], [], []]
+    for role, query in clauses:
+        queries[role].append(query)
+    return Boolean(*map(tuple, queries))
 
 
 def _as_query(clause: _Clause) -> Query:
