@@ -1,17 +1,19 @@
 """The rows of a snapshot that meet a query's condition."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from indexer.analysis.tokens import is_stop
-from indexer.index.phrases import passages_with
-from indexer.index.segment import Segment
+from indexer.compiling import Twins, compiled
+from indexer.index.intersections import rows_holding
+from indexer.index.patterns import Pattern
+from indexer.index.phrases import rows_with
 from indexer.index.snapshot import Snapshot
 from retriever.query.tree import Boolean, Field, Query, Terms
 
-_PASSAGES_AT_ONCE = 8_192  # whose tokens are decoded together
 _PAIR_SAMPLE = 32  # passages
+# Looking for a phrase in a passage costs about as much as decoding so many postings, and one more
+# for every two of its words.
+_POSTINGS_PER_PASSAGE = 8
 
 
 def rows_meeting(
@@ -20,113 +22,112 @@ def rows_meeting(
     """True at the allowed rows that meet the condition.
 
     A document that is scored by its best section meets a condition as a whole: one section may
-    hold one required word and another the next, and any section excludes it.
+    hold one required word and another the next, and any section excludes it. So `allowed` has to
+    treat a document's sections alike, unless they are empty.
     """
-    everything = np.ones(snapshot.rows, bool) if snapshot.live is None else snapshot.live
-    within = everything if allowed is None else allowed
-    matcher = _Matcher(snapshot, compiled)
-    return matcher.rows(condition, matcher.widened(within), None) & within
+    within = snapshot.live if allowed is None else allowed
+    return _Matcher(snapshot, compiled).rows(condition, within, None)
 
 
 def pair_frequency(snapshot: Snapshot, first: str, second: str, compiled: bool) -> int:
     """An estimate from the first few passages that may hold the pair."""
-    pair, total = Terms((((first, 1),), ((second, 1),))), 0.0
+    total = 0.0
     for segment, span in snapshot.parts:
-        numbers = segment.vocabulary.find_all([first, second])
-        rarer, commoner = numbers[segment.postings.frequencies(numbers).argsort(), None]
-        rows = segment.postings.read(rarer, compiled).rows
-        if len(rows) > _PAIR_SAMPLE:
-            others = segment.postings.read(commoner, compiled).rows
-            rows = rows[others.take(others.searchsorted(rows), mode="clip") == rows]
+        pair = Pattern.build((((first, 1),), ((second, 1),)), segment.vocabulary)
+        rows = rows_holding(
+            segment.postings, len(segment), pair, (0, 1), compiled, few_enough=_PAIR_SAMPLE
+        )
         if snapshot.live is not None:
-            rows = rows[snapshot.live[span][rows]]
-        if len(rows):
-            sample = rows[:_PAIR_SAMPLE].astype(np.int64)
-            total += len(rows) * _in_order(segment, sample, pair, None, compiled).mean()
+            rows = rows[snapshot.live[span].take(rows)]
+        if len(sample := rows[:_PAIR_SAMPLE]):
+            total += len(rows) * (len(rows_with(segment, sample, pair, compiled)) / len(sample))
     return round(total)
 
 
 class _Matcher:
-    """Each clause is tried only on the rows `within` that are still in question."""
+    """Each clause is tried only on the rows `within` that are still in question; None is all."""
 
     def __init__(self, snapshot: Snapshot, compiled: bool) -> None:
         self._snapshot, self._compiled = snapshot, compiled
         self._layout = snapshot.model.layout
         self._has_sections = bool(self._layout.sections) and snapshot.divides_documents
 
-    def rows(self, query: Query, within: np.ndarray, field: int | None) -> np.ndarray:
-        if not within.any():
-            return within
-        match query:
-            case Field(name, inner):
-                return self.rows(inner, within, list(self._layout.field_weights).index(name))
-            case Boolean(must, should, must_not):
-                for clause in must:
-                    within = self.rows(clause, within, field)
-                if should and not must:
-                    unmatched = within
-                    for clause in should:
-                        unmatched = unmatched & ~self.rows(clause, unmatched, field)
-                    within = within & ~unmatched
-                for clause in must_not:
-                    within = within & ~self.rows(clause, within, field)
-                return within
-        assert isinstance(query, Terms)
-        return self.widened(self._terms(query, within, field))
+    def rows(self, query: Query, within: np.ndarray | None, field: int | None) -> np.ndarray:
+        if isinstance(query, Terms):
+            return self._terms(query, within, field)
+        if isinstance(query, Field):
+            return self.rows(
+                query.query, within, list(self._layout.field_weights).index(query.name)
+            )
+        assert isinstance(query, Boolean)
+        for clause in query.must:
+            within = self.rows(clause, within, field)
+        if query.should and not query.must:
+            matched = self.rows(query.should[0], within, field)
+            for clause in query.should[1:]:
+                matched = matched | self.rows(clause, _without(within, matched), field)
+            within = matched
+        for clause in query.must_not:
+            within = _without(within, self.rows(clause, within, field))
+        return np.ones(self._snapshot.rows, bool) if within is None else within
 
-    def widened(self, rows: np.ndarray) -> np.ndarray:
-        """With every section of the documents that have one of these rows."""
-        if not self._has_sections or rows.all():
-            return rows
-        numbers = self._snapshot.numbers
-        documents = np.zeros(numbers.max() + 1, bool)
-        documents[numbers[rows]] = True
-        return documents.take(numbers)
-
-    def _terms(self, terms: Terms, within: np.ndarray, field: int | None) -> np.ndarray:
+    def _terms(self, terms: Terms, within: np.ndarray | None, field: int | None) -> np.ndarray:
+        found, compiled = np.zeros(self._snapshot.rows, bool), self._compiled
+        if within is not None and not within.any():
+            return found
         has_stop_words = self._layout.stop_words
         needs_text = field is not None or terms.needs_text(has_stop_words)
-        found = within.copy()
+        listed = range(len(terms.positions)) if has_stop_words else _without_stop_words(terms)
+        worth = _POSTINGS_PER_PASSAGE + int(self._snapshot.average_length) // 2
         for segment, span in self._snapshot.parts:
-            found[span] &= _holding_terms(segment, terms, has_stop_words, self._compiled)
-            if needs_text and len(rows := np.flatnonzero(found[span])):
-                found[span][rows] = _in_order(segment, rows, terms, field, self._compiled)
+            pattern = Pattern.build(terms.positions, segment.vocabulary)
+            rows = rows_holding(
+                segment.postings, len(segment), pattern, listed, compiled, postings_per_row=worth
+            )
+            if within is not None:
+                rows = rows[within[span].take(rows)]
+            if needs_text:
+                rows = rows_with(segment, rows, pattern, compiled, field, terms.prefix)
+            if self._has_sections:
+                mark_documents.pick(compiled)(found[span], rows, segment.numbers)
+            else:
+                found[span].put(rows, True)
+        if self._has_sections and within is not None:
+            found &= within
         return found
 
 
-def _holding_terms(
-    segment: Segment, terms: Terms, has_stop_words: bool, compiled: bool
-) -> np.ndarray:
-    """The rows that hold all the words somewhere, as far as the postings can tell."""
-    reached = {0: np.ones(len(segment), bool)}
-    for position, steps in enumerate(terms.positions):
-        here = reached.pop(position, None)
-        if here is None or not here.any():
-            continue
-        for width, some in _by_width(steps).items():
-            held = np.full(len(segment), not has_stop_words and any(map(is_stop, some)))
-            rows = segment.postings.read(segment.vocabulary.find_all(some), compiled).rows
-            held.put(rows, True, mode="clip")
-            after = min(position + width, len(terms.positions))
-            reached[after] = here & held | reached.get(after, False)
-    return reached.get(len(terms.positions), np.zeros(len(segment), bool))
+def _without(within: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    return ~rows if within is None else within & ~rows
 
 
-def _in_order(
-    segment: Segment, rows: np.ndarray, terms: Terms, field: int | None, compiled: bool
-) -> np.ndarray:
-    """For each of these rows, whether its text has the words in order."""
-    pattern = [
-        {width: segment.vocabulary.find_all(some) for width, some in _by_width(steps).items()}
-        for steps in terms.positions
-    ]
-    blocks = np.split(rows, range(_PASSAGES_AT_ONCE, len(rows), _PASSAGES_AT_ONCE))
-    streams = (segment.streams.read(block, compiled) for block in blocks)
-    return np.concatenate([passages_with(some, pattern, field, terms.prefix) for some in streams])
+def _without_stop_words(terms: Terms) -> list[int]:
+    """The positions that no stop word can fill."""
+    filled = {
+        position
+        for first, steps in enumerate(terms.positions)
+        for term, width in steps
+        if is_stop(term)
+        for position in range(first, first + width)
+    }
+    return [position for position in range(len(terms.positions)) if position not in filled]
 
 
-def _by_width(steps: tuple[tuple[str, int], ...]) -> dict[int, list[str]]:
-    terms = defaultdict(list)
-    for term, width in steps:
-        terms[width].append(term)
-    return terms
+@compiled()
+def _mark_documents(found: np.ndarray, rows: np.ndarray, numbers: np.ndarray) -> None:
+    """Set every row of the documents that have one of these. A document's rows are adjacent."""
+    for row in rows:
+        if not found[row]:
+            at = row
+            while at > 0 and numbers[at - 1] == numbers[row]:
+                at -= 1
+            while at < len(numbers) and numbers[at] == numbers[row]:
+                found[at] = True
+                at += 1
+
+
+def _mark_documents_plain(found: np.ndarray, rows: np.ndarray, numbers: np.ndarray) -> None:
+    found |= np.isin(numbers, numbers[rows])
+
+
+mark_documents = Twins(_mark_documents, _mark_documents_plain)
