@@ -14,7 +14,7 @@ from corpora.columns import Names, as_id, find, listing, plain, spellings
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.notes import log
-from corpora.records import Document
+from corpora.records import Document, new_document
 from corpora.streams import UnreadableError, quote
 
 ID: Names = (("_id",), ("doc_id", "document_id", "docno", "corpus_id"), ("pid", "uid", "uuid"))
@@ -182,7 +182,7 @@ def _document(record: Mapping[str, Any], layout: Layout, default_id: str, origin
         text, spans = _joined(texts)
         # Once joined, the fields could not be filtered or shown apart, so the short ones stay.
         others += tuple(key for key in text_keys if len(texts[key]) <= limits.VALUE_LENGTH)
-    return Document(
+    return new_document(
         default_id if id_key is None else _as_document_id(record[id_key], origin),
         text,
         "" if title_key is None else _as_text(record[title_key], title_key, origin),

@@ -73,6 +73,8 @@ class Vocabulary(Strings):
     def find_all(self, strings: "Sequence[str] | Strings") -> np.ndarray:
         if strings is self:
             return np.arange(len(self))
+        if isinstance(strings, Strings) and len(strings) > _FEW:
+            return _find_together(self.arrays, strings.arrays)
         if len(strings) > _FEW:
             return np.fromiter(map(self.find, strings), np.int64, len(strings))
         # Each step of a search looks up the same few terms.
@@ -102,3 +104,31 @@ def _packed(encoded: list[bytes]) -> dict[str, np.ndarray]:
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
     return {"bytes": np.frombuffer(b"".join(encoded), np.uint8), "offsets": narrowed(offsets)}
+
+
+def _find_together(table: Mapping[str, np.ndarray], sought: Mapping[str, np.ndarray]) -> np.ndarray:
+    """What a vocabulary's `find` gives for each of some strings, with no loop in Python."""
+    edges = sought["offsets"].astype(np.int64)
+    text, places = sought["bytes"][: edges[-1]].tobytes(), edges.tolist()
+    hashes = map(crc32, map(text.__getitem__, map(slice, places, places[1:])))
+    buckets = np.fromiter(hashes, np.int64, len(edges) - 1) % (len(table["buckets"]) - 1)
+    # Each string is paired with every member of its bucket that is as long as itself.
+    asked, slots = _runs(table["buckets"][buckets], table["buckets"][buckets + 1])
+    members = table["members"][slots]
+    starts = table["offsets"][members]
+    as_long = table["offsets"][members + 1] - starts == np.diff(edges)[asked]
+    asked, members, starts = asked[as_long], members[as_long], starts[as_long]
+    pairs, ours = _runs(edges[asked], edges[asked + 1])
+    theirs = ours + (starts - edges[asked])[pairs]
+    same = np.ones(len(asked), bool)
+    same[pairs[sought["bytes"][ours] != table["bytes"][theirs]]] = False
+    numbers = np.full(len(edges) - 1, -1, np.int64)
+    numbers[asked[same]] = members[same]
+    return numbers
+
+
+def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For all the numbers in some ranges, which range each is in, and the number itself."""
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (ends - sizes.cumsum())[owners]

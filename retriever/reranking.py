@@ -58,7 +58,7 @@ def rerank(
         backend,
         snapshot=snapshot,
         allowed=snapshot.mask([*known.values(), *outside]),
-        unstored={number: replace(read[number], id=id) for number, id in outside.items()},
+        unstored={number: _named(read[number], id) for number, id in outside.items()},
     )
     searcher = Searcher(model, backend)
     request = Request(
@@ -89,6 +89,10 @@ def _first_places(
         id = document.text if isinstance(candidate, str) else document.id or str(place)
         first = read[places.setdefault(id, place)]
         is_repeat = first is not document and id not in known
-        if is_repeat and replace(first, id=id) != replace(document, id=id):
+        if is_repeat and _named(first, id) != _named(document, id):
             raise InputError(f"two different candidates have the id {id!r}")
     return places
+
+
+def _named(document: Document, id: str) -> Document:
+    return document if document.id == id else replace(document, id=id)

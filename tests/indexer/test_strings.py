@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indexer.strings import Vocabulary
+from indexer.strings import Strings, Vocabulary
 
 
 @given(st.lists(st.text(max_size=5), unique=True), st.text(max_size=5))
@@ -10,3 +10,10 @@ def test_a_vocabulary_finds_what_a_list_finds(strings, other):
     assert list(vocabulary) == strings
     for string in (*strings, other):
         assert vocabulary.find(string) == (strings.index(string) if string in strings else -1)
+
+
+@given(st.lists(st.text("abé", max_size=3), unique=True), st.lists(st.text("abé", max_size=3)))
+def test_many_strings_are_found_together_as_they_are_in_turn(strings, others):
+    vocabulary, sought = Vocabulary.build(strings), [*strings, *others, "c"] * 300
+    expected = [strings.index(string) if string in strings else -1 for string in sought]
+    assert vocabulary.find_all(Strings.build(sought)).tolist() == expected
