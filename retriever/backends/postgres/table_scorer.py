@@ -27,6 +27,7 @@ class TableScorer(ListScorer):
     ) -> None:
         super().__init__(collection, plan, selection)
         self._read, self._layout, self._model = read, layout, collection.model
+        self._summed: dict[str, float] = {}  # by key, the term scores that are known already
 
     def best_by_terms(self, depth: int) -> list[Row]:
         """OFFSET 0 makes the filter test each passage once, and not each of its postings."""
@@ -38,7 +39,9 @@ class TableScorer(ListScorer):
                   ORDER BY terms DESC, passage LIMIT %(depth)s) AS best
             JOIN {self._layout.passages} USING (passage)
         """
-        return as_rows(self._read(statement, arguments))
+        found = as_rows(self._read(statement, arguments))
+        self._summed = {row["key"]: row["terms"] for row in found}
+        return found
 
     def nearest(self, vector: np.ndarray, depth: int) -> list[str]:
         """HNSW may stop short, above all under a filter. A scan then gives the whole answer."""
@@ -61,17 +64,20 @@ class TableScorer(ListScorer):
         return [row["key"] for row in found]
 
     def scored(self, keys: Sequence[str], vector: np.ndarray | None) -> list[Row]:
+        """A sum takes a look-up for each of the query's terms, so none is made twice."""
         arguments = self._term_arguments() | {"passages": [number_of(key) for key in keys]}
-        named, factor = "passage = ANY(%(passages)s::bigint[])", "0"
+        arguments["unsummed"] = [number_of(key) for key in keys if key not in self._summed]
+        sums, factor = self._term_scores("passage = ANY(%(unsummed)s::bigint[])"), "0"
         if vector is not None:
             arguments["vector"] = as_vector(np.append(vector, 0) * self._layout.longest_factor)
             factor = "coalesce(-(factor <#> %(vector)s::vector), 0)"
         statement = f"""
             SELECT {ROW}, coalesce(terms, 0) AS terms, {factor} AS factor
-            FROM {self._layout.passages} LEFT JOIN ({self._term_scores(named)}) AS sums
-            USING (passage) WHERE {named}
+            FROM {self._layout.passages} LEFT JOIN ({sums}) AS sums USING (passage)
+            WHERE passage = ANY(%(passages)s::bigint[])
         """
-        return as_rows(self._read(statement, arguments))
+        found = as_rows(self._read(statement, arguments))
+        return [row | {"terms": self._summed.get(row["key"], row["terms"])} for row in found]
 
     def _term_scores(self, among: str) -> str:
         holds_all = "count(*) FILTER (WHERE place <= %(own)s) = %(own)s"
