@@ -6,6 +6,8 @@ from corpora.errors import InputError
 from corpora.records import Document
 
 SOURCE_FIELD = "ref_doc_id"  # the document that a LlamaIndex node was cut from
+# A LlamaIndex node's lists of the metadata that is kept out of prompts and out of embeddings.
+EXCLUDED_FIELDS = ("excluded_llm_metadata_keys", "excluded_embed_metadata_keys")
 
 _KINDS = {
     ("langchain_core", "Document"): "langchain",
@@ -48,6 +50,7 @@ def from_framework(
             id, text, metadata = node.node_id, node.get_content(), dict(node.metadata)
             if node.source_node and node.source_node.node_id != id:
                 metadata.setdefault(SOURCE_FIELD, node.source_node.node_id)
+            metadata |= {name: keys for name in EXCLUDED_FIELDS if (keys := getattr(node, name))}
     if text is None:
         raise InputError(f"{origin} holds no text; convert it to text first")
     if id_field is not None:

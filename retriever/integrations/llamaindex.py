@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from corpora.errors import UsageError
 from corpora.extras import require
-from corpora.frameworks import SOURCE_FIELD
+from corpora.frameworks import EXCLUDED_FIELDS, SOURCE_FIELD
 from corpora.records import File
 from retriever import Retriever, SavedModel
 from retriever.hits import Hit
@@ -132,13 +132,15 @@ def _node(hit: Hit) -> TextNode:
     hidden = [] if "passage" in hit.metadata else ["passage"]
     metadata = metadata_of(hit)
     source = str(metadata.pop(SOURCE_FIELD, hit.id))
+    excluded: dict[str, Any] = {
+        name: [*hidden, *metadata.pop(name, ())] for name in EXCLUDED_FIELDS
+    }
     return TextNode(
         id_=unique_id(hit),
         text=hit.text,
         metadata=metadata,
-        excluded_llm_metadata_keys=hidden,
-        excluded_embed_metadata_keys=hidden,
         relationships={NodeRelationship.SOURCE: RelatedNodeInfo(node_id=source)},
+        **excluded,
     )
 
 

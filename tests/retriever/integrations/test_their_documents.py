@@ -118,6 +118,15 @@ def reloaded(pipeline):
     return haystack.Pipeline.loads(pipeline.dumps(), allowed_modules=[for_haystack.__name__])
 
 
+def test_metadata_that_a_node_keeps_out_of_prompts_stays_out():
+    fields = {"cost": "secret", "shop": "north"}
+    node = TextNode(text="A late parcel.", metadata=fields, excluded_llm_metadata_keys=["cost"])
+    (found,) = for_llamaindex.HdilrRetriever.from_documents([node]).retrieve("parcel")
+    assert found.metadata == fields and "secret" in node.get_content("embed")
+    for reader in ("llm", "embed"):
+        assert found.node.get_content(reader) == node.get_content(reader)
+
+
 def test_haystack_writes_through_a_saved_pipeline(tmp_path):
     retriever = for_haystack.HdilrRetriever.from_documents(made("haystack"), path=tmp_path, top_k=1)
     pipeline = haystack.Pipeline()
