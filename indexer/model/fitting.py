@@ -98,7 +98,9 @@ def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Spa
         # All texts lean one way, which says nothing about any of them: take that direction out.
         lean = unit(unit(tfidf @ basis).mean(axis=0))
         basis -= np.outer(basis @ lean, lean)
-    return Space("lsa", basis)
+    space = Space("lsa", basis)
+    # Next to BM25's score the rounding does not show. The paper's metrics need an exact basis.
+    return space.in_eight_bits() if config.term_weighting == "bm25" else space
 
 
 def basis_terms(rank: int) -> int:

@@ -51,7 +51,7 @@ def paper_metric(
     """HDILR or HDLR, exactly. Also returns how the solver fared, and its γ."""
     covered = len(space.basis)
     used = np.unique(vectors.tfidf.indices)
-    basis = space.basis[np.minimum(used, covered - 1)] * (used < covered)[:, None]
+    basis = space.rows(np.minimum(used, covered - 1)) * (used < covered)[:, None]
     chosen, solution = _solved(
         vectors.tfidf[:, used],
         basis,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.lazy_sparse import sparse
+from indexer.model.term_rows import quantized, rows_at, weighted_sum, weighted_sums
 from indexer.model.weighting import unit
 from indexer.strings import Vocabulary
 
@@ -46,6 +47,15 @@ class Space:
     anchors: Anchors | None = None
     weight: float = 1.0
     feedback: float = 0.0  # how far the query moves toward stage 1's best hits
+    scales: np.ndarray | None = None  # if the basis is int8, what each row is multiplied by
+
+    def in_eight_bits(self) -> Space:
+        basis, scales = quantized(self.basis)
+        return replace(self, basis=basis, scales=scales)
+
+    def rows(self, columns: np.ndarray) -> np.ndarray:
+        """The basis's rows for these terms, as floats."""
+        return rows_at(self.basis, self.scales, columns)
 
     def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Space:
         if not self.anchors:
@@ -59,14 +69,16 @@ class Space:
 
     def coordinates(self, vectors: Vectors) -> np.ndarray:
         """Uᵀx for each row."""
-        return self._with(vectors.encodings, vectors.tfidf[:, : len(self.basis)] @ self.basis)
+        of_terms = weighted_sums(self.basis, self.scales, vectors.tfidf[:, : len(self.basis)])
+        return self._with(vectors.encodings, of_terms)
 
     def coordinates_of(
         self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray
     ) -> np.ndarray:
         """Uᵀq for one text, without the cost of making a sparse matrix."""
         held = (columns >= 0) & (columns < len(self.basis))
-        return self._with(encoding, weights[held] @ self.basis.take(columns[held], axis=0))
+        of_terms = weighted_sum(self.basis, self.scales, columns[held], weights[held])
+        return self._with(encoding, of_terms)
 
     def mapped(self, coordinates: np.ndarray) -> np.ndarray:
         """Coordinates in which M's distance is Euclidean."""

@@ -7,7 +7,7 @@ from corpora.errors import StorageError
 from indexer.metadata import keys
 from indexer.store import files
 from indexer.store.manifest import Manifest
-from indexer.store.sql import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, Tables, checksum
+from indexer.store.sql import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, Tables, verified
 from indexer.store.store import Store
 
 
@@ -51,8 +51,7 @@ def verify_rows(tables: Tables) -> None:
         raise sqlite3.DatabaseError(verdict.splitlines()[-1])
     for table in filter(tables.has, CHECKSUMMED):
         for row in tables.execute(f"SELECT * FROM {table}"):
-            if checksum(row[:-1]) != row[-1]:
-                raise sqlite3.DatabaseError(f"a row of {table} fails its checksum")
+            verified(table, row)
 
 
 def verify_tables(tables: Tables, manifest: Manifest) -> None:

@@ -118,6 +118,7 @@ def read_learned(header: Mapping[str, Any], arrays: Arrays) -> dict[str, Any]:
 
 def space_arrays(space: Space) -> Arrays:
     held = {"basis": space.basis, "encoder_basis": space.encoder_basis, "root": space.root}
+    held["scales"] = space.scales  # Only format 2 has any.
     if space.anchors:
         held |= {"slots": space.anchors.slots, "pulls": space.anchors.pulls}
         held |= nested("anchored", space.anchors.documents.arrays)
@@ -132,6 +133,7 @@ def read_space(header: Mapping[str, Any], arrays: Arrays) -> Space:
         kind=header["kind"],
         basis=arrays["basis"],
         encoder_basis=arrays.get("encoder_basis"),
+        scales=arrays.get("scales"),
         root=arrays.get("root"),
         anchors=anchors,
         weight=header["weight"],

@@ -1,8 +1,10 @@
 """Stored format 2. A name that is listed here keeps its meaning for good."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
+
+import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import SectionSizes
@@ -91,18 +93,27 @@ def segment_arrays(segment: Segment, model: Model) -> Arrays:
     postings, streams = segment.postings, segment.streams
     assert isinstance(postings, CompressedPostings) and isinstance(streams, CompressedStreams)
     assert segment.columns
+    tokens = streams.table.arrays
+    tokens["forms.offsets"] = _in_32_bits(tokens["forms.offsets"])
+    if _is_same(segment.vocabulary.arrays, model.vocabulary.arrays):  # as after a build or `learn`
+        tokens = {name: a for name, a in tokens.items() if not name.startswith("vocabulary.")}
+    passages = format1.passage_arrays(segment) | {"spans": _in_32_bits(segment.spans)}
+    columns = {**segment.columns.arrays, "numbers": _in_32_bits(segment.columns.numbers)}
     return (
-        format1.passage_arrays(segment)
+        passages
         | nested("postings", _named(postings, _POSTINGS))
-        | nested("tokens", streams.table.arrays)
+        | nested("tokens", tokens)
         | nested("streams", {"data": streams.data, "starts": streams.starts})
         | nested("lexicon", segment.lexicon.arrays)
-        | nested("columns", segment.columns.arrays)
+        | nested("columns", columns)
     )
 
 
 def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segment:
-    table = TokenStreams.from_arrays(under("tokens", arrays), len(model.config.field_weights))
+    tokens, models_own = under("tokens", arrays), nested("vocabulary", model.vocabulary.arrays)
+    table = TokenStreams.from_arrays(models_own | tokens, len(model.config.field_weights))
+    if "vocabulary.bytes" not in tokens:
+        table = replace(table, vocabulary=model.vocabulary)
     return Segment(
         vocabulary=table.vocabulary,
         postings=CompressedPostings(**under("postings", arrays)),
@@ -112,6 +123,14 @@ def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segme
         columns=Columns(under("columns", arrays)),
         **format1.read_passages(arrays),
     )
+
+
+def _is_same(first: Arrays, second: Arrays) -> bool:
+    return all(np.array_equal(array, second[name]) for name, array in first.items())
+
+
+def _in_32_bits(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int32) if values.max(initial=0) < 2**31 else values
 
 
 def _named(record: object, names: tuple[str, ...]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 from corpora.errors import StorageError
@@ -20,6 +21,8 @@ from indexer.store.store import Store
 
 _MOST_FAILED_SEEKS = 5_000  # in a row; the steps between them grow
 _KINDS = ("clicks", "feedback", "judgments", "pairs")
+# SQLite starts each table and index on the page after the last one's first.
+_SPARE_TABLES = tuple(f"spare_{number}" for number in range(3 * len(OPTIONAL_TABLES)))
 
 
 def make_writable(store: Store) -> bool:
@@ -88,7 +91,7 @@ def _replace_database(folder: Path) -> None:
                 shutil.copyfile(folder / name, kept / name)
                 shutil.copyfile(folder / name, Path(scratch, name))
         with (
-            closing(_open_damaged(damaged, fresh)) as source,
+            closing(_open_damaged(damaged)) as source,
             closing(sqlite3.connect(fresh, isolation_level=None)) as target,
         ):
             documents, entries = _copy_whole_rows(source, target)
@@ -101,19 +104,28 @@ def _replace_database(folder: Path) -> None:
     )
 
 
-def _open_damaged(path: Path, template: Path) -> sqlite3.Connection:
+def _open_damaged(path: Path) -> sqlite3.Connection:
     """Open a scratch copy. If its schema is lost, it gets the first page of an empty index."""
     os.truncate(path, path.stat().st_size + -path.stat().st_size % database.PAGE)
     with suppress(sqlite3.Error, UnicodeDecodeError):
         return _open_leniently(path)
-    first_page = bytearray(template.read_bytes()[: database.PAGE])
-    first_page[28:32] = bytes(4)  # With no count of pages here, SQLite goes by the file's size.
     with path.open("r+b") as file:
-        file.write(first_page)
+        file.write(_first_page(path.with_name("template.sqlite")))
     try:
         return _open_leniently(path)
     except (sqlite3.Error, UnicodeDecodeError):
         return sqlite3.connect(":memory:")
+
+
+def _first_page(scratch: Path) -> bytearray:
+    """An empty index's, with a spare table at each page where the dictionary's table may start."""
+    with closing(sqlite3.connect(scratch, isolation_level=None)) as template:
+        database.create_tables(template)
+        for name in _SPARE_TABLES:
+            template.execute(OPTIONAL_TABLES["dictionary"][0].replace("dictionary", name))
+    page = bytearray(scratch.read_bytes()[: database.PAGE])
+    page[28:32] = bytes(4)  # With no count of pages here, SQLite goes by the file's size.
+    return page
 
 
 def _open_leniently(path: Path) -> sqlite3.Connection:
@@ -132,13 +144,16 @@ def _copy_whole_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> 
     """Returns the numbers of documents and of supervision's entries. No manifest is copied."""
     target.execute("BEGIN")
     by_kind = [f"supervision WHERE kind = '{kind}' ORDER BY key" for kind in _KINDS]
-    readers = {
-        "documents": _numbered_rows(source, "documents"),
+    dictionary = list(_dictionary_rows(source))
+    documents = _numbered_rows(source, "documents")
+    readers = {name: _rows(source, name) for name in OPTIONAL_TABLES} | {
+        "dictionary": iter(dictionary),
+        "documents": (row for row in documents if dictionary or not isinstance(row[-2], bytes)),
         "files": _numbered_rows(source, "files"),
         "supervision": (
             row for rows in by_kind for end in ("", " DESC") for row in _rows(source, rows + end)
         ),
-    } | {name: _rows(source, name) for name in OPTIONAL_TABLES}
+    }
     for table, rows in readers.items():
         for row in rows:
             if checksum(row[:-1]) == row[-1]:
@@ -150,6 +165,14 @@ def _copy_whole_rows(source: sqlite3.Connection, target: sqlite3.Connection) -> 
     ).fetchone()
     target.execute("COMMIT")
     return counts
+
+
+def _dictionary_rows(source: sqlite3.Connection) -> Iterator[tuple]:
+    """The whole copies of the dictionary, without which a compressed document is lost."""
+    for table, end in product(("dictionary", *_SPARE_TABLES), ("", " DESC")):
+        for row in _rows(source, f"{table} ORDER BY copy{end} LIMIT 1"):
+            if isinstance(row[1], bytes) and checksum(row[:-1]) == row[-1]:
+                yield row
 
 
 def _numbered_rows(source: sqlite3.Connection, table: str) -> Iterator[tuple]:

@@ -5,11 +5,15 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
+from random import Random
 from typing import Any
 from zlib import crc32
 
-from corpora.records import Document, Heading, new_document
+from corpora.records import Document
 from indexer.metadata import keys
+from indexer.store.document_records import Record, document_of, record_of
+from indexer.store.text_compression import WORTH_COMPRESSING, TextCodec
 
 SCHEMA = (
     "CREATE TABLE manifest (body TEXT NOT NULL, checksum INTEGER)",
@@ -32,6 +36,12 @@ OPTIONAL_TABLES = {
         "CREATE TABLE structure (document INTEGER PRIMARY KEY, body TEXT, checksum INTEGER)",
         """CREATE TRIGGER structure_follows AFTER DELETE ON documents
         BEGIN DELETE FROM structure WHERE document = old.number; END""",
+    ),
+    # What the documents are compressed with, twice, since no text can be read without it. While it
+    # has rows, each document's `text` is a blob that also holds its structure and the four columns
+    # before, which are NULL. Only format 2 has any.
+    "dictionary": (
+        "CREATE TABLE dictionary (copy INTEGER PRIMARY KEY, body BLOB, checksum INTEGER)",
     ),
     # The fingerprints of documents that are gone, but that supervision still names.
     "departed": ("CREATE TABLE departed (id TEXT PRIMARY KEY, body TEXT, checksum INTEGER)",),
@@ -59,8 +69,9 @@ OPTIONAL_TABLES = {
 }
 CHECKSUMMED = ("manifest", "documents", "files", "supervision", *OPTIONAL_TABLES)
 
-_COLUMNS = "number, id, text, title, metadata, pages, origin"
+_RECORD = "origin, metadata, pages, title, text"
 _SCALES = {"number": "number", "time": "time"}  # the columns that a range may compare
+_COPIES = (1, 2)  # of the dictionary
 _AT_ONCE = 500  # values in one IN (...)
 
 PinRow = tuple[str, str, str, int, int]  # wording, id, query, hidden, serial
@@ -70,8 +81,10 @@ class DamagedRowError(sqlite3.DatabaseError):
     """Reported just as the damage that SQLite finds itself."""
 
 
-def checksum(row: Iterable[Any]) -> int:
+def checksum(row: Sequence[Any]) -> int:
     """SQLite checks its own structure, but not what the rows hold."""
+    if isinstance(row[-1], bytes):  # Spelling out a whole blob would be slow.
+        return crc32(row[-1], crc32("\0".join(map(str, row[:-1])).encode("utf-8", "replace")))
     return crc32("\0".join(map(str, row)).encode("utf-8", "replace"))
 
 
@@ -82,6 +95,7 @@ class Tables:
         self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
+        self._plain_characters: int | None = None  # stored since the documents were cleared
 
     def has(self, table: str) -> bool:
         found = self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table])
@@ -131,20 +145,16 @@ class Tables:
 
     def documents(self, first_number: int = 0) -> Iterator[tuple[int, Document]]:
         select = f"{self._select_documents()} WHERE number >= ? ORDER BY number"
-        return map(_document, self.execute(select, [first_number]))
+        return map(self._document, self.execute(select, [first_number]))
 
     def documents_by_number(self, numbers: Iterable[int]) -> dict[int, Document]:
         select = f"{self._select_documents()} WHERE number"
-        return dict(map(_document, self._among(select, numbers)))
+        return dict(map(self._document, self._among(select, numbers)))
 
-    def documents_of_length(self, lengths: Collection[int], numbers: range) -> Iterator[Document]:
+    def documents_of_length(self, lengths: Collection[int], numbers: range) -> list[Document]:
         """Those with one of these numbers whose text has one of these lengths."""
-        rows = self.execute(
-            "SELECT number, length(text) FROM documents WHERE number >= ? AND number < ?",
-            [numbers.start, numbers.stop],
-        )
-        for number in [number for number, length in rows if length in lengths]:
-            yield self.documents_by_number([number])[number]
+        rows = takewhile(lambda row: row[0] < numbers.stop, self.documents(numbers.start))
+        return [document for _, document in rows if len(document.text) in lengths]
 
     def numbers_by_id(self, ids: Iterable[str]) -> dict[str, int]:
         storable = (id.encode("utf-8", "replace").decode() for id in ids)
@@ -204,8 +214,12 @@ class Tables:
 
     def insert_documents(self, rows: Sequence[tuple[int, Document, int | None]]) -> None:
         """Each row is a document's number, the document, and its source file's number."""
-        self._put("documents", [_row(*row) for row in rows], "ABORT")
-        self._put("structure", [row for n, d, _ in rows for row in _structure_rows(n, d)])
+        records = [(n, document.id, file, record_of(document)) for n, document, file in rows]
+        self._put_records(records, self._codec, "ABORT")
+        if self._plain_characters is not None and not self._codec:
+            self._plain_characters += sum(len(part) for *_, record in records for part in record)
+            if self._plain_characters >= WORTH_COMPRESSING:  # Waiting would write all text twice.
+                self._compress()
         self._execute_many(
             "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?)",
             [
@@ -226,11 +240,21 @@ class Tables:
 
     def move_document(self, number: int, document: Document, file: int | None) -> None:
         """Record where an unchanged document is now read from."""
-        self._put("documents", [_row(number, document, file)])
-        self._put("structure", _structure_rows(number, document))
+        self._put_records([(number, document.id, file, record_of(document))], self._codec)
 
     def clear_documents(self) -> None:
-        self._clear("structure", "documents", "fields", "files", "loose_files")
+        self._clear("structure", "documents", "dictionary", "fields", "files", "loose_files")
+        self._codec, self._plain_characters = None, 0
+
+    def compress_if_worthwhile(self) -> None:
+        sizes = "SELECT total(length(CAST(metadata || title || text AS BLOB))) FROM documents"
+        if not self._codec and self.execute(sizes).fetchone()[0] >= WORTH_COMPRESSING:
+            self._compress()
+
+    def decompress(self) -> None:
+        """Store plain text again, which is all that a reader of format 1 knows."""
+        if self._codec:
+            self._rewrite_documents(None)
 
     def files(self) -> dict[bytes, tuple[int, str]]:
         """Each source file's number and stamp, by its path."""
@@ -325,12 +349,75 @@ class Tables:
         pages = self.execute("PRAGMA page_count").fetchone()[0]
         return pages * self.execute("PRAGMA page_size").fetchone()[0]
 
+    @cached_property
+    def _codec(self) -> TextCodec | None:
+        """None while the documents are stored as plain text."""
+        failure = None
+        for copy in _COPIES if self.has("dictionary") else ():
+            try:
+                for row in self.execute(
+                    "SELECT * FROM dictionary WHERE copy = ?", [copy]
+                ).fetchall():
+                    return TextCodec(verified("dictionary", row)[1])
+            except sqlite3.DatabaseError as error:
+                failure = error
+        if failure:
+            raise failure
+        return None
+
     def _select_documents(self) -> str:
+        if self._codec:
+            return "SELECT number, id, text FROM documents"
         if self.has("structure"):
-            return (
-                f"SELECT {_COLUMNS}, body FROM documents LEFT JOIN structure ON document = number"
-            )
-        return f"SELECT {_COLUMNS}, NULL FROM documents"
+            joined = "documents LEFT JOIN structure ON document = number"
+            return f"SELECT number, id, {_RECORD}, body FROM {joined}"
+        return f"SELECT number, id, {_RECORD}, NULL FROM documents"
+
+    def _document(self, row: tuple) -> tuple[int, Document]:
+        try:
+            record = self._codec.decompress(row[2]) if self._codec else row[2:]
+            return row[0], document_of(row[1], record)
+        except (ValueError, TypeError, KeyError) as error:
+            raise DamagedRowError("a row is garbled") from error
+
+    def _put_records(
+        self,
+        rows: Sequence[tuple[int, str, int | None, Record]],
+        codec: TextCodec | None,
+        on_conflict: str = "REPLACE",
+    ) -> None:
+        """Each row is a document's number, its id, its source file's number, and its record."""
+        if codec:
+            blobs = [
+                (number, id, file, None, None, None, None, codec.compress(record))
+                for number, id, file, record in rows
+            ]
+            self._put("documents", blobs, on_conflict)
+        else:
+            self._put("documents", [(*row[:3], *row[3][:-1]) for row in rows], on_conflict)
+            self._put("structure", [(row[0], row[3][-1]) for row in rows if row[3][-1]])
+
+    def _compress(self) -> None:
+        numbers = [number for (number,) in self.execute("SELECT number FROM documents")]
+        Random(0).shuffle(numbers)  # The dictionary is made from the first few megabytes.
+        samples = (record_of(self.documents_by_number([n])[n]) for n in numbers)
+        self._rewrite_documents(TextCodec.train(samples))
+
+    def _rewrite_documents(self, codec: TextCodec | None) -> None:
+        """Rows are verified first, since their new checksums would hide any damage."""
+        for row in self.execute("SELECT * FROM structure") if self.has("structure") else ():
+            verified("structure", row)
+        first, select = 0, "SELECT * FROM documents WHERE number >= ? ORDER BY number LIMIT ?"
+        while rows := self.execute(select, [first, _AT_ONCE]).fetchall():
+            heads = [verified("documents", row)[:3] for row in rows]
+            documents = self.documents_by_number(number for number, _, _ in heads)
+            # Rows that merely shrank would leave their pages half empty.
+            self.execute("DELETE FROM documents WHERE number BETWEEN ? AND ?", [first, rows[-1][0]])
+            self._put_records([(*head, record_of(documents[head[0]])) for head in heads], codec)
+            first = rows[-1][0] + 1
+        self._clear("dictionary")
+        self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES] if codec else [])
+        self._codec = codec
 
     def _clear(self, *tables: str) -> None:
         for table in filter(self.has, tables):
@@ -380,40 +467,11 @@ class ReadTables(Tables):
         return {name for (name,) in self.execute("SELECT name FROM sqlite_master")}
 
 
-def _row(number: int, document: Document, file: int | None) -> tuple:
-    metadata = json.dumps(document.metadata) if document.metadata else "{}"
-    pages = json.dumps(document.pages) if document.pages else "[]"
-    return (
-        number,
-        document.id,
-        file,
-        document.origin,
-        metadata,
-        pages,
-        document.title,
-        document.text,
-    )
-
-
-def _structure_rows(number: int, document: Document) -> list[tuple]:
-    """One row, or none for a document with no structure."""
-    parts = {"headings": document.headings, "blocks": document.blocks, "fields": document.fields}
-    return [(number, json.dumps(parts))] if any(parts.values()) else []
-
-
-def _document(row: tuple) -> tuple[int, Document]:
-    number, id, text, title, metadata, pages, origin, structure = row
-    starts = () if pages == "[]" else tuple(_parsed(pages))
-    values = {} if metadata == "{}" else _parsed(metadata)
-    if structure is None:
-        return number, new_document(id, text, title, values, starts, origin)
-    parts = _parsed(structure)
-    try:
-        headings = tuple(Heading(*heading) for heading in parts["headings"])
-        blocks, fields = (tuple(map(tuple, parts[name])) for name in ("blocks", "fields"))
-    except (KeyError, TypeError) as error:
-        raise DamagedRowError("a row is garbled") from error
-    return number, new_document(id, text, title, values, starts, origin, headings, blocks, fields)
+def verified(table: str, row: tuple) -> tuple:
+    """A whole row, once it is seen to pass the checksum that it ends with."""
+    if checksum(row[:-1]) != row[-1]:
+        raise DamagedRowError(f"a row of {table} fails its checksum")
+    return row
 
 
 def _parsed(stored: str) -> Any:

@@ -164,6 +164,10 @@ class Store:
     def commit(self, tables: Tables, manifest: Manifest, snapshot: Snapshot) -> None:
         """Write whatever `snapshot` holds that is new, then name it: the only commit point."""
         manifest = describe_model(replace(manifest, commit=manifest.commit + 1), snapshot)
+        if manifest.format == 1:
+            tables.decompress()
+        else:
+            tables.compress_if_worthwhile()
         if self.folder:
             manifest = write_snapshot(self.folder, manifest, snapshot)
         token = tables.put_manifest(manifest.dumps())

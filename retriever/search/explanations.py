@@ -53,7 +53,7 @@ def _factor_shares(stage: FirstStage, passage: AnalyzedQuery) -> np.ndarray:
         return shares
     for space in stage.model.spaces:
         held = (passage.columns >= 0) & (passage.columns < len(space.basis))
-        each = passage.weights[held, None] * space.basis[passage.columns[held]]
+        each = passage.weights[held, None] * space.rows(passage.columns[held])
         if config.factors != "identity-plus-low-rank":
             each = space.mapped(each)
         if not config.by_distance:

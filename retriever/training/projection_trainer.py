@@ -51,7 +51,8 @@ class ProjectionTrainer:
             if not 0 <= column < common
         }
         query_terms = Vocabulary.build(list(rare))
-        start = np.vstack([unit(lsa.mapped(lsa.basis)), np.zeros((len(rare), rank), np.float32)])
+        known = unit(lsa.mapped(lsa.rows(np.arange(common))))
+        start = np.vstack([known, np.zeros((len(rare), rank), np.float32)])
         # Training goes best where a term weighs the root of its idf, and x has the whole of it.
         columns = np.array([*range(common), *rare.values()], np.int64)
         scales = np.maximum(model.idf(columns), np.float32(0.01)) ** -0.5

@@ -61,7 +61,8 @@ def dense_first_stage(documents, model):
     weights = idf * counts / (counts + 1.2 * (0.4 + 0.6 * lengths / lengths.mean()))
     terms = weights @ query / (weights @ query).max()
 
-    basis, cosines = model.spaces[0].basis, unit(weights) @ unit(weights).T
+    (space,) = model.spaces
+    basis, cosines = space.basis * space.scales[:, None], unit(weights) @ unit(weights).T
     np.fill_diagonal(cosines, 0)
     cosines[cosines < np.sort(cosines)[:, [-5]]] = 0
     own = unit(weights @ basis)

@@ -1,0 +1,42 @@
+"""Matrices with a row for each term, in float32 or as int8 with a scale for each row."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from indexer.lazy_sparse import sparse
+
+
+def quantized(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The int8 rows and their scales. Each row's largest entry becomes 127 or -127."""
+    scales = (np.abs(matrix).max(axis=1, initial=0) / 127).astype(np.float32)
+    codes = matrix / np.where(scales > 0, scales, 1)[:, None]
+    return np.rint(codes, out=codes).astype(np.int8, order="C"), scales
+
+
+def rows_at(matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray) -> np.ndarray:
+    rows = matrix.take(terms, axis=0)
+    return rows if scales is None else rows * scales.take(terms)[:, None]
+
+
+def weighted_sum(
+    matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    scaled = weights if scales is None else weights * scales.take(terms)
+    return scaled @ matrix.take(terms, axis=0).astype(np.float32, copy=False)
+
+
+def weighted_sums(
+    matrix: np.ndarray, scales: np.ndarray | None, weights: sparse.csr_array
+) -> np.ndarray:
+    """The product of `weights` and the matrix. Only the rows that it uses are converted."""
+    if scales is None:
+        return weights @ matrix
+    is_used = np.zeros(len(matrix), bool)
+    is_used[weights.indices] = True
+    used, places = np.flatnonzero(is_used), is_used.cumsum(dtype=weights.indices.dtype) - 1
+    narrow = sparse.csr_array(
+        (weights.data * scales.take(weights.indices), places.take(weights.indices), weights.indptr),
+        shape=(weights.shape[0], len(used)),
+    )
+    return narrow @ matrix.take(used, axis=0).astype(np.float32)

@@ -1,0 +1,76 @@
+"""Compress each document by itself, with a Zstandard dictionary that all of them share.
+
+A short document has too few repeats of its own, so the dictionary supplies the common ones.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+WORTH_COMPRESSING = 1 << 20  # characters in all; fewer would not repay the dictionary
+
+_LEVEL = 3
+_DICTIONARY_BYTES = 64 << 10
+_SAMPLE_BYTES, _MOST_SAMPLES = 1024, 4000
+_SEPARATOR = b"\xff"  # UTF-8 has no such byte.
+
+
+class TextCodec:
+    """Turns a list of strings into one blob, and back. It is for one thread at a time."""
+
+    def __init__(self, dictionary: bytes) -> None:
+        import zstandard  # Only an index that is compressed pays for this.
+
+        self.dictionary = dictionary
+        self._prepared = zstandard.ZstdCompressionDict(dictionary)
+        self._damage = (zstandard.ZstdError, ValueError, TypeError, OverflowError, MemoryError)
+        self._decompress = zstandard.ZstdDecompressor(
+            self._prepared, format=zstandard.FORMAT_ZSTD1_MAGICLESS
+        ).decompress
+
+    @classmethod
+    def train(cls, records: Iterable[Sequence[str]]) -> "TextCodec":
+        """From the first few megabytes of the records."""
+        import zstandard
+
+        pieces = (
+            whole[start : start + _SAMPLE_BYTES]
+            for whole in map(_joined, records)
+            for start in range(0, len(whole), _SAMPLE_BYTES)
+        )
+        # With the sizes of its segments given, training tries no others and takes milliseconds.
+        trained = zstandard.train_dictionary(
+            _DICTIONARY_BYTES,
+            list(islice(pieces, _MOST_SAMPLES)),
+            k=200,
+            d=8,
+            f=18,
+            split_point=1.0,
+            level=_LEVEL,
+        )
+        return cls(trained.as_bytes())
+
+    def compress(self, record: Sequence[str]) -> bytes:
+        return self._compressor.compress(_joined(record))
+
+    def decompress(self, blob: bytes) -> list[str]:
+        """Raises ValueError if the blob is not one that `compress` made."""
+        try:
+            return list(map(bytes.decode, self._decompress(blob).split(_SEPARATOR)))
+        except self._damage as error:
+            raise ValueError("it cannot be decompressed") from error
+
+    @cached_property
+    def _compressor(self) -> Any:
+        import zstandard
+
+        # A frame goes without its mark and its dictionary's id, which would add 8 bytes to each.
+        parameters = zstandard.ZstdCompressionParameters(
+            format=zstandard.FORMAT_ZSTD1_MAGICLESS, compression_level=_LEVEL, write_dict_id=False
+        )
+        return zstandard.ZstdCompressor(dict_data=self._prepared, compression_params=parameters)
+
+
+def _joined(record: Sequence[str]) -> bytes:
+    return _SEPARATOR.join(map(str.encode, record))
