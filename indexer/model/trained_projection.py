@@ -8,6 +8,7 @@ import numpy as np
 
 from indexer.lazy_sparse import sparse
 from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.term_rows import weighted_sum, weighted_sums
 from indexer.model.weighting import unit
 from indexer.strings import Vocabulary
 
@@ -17,6 +18,7 @@ class TrainedProjection:
     """A text's factor is Rᵀx at unit length, where x is its Tf-Idf vector."""
 
     basis: np.ndarray  # R: a row for each of the commonest terms, and then for each query term
+    scales: np.ndarray  # R is int8, and each row is multiplied by one of these
     query_terms: Vocabulary  # terms of judged queries that few documents hold, or none
     weight: float  # of its cosine in the first stage
 
@@ -26,10 +28,13 @@ class TrainedProjection:
 
     def query_factor(self, query: AnalyzedQuery) -> np.ndarray:
         rows = projection_rows(query, self._common, self.query_terms)
-        return self.weight * unit(query.weights[rows >= 0] @ self.basis[rows[rows >= 0]])
+        held = rows >= 0
+        return self.weight * unit(
+            weighted_sum(self.basis, self.scales, rows[held], query.weights[held])
+        )
 
     def passage_factors(self, tfidf: sparse.csr_array) -> np.ndarray:
-        return unit(tfidf[:, : self._common] @ self.basis[: self._common])
+        return unit(weighted_sums(self.basis, self.scales, tfidf[:, : self._common]))
 
     @property
     def _common(self) -> int:

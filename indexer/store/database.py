@@ -45,7 +45,8 @@ class _Connection(sqlite3.Connection):
 
     def begin_reading(self) -> ReadTables:
         """The same object, with all that it remembers, for as long as nobody commits."""
-        self._log_state = self._guard and self._guard.log_state()  # first, so it is never newer
+        # This comes first, so that it is never newer than what the transaction sees.
+        self._log_state = self._guard.log_state() if self._guard else None
         if not self.in_transaction:
             self.execute("BEGIN")
         version = self.execute("PRAGMA data_version").fetchone()

@@ -36,7 +36,7 @@ _LAYOUTS = {
     "projection": _Layout(
         TrainedProjection,
         numbers=("weight",),
-        arrays=("basis",),
+        arrays=("basis", "scales"),
         tables={"query_terms": Vocabulary},
     ),
     "similar_queries": _Layout(

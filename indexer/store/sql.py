@@ -413,7 +413,8 @@ class Tables:
             documents = self.documents_by_number(number for number, _, _ in heads)
             # Rows that merely shrank would leave their pages half empty.
             self.execute("DELETE FROM documents WHERE number BETWEEN ? AND ?", [first, rows[-1][0]])
-            self._put_records([(*head, record_of(documents[head[0]])) for head in heads], codec)
+            records = [(n, id, file, record_of(documents[n])) for n, id, file in heads]
+            self._put_records(records, codec)
             first = rows[-1][0] + 1
         self._clear("dictionary")
         self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES] if codec else [])

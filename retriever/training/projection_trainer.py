@@ -11,6 +11,7 @@ from indexer.analysis.passages import Passages
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from indexer.model.projection import vectors_of
+from indexer.model.term_rows import quantized
 from indexer.model.trained_projection import TrainedProjection, projection_rows
 from indexer.model.weighting import unit
 from indexer.strings import Vocabulary
@@ -51,8 +52,8 @@ class ProjectionTrainer:
             if not 0 <= column < common
         }
         query_terms = Vocabulary.build(list(rare))
-        known = unit(lsa.mapped(lsa.rows(np.arange(common))))
-        start = np.vstack([known, np.zeros((len(rare), rank), np.float32)])
+        common_rows = unit(lsa.mapped(lsa.rows(np.arange(common))))
+        start = np.vstack([common_rows, np.zeros((len(rare), rank), np.float32)])
         # Training goes best where a term weighs the root of its idf, and x has the whole of it.
         columns = np.array([*range(common), *rare.values()], np.int64)
         scales = np.maximum(model.idf(columns), np.float32(0.01)) ** -0.5
@@ -78,8 +79,10 @@ class ProjectionTrainer:
 
     def train(self, examples: np.ndarray, rng: np.random.Generator) -> TrainedProjection:
         basis = train_projection(self.start, self.pairs, examples, Schedule(), rng)
-        basis *= self.scales[:, None]
-        return TrainedProjection(basis=basis, query_terms=self.query_terms, weight=_WEIGHT)
+        basis, scales = quantized(basis * self.scales[:, None])
+        return TrainedProjection(
+            basis=basis, scales=scales, query_terms=self.query_terms, weight=_WEIGHT
+        )
 
 
 def _best_matches(

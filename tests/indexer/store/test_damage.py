@@ -176,7 +176,9 @@ def test_a_first_build_that_fails_leaves_no_folder(tmp_path):
 
 
 def test_the_index_shrinks_with_its_documents_and_info_gives_its_size(tmp_path):
-    search = Retriever.build([f"word{n} " * 2000 for n in range(100)], tmp_path, method="bm25")
+    noise = random.Random(0).randbytes  # which does not compress
+    texts = [f"word{n} " * 2000 + noise(8000).hex() for n in range(100)]
+    search = Retriever.build(texts, tmp_path, method="bm25")
     before = search.info()["bytes"]
     search.remove(search.ids()[1:])
     after = search.info()["bytes"]
