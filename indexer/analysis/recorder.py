@@ -1,5 +1,6 @@
 """Record the token streams of many passages."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -29,8 +30,8 @@ class Recorder:
             self._numbering = TokenNumbering(analyzer.tokenizer)
         self._pending: list[str] = []
         self._pending_size = 0
-        self._tokens: list[np.ndarray] = []
-        self._sizes: list[np.ndarray] = []
+        # These grow in place, whereas joining blocks at the end would hold them twice.
+        self._tokens, self._sizes = array("i"), array("q")
 
     def add(self, texts: Sequence[str]) -> None:
         """Record a passage, given a text for each field."""
@@ -45,7 +46,7 @@ class Recorder:
         """The streams of every passage added. The recorder cannot be used again."""
         self._record_block()
         numbering = self._numbering
-        tokens, starts = np.concatenate(self._tokens), offsets(np.concatenate(self._sizes))
+        tokens, starts = np.asarray(self._tokens), offsets(np.asarray(self._sizes))
         del self._numbering, self._tokens, self._sizes
         streams = TokenStreams.build(numbering.table, tokens, starts, self._fields)
         if numbering.nbytes <= _MOST_KEPT:
@@ -54,8 +55,8 @@ class Recorder:
 
     def _record_block(self) -> None:
         tokens, sizes = self._numbering.number(self._pending)
-        self._tokens.append(tokens)
-        self._sizes.append(sizes)
+        self._tokens.frombytes(tokens.tobytes())
+        self._sizes.frombytes(sizes.tobytes())
         self._pending, self._pending_size = [], 0
 
 

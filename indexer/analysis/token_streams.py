@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +12,7 @@ import numpy as np
 from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, occurrences_of, offsets
 from indexer.analysis.token_table import TokenTable
 from indexer.analysis.tokens import STOP_MARK, Token
+from indexer.large_matrices import stacked
 from indexer.lazy_sparse import sparse
 from indexer.strings import Strings, Vocabulary
 
@@ -189,18 +190,18 @@ class TokenStreams:
         The columns within a row are in no order.
         """
         by_token = self._terms_by_token(stop_words)
+        return stacked(block @ by_token for block in self._token_counts(field_weights))
+
+    def _token_counts(self, field_weights: Sequence[float]) -> Iterator[sparse.csr_array]:
+        """Passages by tokens, a block of passages at a time."""
         weights = np.asarray(field_weights, np.float32)
-        cells = np.diff(self.starts).reshape(-1, self.fields)
-        blocks, done = [], 0
+        cells, done = np.diff(self.starts).reshape(-1, self.fields), 0
         for tokens, starts in blocks_of(self.tokens, self.starts[:: self.fields]):
             rows = len(starts) - 1
             values = np.repeat(np.tile(weights, rows), cells[done : done + rows].ravel())
             shape = (rows, len(self.forms))
-            blocks.append(
-                sparse.csr_array((values, tokens, starts.astype(np.int32)), shape) @ by_token
-            )
+            yield sparse.csr_array((values, tokens, starts.astype(np.int32)), shape)
             done += rows
-        return sparse.vstack(blocks, format="csr")
 
     def _terms_by_token(self, stop_words: bool) -> sparse.csr_array:
         terms, starts = _listed(self.token_terms, self.extra_terms, self.extra_starts)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, compress, islice
 from operator import itemgetter
 
 import numpy as np
@@ -11,7 +11,7 @@ from indexer.analysis.ragged import gather, newest, number_in
 from indexer.analysis.tokens import TokenFields
 from indexer.strings import Strings
 
-_TOKEN_BYTES = 350  # about what a token and its term take, with their places in the dicts
+_TOKEN_BYTES = 280  # about what a token and its term take, with their places in the dicts
 
 
 class TokenTable:
@@ -20,7 +20,7 @@ class TokenTable:
     def __init__(self) -> None:
         self.terms: list[str] = []
         self._term_numbers: dict[str, int] = {}
-        self._token_numbers: dict[TokenFields, int] = {}
+        self._token_numbers: dict[str, int] = {}
         self._token_terms = array("i")
         self._form_bytes, self._form_starts = bytearray(), array("q", [0])
         self._extra_terms, self._extra_widths = array("i"), array("B")
@@ -36,8 +36,15 @@ class TokenTable:
     def number(self, tokens: Sequence[TokenFields]) -> np.ndarray:
         """Each token's number. Those that are new are added."""
         known = len(self)
-        numbers = np.fromiter(number_in(self._token_numbers, tokens), np.int32, len(tokens))
-        new = newest(self._token_numbers, known)
+        # One string takes half the room of a tuple's parts, and the collector need not visit it.
+        keys = [
+            "\0".join((form, term, *extras, *map(str, widths))) if extras else f"{form}\0{term}"
+            for form, term, extras, widths in tokens
+        ]
+        numbers = np.fromiter(number_in(self._token_numbers, keys), np.int32, len(keys))
+        # New tokens take rising numbers, so each first appears where the highest so far goes up.
+        highest = np.maximum.accumulate(np.append(known - 1, numbers))
+        new = list(compress(tokens, np.diff(highest).tolist()))
         forms, terms, extras, widths = (list(map(itemgetter(n), new)) for n in range(4))
         encoded = list(map(str.encode, forms))
         self._form_bytes += b"".join(encoded)

@@ -32,6 +32,7 @@ _ONE_PART = re.compile(rb"%b|[0-9]++" % _WORD)
 _TWO_PARTS = re.compile(
     rb"(%b|[0-9]++(?![-._/][0-9]))(?:[-._/]|(?<=[0-9])|(?=[0-9]))(%b|[0-9]++)" % (_WORD, _WORD)
 )
+_CAMEL_CASE = re.compile(rb"(?=.{4})([A-Z]?[a-z]++)([A-Z][a-z]*+|[A-Z]++)")
 _GRAPHEMES = regex.compile(r"\X(?:[\xad\u2060][\p{M}\u200c\u200d]*)*")
 # A noun of one syllable with its particle, which no pair of syllables would find.
 _KOREAN_NOUN = re.compile("[가-힣](?:[은는이가을를의에도만과와로들]|에서|에는|에게|으로|부터|까지)")
@@ -63,7 +64,7 @@ class Version2:
         chunk = chunk if b"#" in chunk else chunk.strip(EDGES)
         if _ONE_PART.fullmatch(chunk):
             return (self._token(chunk.decode().lower()),)
-        if two := _TWO_PARTS.fullmatch(chunk):
+        if two := _TWO_PARTS.fullmatch(chunk) or _CAMEL_CASE.fullmatch(chunk):
             first, second = two[1].decode().lower(), two[2].decode().lower()
             return _with_extras(self._token(first), self._token(first + second), 2), self._token(
                 second

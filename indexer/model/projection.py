@@ -11,12 +11,12 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.analysis.passages import Passages
+from indexer.large_matrices import sparse_product, stacked
 from indexer.lazy_sparse import sparse
 from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import unit
-from indexer.sparse_products import sparse_product
 
 _BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
 # Every passage's unit coordinates are held at once, so they are held as 16-bit multiples of 1/this.
@@ -29,12 +29,14 @@ def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
         empty = sparse.csr_array((len(passages), 0), dtype=np.float32)
         return Vectors(empty, passages.encodings), np.zeros(0, np.float32)
     columns, idf = model.columns_of(passages.streams)
-    blocks = [
-        model.weigh(passages.counts[rows], columns, idf, passages.lengths[rows])
-        for rows in _blocks(len(passages))
-    ]
-    tfidf = sparse.vstack([block for block, _ in blocks], format="csr")
-    return Vectors(tfidf, passages.encodings), np.concatenate([norms for _, norms in blocks])
+    norms = np.empty(len(passages), np.float32)
+
+    def weighed(rows: slice) -> sparse.csr_array:
+        counts, lengths = passages.counts[rows], passages.lengths[rows]
+        tfidf, norms[rows] = model.weigh(counts, columns, idf, lengths)
+        return tfidf
+
+    return Vectors(stacked(map(weighed, _blocks(len(passages)))), passages.encodings), norms
 
 
 def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.ndarray]:

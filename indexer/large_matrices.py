@@ -1,6 +1,8 @@
-"""The product of a sparse matrix and a dense one, for when the dense one outgrows the cache."""
+"""Work on large sparse matrices that SciPy does with more time or memory."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,6 +11,20 @@ from indexer.lazy_sparse import sparse
 
 _AHEAD = 8  # entries, whose dense rows are fetched while the present ones are added
 _LINE = 64  # bytes that the processor fetches at a time
+
+
+def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
+    """Like `vstack`, in float32, but only one block is held beside the result."""
+    values, columns, sizes, width = bytearray(), bytearray(), [], 0
+    for block in blocks:
+        values += block.data.astype(np.float32, copy=False).data
+        columns += block.indices.astype(np.int32, copy=False).data
+        sizes.append(np.diff(block.indptr))
+        width = block.shape[1]
+    starts = np.concatenate([[0], *sizes]).cumsum()
+    starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
+    parts = np.frombuffer(values, np.float32), np.frombuffer(columns, np.int32), starts
+    return sparse.csr_array(parts, (len(starts) - 1, width))
 
 
 def sparse_product(matrix: sparse.csr_array, dense: np.ndarray) -> np.ndarray:

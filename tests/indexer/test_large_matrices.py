@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from indexer.sparse_products import sparse_product
+from indexer.large_matrices import sparse_product, stacked
 
 
 @pytest.mark.parametrize("density", [0, 0.2])
@@ -18,3 +18,9 @@ def test_the_product_is_that_of_the_dense_matrices(kind, density):
 def test_shapes_that_do_not_fit_are_refused():
     with pytest.raises(ValueError, match="cannot multiply"):
         sparse_product(sparse.csr_array(np.eye(3)), np.eye(2))
+
+
+def test_stacked_blocks_are_the_matrix_that_they_were_cut_from():
+    matrix = sparse.csr_array(np.triu(np.arange(30, dtype=np.float32).reshape(6, 5)))
+    whole = stacked(matrix[start:end] for start, end in [(0, 2), (2, 2), (2, 5), (5, 6)])
+    np.testing.assert_array_equal(whole.toarray(), matrix.toarray(), strict=True)
