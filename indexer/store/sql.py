@@ -388,11 +388,12 @@ class Tables:
     ) -> None:
         """Each row is a document's number, its id, its source file's number, and its record."""
         if codec:
-            blobs = [
-                (number, id, file, None, None, None, None, codec.compress(record))
-                for number, id, file, record in rows
-            ]
-            self._put("documents", blobs, on_conflict)
+            # Python binds None and bytes by a slow path, which would cost as much as compressing.
+            self._execute_many(
+                f"INSERT OR {on_conflict} INTO documents (number, id, file, text, checksum)"
+                " VALUES (?, ?, ?, ?, ?)",
+                [_compressed_row(*row, codec) for row in rows],
+            )
         else:
             self._put("documents", [(*row[:3], *row[3][:-1]) for row in rows], on_conflict)
             self._put("structure", [(row[0], row[3][-1]) for row in rows if row[3][-1]])
@@ -433,11 +434,12 @@ class Tables:
                 [(*row, checksum(row)) for row in rows],
             )
 
-    def _among(self, select: str, values: Iterable[Any]) -> Iterator[Any]:
-        distinct = list(dict.fromkeys(values))
+    def _among(self, select: str, values: Iterable[Any]) -> list[Any]:
+        distinct, rows = list(dict.fromkeys(values)), []
         for start in range(0, len(distinct), _AT_ONCE):
             some = distinct[start : start + _AT_ONCE]
-            yield from self.execute(f"{select} IN ({','.join('?' * len(some))})", some)
+            rows += self.execute(f"{select} IN (?{',?' * (len(some) - 1)})", some).fetchall()
+        return rows
 
 
 class ReadTables(Tables):
@@ -466,6 +468,14 @@ class ReadTables(Tables):
     @cached_property
     def _names(self) -> set[str]:
         return {name for (name,) in self.execute("SELECT name FROM sqlite_master")}
+
+
+def _compressed_row(
+    number: int, id: str, file: int | None, record: Record, codec: TextCodec
+) -> tuple:
+    """It ends with what `checksum` gives for the whole row, with its four NULLs."""
+    blob, head = codec.compress(record), f"{number}\0{id}\0{file}\0None\0None\0None\0None"
+    return number, id, file, bytearray(blob), crc32(blob, crc32(head.encode()))
 
 
 def verified(table: str, row: tuple) -> tuple:
