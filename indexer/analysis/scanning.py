@@ -17,7 +17,7 @@ import regex
 
 from indexer.analysis import plain_runs
 from indexer.analysis.tokens import EDGES, Match, Tokenizer, is_stop
-from indexer.compiling import compiled, inlined, prefetch
+from indexer.compiling import compiled, inlined, prefetch, subroutine
 
 # What a character can be, as bits.
 _SEPARATOR, _EDGE, _PLAIN, _IDEOGRAPH, _CONTINUING = 1, 2, 4, 8, 16
@@ -264,7 +264,7 @@ def _row_of(table: np.ndarray, key: int) -> int:
     return row
 
 
-@inlined
+@subroutine
 def _numbered(codes: np.ndarray, column: int) -> np.ndarray:
     """A sparse hash table, in which a row is a code and its place among the codes, plus 1."""
     size = 256

@@ -1,14 +1,47 @@
 """The Typer app: every command, under its heading in the help."""
 
+import re
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from retriever.commands import build, change, inspect, log_report, pin, publish, search, serve
 from retriever.commands.evaluate import evaluate
 
+_PASSWORD = re.compile(r"(?i)(://[^:/\s]*:)\S*(?=@)|(password\s*=\s*)\S+")
+
+
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """The help would show <bool> beside a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+    def invoke(self, ctx: Any) -> Any:
+        """Typer quotes an argument that it does not expect, which may be a database's address."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):
+                error.message = _PASSWORD.sub(r"\1\2***", message)  # type: ignore[attr-defined]
+            raise
+
+
 app = typer.Typer(
+    cls=_Group,
     name="hdilr",
     no_args_is_help=True,
     add_completion=False,
@@ -25,8 +58,10 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.add_typer(publish.publish, name="publish", rich_help_panel="Serve")
+        app.command(cls=_Command, rich_help_panel=panel)(command)
+for target in publish.publish.registered_commands:
+    target.cls = _Command
+app.add_typer(publish.publish, name="publish", cls=_Group, rich_help_panel="Serve")
 
 
 def _show_version(asked: bool) -> None:

@@ -108,8 +108,14 @@ def _without_markup(markup: re.Match[str]) -> str:
 
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
     """A hit as JSON, with a snippet in place of its whole text."""
-    fields = {"id": hit.id, "score": hit.score, "title": hit.title, "snippet": shown.text}
-    fields |= {"metadata": hit.metadata, "confidence": hit.confidence}
+    fields: dict[str, Any] = {
+        "id": hit.id,
+        "score": hit.score,
+        "title": hit.title,
+        "snippet": shown.text,
+        "metadata": hit.metadata,
+        "confidence": hit.confidence,
+    }
     if hit.pinned:
         fields["pinned"] = True
     if hit.location:

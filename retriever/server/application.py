@@ -8,7 +8,6 @@ from typing import Any
 from anyio import to_thread
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from starlette.types import ASGIApp
 
@@ -18,6 +17,7 @@ from retriever.server import catalogue_routes, log_routes, problems, routes, tun
 from retriever.server.access import Access
 from retriever.server.guard import Guard
 from retriever.server.log_buffer import LogBuffer
+from retriever.server.search_route import Searches, Shortcut
 from retriever.server.writing import Writer
 
 # More would only fight for the interpreter lock, with each other and with a write.
@@ -43,8 +43,8 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
 
     def refuse(_: Request, error: Any) -> Response:
         ours = isinstance(error, HdilrError)
-        status, detail = problems.told(error, index) if ours else problems.invalid(error.errors())
-        return JSONResponse({"detail": detail}, status)
+        told = problems.told(error, index) if ours else problems.invalid(error.errors())
+        return told.response()
 
     app = FastAPI(
         title="hdilr",
@@ -58,11 +58,12 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
     )
     app.add_exception_handler(HdilrError, refuse)
     app.add_exception_handler(RequestValidationError, refuse)
-    writer = Writer(index, buffer)
+    writer, searches = Writer(index, buffer), Searches(index, buffer, _READING_THREADS)
+    app.add_middleware(Shortcut, searches)
     # This only describes the token; the guard checks it.
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []
     for router in (
-        routes.searching(index, buffer),
+        routes.searching(index, searches),
         catalogue_routes.suggesting(index),
         catalogue_routes.pinning(index, writer),
         routes.documents(index, writer),

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from starlette.responses import JSONResponse
+
 from corpora.errors import BusyError, HdilrError, InputError, UsageError
 from corpora.notes import log
 from retriever import Retriever
@@ -40,6 +42,9 @@ def described(*statuses: int) -> dict[int | str, dict[str, Any]]:
 class Told(NamedTuple):
     status: int
     detail: str
+
+    def response(self) -> JSONResponse:
+        return JSONResponse({"detail": self.detail}, self.status)
 
 
 def told(error: HdilrError, index: Retriever) -> Told:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 from corpora.errors import InputError
 from corpora.records import Document
@@ -26,6 +26,11 @@ class UnknownDocumentError(InputError):
 
 
 def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
+    return schemas.Hits(**search_as_json(index, asked))
+
+
+def search_as_json(index: Retriever, asked: schemas.Search) -> dict[str, Any]:
+    """The fields of `schemas.Hits` that have a value, ready to send."""
     own = ("typos", "syntax", "vector", "offset", "sort", "count", "facets", "facet_limit")
     hits = index.search(asked.query, **{n: getattr(asked, n) for n in own}, **_options(asked))
     return _answer(index, hits, asked)
@@ -33,7 +38,7 @@ def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
 
 def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
     fetch(index, asked.id)  # An unknown id has an error of its own.
-    return _answer(index, index.similar(asked.id, **_options(asked)), asked)
+    return schemas.Hits(**_answer(index, index.similar(asked.id, **_options(asked)), asked))
 
 
 def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
@@ -92,34 +97,42 @@ def _options(asked: schemas.Options) -> dict:
     return {name: getattr(asked, name) for name in names}
 
 
-def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> schemas.Hits:
-    note = None if hits else _filter_note(index, asked.where) or hits.note
-    marked = shown(index, hits, hits, with_text=asked.with_text)
-    return schemas.Hits(
-        hits=marked,
-        total=hits.total,
-        facets=hits.facets or None,
-        corrected=hits.corrected,
-        note=note,
-    )
+def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> dict[str, Any]:
+    fields = {
+        "hits": _marked(index, hits, hits, with_text=asked.with_text),
+        "total": hits.total,
+        "facets": hits.facets or None,
+        "corrected": hits.corrected,
+        "note": None if hits else _filter_note(index, asked.where) or hits.note,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-def shown(
-    index: Retriever, query: str | Hits, hits: list[Hit], *, with_text: bool = False
-) -> list[schemas.MarkedHit]:
-    query = sought(index, query) if isinstance(query, str) else query
-    marked, searched = [], query.marked_text
-    found = snippets(highlighter(index, query), list(map(below_title, hits)))
-    for hit, snippet in zip(hits, found, strict=True):
-        fields = summary(hit, snippet)
+def shown(index: Retriever, query: str, hits: list[Hit]) -> list[schemas.MarkedHit]:
+    marked = _marked(index, sought(index, query), hits, with_text=False)
+    return [schemas.MarkedHit(**fields) for fields in marked]
+
+
+def _marked(
+    index: Retriever, search: Hits, hits: list[Hit], *, with_text: bool
+) -> list[dict[str, Any]]:
+    """For each hit, the fields of `schemas.MarkedHit` that have a value."""
+    found = snippets(highlighter(index, search), list(map(below_title, hits)))
+    marked = list(map(summary, hits, found))
+    for hit, snippet, fields in zip(hits, found, marked, strict=True):
+        fields["marks"] = snippet.marks
+        if with_text:
+            fields["text"] = hit.text
+        if hit.location:
+            del fields["location"]["source"]  # a path of this machine
+            if hit.location.page is None:
+                del fields["location"]["page"]
         if hit.explanation:
             stems = {stem for part in hit.explanation.values() for stem in part.stems}
-            words = _spellings(index, f"{searched} {hit.title} {hit.text[:_SPELT_FROM]}", stems)
+            text = f"{search.marked_text} {hit.title} {hit.text[:_SPELT_FROM]}"
+            words = _spellings(index, text, stems)
             for part in fields["explanation"].values():
                 part["words"] = [words.get(stem, stem) for stem in part["stems"]]
-        fields |= {"marks": snippet.marks, "text": hit.text if with_text else None}
-        # The schema has no place for a location's source, which is a path.
-        marked.append(schemas.MarkedHit(**fields))
     return marked
 
 

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
@@ -14,23 +13,19 @@ from indexer.supervision import with_query_ids
 from retriever import Retriever, __version__
 from retriever.server import reading, schemas
 from retriever.server.log_buffer import LogBuffer
-from retriever.server.log_routes import record_search
 from retriever.server.lookups import stored_document, stored_marks
 from retriever.server.problems import BODY_STATUSES, described
+from retriever.server.search_route import Searches
 from retriever.server.writing import Writer
 
 
-def searching(index: Retriever, log: LogBuffer | None) -> APIRouter:
+def searching(index: Retriever, searches: Searches) -> APIRouter:
     router = APIRouter(tags=["search"], responses=described(*BODY_STATUSES))
 
-    # With a plain `def`, FastAPI would check the answer again, in a second visit to a thread.
     @router.post("/search", response_model=schemas.Hits)
     async def search(asked: schemas.Search) -> Response:
         """The best hits for a query."""
-        answer = await to_thread.run_sync(reading.search, index, asked)
-        if log:
-            answer.query_id = record_search(log, asked, [hit.id for hit in answer.hits])
-        return Response(answer.model_dump_json(exclude_none=True), media_type="application/json")
+        return await searches.answer(asked)
 
     @router.post("/similar", response_model_exclude_none=True, responses=described(404))
     def similar(asked: schemas.Similar) -> schemas.Hits:

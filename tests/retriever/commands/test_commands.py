@@ -131,3 +131,20 @@ finally:
         done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     assert "billing/refunds.md" in done.stdout
     assert done.stdout.endswith("[]\n")
+
+
+@pytest.mark.parametrize("command", ["", "query", "publish", "publish postgres"])
+def test_the_help_shows_no_type_beside_a_flag(hdilr, command):
+    shown = hdilr(*command.split(), "--help").out
+    assert "--help" in shown
+    assert "<bool>" not in shown
+
+
+@pytest.mark.parametrize(
+    "slip", ["postgresql://u:s3cret@127.0.0.1/db", "postgres host=127.0.0.1 password=s3cret"]
+)
+def test_a_usage_error_does_not_show_a_password(hdilr, slip):
+    done = hdilr("publish", *slip.split(), "--collection", "x")
+    assert done.code == 2
+    assert "***" in done.err
+    assert "s3cret" not in done.err
