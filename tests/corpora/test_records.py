@@ -15,7 +15,7 @@ from corpora import limits
 from corpora.errors import InputError
 from corpora.formats.json_values import read_values
 from corpora.formats.tables import find_table
-from corpora.records import Document
+from corpora.records import Document, new_document
 from corpora.sources import Fields, document_from_record
 from corpora.streams import STANDARD_INPUT, Stream
 
@@ -249,3 +249,11 @@ def test_python_values_become_json():
     assert json.loads(json.dumps(document.metadata)) == metadata
     with pytest.raises(InputError, match="record 1: no text field among 'words'"):
         document_from_record({"words": "a"}, Fields(), default_id="0", origin="record 1")
+
+
+def test_a_quickly_made_document_is_an_ordinary_frozen_one():
+    quick = new_document("a", "text", pages=(0, 2))
+    assert type(quick) is Document and quick == Document("a", "text", pages=(0, 2))
+    assert quick.metadata is not new_document("b", "other").metadata
+    with pytest.raises(AttributeError):
+        quick.id = "b"
