@@ -1,13 +1,15 @@
 """Tables of strings that are read straight from a memory map."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from zlib import crc32
 
 import numpy as np
 
+from indexer.memo import Memo
+
 _FEW = 256
-_REMEMBERED, _LONGEST_REMEMBERED = 1000, 100  # strings, and the characters of each
 
 
 class Strings:
@@ -28,6 +30,10 @@ class Strings:
     def __getitem__(self, number: int) -> str:
         return str(self._bytes[self._offsets[number] : self._offsets[number + 1]], "utf-8")
 
+    def take(self, numbers: Iterable[int]) -> list[str]:
+        text, offsets = self._bytes, self._offsets
+        return [str(text[offsets[number] : offsets[number + 1]], "utf-8") for number in numbers]
+
     def __iter__(self) -> Iterator[str]:
         first = self._offsets[0]  # They may be a few of those that the bytes hold.
         own = bytes(self._bytes[first : self._offsets[-1]])
@@ -39,9 +45,9 @@ class Vocabulary(Strings):
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(arrays)
-        self._buckets = arrays["buckets"].data
-        self._members = arrays["members"].data
-        self._recent: dict[str, int] = {}
+        table = arrays["buckets"].data, arrays["members"].data
+        self.find = partial(_find, *table, self._bytes, self._offsets)  # a string's number, or -1
+        self.number = Memo(self.find).__getitem__  # the same, for strings that will come again
 
     @classmethod
     def build(cls, strings: Sequence[str]) -> "Vocabulary":
@@ -61,15 +67,6 @@ class Vocabulary(Strings):
         names = [new_names.get(name, None if name in taken else name) for name in self]
         return Vocabulary.build([name or f"\0{number}" for number, name in enumerate(names)])
 
-    def find(self, string: str) -> int:
-        """The string's number, or -1."""
-        encoded = string.encode("utf-8", "replace")
-        bucket = crc32(encoded) % (len(self._buckets) - 1)
-        for number in self._members[self._buckets[bucket] : self._buckets[bucket + 1]]:
-            if self._bytes[self._offsets[number] : self._offsets[number + 1]] == encoded:
-                return number
-        return -1
-
     def find_all(self, strings: "Sequence[str] | Strings") -> np.ndarray:
         if strings is self:
             return np.arange(len(self))
@@ -77,22 +74,18 @@ class Vocabulary(Strings):
             return _find_together(self.arrays, strings.arrays)
         if len(strings) > _FEW:
             return np.fromiter(map(self.find, strings), np.int64, len(strings))
-        # Each step of a search looks up the same few terms.
-        numbers = list(map(self._recent.get, strings))
-        if None in numbers:
-            numbers = [
-                self._remember(string) if number is None else number
-                for string, number in zip(strings, numbers, strict=True)
-            ]
-        return np.array(numbers, np.int64)
+        return np.array(list(map(self.number, strings)), np.int64)
 
-    def _remember(self, string: str) -> int:
-        if len(self._recent) >= _REMEMBERED:
-            self._recent = {}
-        number = self.find(string)
-        if len(string) <= _LONGEST_REMEMBERED:
-            self._recent[string] = number
-        return number
+
+def _find(
+    buckets: memoryview, members: memoryview, text: memoryview, offsets: memoryview, string: str
+) -> int:
+    encoded = string.encode("utf-8", "replace")
+    bucket = crc32(encoded) % (len(buckets) - 1)
+    for number in members[buckets[bucket] : buckets[bucket + 1]]:
+        if text[offsets[number] : offsets[number + 1]] == encoded:
+            return number
+    return -1
 
 
 def narrowed(starts: np.ndarray) -> np.ndarray:

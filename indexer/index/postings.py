@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from indexer.analysis.ragged import offsets
+from indexer.compiling import Twins, compiled, prefetch
 from indexer.index import varints
 from indexer.lazy_sparse import sparse
 from indexer.strings import narrowed
@@ -25,6 +27,8 @@ class PostingLists(NamedTuple):
 
 class Postings(Protocol):
     """Terms are given by their numbers in the segment's vocabulary, and -1 has no postings."""
+
+    def frequency(self, term: int) -> int: ...
 
     def frequencies(self, terms: np.ndarray) -> np.ndarray: ...
 
@@ -65,13 +69,65 @@ class CompressedPostings:
             count_values=count_values,
         )
 
+    def frequency(self, term: int) -> int:
+        return self.starts.item(term + 1) - self.starts.item(max(term, 0))
+
     def frequencies(self, terms: np.ndarray) -> np.ndarray:
         return self.starts[terms + 1] - self.starts[np.maximum(terms, 0)]
 
     def read(self, terms: np.ndarray, compiled: bool) -> PostingLists:
-        known, after = np.maximum(terms, 0), terms + 1
-        decode = varints.decode.pick(compiled)
-        rows, starts = decode(self.gaps, self.gap_starts[known], self.gap_starts[after], True)
-        spans = zip(self.starts[known].tolist(), self.starts[after].tolist(), strict=True)
-        codes = np.concatenate([self.codes[:0], *(self.codes[start:end] for start, end in spans)])
-        return PostingLists(rows, self.count_values.take(codes, mode="clip"), starts)
+        stored = self.gaps, self.gap_starts, self.codes, self.starts, self.count_values
+        return PostingLists(*read_lists.pick(compiled)(*stored, terms))
+
+
+@compiled(brief=True)
+def _read_lists(
+    gaps: np.ndarray,
+    gap_starts: np.ndarray,
+    codes: np.ndarray,
+    starts: np.ndarray,
+    count_values: np.ndarray,
+    terms: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Slices are cut to their arrays, so a damaged file cannot make it read outside them."""
+    room = 1
+    for term in terms:
+        prefetch(gaps, gap_starts[max(term, 0)])
+        prefetch(codes, starts[max(term, 0)])
+        room += len(gaps[gap_starts[max(term, 0)] : gap_starts[term + 1]])
+    rows, counts = np.empty(room, np.int32), np.empty(room, np.float32)
+    edges, found, last_code = np.zeros(len(terms) + 1, np.int64), 0, len(count_values) - 1
+    for place, term in enumerate(terms):
+        row, shift = 0, 0
+        for byte in gaps[gap_starts[max(term, 0)] : gap_starts[term + 1]]:
+            goes_on = int(byte) >> 7  # It takes no branch, which would often be mispredicted.
+            row += (int(byte) & 127) << (shift & 31)
+            rows[np.uint64(found)] = row
+            found += 1 - goes_on
+            shift = (shift + 7) & -goes_on
+        own_codes = codes[starts[max(term, 0)] : starts[term + 1]][: found - edges[place]]
+        own_counts = counts[edges[place] :]
+        for entry, code in enumerate(own_codes):
+            own_counts[np.uint64(entry)] = count_values[np.uint64(min(code, last_code))]
+        edges[place + 1] = found = edges[place] + len(own_codes)
+    return rows[:found], counts[:found], edges
+
+
+def _read_lists_plain(
+    gaps: np.ndarray,
+    gap_starts: np.ndarray,
+    codes: np.ndarray,
+    starts: np.ndarray,
+    count_values: np.ndarray,
+    terms: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    known, after = np.maximum(terms, 0), terms + 1
+    steps, edges = varints.decode(gaps, gap_starts[known], gap_starts[after])
+    sums = offsets(steps)
+    rows = sums[1:] - np.repeat(sums[edges[:-1]], np.diff(edges))
+    spans = zip(starts[known].tolist(), starts[after].tolist(), strict=True)
+    held = np.concatenate([codes[:0], *(codes[start:end] for start, end in spans)])
+    return rows.astype(np.int32), count_values.take(held, mode="clip"), edges
+
+
+read_lists = Twins(_read_lists, _read_lists_plain)

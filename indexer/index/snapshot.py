@@ -1,7 +1,7 @@
 """One commit's searchable state: a model, its segments, and which of their rows still count."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from corpora.errors import UsageError
 from indexer.analysis.passages import Passages
-from indexer.analysis.ragged import offsets
+from indexer.index.common_terms import LEAST_ROWS, NO_COMMON_TERMS, CommonTerms
 from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
 from indexer.index.segment import Segment
+from indexer.memo import Memo
 from indexer.model.model import Model
 
 _MOST_REMOVED = 0.3  # the share of a segment past which it is rewritten
@@ -51,22 +52,25 @@ class Snapshot:
             total -= sum(s.lengths[~self.live[rows]].sum(dtype=float) for s, rows in self.parts)
         return total / max(self.size, 1)
 
+    @cached_property
+    def frequency(self) -> Callable[[str], int]:
+        """In how many live passages a term is. Each is counted once for a commit."""
+        parts = [
+            (segment, None if self.live is None or self.live[rows].all() else self.live[rows])
+            for segment, rows in self.parts
+        ]
+        return Memo(partial(_frequency, parts)).__getitem__
+
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
-        """In how many live passages each term is."""
-        frequencies = np.zeros(len(terms), np.int64)
-        for (segment, rows), whole in zip(self.parts, self._whole_segments, strict=True):
-            numbers = segment.vocabulary.find_all(terms)
-            if whole or self.live is None:
-                frequencies += segment.postings.frequencies(numbers)
-            else:
-                lists = segment.postings.read(numbers, compiled=False)
-                live = self.live[rows].take(lists.rows, mode="clip")
-                frequencies += np.diff(offsets(live)[lists.starts])
-        return frequencies
+        return np.array(list(map(self.frequency, terms)), np.int64)
 
     @cached_property
-    def _whole_segments(self) -> list[bool]:
-        return [self.live is None or bool(self.live[rows].all()) for _, rows in self.parts]
+    def common_terms(self) -> CommonTerms:
+        config = self.model.config
+        if self.size < LEAST_ROWS or config.term_weighting != "bm25":
+            return NO_COMMON_TERMS
+        saturated = partial(config.bm25.saturated, average=self.average_length)
+        return CommonTerms.build(self.segments, lambda t: self.frequency(t) / self.size, saturated)
 
     @cached_property
     def divides_documents(self) -> bool:
@@ -160,13 +164,15 @@ class Snapshot:
 
     def ids(self, rows: np.ndarray) -> list[str]:
         if len(self.segments) == 1:
-            return list(map(self.segments[0].ids.__getitem__, rows.tolist()))
+            return self.segments[0].ids.take(rows.tolist())
         ids = np.empty(len(rows), object)
         for segment, own, places in self.by_segment(rows):
-            ids[places] = [segment.ids[row] for row in own.tolist()]
+            ids[places] = segment.ids.take(own.tolist())
         return ids.tolist()
 
     def factors(self, rows: np.ndarray) -> np.ndarray:
+        if len(self.segments) == 1 and (stored := self.segments[0].factors):
+            return stored.rows(rows)
         factors = np.empty((len(rows), self.model.width), np.float32)
         for segment, own, places in self.by_segment(rows):
             if segment.factors:
@@ -210,6 +216,20 @@ class Snapshot:
         if not sum(sizes[first:]):
             return kept
         return kept.followed_by(Segment.build(self.passages(first), self.model))
+
+
+def _frequency(parts: list[tuple[Segment, np.ndarray | None]], term: str) -> int:
+    """Each part is a segment, with its live rows if any was removed."""
+    total = 0
+    for segment, live in parts:
+        if (number := segment.vocabulary.number(term)) < 0:
+            continue
+        if live is None:
+            total += segment.postings.frequency(number)
+        else:
+            rows = segment.postings.read(np.array([number]), compiled=False).rows
+            total += int(np.count_nonzero(live.take(rows, mode="clip")))
+    return total
 
 
 def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:

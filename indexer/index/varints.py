@@ -6,7 +6,6 @@ The high bit of a byte says that the number goes on in the next.
 import numpy as np
 
 from indexer.analysis.ragged import blocks_of, offsets
-from indexer.compiling import Twins, compiled
 from indexer.strings import narrowed
 
 _MOST_BYTES = 5  # of a 32-bit number
@@ -30,36 +29,10 @@ def encode(values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.concatenate(pieces), narrowed(offsets(np.concatenate(row_sizes)))
 
 
-@compiled()
-def _decode(
-    data: np.ndarray, firsts: np.ndarray, afters: np.ndarray, running: bool
+def decode(
+    data: np.ndarray, firsts: np.ndarray, afters: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers in each `data[first:after]`, as a ragged array of int32.
-
-    If `running`, the numbers are gaps, and each row holds their running sums.
-    """
-    room = 1
-    for row in range(len(firsts)):
-        room += len(data[firsts[row] : afters[row]])
-    values, starts, found = np.empty(room, np.int32), np.zeros(len(firsts) + 1, np.int64), 0
-    for row in range(len(firsts)):
-        value, shift, keep = 0, 0, -1 if running else 0
-        for byte in data[
-            firsts[row] : afters[row]
-        ]:  # without branches, which would be mispredicted
-            goes_on = int(byte) >> 7
-            value += (int(byte) & 127) << (shift & 31)
-            values[np.uint64(found)] = value
-            found += 1 - goes_on
-            shift = (shift + 7) * goes_on
-            value &= keep | -goes_on
-        starts[row + 1] = found
-    return values[:found], starts
-
-
-def _decode_plain(
-    data: np.ndarray, firsts: np.ndarray, afters: np.ndarray, running: bool
-) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers in each `data[first:after]`, as a ragged array of int32."""
     sizes = afters - firsts
     edges = offsets(sizes)
     held = data[np.repeat(firsts - edges[:-1], sizes) + np.arange(edges[-1])]
@@ -69,11 +42,4 @@ def _decode_plain(
     while len(longer := longer[lengths[longer] > back]) and back < _MOST_BYTES:
         values[longer] = values[longer] << 7 | held[lasts[longer] - back] & 127
         back += 1
-    starts = lasts.searchsorted(edges)
-    if running:
-        sums = offsets(values)
-        values = sums[1:] - np.repeat(sums[starts[:-1]], np.diff(starts))
-    return values.astype(np.int32), starts
-
-
-decode = Twins(_decode, _decode_plain)
+    return values.astype(np.int32), lasts.searchsorted(edges)

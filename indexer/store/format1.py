@@ -221,6 +221,9 @@ class _PackedPostings:
     counts: np.ndarray
     title_weight: float
 
+    def frequency(self, term: int) -> int:
+        return self.starts.item(term + 1) - self.starts.item(max(term, 0))
+
     def frequencies(self, terms: np.ndarray) -> np.ndarray:
         return self.starts[terms + 1] - self.starts[np.maximum(terms, 0)]
 

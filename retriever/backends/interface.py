@@ -46,7 +46,8 @@ class Candidates(NamedTuple):
         return self.terms + self.boosts + self.factors
 
     def take(self, places: np.ndarray | slice) -> "Candidates":
-        return Candidates(*(column[places] for column in self))
+        rows, terms, boosts, factors = self
+        return Candidates(rows[places], terms[places], boosts[places], factors[places])
 
 
 class Matches(Protocol):
@@ -65,7 +66,7 @@ class Scorer(Protocol):
     """One plan, bound to a backend. It sees only the passages that pass the backend's filter."""
 
     def top_by_terms(self, depth: int) -> Scored:
-        """The best `depth` or more passages by term score, of those that hold a term, unordered."""
+        """Of the passages that hold a term, the best `depth` or more by term score, in order."""
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
@@ -122,8 +123,13 @@ class Backend(WordSource, Protocol):
     def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
         """The boost's signal for each passage."""
 
-    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The places in `rows`, best first. Equal scores are ordered by a hash of the id."""
+    def best(
+        self, rows: np.ndarray, scores: np.ndarray, count: int, *, by_document: bool = False
+    ) -> np.ndarray:
+        """The places in `rows` of the best `count`, best first, or of each document's best.
+
+        Equal scores are ordered by a hash of the id.
+        """
 
     def factors(self, rows: np.ndarray) -> np.ndarray: ...
 
@@ -134,7 +140,7 @@ class Backend(WordSource, Protocol):
         """Each passage's slot among the model's judged documents, or -1."""
 
     def document_keys(self, rows: np.ndarray) -> np.ndarray:
-        """Values that are equal for the passages of one document."""
+        """Integers that are equal for the passages of one document."""
 
     def ids(self, rows: np.ndarray) -> list[str]: ...
 

@@ -20,7 +20,6 @@ from retriever.search.known_items import HANDFUL, known_items, seeks_known_items
 
 NOISE = 1e-4  # a cosine below this is rounding, not likeness
 LEAST_DEPTH = 100
-_FEW_TO_SORT = 64
 _ROUNDING = 1e-5  # how far FAISS's sums may be from ours, as a share of their size
 
 
@@ -33,7 +32,7 @@ class FirstStage(NamedTuple):
     scorer: Scorer
     formula: Formula
     candidates: Candidates  # best first
-    by_terms: Scored  # the best passages by term score, unordered
+    by_terms: Scored  # the best passages by term score, best first
 
 
 def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request) -> FirstStage:
@@ -53,7 +52,7 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
             has_subject = not (plan.terms and all(map(is_stop, plan.terms)))
             centroid = _centroid(model, backend, feedback) if has_subject else None
             vector = query_vector(model, plan.query, centroid)
-            formula = formula._replace(vector=vector if vector.any() else None)
+            formula = formula._replace(vector=vector if np.count_nonzero(vector) else None)
     if model.config.by_distance and formula.vector is not None:
         request = replace(request, keep_all=True)  # any distance counts
     if request.exact:
@@ -61,24 +60,15 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
     else:
         best = _widen(model, backend, scorer, formula, by_terms, depth, request)
     if formula.vector is not None and seeks_known_items(model, plan.query):
-        places = top(backend, *by_terms, HANDFUL)
-        handful = Scored(by_terms.rows[places], by_terms.scores[places])
+        handful = Scored(by_terms.rows[:HANDFUL], by_terms.scores[:HANDFUL])
         known = known_items(model, backend, plan.query, formula, handful)
         best = _collect(model, backend, with_known_items(backend, best, known), request)
     return FirstStage(model, backend, plan, scorer, formula, best, by_terms)
 
 
-def top(backend: Backend, rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """The places of the best `count` rows, best first."""
-    if len(rows) <= count + _FEW_TO_SORT:
-        return backend.order(rows, scores)[:count]
-    places = (scores >= np.partition(scores, -count)[-count]).nonzero()[0]
-    return places[backend.order(rows[places], scores[places])[:count]]
-
-
 def _term_scale(model: Model, by_terms: Scored) -> float:
     relative = model.config.relative_terms and len(by_terms.rows)
-    return 1 / float(by_terms.scores.max()) if relative else 1.0
+    return 1 / float(by_terms.scores[0]) if relative else 1.0
 
 
 def _boosts(model: Model, backend: Backend, plan: Plan, by_terms: Scored) -> np.ndarray | None:
@@ -89,9 +79,8 @@ def _boosts(model: Model, backend: Backend, plan: Plan, by_terms: Scored) -> np.
     """
     if not (judged := model.judged):
         return None
-    places = top(backend, *by_terms, model.config.rival_depth)
-    slots = backend.judged_slots(by_terms.rows[places])
-    places, rival = places[~np.append(judged.answers, False)[slots]], 0.0
+    slots = backend.judged_slots(by_terms.rows[: model.config.rival_depth])
+    places, rival = np.flatnonzero(~np.append(judged.answers, False)[slots]), 0.0
     if len(places):
         cosines = by_terms.scores[places] / backend.norms(by_terms.rows[places])
         rival = float(cosines.max() / np.linalg.norm(emphasised_counts(model, plan.query)))
@@ -104,21 +93,22 @@ def _feedback_hits(
 ) -> Scored:
     """The best few hits by terms and judged queries."""
     rows, scores = by_terms
-    if not (count := model.config.feedback_hits):
-        return Scored(rows[:0], scores[:0])
-    if formula.boosts is not None:
-        boosted, _ = scorer.candidates(formula, by_terms, count)
-        positive = boosted.take(boosted.scores() > 0)
-        rows, scores = positive.rows, positive.scores()
-    places = top(backend, rows, scores, count)
-    return Scored(rows[places], scores[places])
+    count = model.config.feedback_hits
+    if formula.boosts is None or not count:
+        return Scored(rows[:count], scores[:count])
+    boosted, _ = scorer.candidates(formula, by_terms, count)
+    positive = boosted.take(boosted.scores() > 0)
+    best = positive.take(backend.best(positive.rows, positive.scores(), count))
+    return Scored(best.rows, best.scores())
 
 
 def _centroid(model: Model, backend: Backend, hits: Scored) -> np.ndarray | None:
     if not len(hits.rows):
         return None
-    shares = (hits.scores / hits.scores[0]) ** model.config.feedback_power
-    return shares @ backend.factors(hits.rows) / float(shares.sum())
+    scores, power = hits.scores.tolist(), model.config.feedback_power
+    shares = [(score / scores[0]) ** power for score in scores]
+    total = sum(shares)
+    return np.array([share / total for share in shares], np.float32).dot(backend.factors(hits.rows))
 
 
 def _says_anything(
@@ -166,7 +156,7 @@ def _widen(
         if len(best.rows) == request.k:
             if terms_alone or backend.approximate:
                 return best
-            term_bound = float(by_terms.scores.min()) * formula.term_scale if more_by_terms else 0
+            term_bound = float(by_terms.scores[-1]) * formula.term_scale if more_by_terms else 0
             if best.scores()[-1] > term_bound + factor_bound + _ROUNDING * (1 + abs(factor_bound)):
                 return best
         depth *= 4
@@ -177,18 +167,11 @@ def _collect(
     model: Model, backend: Backend, candidates: Candidates, request: Request
 ) -> Candidates:
     """The best `k` in order. Under a cosine, a passage that matches nothing is no hit."""
-    scores = candidates.scores()
-    places = np.arange(len(scores))
-    if not request.keep_all:
-        places = ((scores > NOISE) | (candidates.terms + candidates.boosts > 0)).nonzero()[0]
-    rows, scores = candidates.rows[places], scores[places]
     # Sections are never hits of their own, as the passages of `--split` are.
-    if not (backend.divides_documents and (request.group or not model.settings.split)):
-        return candidates.take(places[top(backend, rows, scores, request.k)])
-    # Twice as many passages usually come from enough documents, and are quicker to sort than all.
-    for count in (2 * request.k, len(rows)):
-        order = top(backend, rows, scores, count)
-        firsts = np.unique(backend.document_keys(rows[order]), return_index=True)[1]
-        if len(firsts) >= request.k or count >= len(rows):
-            break
-    return candidates.take(places[order[np.sort(firsts)[: request.k]]])
+    by_document = backend.divides_documents and (request.group or not model.settings.split)
+    rows, scores = candidates.rows, candidates.scores()
+    places = backend.best(rows, scores, request.k, by_document=by_document)
+    if not request.keep_all and len(places) and scores[places[-1]] <= NOISE:
+        kept = np.flatnonzero((scores > NOISE) | (candidates.terms + candidates.boosts > 0))
+        places = kept[backend.best(rows[kept], scores[kept], request.k, by_document=by_document)]
+    return candidates.take(places)

@@ -95,7 +95,7 @@ def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
     parts = values * np.array(list(weights.values()), np.float32)
     rows, scores = head.candidates.rows, parts.sum(axis=1)
     ranking = Ranking(rows, scores, Signals(names, parts), len(rows))
-    places = stage.backend.order(rows, scores)
+    places = stage.backend.best(rows, scores, len(rows))
     ranking = ranking.take(places[: request.k])
     if (end := min(request.k, len(stage.candidates.rows))) > len(rows):
         ranking = _with_tail(ranking, stage.candidates.take(slice(len(rows), end)))

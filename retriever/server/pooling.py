@@ -93,7 +93,7 @@ def _by_one_signal(index: Retriever, text: str, count: int) -> dict[str, list[Hi
 
 
 def _best(stage: FirstStage, scores: np.ndarray, count: int) -> Ranking:
-    places = stage.backend.order(stage.candidates.rows, scores)[:count]
+    places = stage.backend.best(stage.candidates.rows, scores, count)
     places = places[scores[places] > 0]
     no_parts = Signals([], np.zeros((len(places), 0), np.float32))
     best = stage._replace(candidates=stage.candidates.take(places))

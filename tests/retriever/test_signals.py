@@ -15,7 +15,6 @@ from indexer.analysis.tokens import is_stop
 from retriever import Retriever
 from retriever.query.request import Request
 from retriever.search.last_stage import compute_signals
-from retriever.search.signals import matching_kernels
 from retriever.search.signals.query_words import MOST_TOKENS
 from retriever.search.signals.word_matches import WORD_MATCHES
 
@@ -172,15 +171,6 @@ def test_word_signals_follow_their_definitions(compiled, seed):
         for name, column in zip(names, values.T, strict=True):
             wanted = [float(each[name]) for each in expected]
             np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=f"{name} of {query!r}")
-
-
-@given(st.lists(st.integers(0, 1 << 30), max_size=200))
-def test_both_twins_number_each_distinct_token_once(numbers):
-    tokens = np.array(numbers + [number % 7 * 1024 for number in numbers], np.int32)
-    for twin in matching_kernels.number_tokens:
-        distinct, places = twin(tokens)
-        assert distinct[places].tolist() == tokens.tolist()
-        assert len(distinct) == len(set(tokens.tolist()))
 
 
 @pytest.mark.parametrize("compiled", [True, False])

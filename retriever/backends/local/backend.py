@@ -13,7 +13,7 @@ from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
 from indexer.model.boosts import Boost
 from indexer.store.store import Commit
-from retriever.backends.local import batches, conditions
+from retriever.backends.local import batches, conditions, selecting_kernels
 from retriever.backends.local.matches import LocalMatches
 from retriever.backends.local.scorer import LocalScorer
 from retriever.query.filters import Where, allowed_rows
@@ -91,8 +91,12 @@ class LocalBackend:
             signals[places] = segment.boost(boost).take(own)
         return signals
 
-    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return np.lexsort((rows, self.snapshot.ties[rows], -scores))
+    def best(
+        self, rows: np.ndarray, scores: np.ndarray, count: int, *, by_document: bool = False
+    ) -> np.ndarray:
+        snapshot, select = self.snapshot, selecting_kernels.best_places.pick(self.compiled)
+        documents = snapshot.numbers if by_document else snapshot.numbers[:0]
+        return select(rows, scores, snapshot.ties, documents, count)
 
     def factors(self, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.factors(rows)

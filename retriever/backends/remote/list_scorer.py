@@ -9,7 +9,13 @@ import numpy as np
 from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.backends.remote.filter_labels import label_tests
 from retriever.backends.remote.published import Published, Row, Selection
-from retriever.backends.remote.remote_scorer import RemoteScorer, boosts_by_id, column, term_depth
+from retriever.backends.remote.remote_scorer import (
+    RemoteScorer,
+    boosts_by_id,
+    column,
+    in_order,
+    term_depth,
+)
 from retriever.query.plan import Plan
 
 
@@ -33,7 +39,7 @@ class ListScorer(RemoteScorer, ABC):
     def top_by_terms(self, depth: int) -> Scored:
         depth = term_depth(self._collection.model, depth)
         found = self.best_by_terms(depth) if self.plan.matching else []
-        return Scored(np.array(found, object), column(found, "terms"))
+        return in_order(found, column(found, "terms"))
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int

@@ -17,6 +17,7 @@ from indexer.model.boosts import Boost
 from indexer.model.settings import whole_number
 from retriever.backends.interface import Matches, Scorer
 from retriever.backends.remote.published import CONNECTIONS, Published, Selection
+from retriever.backends.remote.remote_scorer import best_first
 from retriever.query.filters import Where, conditions
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
@@ -101,8 +102,14 @@ class RemoteBackend:
         signals = [boost.of_metadata(d.metadata) if d else 0 for d in self.documents(rows)]
         return np.array(signals, np.float32)
 
-    def order(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
+    def best(
+        self, rows: np.ndarray, scores: np.ndarray, count: int, *, by_document: bool = False
+    ) -> np.ndarray:
+        places = best_first(rows, scores)
+        if by_document:
+            firsts = np.unique(self.document_keys(rows[places]), return_index=True)[1]
+            places = places[np.sort(firsts)]
+        return places[:count]
 
     def factors(self, rows: np.ndarray) -> np.ndarray:
         """A row keeps its factor. One that vanished since it was ranked gets a zero one."""
@@ -123,7 +130,7 @@ class RemoteBackend:
         return judged.documents.find_all(self.ids(rows)) if judged else np.full(len(rows), -1)
 
     def document_keys(self, rows: np.ndarray) -> np.ndarray:
-        return np.array(self.ids(rows), object)
+        return np.array(list(map(hash, self.ids(rows))), np.int64)
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [passage["id"] for passage in rows]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from indexer.model.model import Model
-from retriever.backends.interface import Candidates, Formula, Matches
+from retriever.backends.interface import Candidates, Formula, Matches, Scored
 from retriever.backends.remote.published import Row
 
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
@@ -48,6 +48,17 @@ def term_depth(model: Model, depth: int) -> int:
 def graph_depth(model: Model, depth: int) -> int:
     """How many vectors to ask of HNSW, for the `depth` nearest."""
     return depth * (_WIDER_BY_DISTANCE if model.config.by_distance else 1)
+
+
+def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The places in `rows`. A key starts with a hash of the id, so it orders equal scores."""
+    return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
+
+
+def in_order(found: Sequence[Row], scores: np.ndarray) -> Scored:
+    rows = np.array(found, object)
+    places = best_first(rows, scores)
+    return Scored(rows[places], scores[places])
 
 
 def column(rows: Sequence[Row], name: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from retriever.backends.remote.remote_scorer import (
     boosts_by_id,
     column,
     graph_depth,
+    in_order,
     term_depth,
 )
 from retriever.backends.solr.client import Parameters
@@ -54,7 +55,7 @@ class SolrScorer(RemoteScorer):
                 function = _Function()
                 asked = {"q": "{!func}" + function.sum_of(1, queries)} | function.parameters
             found = [p for p in self._select(asked, [], depth, "norm") if p["score"] > 0]
-        return Scored(np.array(found, object), column(found, "score") / STEPS)
+        return in_order(found, column(found, "score") / STEPS)
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int

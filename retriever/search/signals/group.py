@@ -12,4 +12,4 @@ class SignalGroup(NamedTuple):
     """Signals that are worked out together."""
 
     descriptions: Mapping[str, str]  # each signal's name, and what it says in plain words
-    compute: Callable[[FirstStage], Sequence[np.ndarray]]  # for each signal, a value a candidate
+    compute: Callable[[FirstStage], Sequence[np.ndarray] | np.ndarray]  # a row for each signal

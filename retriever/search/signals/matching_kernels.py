@@ -1,4 +1,4 @@
-"""Kernels that find which of the candidates' tokens match the query.
+"""The kernel that finds which of the candidates' tokens match the query.
 
 Each distinct token is looked at once. Terms and character grams are both sought as 64-bit *keys*.
 A term's key is its number, and a gram's is its four characters, of 16 bits each.
@@ -10,14 +10,17 @@ from itertools import pairwise
 import numpy as np
 
 from indexer.analysis.ragged import gather, offsets
-from indexer.compiling import Twins, compiled
+from indexer.analysis.tokens import STOP_MARK
+from indexer.compiling import Twins, compiled, inlined, prefetch, subroutine
 
 Arrays = tuple[np.ndarray, ...]
 
 _GRAM_SIZE = 4
 _SPACE, _FILLER = np.int64(ord(" ")), np.int64(ord("_"))
+_STOP_MARK = ord(STOP_MARK)
 _SEPARATOR = "\x01"
 _MIXER = 0x5851F42D4C957F2D  # an odd multiplier, which spreads keys over a hash table
+_RECENT = 4095  # a mask. The commonest tokens have the lowest numbers, and never collide.
 
 
 def gram_keys(forms: Sequence[str]) -> tuple[np.ndarray, list[int]]:
@@ -34,71 +37,151 @@ def gram_keys(forms: Sequence[str]) -> tuple[np.ndarray, list[int]]:
 
 
 @compiled()
-def _number_tokens(tokens: np.ndarray) -> Arrays:
-    """The distinct tokens, and each token's place among them."""
-    mask = 15
-    while mask < 2 * len(tokens):
-        mask = 2 * mask + 1
-    table = np.zeros(mask + 1, np.int32)  # one more than a place in `distinct`, or 0 if free
-    distinct, places, count = np.empty(len(tokens), np.int32), np.empty(len(tokens), np.int32), 0
-    for position, token in enumerate(tokens):
-        slot = token & mask  # the commonest tokens have the lowest numbers, and never collide
-        while table[slot] and distinct[table[slot] - 1] != token:
-            slot = (slot + 2 * token + 1) & mask
-        if not table[slot]:
-            distinct[count] = token
-            count += 1
-            table[slot] = count
-        places[position] = table[slot] - 1
+def _match_tokens(
+    tokens: np.ndarray,
+    token_terms: np.ndarray,
+    names: Arrays,
+    extras: Arrays,
+    forms: Arrays,
+    sought: np.ndarray,
+) -> Arrays:
+    """Number the distinct tokens, and find the keys of each: its term, its extras and its grams.
+
+    `names` is a ragged array over all terms, and `extras` and `forms` are over all tokens. It
+    returns the stream under the new numbers, which tokens are stop words, and a ragged array of
+    each one's keys as places in `sought`. Stop words have no grams.
+    """
+    (extra_terms, extra_starts), (text, text_starts) = extras, forms
+    distinct, stream = _renumbered(tokens)
+    # Each of these loops waits for memory, but for many tokens at a time.
+    terms, is_stop = np.empty(len(distinct), np.int64), np.empty(len(distinct), np.bool_)
+    for place, token in enumerate(distinct):
+        terms[place] = token_terms[token]
+        prefetch(text_starts, token)
+        prefetch(extra_starts, token)
+    for term in terms:
+        prefetch(names[1], term)
+    room = 2 * len(distinct)
+    for place, token in enumerate(distinct):
+        is_stop[place] = names[0][names[1][terms[place]]] == _STOP_MARK
+        prefetch(text, text_starts[token])
+        room += _size(extra_terms, extra_starts, token) + _size(text, text_starts, token)
+
+    table, most_alike = _hash_table(sought)
+    found, count = np.empty(room * most_alike, np.int32), 0
+    starts = np.zeros(len(distinct) + 1, np.int32)
+    for place, token in enumerate(distinct):
+        count = _find(terms[place], table, sought, found, count)
+        for extra in range(_size(extra_terms, extra_starts, token)):
+            count = _find(extra_terms[extra_starts[token] + extra], table, sought, found, count)
+        if not is_stop[place]:
+            start = np.int64(text_starts[token])
+            end = start + _size(text, text_starts, token)
+            count = _find_grams(text, start, end, table, sought, found, count)
+        starts[place + 1] = count
+    return stream, is_stop, found[:count], starts
+
+
+@subroutine
+def _renumbered(tokens: np.ndarray) -> Arrays:
+    """The distinct tokens, and each token's place among them. A rare one may be listed twice."""
+    recent = np.full(_RECENT + 1, -1, np.int64)  # a token in the high half, and its place below
+    distinct, places = np.empty(len(tokens) + 1, np.uint32), np.empty(len(tokens), np.uint32)
+    count = 0
+    for position, token in enumerate(tokens):  # It takes no branch.
+        slot = np.uint64(token & _RECENT)
+        is_new = recent[slot] >> 32 != token
+        recent[slot] = entry = np.int64(token) << 32 | count if is_new else recent[slot]
+        distinct[np.uint64(count)], places[position] = token, entry & 0xFFFFFFFF
+        count += is_new
     return distinct[:count], places
 
 
-def _number_tokens_plain(tokens: np.ndarray) -> Arrays:
-    return np.unique(tokens, return_inverse=True)
+@inlined
+def _size(values: np.ndarray, starts: np.ndarray, row: int) -> int:
+    """Of a row of a ragged array. It is 0 if a damaged file puts the row outside the values."""
+    start, end = np.int64(starts[row]), np.int64(starts[row + np.uint32(1)])
+    return end - start if 0 <= start <= end <= len(values) else 0
 
 
-@compiled()
-def _token_keys(
-    tokens: np.ndarray, terms: np.ndarray, is_stop: np.ndarray, extras: Arrays, forms: Arrays
-) -> Arrays:
-    """Each token's keys, and where they start: its term, its extras, and its form's grams.
+@subroutine
+def _hash_table(sought: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each slot has one more than a place in `sought`, or 0. Also the most keys that are equal."""
+    size = 4096  # A table that is nearly empty refuses most keys at the first look.
+    while size < 32 * len(sought):
+        size *= 2
+    table, most_alike = np.zeros(size, np.int32), 1
+    for place, key in enumerate(sought):
+        slot, alike = _slot(key, size), 1
+        while table[slot]:
+            alike += sought[table[slot] - 1] == key
+            slot = (slot + np.uint64(1)) & np.uint64(size - 1)
+        table[slot], most_alike = place + 1, max(most_alike, alike)
+    return table, most_alike
 
-    Stop words have no grams. `extras` and `forms` are ragged arrays over all tokens.
-    """
-    (extra_terms, extra_starts), (text, text_starts) = extras, forms
-    size = 2 * len(tokens)
-    for token in tokens:
-        size += len(extra_terms[extra_starts[token] : extra_starts[token + 1]])
-        size += len(text[text_starts[token] : text_starts[token + 1]])
-    keys, starts, count = np.empty(size, np.int64), np.zeros(len(tokens) + 1, np.int64), 0
-    for place, token in enumerate(tokens):
-        keys[count] = terms[place]
-        count += 1
-        for extra in extra_terms[extra_starts[token] : extra_starts[token + 1]]:
-            keys[count] = extra
+
+@inlined
+def _slot(key: int, size: int) -> np.uint64:
+    return np.uint64(((key ^ key >> 32) * _MIXER >> 40) & (size - 1))
+
+
+@inlined
+def _find(key: int, table: np.ndarray, sought: np.ndarray, found: np.ndarray, count: int) -> int:
+    """Append the key's places in `sought` to the `count` that were found, and count them too."""
+    slot = _slot(np.int64(key), len(table))
+    while table[slot]:
+        if sought[np.uint64(table[slot] - 1)] == key:
+            found[np.uint64(count)] = table[slot] - 1
             count += 1
-        if not is_stop[place]:
-            form = text[text_starts[token] : text_starts[token + 1]]
-            last_three, length, at = _SPACE << 32, 1, 0
-            while at < len(form) or length < _GRAM_SIZE - 1:
-                character = np.int64(form[at]) if at < len(form) else _FILLER
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+    return count
+
+
+@inlined
+def _find_grams(
+    text: np.ndarray,
+    at: int,
+    end: int,
+    table: np.ndarray,
+    sought: np.ndarray,
+    found: np.ndarray,
+    count: int,
+) -> int:
+    """`_find` for each gram of the form that lies between these offsets in UTF-8 `text`."""
+    last_three, length = _SPACE << 32, 1
+    while at < end:
+        character = np.int64(text[np.uint64(at)])
+        at += 1
+        if character >= 0x80:  # Each further byte has six more bits.
+            character &= 0x1F
+            while at < end and text[at] & 0xC0 == 0x80:
+                character = (character << 6 | text[at] & 0x3F) & 0xFFFF
                 at += 1
-                if character >= 0x80:  # in UTF-8, each further byte has six more bits
-                    character &= 0x1F
-                    while at < len(form) and form[at] & 0xC0 == 0x80:
-                        character = (character << 6 | form[at] & 0x3F) & 0xFFFF
-                        at += 1
-                keys[count] = last_three | character << 48
-                length += 1
-                count += length >= _GRAM_SIZE
-                last_three = last_three >> 16 | character << 32
-            keys[count] = last_three | _SPACE << 48
-            count += 1
-        starts[place + 1] = count
-    return keys[:count], starts
+        length += 1
+        if length >= _GRAM_SIZE:
+            count = _find(last_three | character << 48, table, sought, found, count)
+        last_three = last_three >> 16 | character << 32
+    for _ in range(length, _GRAM_SIZE - 1):
+        last_three = last_three >> 16 | _FILLER << 32
+    return _find(last_three | _SPACE << 48, table, sought, found, count)
 
 
-def _token_keys_plain(
+def _match_tokens_plain(
+    tokens: np.ndarray,
+    token_terms: np.ndarray,
+    names: Arrays,
+    extras: Arrays,
+    forms: Arrays,
+    sought: np.ndarray,
+) -> Arrays:
+    distinct, stream = np.unique(tokens, return_inverse=True)
+    terms = token_terms[distinct]
+    is_stop = names[0][names[1][terms]] == _STOP_MARK
+    keys = _token_keys(distinct, terms, is_stop, extras, forms)
+    return stream, is_stop, *_find_keys(*keys, sought)
+
+
+def _token_keys(
     tokens: np.ndarray, terms: np.ndarray, is_stop: np.ndarray, extras: Arrays, forms: Arrays
 ) -> Arrays:
     extra_terms, extra_starts = gather(extras[0], extras[1], tokens)
@@ -115,35 +198,7 @@ def _token_keys_plain(
     return keys[owners.argsort(kind="stable")], offsets(np.bincount(owners))
 
 
-@compiled()
 def _find_keys(keys: np.ndarray, starts: np.ndarray, sought: np.ndarray) -> Arrays:
-    """For each token, the places in `sought` of its keys, in order, and where each list starts."""
-    mask = 1023  # a table that is nearly empty refuses most keys at the first look
-    while mask < 16 * len(sought):
-        mask = 2 * mask + 1
-    table = np.zeros(mask + 1, np.int32)  # one more than a place in `sought`, or 0 if free
-    most_alike = 1
-    for place, key in enumerate(sought):
-        slot, alike = ((key ^ key >> 32) * _MIXER >> 40) & mask, 1
-        while table[slot]:
-            alike += sought[table[slot] - 1] == key
-            slot = (slot + 1) & mask
-        table[slot], most_alike = place + 1, max(most_alike, alike)
-    found, count = np.empty(len(keys) * most_alike, np.int32), 0
-    found_starts = np.zeros(len(starts), np.int64)
-    for token in range(len(starts) - 1):
-        for key in keys[starts[token] : starts[token + 1]]:
-            slot = ((key ^ key >> 32) * _MIXER >> 40) & mask
-            while table[slot]:
-                if sought[table[slot] - 1] == key:
-                    found[count] = table[slot] - 1
-                    count += 1
-                slot = (slot + 1) & mask
-        found_starts[token + 1] = count
-    return found[:count], found_starts
-
-
-def _find_keys_plain(keys: np.ndarray, starts: np.ndarray, sought: np.ndarray) -> Arrays:
     order = sought.argsort(kind="stable")
     distinct, firsts = np.unique(sought[order], return_index=True)
     is_sought = np.isin(keys, distinct)
@@ -153,6 +208,4 @@ def _find_keys_plain(keys: np.ndarray, starts: np.ndarray, sought: np.ndarray) -
     return found, edges[offsets(is_sought)[starts]]
 
 
-number_tokens = Twins(_number_tokens, _number_tokens_plain)
-token_keys = Twins(_token_keys, _token_keys_plain)
-find_keys = Twins(_find_keys, _find_keys_plain)
+match_tokens = Twins(_match_tokens, _match_tokens_plain)

@@ -1,15 +1,14 @@
-"""Kernels that turn the matching tokens of each candidate into numbers.
+"""The kernel that turns the matching tokens of each candidate into numbers.
 
-`passages` is the candidates' stream of distinct tokens, where each field starts in it, and which
-distinct tokens are stop words. `matches` is, for each distinct token, the query's readings and
-grams that it has, readings being numbered first.
+`matched` is what `match_tokens` gives, where the query's readings were sought before its grams.
+`cells` says where each field of each candidate starts in its stream.
 """
 
 import numpy as np
 
 from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
 from indexer.analysis.ragged import gather, offsets
-from indexer.compiling import Twins, compiled
+from indexer.compiling import Twins, compiled, inlined
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -17,58 +16,139 @@ _TITLE, _HEADING, _FILE_NAME, _BODY = map(STANDARD_FIELDS.index, (TITLE, HEADING
 _STOP_WORD_SIZE = 0.3  # how much of a field a stop word fills, beside another word's 1
 _EARLY_WORDS = 5  # a first match after this many words is half as early as one at the start
 
+# The rows that it returns.
+_SPELLING, _STOP_WORDS, _COVERAGE, _NUMBERS, _LENGTH = range(5)
+_IN_TITLE, _IN_FILE_NAME, _IS_TITLE, _IS_HEADING, _TITLE_PHRASE, _PHRASE, _EARLY = range(5, 12)
+
 
 @compiled(fastmath=True)
-def _measure_counts(
-    passages: Arrays,
-    matches: Arrays,
+def _measure(
+    matched: Arrays,
+    cells: np.ndarray,
     query: Arrays,
     field_weights: np.ndarray,
     damping: tuple[np.float32, np.float32],
 ) -> np.ndarray:
-    """A row each for the grams' BM25, the stop words, the coverage, the numbers and the length."""
-    stream, cells, is_stop = passages
-    found, found_starts = matches
-    weights, is_content, reading_words, strengths, is_number, gram_weights = query
+    """A column for each candidate.
+
+    What a field shows counts as much as the field does, so that these obey `--weight` too.
+    """
+    stream, is_stop, found, found_starts = matched
+    weights, is_content, reading_words, strengths, _, gram_weights, sequence = query
     fields, readings = len(field_weights), len(reading_words)
-    measures = np.zeros((5, (len(cells) - 1) // fields), np.float32)
+    flags = np.empty(len(is_stop), np.uint8)  # 1 if it is no stop word, and 2 if it has a match
+    for token in range(len(flags)):
+        flags[token] = (not is_stop[token]) + 2 * (found_starts[token + 1] > found_starts[token])
+    last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # each pair's cell
+    for place in range(1, len(sequence)):
+        last_seen[sequence[place - 1], sequence[place]] = -1
+    all_pairs, whole = (last_seen < 0).sum(), weights.sum()
+    measures = np.zeros((_EARLY + 1, (len(cells) - 1) // fields), np.float32)
     counts = np.zeros(readings + len(gram_weights), np.float32)
     word_counts = np.zeros(len(weights), np.float32)
+    hits = np.empty(len(stream) + 1, np.int64)
     for passage in range(measures.shape[1]):
-        counts[:], word_counts[:], length = 0, 0, np.float32(0)
+        own = measures[:, passage]
         for field, weight in enumerate(field_weights):
-            for at in range(cells[passage * fields + field], cells[passage * fields + field + 1]):
-                token = stream[at]
-                length += weight * (not is_stop[token])
-                for match in range(found_starts[token], found_starts[token + 1]):
-                    counts[found[match]] += weight
-        half = np.float32(damping[0] + damping[1] * length)
-        for gram, count in enumerate(counts[readings:]):
-            measures[0, passage] += gram_weights[gram] * count / (count + half)
+            cell = passage * fields + field
+            start, size = cells[cell], cells[cell + 1] - cells[cell]
+            held, others = _list_hits(stream, start, size, flags, hits)
+            own[_LENGTH] += weight * others
+            filled, pair_weight, early = 0.0, 0.0, 0.0
+            in_place, pairs, before, last_at = 0, 0, 0, -2
+            for hit in range(held):
+                at, others_before = hits[hit] & 0xFFFFFFFF, hits[hit] >> 32
+                token = np.uint64(stream[start + at])
+                first = np.uint64(found_starts[token])
+                for match in range(first, np.uint64(found_starts[token + np.uint64(1)])):
+                    counts[np.uint32(found[match])] += weight
+                if found[first] >= readings:
+                    continue
+                word = reading_words[found[first]]  # A token is the word of its first reading.
+                filled += _STOP_WORD_SIZE if is_stop[token] else 1.0
+                in_place += size == len(sequence) and sequence[at] == word
+                if at == last_at + 1 and last_seen[before, word] < cell:
+                    last_seen[before, word] = cell
+                    pairs += 1
+                    pair_weight += (weights[before] + weights[word]) / 2
+                if is_content[word] and not early:
+                    early = 1 / (1 + others_before / _EARLY_WORDS)
+                before, last_at = word, at
+            if not filled:
+                continue
+            filled /= others + _STOP_WORD_SIZE * (size - others)
+            if field in (_TITLE, _FILE_NAME):
+                own[_IN_TITLE if field == _TITLE else _IN_FILE_NAME] = weight * filled
+            if field in (_TITLE, _HEADING):
+                own[_IS_TITLE if field == _TITLE else _IS_HEADING] = weight * (in_place == size)
+                own[_TITLE_PHRASE] = max(own[_TITLE_PHRASE], weight * pair_weight / whole)
+            if field >= _BODY:
+                own[_PHRASE] = max(own[_PHRASE], min(weight, 1) * (0 < pairs == all_pairs))
+                own[_EARLY] = max(own[_EARLY], min(weight, 1) * early)
         for reading, word in enumerate(reading_words):
             word_counts[word] += strengths[reading] * counts[reading]
-        for word, count in enumerate(word_counts):
-            held = weights[word] * min(count, 1)
-            if is_content[word]:
-                measures[2, passage] += held
-                measures[3, passage] += held * is_number[word]
-            else:
-                measures[1, passage] += weights[word] * count / (count + half)
-        measures[4, passage] = length
-    measures[1] /= weights.sum()
-    measures[2:4] /= (weights * is_content).sum()
+        half = np.float32(damping[0] + damping[1] * own[_LENGTH])
+        spelling = np.float32(0)
+        for gram, gram_weight in enumerate(gram_weights):
+            count = counts[np.uint64(readings + gram)]
+            spelling += gram_weight * count / (count + half)
+        own[_SPELLING] = spelling
+        _weigh_words(word_counts, half, query, own)
+        counts[:], word_counts[:] = 0, 0
+    measures[_STOP_WORDS] /= whole
+    measures[_COVERAGE : _NUMBERS + 1] /= (weights * is_content).sum()
     return measures
 
 
-def _measure_counts_plain(
-    passages: Arrays,
-    matches: Arrays,
+@inlined
+def _list_hits(
+    stream: np.ndarray, start: int, size: int, flags: np.ndarray, hits: np.ndarray
+) -> tuple[int, int]:
+    """How many of a field's tokens have a match, and how many are not stop words.
+
+    For each of the former, `hits` gets its position and, in the high half, the latter so far.
+    """
+    held, others = 0, 0
+    for at in range(size):  # It takes no branch.
+        flag = flags[np.uint64(stream[np.uint64(start + at)])]
+        hits[np.uint64(held)] = others << 32 | at
+        held, others = held + (flag >> 1), others + (flag & 1)
+    return held, others
+
+
+@inlined
+def _weigh_words(counts: np.ndarray, half: np.float32, query: Arrays, own: np.ndarray) -> None:
+    weights, is_content, _, _, is_number, _, _ = query
+    for word in range(len(counts)):
+        if is_content[word]:
+            held = weights[word] * min(counts[word], np.float32(1))
+            own[_COVERAGE] += held
+            own[_NUMBERS] += held * is_number[word]
+        else:
+            own[_STOP_WORDS] += weights[word] * counts[word] / (counts[word] + half)
+
+
+def _measure_plain(
+    matched: Arrays,
+    cells: np.ndarray,
     query: Arrays,
     field_weights: np.ndarray,
     damping: tuple[np.float32, np.float32],
 ) -> np.ndarray:
-    stream, cells, is_stop = passages
-    weights, is_content, reading_words, strengths, is_number, gram_weights = query
+    counts = _measure_counts(matched, cells, query, field_weights, damping)
+    return np.concatenate([counts, _measure_positions(matched, cells, query, field_weights)])
+
+
+def _measure_counts(
+    matched: Arrays,
+    cells: np.ndarray,
+    query: Arrays,
+    field_weights: np.ndarray,
+    damping: tuple[np.float32, np.float32],
+) -> np.ndarray:
+    """The rows up to `_LENGTH`."""
+    stream, is_stop, *matches = matched
+    weights, is_content, reading_words, strengths, is_number, gram_weights, _ = query
     readings, size = len(reading_words), (len(cells) - 1) // len(field_weights)
     owners, fields = np.divmod(_cell_of_each_token(cells), len(field_weights))
     lengths = np.bincount(owners, field_weights[fields] * ~is_stop[stream], size)
@@ -89,63 +169,12 @@ def _measure_counts_plain(
     return np.array(measures, np.float32)
 
 
-@compiled(fastmath=True)
 def _measure_positions(
-    passages: Arrays, matches: Arrays, query: Arrays, field_weights: np.ndarray
+    matched: Arrays, cells: np.ndarray, query: Arrays, field_weights: np.ndarray
 ) -> np.ndarray:
-    """A row each for title, file name, exact title, exact heading, title phrase, phrase and early.
-
-    What a field shows counts as much as the field does, so that these obey `--weight` too.
-    """
-    stream, cells, is_stop = passages
-    found, found_starts = matches
-    weights, is_content, reading_words, sequence = query
-    words = np.full(len(is_stop), -1, np.int32)  # a token is the word of its first reading
-    for token, first in enumerate(found_starts[:-1]):
-        if first < found_starts[token + 1] and found[first] < len(reading_words):
-            words[token] = reading_words[found[first]]
-    last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # each pair's cell
-    for place in range(1, len(sequence)):
-        last_seen[sequence[place - 1], sequence[place]] = -1
-    all_pairs, whole, fields = (last_seen < 0).sum(), weights.sum(), len(field_weights)
-    measures = np.zeros((7, (len(cells) - 1) // fields), np.float32)
-    for cell in range(len(cells) - 1):
-        start, size = cells[cell], cells[cell + 1] - cells[cell]
-        filled, pair_weight, early = 0.0, 0.0, 0.0
-        in_place, pairs, others, before = 0, 0, 0, -1  # `others` counts all but stop words
-        for at, token in enumerate(stream[start : start + size]):
-            word = words[token]
-            if word >= 0:
-                filled += _STOP_WORD_SIZE if is_stop[token] else 1.0
-                in_place += size == len(sequence) and sequence[at] == word
-                if before >= 0 and last_seen[before, word] < cell:
-                    last_seen[before, word] = cell
-                    pairs += 1
-                    pair_weight += (weights[before] + weights[word]) / 2
-                if is_content[word] and not early:
-                    early = 1 / (1 + others / _EARLY_WORDS)
-            before, others = word, others + (not is_stop[token])
-        if not filled:
-            continue
-        own, field = measures[:, cell // fields], cell % fields
-        weight, filled = field_weights[field], filled / (others + _STOP_WORD_SIZE * (size - others))
-        if field in (_TITLE, _FILE_NAME):
-            own[0 if field == _TITLE else 1] = weight * filled
-        if field in (_TITLE, _HEADING):
-            own[2 if field == _TITLE else 3] = weight * (in_place == size)
-            own[4] = max(own[4], weight * pair_weight / whole)
-        if field >= _BODY:
-            own[5] = max(own[5], min(weight, 1) * (0 < pairs == all_pairs))
-            own[6] = max(own[6], min(weight, 1) * early)
-    return measures
-
-
-def _measure_positions_plain(
-    passages: Arrays, matches: Arrays, query: Arrays, field_weights: np.ndarray
-) -> np.ndarray:
-    stream, cells, is_stop = passages
-    found, found_starts = matches
-    weights, is_content, reading_words, sequence = query
+    """The rows from `_IN_TITLE` on."""
+    stream, is_stop, found, found_starts = matched
+    weights, is_content, reading_words, *_, sequence = query
     firsts = np.append(reading_words, -1).take(np.append(found, 0)[found_starts[:-1]], mode="clip")
     words = np.where(np.diff(found_starts), firsts, -1)
     count, sizes, stops = len(cells) - 1, np.diff(cells), is_stop[stream]
@@ -185,5 +214,4 @@ def _cell_of_each_token(cells: np.ndarray) -> np.ndarray:
     return np.arange(len(cells) - 1).repeat(np.diff(cells))
 
 
-measure_counts = Twins(_measure_counts, _measure_counts_plain)
-measure_positions = Twins(_measure_positions, _measure_positions_plain)
+measure = Twins(_measure, _measure_plain)

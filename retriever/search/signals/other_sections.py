@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from retriever.search.first_stage import LEAST_DEPTH, FirstStage, top
+from indexer.compiling import Twins, compiled
+from retriever.search.first_stage import LEAST_DEPTH, FirstStage
 from retriever.search.signals.group import SignalGroup
 
 _POWER = 3  # so that a few good sections count for more than many poor ones
@@ -16,14 +17,37 @@ def _other_sections(stage: FirstStage) -> Sequence[np.ndarray]:
     backend, rows = stage.backend, stage.candidates.rows
     if not backend.divides_documents or stage.model.settings.split:
         return [np.zeros(len(rows), np.float32)]
-    best = top(backend, *stage.by_terms, LEAST_DEPTH)
-    shares = (stage.by_terms.scores[best] * stage.formula.term_scale) ** _POWER
-    sums: dict[object, float] = {}
-    documents = backend.document_keys(stage.by_terms.rows[best]).tolist()
-    for document, share in zip(documents, shares.tolist(), strict=True):
-        sums[document] = sums[document] + share if document in sums else 0.0
-    support = [sums.get(document, 0.0) for document in backend.document_keys(rows).tolist()]
-    return [np.array(support, np.float32) / max(*support, _ENOUGH)]
+    best, scores = stage.by_terms
+    documents, wanted = backend.document_keys(best[:LEAST_DEPTH]), backend.document_keys(rows)
+    return [support.pick(backend.compiled)(documents, scores, stage.formula.term_scale, wanted)]
 
+
+@compiled(brief=True)
+def _support(
+    documents: np.ndarray, scores: np.ndarray, scale: float, wanted: np.ndarray
+) -> np.ndarray:
+    """`documents` are those of the first so many `scores`, which are best first."""
+    sums = np.zeros(len(wanted), np.float32)
+    for place, document in enumerate(documents):
+        earlier = 0
+        for before in range(place):
+            earlier += documents[before] == document
+        if earlier:
+            share = np.float32((scores[place] * scale) ** _POWER)
+            for at in range(len(wanted)):
+                sums[at] += share * (wanted[at] == document)
+    return sums / np.float32(max(sums.max(), _ENOUGH))
+
+
+def _support_plain(
+    documents: np.ndarray, scores: np.ndarray, scale: float, wanted: np.ndarray
+) -> np.ndarray:
+    shares = (scores[: len(documents)] * np.float32(scale)) ** _POWER
+    shares[np.unique(documents, return_index=True)[1]] = 0
+    sums = (wanted[:, None] == documents) @ shares
+    return sums / np.float32(max(sums.max(), _ENOUGH))
+
+
+support = Twins(_support, _support_plain)
 
 OTHER_SECTIONS = SignalGroup({"other sections": "other sections of it match too"}, _other_sections)

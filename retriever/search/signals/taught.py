@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from indexer.model.similar_queries import SimilarQueries
-from retriever.search.first_stage import FirstStage, top
+from retriever.search.first_stage import FirstStage
 from retriever.search.signals.group import SignalGroup
 
 JUDGED, REJECTED, TRAINED, FAMILIAR = "judged", "rejected", "trained", "familiar"
@@ -30,8 +30,8 @@ def _judgments(stage: FirstStage) -> Sequence[np.ndarray]:
 def _rival_cosine(stage: FirstStage, similar: SimilarQueries) -> float:
     """How close the query comes to the words of a document that has answered nothing."""
     backend, (rows, scores) = stage.backend, stage.by_terms
-    places = top(backend, rows, scores, stage.model.config.rival_depth)
-    places = places[~similar.are_answers(backend.ids(rows[places]))]
+    firsts = backend.ids(rows[: stage.model.config.rival_depth])
+    places = np.flatnonzero(~similar.are_answers(firsts))
     cosines = scores[places] / np.maximum(backend.norms(rows[places]), 1e-9)
     return float(cosines.max(initial=0) / (np.linalg.norm(stage.plan.query.counts) or 1.0))
 

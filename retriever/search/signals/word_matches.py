@@ -1,11 +1,8 @@
 """Signals about where and how a candidate holds the query's words, read from its tokens."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from indexer.analysis.token_streams import TokenStreams
-from indexer.analysis.tokens import STOP_MARK
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import matching_kernels, measuring_kernels
 from retriever.search.signals.group import SignalGroup
@@ -31,10 +28,10 @@ _DESCRIPTIONS = {
 _SPELLING, _LENGTH = map(list(_DESCRIPTIONS).index, ("spelling", "length"))
 
 
-def _word_matches(stage: FirstStage) -> Sequence[np.ndarray]:
+def _word_matches(stage: FirstStage) -> np.ndarray:
     backend, config, rows = stage.backend, stage.model.config, stage.candidates.rows
     if not stage.plan.query.tokens:
-        return list(np.zeros((len(_DESCRIPTIONS), len(rows)), np.float32))
+        return np.zeros((len(_DESCRIPTIONS), len(rows)), np.float32)
     query = query_words(stage.plan, backend.statistics)
     fields = np.array(list(config.field_weights.values()), np.float32)
     average = backend.statistics.average_length
@@ -47,7 +44,7 @@ def _word_matches(stage: FirstStage) -> Sequence[np.ndarray]:
     signals[_LENGTH] = np.log((signals[_LENGTH] + 1) / (average + 1))
     # Reranking keeps candidates that match nothing, and their length is no reason to move them.
     signals[_LENGTH] *= stage.candidates.scores() != 0
-    return list(signals)
+    return signals
 
 
 def _measure(
@@ -58,37 +55,20 @@ def _measure(
     compiled: bool,
 ) -> np.ndarray:
     """A row for each signal. The spelling and the length are not yet relative to other passages."""
-    tokens, stream = matching_kernels.number_tokens.pick(compiled)(streams.tokens)
-    terms, names, forms = (
-        streams.token_terms[tokens],
-        streams.vocabulary.arrays,
-        streams.forms.arrays,
-    )
-    is_stop = names["bytes"][names["offsets"][terms]] == ord(STOP_MARK)
-    keys = matching_kernels.token_keys.pick(compiled)(
-        tokens,
-        terms,
-        is_stop,
+    names, forms = streams.vocabulary.arrays, streams.forms.arrays
+    sought_terms = streams.vocabulary.find_all(query.readings + query.wholes)
+    matched = matching_kernels.match_tokens.pick(compiled)(
+        streams.tokens,
+        streams.token_terms,
+        (names["bytes"], names["offsets"]),
         (streams.extra_terms, streams.extra_starts),
         (forms["bytes"], forms["offsets"]),
+        np.concatenate([sought_terms, query.grams]),
     )
-    sought_terms = streams.vocabulary.find_all(query.readings + query.wholes)
-    matches = matching_kernels.find_keys.pick(compiled)(
-        *keys, np.concatenate([sought_terms, query.grams])
-    )
-    passages = stream, streams.starts, is_stop
-    words = query.weights, query.is_content, query.reading_words
-    counts = measuring_kernels.measure_counts.pick(compiled)(
-        passages,
-        matches,
-        (*words, query.reading_strengths, query.is_number, query.gram_weights),
-        field_weights,
-        damping,
-    )
-    positions = measuring_kernels.measure_positions.pick(compiled)(
-        passages, matches, (*words, query.sequence), field_weights
-    )
-    return np.concatenate([counts, positions])
+    words = query.weights, query.is_content, query.reading_words, query.reading_strengths
+    arrays = *words, query.is_number, query.gram_weights, query.sequence
+    measure = measuring_kernels.measure.pick(compiled)
+    return measure(matched, streams.starts, arrays, field_weights, damping)
 
 
 WORD_MATCHES = SignalGroup(_DESCRIPTIONS, _word_matches)

@@ -10,13 +10,12 @@ from indexer.index import varints
 from indexer.index.postings import CompressedPostings
 
 
-@pytest.mark.parametrize("decode", varints.decode)
 @given(st.lists(st.lists(st.integers(0, 2**31 - 1) | st.integers(0, 300), max_size=6), max_size=5))
-def test_varints_give_back_their_numbers(decode, rows):
+def test_varints_give_back_their_numbers(rows):
     values = np.array([value for row in rows for value in row], np.int32)
     data, starts = varints.encode(values, np.cumsum([0, *map(len, rows)]))
     assert len(data) == sum(max(1, -(-int(value).bit_length() // 7)) for value in values)
-    found, edges = decode(data, starts[:-1][::-1].copy(), starts[1:][::-1].copy(), False)
+    found, edges = varints.decode(data, starts[:-1][::-1].copy(), starts[1:][::-1].copy())
     assert [row.tolist() for row in np.split(found, edges[1:])[:-1]] == rows[::-1]
 
 

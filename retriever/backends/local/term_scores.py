@@ -1,0 +1,129 @@
+"""One plan's term scores in a snapshot."""
+
+from itertools import compress
+
+import numpy as np
+
+from indexer.index.common_terms import NO_COMMON_TERMS
+from indexer.index.segment import Segment
+from indexer.index.snapshot import Snapshot
+from indexer.model.weighting import sublinear
+from retriever.backends.interface import Scored
+from retriever.backends.local import selecting_kernels, term_kernels
+from retriever.query.plan import Plan
+
+_NO_WEIGHTS = np.zeros(0, np.float32)
+_NO_DAMPING = np.float32(0), np.float32(0)
+_ALL_ROWS = np.zeros(0, np.bool_)
+
+
+class TermScores:
+    """The postings are read once, and only the rows that they name get a score.
+
+    Common terms are left out of that sum, and are added where they can matter.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        plan: Plan,
+        allowed: np.ndarray | None,
+        average_length: float,
+        compiled: bool,
+    ) -> None:
+        self._snapshot, self._plan, self._allowed = snapshot, plan, allowed
+        self._average_length, self._compiled = average_length, compiled
+        terms, weights, matching = plan.terms, plan.weights, plan.matching
+        common, self._common_weights = NO_COMMON_TERMS, _NO_WEIGHTS
+        is_a_plain_sum = matching == len(terms) and not plan.all_terms_bonus
+        if compiled and is_a_plain_sum and average_length == snapshot.average_length:
+            common = snapshot.common_terms
+        self._gains = common.gains
+        if not common.numbers.keys().isdisjoint(terms):
+            self._common_weights = np.zeros(len(common.numbers), np.float32)
+            is_rare = [term not in common.numbers for term in terms]
+            for place, term in enumerate(terms):
+                if not is_rare[place]:
+                    self._common_weights[common.numbers[term]] = weights[place]
+            terms, weights = list(compress(terms, is_rare)), weights[is_rare]
+        self._rows, self._scores = self._sum(terms, weights, matching)
+        if plan.all_terms_bonus:
+            self._add_bonus()
+
+    def best(self, count: int) -> Scored:
+        """The best `count` rows, and all that tie with the last."""
+        select, ties = selecting_kernels.best_rows.pick(self._compiled), self._snapshot.ties
+        weights = self._common_weights
+        rows, scores = select(self._rows, self._scores, self._gains, weights, ties, count)
+        # A row that holds only common terms scores less than their weights together.
+        if len(weights) and (len(rows) < count or scores[-1] <= sum(weights.tolist())):
+            rows, scores = select(*self.matches(), self._gains, _NO_WEIGHTS, ties, count)
+        return Scored(rows, scores)
+
+    def after(self, best: Scored, others: np.ndarray) -> Scored:
+        """What `best` gave, and then those of some allowed rows that it lacks."""
+        join = selecting_kernels.followed_by.pick(self._compiled)
+        own = self._rows, self._scores, self._gains, self._common_weights
+        return Scored(*join(*best, others, *own))
+
+    def matches(self) -> Scored:
+        """Every row that has a score, in ascending order."""
+        if not len(self._common_weights):
+            return Scored(self._rows, self._scores)
+        scores = self.by_row()
+        rows = (scores > 0).nonzero()[0]
+        return Scored(rows, scores.take(rows))
+
+    def by_row(self) -> np.ndarray:
+        scores = np.zeros(self._snapshot.rows, np.float32)
+        scores[self._rows] = self._scores
+        for term in self._common_weights.nonzero()[0]:
+            gains = self._common_weights[term] * self._gains[term]
+            scores += gains if self._allowed is None else gains * self._allowed
+        return scores
+
+    def by_term(self, rows: np.ndarray) -> np.ndarray:
+        """What each of the plan's terms adds to each of these rows: (rows, terms)."""
+        plan = self._plan
+        shares = np.zeros((len(rows), len(plan.terms)), np.float32)
+        for term in self._snapshot.frequencies_of(plan.terms).nonzero()[0]:
+            held, scores = self._sum([plan.terms[term]], plan.weights[term : term + 1], 1)
+            if len(held):
+                places = held.searchsorted(rows).clip(max=len(held) - 1)
+                shares[:, term] = scores[places] * (held[places] == rows)
+        return shares * (self.by_row()[rows, None] > 0)
+
+    def _sum(self, terms: list[str], weights: np.ndarray, matching: int) -> tuple[np.ndarray, ...]:
+        parts = self._snapshot.parts
+        if len(parts) == 1:
+            return self._sum_in(*parts[0], terms, weights, matching)
+        rows, scores = [np.zeros(0, np.int64)], [_NO_WEIGHTS]
+        for segment, span in parts:
+            own_rows, own_scores = self._sum_in(segment, span, terms, weights, matching)
+            rows.append(own_rows + span.start)
+            scores.append(own_scores)
+        return np.concatenate(rows), np.concatenate(scores)
+
+    def _sum_in(
+        self, segment: Segment, span: slice, terms: list[str], weights: np.ndarray, matching: int
+    ) -> tuple[np.ndarray, ...]:
+        config = self._snapshot.model.config
+        numbers = segment.vocabulary.find_all(terms)
+        rows, counts, starts = segment.postings.read(numbers, self._compiled)
+        if config.term_weighting == "bm25":
+            damping = config.bm25.damping(self._average_length)
+        else:
+            counts, damping = sublinear(counts) / segment.norms[rows], _NO_DAMPING
+        allowed = _ALL_ROWS if self._allowed is None else self._allowed[span]
+        add = term_kernels.sum_terms.pick(self._compiled)
+        return add(rows, counts, starts, weights, matching, segment.lengths, damping, allowed)
+
+    def _add_bonus(self) -> None:
+        holding_all, plan = term_kernels.holding_all.pick(self._compiled), self._plan
+        for segment, span in self._snapshot.parts:
+            terms = segment.vocabulary.find_all(plan.query.terms)
+            rows, _, starts = segment.postings.read(terms, self._compiled)
+            rows = holding_all(rows, starts) + span.start
+            if len(self._rows):
+                places = self._rows.searchsorted(rows).clip(max=len(self._rows) - 1)
+                self._scores[places[self._rows[places] == rows]] *= 1 + plan.all_terms_bonus
