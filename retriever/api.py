@@ -1,7 +1,7 @@
 """`Retriever`: the one way in, for programs, the command line, the server and the adapters."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -262,17 +262,19 @@ class Retriever(Searchable):
 
     # What follows serves the rest of this package, and is not part of the public interface.
 
-    @contextmanager
-    def searching(self) -> Iterator[Searcher]:
-        with self.store.reading() as commit:
-            model = commit.snapshot.model
-            pins = PinLookup(commit.tables, model.analyzer) if self._with_pins else None
-            yield Searcher(model, self._backend(commit), pins=pins)
+    def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
+        return _Searching(self.store.reading(needs_tables=needs_tables), self._searcher)
 
     @property
     def model(self) -> Model:
-        with self.store.reading() as commit:
+        with self.store.reading(needs_tables=False) as commit:
             return commit.snapshot.model
+
+    def _searcher(self, commit: Commit) -> Searcher:
+        model = commit.snapshot.model
+        has_pins = self._with_pins and commit.tables.has_pins
+        pins = PinLookup(commit.tables, model.analyzer) if has_pins else None
+        return Searcher(model, self._backend(commit), None, pins)
 
     def _vector_if_no_encoder(self, id: str) -> np.ndarray | None:
         with self.store.reading() as (tables, _, snapshot):
@@ -286,6 +288,26 @@ class Retriever(Searchable):
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot
         return LocalBackend(snapshot, snapshot, snapshot.findable, commit, compiled=self._compiled)
+
+
+class _Searching:
+    """Every query enters one, and a class costs it less than a generator would."""
+
+    def __init__(
+        self, reading: AbstractContextManager[Commit], searcher: Callable[[Commit], Searcher]
+    ) -> None:
+        self._reading, self._searcher = reading, searcher
+
+    def __enter__(self) -> Searcher:
+        commit = self._reading.__enter__()
+        try:
+            return self._searcher(commit)
+        except BaseException as error:
+            self._reading.__exit__(type(error), error, error.__traceback__)
+            raise
+
+    def __exit__(self, *failure: Any) -> None:
+        self._reading.__exit__(*failure)
 
 
 def _checked(start: int | None) -> int | None:

@@ -35,8 +35,11 @@ class Searchable(ABC):
     """Each method checks its arguments, and hands the work to a `Searcher`."""
 
     @abstractmethod
-    def searching(self) -> AbstractContextManager[Searcher]:
-        """The pipeline over the latest documents. It is not part of the public interface."""
+    def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
+        """The pipeline over the latest documents. It is not part of the public interface.
+
+        It opens sooner if it needs no tables, and can then neither filter nor read a text.
+        """
 
     @abstractmethod
     def close(self) -> None: ...
@@ -79,7 +82,7 @@ class Searchable(ABC):
         request = Request(
             offset=checked_offset(offset),
             sort=keys,
-            count=bool(count),
+            total=bool(count),
             facets=fields,
             facet_limit=checked_facet_limit(facet_limit),
             browse=is_blank and bool(where or keys or count or fields),
@@ -92,6 +95,7 @@ class Searchable(ABC):
             vectors=checked_vector(vector),
             min_confidence=checked_confidence(min_confidence),
         )
+        request.check()
         with self.searching() as searcher:
             return searcher.filtered(where).search(text, request)
 
@@ -134,7 +138,7 @@ class Searchable(ABC):
         min_confidence: float | None = None,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
-        if not isinstance(queries, Mapping):
+        if not isinstance(queries, dict | Mapping):
             raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
         request = Request(
             k=checked_k(k),
@@ -145,7 +149,7 @@ class Searchable(ABC):
             vectors=checked_vectors(vectors),
             min_confidence=checked_confidence(min_confidence) or None,
         )
-        with self.searching() as searcher:
+        with self.searching(needs_tables=where is not None) as searcher:
             found = searcher.filtered(where).rank_many(
                 list(queries.values()),
                 request,

@@ -35,6 +35,7 @@ class Snapshot:
             for segment, edges in zip(segments, pairwise(self._starts), strict=True)
         ]
         self.filter_cache: dict[Any, Any] = {}  # what recent filters let through
+        self.correction_cache: dict[Any, Any] = {}  # and what recent slips were taken to mean
 
     @classmethod
     def build(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> "Snapshot":

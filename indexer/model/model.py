@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,11 +16,12 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
 from indexer.analysis.token_streams import TokenStreams
-from indexer.analysis.tokens import Token, is_stop
+from indexer.analysis.tokens import STOP_MARK, Token
 from indexer.encoders import Encoder, EncoderIdentity, load_encoder
 from indexer.encoders.encoder import check_dimension
 from indexer.encoders.given import GivenEncoder, missing_encoder
 from indexer.lazy_sparse import sparse
+from indexer.memo import Memo
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
@@ -28,7 +29,7 @@ from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
 from indexer.model.thesaurus import Thesaurus
-from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf, unit
+from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf
 from indexer.strings import Strings, Vocabulary
 
 
@@ -73,12 +74,12 @@ class Model:
     def thesaurus(self) -> Thesaurus:
         return Thesaurus(parse_synonyms(self.settings.synonyms), self.analyzer)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         """The length of a stored factor. The paper's metrics add one column, for −½ xᵀAx."""
         return sum(self.ranks.values()) + self.config.by_distance
 
-    @property
+    @functools.cached_property
     def ranks(self) -> dict[str, int]:
         """The width of each block of a factor, in their order."""
         return {space.kind: space.rank for space in self.spaces} | self.supervised.ranks
@@ -130,14 +131,19 @@ class Model:
         idf = formula(self.frequencies[columns], self.size).astype(np.float32)
         return idf * self.burstiness[columns]
 
+    def frequency(self, term: str) -> int:
+        return self.frequencies.item(self.vocabulary.number(term))
+
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
         return self.frequencies[self.vocabulary.find_all(terms)]
 
     def encode(self, texts: Sequence[str], *, query: bool) -> np.ndarray:
+        if self.settings.encoder is None:
+            return np.zeros((len(texts), 0), np.float32)
         if not self.can_encode and not any(map(str.strip, texts)):
             return np.zeros((len(texts), self.encoding_width), np.float32)
-        if (encoder := self.encoder) is None:
-            return np.zeros((len(texts), 0), np.float32)
+        encoder = self.encoder
+        assert encoder
         return encoder.encode(texts, query=query)
 
     def with_encoder(self, source: Any) -> Model:
@@ -177,18 +183,32 @@ class Model:
 
     def query_of(self, tokens: list[Token], encoding: np.ndarray, text: str = "") -> AnalyzedQuery:
         """Stop words are among its terms only if it has no other words."""
-        every = [term for token in tokens for term in (token.term, *token.extras)]
-        counted = Counter(term for term in every if not is_stop(term))
+        every: dict[str, int] = {}
+        for _, term, extras, _ in tokens:
+            every[term] = every.get(term, 0) + 1
+            for extra in extras:
+                every[extra] = every.get(extra, 0) + 1
+        counted = {term: count for term, count in every.items() if term[0] != STOP_MARK}
         if not counted and self.config.stop_words:
-            counted = Counter(every)
+            counted = every
         terms, counts = list(counted), np.array(list(counted.values()), np.float32)
         if not self.config.uses_vectors:
-            unknown = np.full(len(terms), -1)
+            unknown = np.array([-1] * len(terms), np.int64)
             return AnalyzedQuery(text, tokens, terms, counts, unknown, counts, counts, encoding)
-        columns = self.vocabulary.find_all(terms)
-        idf = self.idf(columns)
-        weights = unit(sublinear(counts) * idf)
-        return AnalyzedQuery(text, tokens, terms, counts, columns, idf, weights, encoding)
+        # On so few numbers, Python is quicker than NumPy.
+        columns = list(map(self.vocabulary.number, terms))
+        idf = list(map(self._idf_by_column.__getitem__, columns))
+        weights = [own * (1 + math.log(n)) for own, n in zip(idf, counted.values(), strict=True)]
+        length = math.hypot(*weights) or 1.0
+        floats = np.array([idf, [weight / length for weight in weights]], np.float32)
+        places = np.array(columns, np.int64)
+        return AnalyzedQuery(text, tokens, terms, counts, places, floats[0], floats[1], encoding)
+
+    @functools.cached_property
+    def _idf_by_column(self) -> Memo[int, float]:
+        formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
+        size, frequencies, burstiness = self.size, self.frequencies, self.burstiness
+        return Memo(lambda n: float(formula(frequencies.item(n), size)) * burstiness.item(n))
 
     def query_vectors(self, texts: Sequence[str]) -> Vectors:
         streams = record(self.analyzer, ([text] for text in texts), fields=1)

@@ -89,6 +89,8 @@ class Settings:
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if type(value) is int and least <= value <= most:  # Every query comes here, so it is quick.
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:  # type: ignore[operator]
         raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)

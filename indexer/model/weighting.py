@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,14 @@ class Bm25(NamedTuple):
     def idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
         return np.log((passages + 1) / (frequencies + 0.5))  # = ln(1 + (N − df + ½)/(df + ½))
 
-    def damping(self, average_length: float) -> tuple[np.float32, np.float32]:
+    @staticmethod
+    def idf_of_one(frequency: int, passages: int) -> float:
+        return math.log((passages + 1) / (frequency + 0.5))
+
+    def damping(self, average_length: float) -> tuple[float, float]:
         """A count c in a passage of length n weighs c / (c + first + second · n)."""
         per_word = self.k1 * self.b / (average_length or 1.0)
-        return np.float32(self.k1 * (1 - self.b)), np.float32(per_word)
+        return self.k1 * (1 - self.b), per_word
 
     def saturated(self, counts: np.ndarray, lengths: np.ndarray, average: float) -> np.ndarray:
         fixed, per_word = self.damping(average)
@@ -47,7 +52,7 @@ def sublinear(counts: np.ndarray) -> np.ndarray:
 def unit(vectors: np.ndarray) -> np.ndarray:
     """A vector, or each row, at length 1. Zero stays zero."""
     if vectors.ndim == 1:
-        return vectors * (float(vectors @ vectors) or 1.0) ** -0.5
+        return vectors * (float(vectors.dot(vectors)) or 1.0) ** -0.5
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     return vectors / np.where(lengths > 0, lengths, 1)[:, None]
 

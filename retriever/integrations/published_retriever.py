@@ -56,7 +56,7 @@ class PublishedRetriever(Searchable):
     def model(self) -> Model:
         return self._collection.model
 
-    def searching(self) -> AbstractContextManager[Searcher]:
+    def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
         backend = RemoteBackend(self._collection, self._words, compiled=self.compiled)
         return nullcontext(Searcher(self._collection.model, backend))
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
@@ -12,12 +13,18 @@ from indexer.analysis.tokens import Token
 from indexer.index.lexicon import Lexicon, NearWord, Word
 from retriever.query.plan import Statistics
 
+_TERM = attrgetter("term")
+
 
 class WordSource(Protocol):
     """The part of a backend that knows its words."""
 
     @property
     def statistics(self) -> Statistics: ...
+
+    @property
+    def corrections(self) -> dict:
+        """A place to keep corrections, for as long as the collection stays the same."""
 
     def lexicons(self) -> Sequence[Lexicon]:
         """The words as they are written. They may include those of removed passages."""
@@ -30,29 +37,28 @@ class WordSource(Protocol):
 
 
 class Dictionary:
-    """A collection's words, for the length of one query. It looks each term up once."""
+    """A collection's words, for the length of one query."""
 
     def __init__(self, analyzer: Analyzer, source: WordSource) -> None:
-        self.analyzer = analyzer
-        self.pair_frequency = source.pair_frequency
-        self._source = source
-        self._frequencies: dict[str, int] = {}
-
-    def look_up(self, terms: Iterable[str]) -> None:
-        """Fetch many frequencies at once, which is quicker than one at a time."""
-        if new := [term for term in terms if term not in self._frequencies]:
-            found = self._source.statistics.frequencies_of(new).tolist()
-            self._frequencies.update(zip(new, found, strict=True))
+        self.analyzer, self.source = analyzer, source
+        self._frequency = source.statistics.frequency
+        self._newer: dict[str, int] = {}
 
     def frequency(self, term: str) -> int:
         """How many passages hold the term."""
-        if term not in self._frequencies:
-            self.look_up([term])
-        return self._frequencies[term]
+        return self._frequency(term) or self._newer.get(term, 0)
+
+    def has_every_term(self, tokens: Sequence[Token]) -> bool:
+        return all(map(self._frequency, map(_TERM, tokens)))
+
+    def terms_of(self, forms: list[str]) -> list[str]:
+        """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""
+        found = self.analyzer.tokenizer.tokens_of_each(list(map(str.encode, forms)))
+        return [tokens[0][1] if len(tokens) == 1 else "" for tokens in found]
 
     def idf(self, term: str) -> float:
         frequency = self.frequency(term)
-        return math.log((max(self._source.statistics.size, frequency) + 1) / (frequency + 0.5))
+        return math.log((max(self.source.statistics.size, frequency) + 1) / (frequency + 0.5))
 
     def token(self, form: str) -> Token:
         """The token of a single word. It has an empty term if the text is not a single word."""
@@ -66,21 +72,21 @@ class Dictionary:
         """The opposite of `holds`, but sure even of frozen statistics. It may cost a request."""
         if not self.holds(token):
             terms = token.term, *token.extras
-            newer = self._source.newer_frequencies(terms).tolist()
-            self._frequencies.update(zip(terms, newer, strict=True))
+            newer = self.source.newer_frequencies(terms).tolist()
+            self._newer.update(zip(terms, newer, strict=True))
         return not self.holds(token)
 
     def near(self, word: str, edits: int) -> list[NearWord]:
-        found = [near for lexicon in self._source.lexicons() for near in lexicon.near(word, edits)]
+        found = [near for lexicon in self.source.lexicons() for near in lexicon.near(word, edits)]
         distances = {near.form: near.edits for near in found}
         return [NearWord(*word, distances[word.form]) for word in _merged([found], len(found))]
 
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
-        lexicons = self._source.lexicons()
+        lexicons = self.source.lexicons()
         return _merged([lexicon.starting_with(prefix, limit) for lexicon in lexicons], limit)
 
     def ending_with(self, suffix: str, limit: int) -> list[Word]:
-        lexicons = self._source.lexicons()
+        lexicons = self.source.lexicons()
         return _merged([lexicon.ending_with(suffix, limit) for lexicon in lexicons], limit)
 
 

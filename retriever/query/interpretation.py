@@ -179,7 +179,6 @@ class _Interpreter:
         for word in words:
             # A code such as a hash is one token in the text, whatever its case does to it here.
             forms.setdefault(self._dictionary.token(word.form).term or word.form, word.form)
-        self._dictionary.look_up(forms)
         return {
             term: form
             for term, form in forms.items()

@@ -1,15 +1,16 @@
 """A query under a model, as flat arrays that a kernel or an engine can run."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import repeat
+from operator import mul
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from indexer.analysis.tokens import is_stop
+from indexer.analysis.tokens import STOP_MARK
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
-from indexer.model.weighting import sublinear, unit
+from indexer.model.weighting import Bm25, sublinear, unit
 
 _FEW_PASSAGES = 1000  # postings that cost nothing to read
 
@@ -21,6 +22,7 @@ class Statistics(Protocol):
     def size(self) -> int: ...
     @property
     def average_length(self) -> float: ...
+    def frequency(self, term: str) -> int: ...
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray: ...
 
 
@@ -40,19 +42,20 @@ def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Pl
         return Plan(query, [], np.zeros(0, np.float32), 0)
     if config.term_weighting == "tfidf":
         return _tfidf_plan(model, query)
-    terms, counts, columns = query.terms, emphasised_counts(model, query), query.columns
+    terms, counts = query.terms, emphasised_counts(model, query).tolist()
     if query.discounts or query.alternatives:
-        terms, counts = _with_alternatives(query, counts, np.float32(1))
-        columns = model.vocabulary.find_all(terms)
+        terms, counts = _with_alternatives(query, counts, 1.0)
     if config.burstiness:
-        counts = counts * model.burstiness[columns]
+        factors = map(model.burstiness.item, map(model.vocabulary.number, terms))
+        counts = list(map(mul, counts, factors))
     matching = len(terms)
-    if stop_terms := _telling_stop_terms(model, query, statistics):
+    if config.short_query_length and (stop_terms := _telling_stop_terms(model, query, statistics)):
         stop_terms = [term for term in stop_terms if term not in terms]
-        terms, counts = terms + stop_terms, np.append(counts, np.ones(len(stop_terms), np.float32))
-    idf = config.bm25.idf(statistics.frequencies_of(terms), statistics.size).astype(np.float32)
+        terms, counts = terms + stop_terms, counts + [1.0] * len(stop_terms)
+    idf = map(Bm25.idf_of_one, map(statistics.frequency, terms), repeat(statistics.size))
+    weights = np.array(list(map(mul, idf, counts)), np.float32)
     bonus = config.all_terms_bonus if 2 <= len(query.terms) <= config.all_terms_limit else 0.0
-    return Plan(query, terms, idf * counts, matching, bonus)
+    return Plan(query, terms, weights, matching, bonus)
 
 
 def _tfidf_plan(model: Model, query: AnalyzedQuery) -> Plan:
@@ -60,14 +63,15 @@ def _tfidf_plan(model: Model, query: AnalyzedQuery) -> Plan:
     if query.terms and (query.discounts or query.alternatives):
         # An alternative joins the query's vector at the scale of a word that is typed once.
         scale = query.weights[0] / (sublinear(query.counts[0]) * query.idf[0])
-        terms, counts = _with_alternatives(query, query.weights / query.idf, scale)
-        weights = counts * model.idf(model.vocabulary.find_all(terms)) ** 2
+        own = (query.weights / query.idf).tolist()
+        terms, counts = _with_alternatives(query, own, float(scale))
+        weights = np.array(counts, np.float32) * model.idf(model.vocabulary.find_all(terms)) ** 2
     return Plan(query, terms, weights, len(terms))
 
 
 def _with_alternatives(
-    query: AnalyzedQuery, counts: np.ndarray, scale: np.floating
-) -> tuple[list[str], np.ndarray]:
+    query: AnalyzedQuery, counts: list[float], scale: float
+) -> tuple[list[str], list[float]]:
     """The query's own terms with their discounted counts, and then those of its alternatives."""
     discounts = dict(query.discounts)
     own = {
@@ -78,18 +82,18 @@ def _with_alternatives(
     for alternative in query.alternatives:
         for term in alternative.terms:
             if term not in own:
-                others[term] = max(others.get(term, 0), float(scale) * alternative.boost)
-    return [*own, *others], np.array([*own.values(), *others.values()], np.float32)
+                others[term] = max(others.get(term, 0), scale * alternative.boost)
+    return [*own, *others], [*own.values(), *others.values()]
 
 
 def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statistics) -> list[str]:
     """In a short query such as "vitamin D", a stop word that is not too common says something."""
-    stop_terms = [token.term for token in query.tokens if is_stop(token.term)]
+    stop_terms = [token.term for token in query.tokens if token.term[0] == STOP_MARK]
     other_words = len(query.tokens) - len(stop_terms)
     if not stop_terms or not 0 < other_words <= model.config.short_query_length:
         return []
     stop_terms, most = list(dict.fromkeys(stop_terms)), max(statistics.size / 5, _FEW_PASSAGES)
-    return list(compress(stop_terms, statistics.frequencies_of(stop_terms) <= most))
+    return [term for term in stop_terms if statistics.frequency(term) <= most]
 
 
 def emphasised_counts(model: Model, query: AnalyzedQuery) -> np.ndarray:

@@ -31,8 +31,11 @@ class PreparedQuery(NamedTuple):
         """Its `text` stays as it was typed, since that is what feedback is given on."""
         if encoding is None:
             encoding = model.encode([self.encoder_text], query=True)[0]
-        query = model.query_of(model.analyzer.tokens(self.words.text), encoding, self.typed)
-        return query._replace(discounts=self.words.discounts, alternatives=self.words.alternatives)
+        text, _, _, discounts, alternatives, tokens = self.words
+        query = model.query_of(tokens or model.analyzer.tokens(text), encoding, self.typed)
+        if discounts or alternatives:
+            return query._replace(discounts=discounts, alternatives=alternatives)
+        return query
 
 
 def prepare(text: str, model: Model, source: WordSource, request: Request) -> PreparedQuery:

@@ -1,7 +1,6 @@
 """What a caller asks of a search besides its text, and the checks on both."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -22,8 +21,7 @@ class SortKey(NamedTuple):
     descending: bool
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Request:
+class Request(NamedTuple):
     k: int
     exact: bool = False  # score every passage, and not only candidates
     group: bool = False  # keep only the best passage of each document
@@ -34,7 +32,7 @@ class Request:
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
     offset: int = 0  # how many hits come before these `k`
     sort: tuple[SortKey, ...] = ()
-    count: bool = False
+    total: bool = False  # count the documents that match
     facets: tuple[str, ...] = ()
     facet_limit: int | None = None  # the most values of each
     browse: bool = False  # there is no text, so every document that passes the filter matches
@@ -43,9 +41,9 @@ class Request:
     @property
     def counts(self) -> bool:
         """Facets come with the total, which then costs nothing."""
-        return self.count or bool(self.facets)
+        return self.total or bool(self.facets)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if self.explain and (self.sort or self.browse):
             raise UsageError("explain is for hits that are ranked by a text, and not sorted")
         if self.min_confidence and self.sort and not self.browse:

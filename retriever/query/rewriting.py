@@ -39,6 +39,7 @@ class Rewritten(NamedTuple):
     replaced: tuple[str, ...] = ()  # the typed words that those took the place of
     discounts: tuple[tuple[str, float], ...] = ()  # terms of `text` that count for less than 1
     alternatives: tuple[Alternative, ...] = ()
+    tokens: list[Token] | None = None  # those of `text`, if they are known
 
 
 class _Replacement(NamedTuple):
@@ -47,7 +48,7 @@ class _Replacement(NamedTuple):
     readings: Sequence[Suggestion]  # the first is written into the text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Rewriter:
     model: Model
     dictionary: Dictionary
@@ -61,11 +62,9 @@ class Rewriter:
         is_short = len(tokens) <= LONGEST_REWRITTEN and len(text) <= _SURELY_LONG
         corrections: list[_Replacement] = []
         alternatives: list[Alternative] = []
-        if is_short and self.corrects:
-            self.dictionary.look_up([token.term for token in tokens])
-            if not all(map(self.dictionary.holds, tokens)):
-                corrections, alternatives = self._corrections(text, tokens)
-        replaced = tuple(text[start:end] for start, end, _ in corrections)
+        if is_short and self.corrects and not self.dictionary.has_every_term(tokens):
+            corrections, alternatives = self._corrections(text, tokens)
+        replaced = tuple([text[start:end] for start, end, _ in corrections])
         corrected = _replaced(text, corrections) if corrections else None
         if corrected:
             text, tokens = corrected, analyzer.tokens(corrected)
@@ -79,11 +78,13 @@ class Rewriter:
             discounts |= dict.fromkeys(analyzer.terms(first.text), first.weight)
             alternatives += (self.alternative(written, *other) for other in others)
         if is_short and self.model.config.expands_words:
-            expansions += (*self._joined_words(tokens), *self._compounds(tokens))
+            expansions += self._joined_words(tokens)
+            expansions += self._compounds(tokens) if self._seeks_compounds else ()
         for other in expansions:  # What comes of a correction is no surer than it is.
             discount = min(discounts.get(term, 1) for term in other.typed)
             alternatives.append(other._replace(boost=other.boost * discount))
-        return Rewritten(text, corrected, replaced, tuple(discounts.items()), tuple(alternatives))
+        discounted = tuple(discounts.items())
+        return Rewritten(text, corrected, replaced, discounted, tuple(alternatives), tokens)
 
     def alternative(self, typed: Sequence[Token], text: str, weight: float) -> Alternative:
         """However rare its words are, it cannot score more than `weight` times the typed ones."""
@@ -97,12 +98,11 @@ class Rewriter:
         self, text: str, tokens: list[Token]
     ) -> tuple[list[_Replacement], list[Alternative]]:
         """A word that judged queries have taught stays, and its corrections are alternatives."""
-        located, found = self.model.analyzer.located(text), self._found_otherwise(tokens)
-        slips = [
-            n
-            for n, word in enumerate(located)
-            if n not in found and self._may_be_a_slip(text, word)
-        ]
+        lacking = [n for n, token in enumerate(tokens) if self._may_be_a_slip(token)]
+        if not lacking:
+            return [], []
+        located, found = self.model.analyzer.located(text), self._found_otherwise(tokens, lacking)
+        slips = [n for n in lacking if n not in found and self._is_a_slip(text, located[n])]
         corrections: list[_Replacement] = []
         alternatives: list[Alternative] = []
         for number in slips[:MOST_CORRECTIONS]:
@@ -116,8 +116,11 @@ class Rewriter:
                 corrections.append(_Replacement(start, end, [first, *readings[1:]]))
         return corrections, alternatives
 
-    def _found_otherwise(self, tokens: list[Token]) -> set[int]:
-        """The tokens that are part of a synonym, or of a longer word that the collection has."""
+    def _found_otherwise(self, tokens: list[Token], asked: list[int]) -> set[int]:
+        """The tokens that are part of a synonym, or of a longer word that the collection has.
+
+        It is sure to name only those that were asked about.
+        """
         found: set[int] = set()
         for match in self.model.thesaurus.matches(tokens):
             found.update(range(match.first, match.after))
@@ -125,13 +128,17 @@ class Rewriter:
             for extra, width in zip(token.extras, token.widths, strict=True):
                 if self.dictionary.frequency(extra):
                     found.update(range(number, number + width))
-        for number, _ in self._joinable(tokens) if self.model.config.expands_words else ():
-            found.update((number, number + 1))
+        for number in asked if self.model.config.expands_words else ():
+            if self._joinable(tokens[max(number - 1, 0) : number + 2]):
+                found.add(number)
         return found
 
-    def _may_be_a_slip(self, text: str, word: Located) -> bool:
+    def _may_be_a_slip(self, token: Token) -> bool:
+        return not self.dictionary.holds(token) and _is_word(token)
+
+    def _is_a_slip(self, text: str, word: Located) -> bool:
         token = word.token
-        if self.dictionary.holds(token) or not _is_word(token) or _is_in_code(text, word):
+        if _is_in_code(text, word):
             return False
         if self._seeks_compounds and compounding.compounds_ending_with(token, self.dictionary):
             return False
@@ -174,21 +181,21 @@ class Rewriter:
 
     def _joinable(self, tokens: list[Token]) -> list[tuple[int, Token]]:
         """Where two words are one word of the collection, and that word."""
-        found = []
-        for number, (left, right) in enumerate(pairwise(tokens)):
-            if 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term)):
-                joined = self.dictionary.token(left.form + right.form)
-                if joined.term not in (left.term, right.term) and _is_word(joined):
+        found, dictionary = [], self.dictionary
+        forms = [left.form + right.form for left, right in pairwise(tokens)]
+        for number, term in enumerate(dictionary.terms_of(forms)):
+            if dictionary.frequency(term):
+                (left, right), joined = tokens[number : number + 2], dictionary.token(forms[number])
+                may_join = 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term))
+                if may_join and term not in (left.term, right.term) and _is_word(joined):
                     found.append((number, joined))
-        self.dictionary.look_up(joined.term for _, joined in found)
-        return [pair for pair in found if self.dictionary.frequency(pair[1].term)]
+        return found
 
     def _compounds(self, tokens: list[Token]) -> Iterator[Alternative]:
-        for token in filter(_is_word, dict.fromkeys(tokens)) if self._seeks_compounds else ():
+        for token in filter(_is_word, dict.fromkeys(tokens)):
             forms = compounding.compounds_ending_with(token, self.dictionary)
             forms += compounding.compounds_starting_with(token, self.dictionary)
             by_term = {self.dictionary.token(form).term: form for form in forms}
-            self.dictionary.look_up(by_term)
             for term, form in by_term.items():
                 if term != token.term and self.dictionary.frequency(term):
                     yield self.alternative([token], form, COMPOUND_WEIGHT)

@@ -27,6 +27,7 @@ CORRECTION_WEIGHT = 0.9  # of the best suggestion, where a word that was typed r
 FREQUENCY_WEIGHT = 0.7
 _LEAST_LIKELIHOOD = 0.1  # as a share of the best suggestion's
 _COMPLETIONS = 5
+_REMEMBERED = 2_000  # words, since many people make the same slips
 
 # Any letter can be dropped, doubled or swapped in one way only, but a wrong one is one of many.
 _DROPPED_DOUBLE = 0.0
@@ -64,6 +65,17 @@ def suggest(
     """The likeliest readings of a folded word, best first. There are none if it is near nothing."""
     if len(word) > LONGEST_WORD:
         return []
+    known, key = dictionary.source.corrections, (word, is_last, is_alone)
+    if (found := known.get(key)) is None:
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        found = known[key] = _likeliest(word, dictionary, is_last, is_alone)
+    return found
+
+
+def _likeliest(
+    word: str, dictionary: Dictionary, is_last: bool, is_alone: bool
+) -> list[Suggestion]:
     candidates = [*_near_words(word, dictionary), *_completions(word, dictionary, is_last)]
     rival = max((candidate.score for candidate in candidates), default=-math.inf)
     candidates += _halves(word, dictionary, rival)
@@ -126,8 +138,7 @@ def _halves(word: str, dictionary: Dictionary, rival: float) -> Iterator[_Candid
     Reading passages is slow, so a pair is not sought if it could not beat the `rival` score.
     """
     cuts = range(_SHORTEST_HALF, len(word) - _SHORTEST_HALF + 1)
-    firsts = [dictionary.token(word[:cut]).term for cut in cuts]
-    dictionary.look_up(firsts)
+    firsts = dictionary.terms_of([word[:cut] for cut in cuts])
     for cut, first in zip(cuts, firsts, strict=True):
         if not dictionary.frequency(first):
             continue
@@ -138,7 +149,7 @@ def _halves(word: str, dictionary: Dictionary, rival: float) -> Iterator[_Candid
         most = min(dictionary.frequency(first), dictionary.frequency(second))
         if _Candidate(text, most, _MISSING_SPACE).score < rival:
             continue
-        if together := dictionary.pair_frequency(first, second):
+        if together := dictionary.source.pair_frequency(first, second):
             yield _Candidate(text, together, _MISSING_SPACE)
         elif (
             makes_compounds(dictionary.analyzer.language)

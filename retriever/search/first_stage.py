@@ -6,7 +6,6 @@ Postings plus one dot product is a shape that any engine can run.
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +53,7 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
             vector = query_vector(model, plan.query, centroid)
             formula = formula._replace(vector=vector if np.count_nonzero(vector) else None)
     if model.config.by_distance and formula.vector is not None:
-        request = replace(request, keep_all=True)  # any distance counts
+        request = request._replace(keep_all=True)  # any distance counts
     if request.exact:
         best = _collect(model, backend, scorer.all_candidates(formula), request)
     else:

@@ -4,7 +4,6 @@ Those are the *head*, whose size does not depend on how many hits were asked for
 after it, the *tail*, keep the first stage's order.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +60,7 @@ class Ranking(NamedTuple):
 def with_whole_head(request: Request, config: RankingConfig) -> Request:
     """What to ask of the first stage, which must fill the head however few hits are wanted."""
     depth = config.last_stage_depth
-    return request if request.k >= depth else replace(request, k=depth)
+    return request if request.k >= depth else request._replace(k=depth)
 
 
 def head_of(stage: FirstStage, request: Request) -> FirstStage:

@@ -1,7 +1,6 @@
 """Rankings that begin alike however long they are, so that pages never overlap or skip."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,10 +33,10 @@ def in_tiers(rank: Rank, model: Model, backend: Backend, request: Request) -> Ra
             )
         return rank(request)
     size = max(model.config.last_stage_depth, _FIRST_TIER)
-    ranking = tier = rank(replace(request, k=size))
+    ranking = tier = rank(request._replace(k=size))
     while len(ranking.rows) < request.k and len(tier.rows) >= size:
         size *= _GROWTH
-        tier = rank(replace(request, k=size))
+        tier = rank(request._replace(k=size))
         shown = set(identities(model, backend, ranking.rows, request))
         is_new = [hit not in shown for hit in identities(model, backend, tier.rows, request)]
         ranking = followed_by(ranking, tier.take(np.flatnonzero(is_new)))

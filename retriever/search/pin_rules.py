@@ -19,7 +19,7 @@ def with_pins(rank: Rank, backend: Backend, pins: Sequence[Pin], request: Reques
         return rank(request)
     named, wanted = {pin.id for pin in pins}, request.k + len(pins)
     while True:  # Each passage of a hidden document may be a hit of its own.
-        ranking = rank(replace(request, k=wanted))
+        ranking = rank(request._replace(k=wanted))
         others = np.flatnonzero([id not in named for id in backend.ids(ranking.rows)])
         if len(others) >= request.k or len(ranking.rows) < wanted:
             break

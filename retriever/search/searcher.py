@@ -37,7 +37,7 @@ T = TypeVar("T")
 _LONGEST_MARKED = 10_000  # characters of a query whose words a snippet marks
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Searcher:
     model: Model
     backend: Backend
@@ -86,7 +86,7 @@ class Searcher:
         bound, pins, plan = self.meeting(query), _pins_on(query, self.pins), None
         through_page = request
         if request.offset:
-            through_page = replace(request, k=request.offset + request.k)
+            through_page = request._replace(k=request.offset + request.k)
         if request.browse:
             matches = self.backend.browse()
             ranking = unscored(matches.first(through_page.k, request.sort))
@@ -177,14 +177,15 @@ class Searcher:
             ranking = with_pins(rank, bound.backend, _pins_on(query, pins), request)
             return len(ranking.rows) > 0, finish(query, ranking)
 
-        answers = []
-        for done, result in enumerate(self.backend.map(answer, len(texts)), 1):
-            if not done % 500:
-                progress.info("Searching: %s of %s", f"{done:,}", f"{len(texts):,}")
-            answers.append(result)
-        if not any(found for found, _ in answers):
+        answers, has_hits = [], False
+        for found, finished in self.backend.map(answer, len(texts)):
+            answers.append(finished)
+            has_hits |= found
+            if not len(answers) % 500:
+                progress.info("Searching: %s of %s", f"{len(answers):,}", f"{len(texts):,}")
+        if not has_hits:
             self._note_no_hits()
-        return [finished for _, finished in answers]
+        return answers
 
     def scores_by_id(self, ranking: Ranking) -> dict[str, float]:
         return dict(zip(self.backend.ids(ranking.rows), ranking.scores.tolist(), strict=True))

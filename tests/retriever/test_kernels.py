@@ -58,7 +58,10 @@ def test_summing_terms_matches_its_twin(seed, matching, saturates, is_filtered):
     rows = [np.sort(rng.choice(9000, rng.integers(1500), replace=False)) for _ in range(4)]
     starts = np.cumsum([0, *map(len, rows)])
     lists = np.concatenate(rows).astype("i4"), rng.integers(1, 9, starts[-1]).astype("f4"), starts
-    damping, allowed = tuple(rng.random(2, "f4") * saturates), rng.random(9000 * is_filtered) < 0.5
+    damping, allowed = (
+        tuple((rng.random(2) * saturates).tolist()),
+        rng.random(9000 * is_filtered) < 0.5,
+    )
     arguments = *lists, rng.random(4, "f4"), matching, rng.random(9000, "f4") * 99, damping, allowed
     assert_twins_agree(term_kernels.sum_terms, *arguments)
     held = {row for row in np.concatenate(rows[:matching]) if not is_filtered or allowed[row]}
@@ -67,7 +70,7 @@ def test_summing_terms_matches_its_twin(seed, matching, saturates, is_filtered):
 
 def test_adding_common_terms_late_changes_no_ranking():
     rng = np.random.default_rng(0)
-    words = [f"word{number}" for number in range(300)]
+    words = [str(number) for number in range(300)]
     chances = 0.9 / np.arange(1, 301)
     records = [
         {"id": str(n), "text": " ".join(np.compress(rng.random(300) < chances, words)), "n": n % 3}
@@ -77,9 +80,9 @@ def test_adding_common_terms_late_changes_no_ranking():
     index.add(records[10_500:])
     index.remove(map(str, range(0, 11_000, 50)))
     with index.searching() as searcher:
-        assert list(searcher.backend.snapshot.common_terms.numbers) == ["word0", "word1"]
+        assert list(searcher.backend.snapshot.common_terms.numbers) == ["0", "1"]
     plain = Retriever(index.store, compiled=False)
-    for text in ("word0", "word1 word0", "word0 word299", "word9 word1 word40"):
+    for text in ("0", "1 0", "0 299", "9 1 40"):
         for options in ({}, {"k": 300}, {"where": {"n": 1}, "count": True}, {"exact": True}):
             found, expected = (each.search(text, **options) for each in (index, plain))
             assert [h.score for h in found] == pytest.approx([h.score for h in expected])

@@ -44,6 +44,10 @@ class LocalBackend:
     def divides_documents(self) -> bool:
         return self.snapshot.divides_documents
 
+    @property
+    def corrections(self) -> dict:
+        return self.snapshot.correction_cache if self.statistics is self.snapshot else {}
+
     def check(self, request: Request) -> None:
         """It can do all that a request may ask."""
 

@@ -21,8 +21,9 @@ def each(work: Callable[[int], T], count: int) -> Iterator[T]:
     Much of a query is Python, so threads would take turns; forked workers do not. Forking is
     safe only on Linux with no other thread running, and elsewhere one core does it all.
     """
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    if count < _LEAST_TO_SHARE or cores == 1 or threading.active_count() > 1:
+    if count < _LEAST_TO_SHARE or sys.platform != "linux" or threading.active_count() > 1:
+        return map(work, range(count))
+    if (cores := len(os.sched_getaffinity(0))) == 1:
         return map(work, range(count))
     return _shared_out(work, count, min(cores - 1, 1 + count // _CHUNK))
 

@@ -20,7 +20,7 @@ def _sum_terms(
     weights: np.ndarray,
     matching: int,
     lengths: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
     allowed: np.ndarray,
 ) -> Arrays:
     """The rows that score above 0, in ascending order, and their scores.
@@ -29,7 +29,7 @@ def _sum_terms(
     that have a score. With a `damping` of zeros, counts do not saturate. If `allowed` is not
     empty, it says which rows may be returned.
     """
-    (fixed, per_word), size = damping, len(lengths)
+    fixed, per_word, size = np.float32(damping[0]), np.float32(damping[1]), len(lengths)
     saturates, unsigned, one = fixed + per_word > 0, rows.view(np.uint32), np.uint64(1)
     room = min(starts[min(matching, len(weights))], size) + 1
     found_rows, scores, found = np.empty(room, np.int64), np.empty(room, np.float32), np.uint64(0)
@@ -75,7 +75,7 @@ def _sum_terms_plain(
     weights: np.ndarray,
     matching: int,
     lengths: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
     allowed: np.ndarray,
 ) -> Arrays:
     scores = np.zeros(len(lengths), np.float32)

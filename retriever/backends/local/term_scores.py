@@ -13,7 +13,7 @@ from retriever.backends.local import selecting_kernels, term_kernels
 from retriever.query.plan import Plan
 
 _NO_WEIGHTS = np.zeros(0, np.float32)
-_NO_DAMPING = np.float32(0), np.float32(0)
+_NO_DAMPING = 0.0, 0.0
 _ALL_ROWS = np.zeros(0, np.bool_)
 
 

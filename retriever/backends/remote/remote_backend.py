@@ -43,6 +43,10 @@ class RemoteBackend:
         return self.collection.model
 
     @property
+    def corrections(self) -> dict:
+        return {}  # Documents may come and go at any moment.
+
+    @property
     def divides_documents(self) -> bool:
         return self.collection.model.layout.divides_documents
 
@@ -52,7 +56,7 @@ class RemoteBackend:
             "--explain": request.explain,
             "--sort": request.sort,
             "--facets": request.facets,
-            "--count": request.count,
+            "--count": request.total,
             "a search with no text": request.browse,
         }
         for name, asked in local_only.items():

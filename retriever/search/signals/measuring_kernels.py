@@ -27,7 +27,7 @@ def _measure(
     cells: np.ndarray,
     query: Arrays,
     field_weights: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
 ) -> np.ndarray:
     """A column for each candidate.
 
@@ -133,7 +133,7 @@ def _measure_plain(
     cells: np.ndarray,
     query: Arrays,
     field_weights: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
 ) -> np.ndarray:
     counts = _measure_counts(matched, cells, query, field_weights, damping)
     return np.concatenate([counts, _measure_positions(matched, cells, query, field_weights)])
@@ -144,7 +144,7 @@ def _measure_counts(
     cells: np.ndarray,
     query: Arrays,
     field_weights: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
 ) -> np.ndarray:
     """The rows up to `_LENGTH`."""
     stream, is_stop, *matches = matched

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.analysis.tokens import is_stop
+from indexer.analysis.tokens import STOP_MARK, is_stop
 from indexer.model.weighting import Bm25
 from retriever.query.plan import Plan, Statistics
 from retriever.search.signals.matching_kernels import gram_keys
@@ -41,19 +41,19 @@ def query_words(plan: Plan, statistics: Statistics) -> QueryWords:
     words = {term: word for word, term in enumerate(forms)}
     sequence = [words[token.term] for token in tokens]
     weights = dict(zip(plan.terms, plan.weights.tolist(), strict=True))
-    if unplanned := [term for term in words if term not in weights]:
-        idf = Bm25.idf(statistics.frequencies_of(unplanned), statistics.size)
-        weights.update(zip(unplanned, idf.tolist(), strict=True))
+    for term in words:
+        if term not in weights:
+            weights[term] = Bm25.idf_of_one(statistics.frequency(term), statistics.size)
 
     readings = dict.fromkeys(words.items(), 1.0)
-    for position, token in enumerate(tokens):
-        for extra, width in zip(token.extras, token.widths, strict=True):
+    for position, (_, _, extras, widths) in enumerate(tokens):
+        for extra, width in zip(extras, widths, strict=True) if extras else ():
             readings |= {(extra, word): 1.0 for word in sequence[position : position + width]}
     for other in plan.query.alternatives:
         for reading in product(other.terms, [words[term] for term in other.typed if term in words]):
             readings.setdefault(reading, other.strength / len(other.terms))
 
-    content = {term: form for term, form in forms.items() if not is_stop(term)}
+    content = {term: form for term, form in forms.items() if term[0] != STOP_MARK}
     grams, sizes = gram_keys(list(content.values()))
     wholes = _wholes([term for term in plan.terms[:MOST_TOKENS] if term not in words], content)
     gram_weights = [weights[term] * _spelling_weight(term) for term in wholes]

@@ -51,7 +51,7 @@ def _measure(
     streams: TokenStreams,
     query: QueryWords,
     field_weights: np.ndarray,
-    damping: tuple[np.float32, np.float32],
+    damping: tuple[float, float],
     compiled: bool,
 ) -> np.ndarray:
     """A row for each signal. The spelling and the length are not yet relative to other passages."""
