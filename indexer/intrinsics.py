@@ -34,5 +34,7 @@ def _trailing_zeros(_: Any, bits: Any) -> tuple[Any, Callable[..., Any]]:
 
 def implement(prefetch: Callable[..., Any], trailing_zeros: Callable[..., Any]) -> None:
     """Make a kernel's calls of these two functions into single instructions."""
-    overload(prefetch, strict=False)(lambda array, index: lambda a, i: _prefetch(a, i))
-    overload(trailing_zeros, strict=False)(lambda bits: lambda b: _trailing_zeros(b))
+    load_ahead: Any = _prefetch  # numba supplies the first argument of each
+    count_zeros: Any = _trailing_zeros
+    overload(prefetch, strict=False)(lambda array, index: lambda a, i: load_ahead(a, i))
+    overload(trailing_zeros, strict=False)(lambda bits: lambda b: count_zeros(b))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -150,7 +150,13 @@ class TokenStreams:
         """Some of the passages, over the same vocabulary and table of tokens."""
         cells = np.asarray(rows, np.int64)[:, None] * self.fields + np.arange(self.fields)
         tokens, starts = gather(self.tokens, self.starts, cells.ravel())
-        return replace(self, tokens=tokens, starts=starts)
+        return self.with_stream(tokens, starts)
+
+    def with_stream(self, tokens: np.ndarray, starts: np.ndarray) -> TokenStreams:
+        """Other passages over the same table. Every query does this, and `replace` is slow."""
+        other = object.__new__(TokenStreams)
+        vars(other).update(vars(self), tokens=tokens, starts=starts)
+        return other
 
     @cached_property
     def is_stop(self) -> np.ndarray:

@@ -31,7 +31,7 @@ class CommonTerms(NamedTuple):
     ) -> "CommonTerms":
         vocabulary = segments[0].vocabulary
         firsts = map(vocabulary.__getitem__, range(min(len(vocabulary), _CONSIDERED)))
-        terms = []
+        terms: list[str] = []
         for term in filter(lambda term: not is_stop(term), firsts):
             if len(terms) == _MOST_TERMS or share_holding(term) < _LEAST_SHARE:
                 break

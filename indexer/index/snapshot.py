@@ -1,6 +1,6 @@
 """One commit's searchable state: a model, its segments, and which of their rows still count."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -149,16 +149,15 @@ class Snapshot:
         """True at every row of these documents."""
         return np.isin(self.numbers, np.fromiter(numbers, np.int64))
 
-    def by_segment(
-        self, rows: np.ndarray
-    ) -> Iterator[tuple[Segment, np.ndarray, np.ndarray | slice]]:
+    def by_segment(self, rows: np.ndarray) -> list[tuple[Segment, np.ndarray, np.ndarray | slice]]:
         """Each segment, its own numbers for those of `rows` that it holds, and their places."""
         if len(self.parts) == 1:
-            yield self.segments[0], rows, slice(None)
-            return
+            return [(self.segments[0], rows, slice(None))]
+        found: list[tuple[Segment, np.ndarray, np.ndarray | slice]] = []
         for segment, span in self.parts:
             places = np.flatnonzero((rows >= span.start) & (rows < span.stop))
-            yield segment, rows[places] - span.start, places
+            found.append((segment, rows[places] - span.start, places))
+        return found
 
     def locate(self, row: int) -> tuple[Segment, int]:
         return next((segment, row - span.start) for segment, span in self.parts if row < span.stop)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -33,7 +33,7 @@ class CompressedStreams:
     def read(self, rows: np.ndarray, compiled: bool) -> TokenStreams:
         table, read = self.table, read_tokens.pick(compiled)
         tokens, starts = read(self.data, self.starts, rows, table.fields, len(table.token_terms))
-        return replace(table, tokens=tokens, starts=starts)
+        return table.with_stream(tokens, starts)
 
 
 @compiled(brief=True)

@@ -90,7 +90,7 @@ class Factors:
             parameters.sel = selector
         scores, rows = self.index.search(self._padded(vector[None]), depth, params=parameters)
         found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
-        return found, float(scores[0, len(found) - 1]) if len(found) else math.inf
+        return found, scores.item(len(found) - 1) if len(found) else math.inf
 
     @functools.cached_property
     def _effort(self) -> tuple[int, int, int]:

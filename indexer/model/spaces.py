@@ -73,11 +73,10 @@ class Space:
         return self._with(vectors.encodings, of_terms)
 
     def coordinates_of(
-        self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray
+        self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray, compiled: bool = False
     ) -> np.ndarray:
         """Uᵀq for one text, without the cost of making a sparse matrix."""
-        held = (columns >= 0) & (columns < len(self.basis))
-        of_terms = weighted_sum(self.basis, self.scales, columns[held], weights[held])
+        of_terms = weighted_sum(self.basis, self.scales, columns, weights, compiled)
         return self._with(encoding, of_terms)
 
     def mapped(self, coordinates: np.ndarray) -> np.ndarray:

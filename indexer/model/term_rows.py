@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from indexer.compiling import Twins, compiled
 from indexer.lazy_sparse import sparse
+
+_NO_SCALES = np.zeros(0, np.float32)
 
 
 def quantized(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -20,10 +23,38 @@ def rows_at(matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray) ->
 
 
 def weighted_sum(
-    matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray, weights: np.ndarray
+    matrix: np.ndarray,
+    scales: np.ndarray | None,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    compiled: bool = False,
 ) -> np.ndarray:
-    scaled = weights if scales is None else weights * scales.take(terms)
-    return scaled @ matrix.take(terms, axis=0).astype(np.float32, copy=False)
+    """A number in `rows` that the matrix has no row for adds nothing."""
+    return add_rows.pick(compiled)(matrix, _NO_SCALES if scales is None else scales, rows, weights)
+
+
+@compiled(brief=True)
+def _add_rows(
+    matrix: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    total = np.zeros(matrix.shape[1], np.float32)
+    for place, row in enumerate(rows):
+        if 0 <= row < len(matrix):
+            weight = weights[place] * scales[row] if len(scales) else weights[place]
+            for column in range(len(total)):
+                total[column] += weight * np.float32(matrix[row, column])
+    return total
+
+
+def _add_rows_plain(
+    matrix: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    held = (rows >= 0) & (rows < len(matrix))
+    scaled = weights[held] * scales[rows[held]] if len(scales) else weights[held]
+    return scaled @ matrix[rows[held]].astype(np.float32, copy=False)
+
+
+add_rows = Twins(_add_rows, _add_rows_plain)
 
 
 def weighted_sums(

@@ -133,6 +133,8 @@ class Backend(WordSource, Protocol):
 
     def factors(self, rows: np.ndarray) -> np.ndarray: ...
 
+    def sum_of_factors(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
+
     def norms(self, rows: np.ndarray) -> np.ndarray:
         """The length of each passage's Tf-Idf vector."""
 

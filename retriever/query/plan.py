@@ -101,14 +101,16 @@ def emphasised_counts(model: Model, query: AnalyzedQuery) -> np.ndarray:
     return query.counts * model.judged.emphasis(query.terms) if model.judged else query.counts
 
 
-def query_vector(model: Model, query: AnalyzedQuery, centroid: np.ndarray | None) -> np.ndarray:
+def query_vector(
+    model: Model, query: AnalyzedQuery, centroid: np.ndarray | None, compiled: bool = False
+) -> np.ndarray:
     """The vector whose dot product with a passage's factor is the passage's factor score.
 
     `centroid` is the mean factor of the hits that pseudo-relevance feedback moves the query toward.
     """
     config, parts, start = model.config, [], 0
     for space in model.spaces:
-        own = space.coordinates_of(query.columns, query.weights, query.encoding)
+        own = space.coordinates_of(query.columns, query.weights, query.encoding, compiled)
         if config.factors == "low-rank":
             return np.append(space.mapped(own), np.float32(1))
         if config.factors == "identity-plus-low-rank":
@@ -123,5 +125,6 @@ def query_vector(model: Model, query: AnalyzedQuery, centroid: np.ndarray | None
             weight *= min(max(length / config.class_query_length, least), most)
         parts.append(weight * direction)
         start += space.rank
-    parts += model.supervised.query_factors(query)
+    if len(model.ranks) > len(parts):
+        parts += model.supervised.query_factors(query)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -19,7 +19,8 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
     model, query = stage.model, stage.plan.query
     by_term = stage.scorer.scores_by_term(ranking.rows)
     slots = stage.backend.judged_slots(ranking.rows)
-    explanations, descriptions = [], {**DESCRIPTIONS, **boosted_fields(model.config).descriptions}
+    descriptions = {**DESCRIPTIONS, **boosted_fields(model.config.boosts).descriptions}
+    explanations = []
     for place, hit in enumerate(hits):
         scores = dict(zip(ranking.parts.names, ranking.parts.values[place].tolist(), strict=True))
         passage = model.analyze(f"{hit.title} {hit.best_text}", query.encoding * 0)

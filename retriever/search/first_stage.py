@@ -50,8 +50,8 @@ def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request
             # The hits for stop words alone, as for "The Who", have no subject in common.
             has_subject = not (plan.terms and all(map(is_stop, plan.terms)))
             centroid = _centroid(model, backend, feedback) if has_subject else None
-            vector = query_vector(model, plan.query, centroid)
-            formula = formula._replace(vector=vector if np.count_nonzero(vector) else None)
+            vector = query_vector(model, plan.query, centroid, backend.compiled)
+            formula = Formula(*formula[:2], vector if np.count_nonzero(vector) else None)
     if model.config.by_distance and formula.vector is not None:
         request = request._replace(keep_all=True)  # any distance counts
     if request.exact:
@@ -107,7 +107,7 @@ def _centroid(model: Model, backend: Backend, hits: Scored) -> np.ndarray | None
     scores, power = hits.scores.tolist(), model.config.feedback_power
     shares = [(score / scores[0]) ** power for score in scores]
     total = sum(shares)
-    return np.array([share / total for share in shares], np.float32).dot(backend.factors(hits.rows))
+    return backend.sum_of_factors(hits.rows, np.array([s / total for s in shares], np.float32))
 
 
 def _says_anything(
@@ -141,7 +141,8 @@ def _widen(
     terms_alone = formula.boosts is None and formula.vector is None
     while True:
         if terms_alone:
-            zeros, terms = np.zeros_like(by_terms.scores), by_terms.scores * formula.term_scale
+            terms = by_terms.scores * formula.term_scale
+            zeros = np.zeros(len(terms), np.float32)
             candidates, factor_bound = Candidates(by_terms.rows, terms, zeros, zeros), 0.0
         else:
             candidates, factor_bound = scorer.candidates(formula, by_terms, depth)

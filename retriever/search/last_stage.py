@@ -4,11 +4,13 @@ Those are the *head*, whose size does not depend on how many hits were asked for
 after it, the *tail*, keep the first stage's order.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from corpora.errors import StorageError
+from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from retriever.backends.interface import Candidates
 from retriever.query.request import Request
@@ -16,6 +18,7 @@ from retriever.search.confidence import confidences
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import GROUPS
 from retriever.search.signals.boosted_fields import boosted_fields
+from retriever.search.signals.group import SignalGroup
 
 TAIL = "tail"  # the part that keeps the tail's scores below the head's
 VERDICT = "verdict"  # the part by which a verdict on the query moves a hit
@@ -74,17 +77,24 @@ def head_of(stage: FirstStage, request: Request) -> FirstStage:
 def compute_signals(stage: FirstStage, names: list[str]) -> Signals:
     if not len(stage.candidates.rows):
         return Signals(names, np.zeros((0, len(names)), np.float32))
-    columns: dict[str, np.ndarray] = {}
-    config = stage.model.config
-    for group in (*GROUPS, boosted_fields(config)) if config.boosts else GROUPS:
-        if not group.descriptions.keys().isdisjoint(names):
-            columns.update(zip(group.descriptions, group.compute(stage), strict=True))
-    if unknown := [name for name in names if name not in columns]:
+    groups, places = _layout(tuple(names), stage.model.config.boosts)
+    values = np.concatenate([group.compute(stage) for group in groups], dtype=np.float32)
+    return Signals(names, values.take(places, axis=0).T)
+
+
+@lru_cache(64)
+def _layout(
+    names: tuple[str, ...], boosts: tuple[Boost, ...]
+) -> tuple[list[SignalGroup], np.ndarray]:
+    """The groups that have these signals, and where each signal is among all of theirs."""
+    groups = [g for g in (*GROUPS, boosted_fields(boosts)) if g.descriptions.keys() & names]
+    given = [name for group in groups for name in group.descriptions]
+    if unknown := [name for name in names if name not in given]:
         raise StorageError(
             f"this index or model ranks by the signal {unknown[0]!r}, which this version of hdilr "
             "does not have; upgrade hdilr, or run `learn` or `index` again with this version"
         )
-    return Signals(names, np.array([columns[name] for name in names], np.float32).T)
+    return groups, np.array([given.index(name) for name in names], np.int64)
 
 
 def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
@@ -92,10 +102,12 @@ def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
     head, weights = head_of(stage, request), stage.model.config.signal_weights
     names, values = compute_signals(head, list(weights))
     parts = values * np.array(list(weights.values()), np.float32)
-    rows, scores = head.candidates.rows, parts.sum(axis=1)
-    ranking = Ranking(rows, scores, Signals(names, parts), len(rows))
-    places = stage.backend.best(rows, scores, len(rows))
-    ranking = ranking.take(places[: request.k])
+    rows, scores = head.candidates.rows, np.add.reduce(parts, 1)
+    # A hit's confidence depends on all of the head.
+    wanted = request.k if request.min_confidence is None else len(rows)
+    places = stage.backend.best(rows, scores, wanted)
+    best = places[: request.k]
+    ranking = Ranking(rows[best], scores[best], Signals(names, parts.take(best, 0)), len(best))
     if (end := min(request.k, len(stage.candidates.rows))) > len(rows):
         ranking = _with_tail(ranking, stage.candidates.take(slice(len(rows), end)))
         places = np.append(places, np.arange(len(rows), end))

@@ -12,6 +12,7 @@ from indexer.analysis.token_streams import TokenStreams
 from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
 from indexer.model.boosts import Boost
+from indexer.model.term_rows import weighted_sum
 from indexer.store.store import Commit
 from retriever.backends.local import batches, conditions, selecting_kernels
 from retriever.backends.local.matches import LocalMatches
@@ -104,6 +105,14 @@ class LocalBackend:
 
     def factors(self, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.factors(rows)
+
+    def sum_of_factors(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        sums = [
+            weighted_sum(stored.values, stored.scales, rows - span.start, weights, self.compiled)
+            for segment, span in self.snapshot.parts
+            if (stored := segment.factors)
+        ]
+        return sum(sums[1:], sums[0])
 
     def norms(self, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.norms[rows]

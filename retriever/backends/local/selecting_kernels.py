@@ -26,8 +26,8 @@ def _leading(scores: np.ndarray, count: int, slack: float) -> tuple[np.ndarray, 
     bins, starts = np.empty(len(scores), np.uint16), np.zeros(last + 2, np.uint32)
     for place in range(len(scores)):
         bins[place] = min(np.uint32((high - scores[place]) * scale), np.uint32(last))
-    for number in bins:
-        starts[number + 1] += 1
+    for own in bins:
+        starts[own + 1] += 1
     cut, held = 0, starts[1]
     while held < count and cut < last:
         cut += 1
@@ -36,7 +36,7 @@ def _leading(scores: np.ndarray, count: int, slack: float) -> tuple[np.ndarray, 
         cut = cut + 2 + int(slack * scale) if 0 <= slack * scale < last - cut - 2 else last
     fullest = 0
     for number in range(cut + 1):
-        fullest = max(fullest, np.int64(starts[number + 1]))
+        fullest = max(fullest, int(starts[number + 1]))
         starts[number + 1] += starts[number]
     places = np.empty(starts[cut + 1], np.int64)
     for place in range(len(bins)):

@@ -126,6 +126,9 @@ class RemoteBackend:
             len(rows), width
         )
 
+    def sum_of_factors(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights @ self.factors(rows)
+
     def norms(self, rows: np.ndarray) -> np.ndarray:
         return np.array([passage["norm"] for passage in rows], np.float32)
 

@@ -13,7 +13,7 @@ _FULL_PASSAGE = 40  # at this mean length, the subject counts half as much as it
 def _parts(stage: FirstStage) -> Sequence[np.ndarray]:
     """A last stage weighs the encoder, and whatever was taught, apart from the other factors."""
     model, candidates, vector = stage.model, stage.candidates, stage.formula.vector
-    factors, encoder = candidates.factors, np.zeros_like(candidates.factors)
+    factors, encoder = candidates.factors, np.zeros(len(candidates.rows), np.float32)
     if model.config.last_stage_depth and len(model.ranks) > 1 and vector is not None:
         products, start = stage.backend.factors(candidates.rows) * vector, 0
         factors = np.zeros_like(factors)

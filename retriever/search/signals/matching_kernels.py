@@ -75,7 +75,7 @@ def _match_tokens(
         for extra in range(_size(extra_terms, extra_starts, token)):
             count = _find(extra_terms[extra_starts[token] + extra], table, sought, found, count)
         if not is_stop[place]:
-            start = np.int64(text_starts[token])
+            start = int(text_starts[token])
             end = start + _size(text, text_starts, token)
             count = _find_grams(text, start, end, table, sought, found, count)
         starts[place + 1] = count
@@ -100,7 +100,7 @@ def _renumbered(tokens: np.ndarray) -> Arrays:
 @inlined
 def _size(values: np.ndarray, starts: np.ndarray, row: int) -> int:
     """Of a row of a ragged array. It is 0 if a damaged file puts the row outside the values."""
-    start, end = np.int64(starts[row]), np.int64(starts[row + np.uint32(1)])
+    start, end = int(starts[row]), int(starts[row + np.uint32(1)])
     return end - start if 0 <= start <= end <= len(values) else 0
 
 
@@ -121,12 +121,14 @@ def _hash_table(sought: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 @inlined
-def _slot(key: int, size: int) -> np.uint64:
+def _slot(key: np.int64, size: int) -> np.uint64:
     return np.uint64(((key ^ key >> 32) * _MIXER >> 40) & (size - 1))
 
 
 @inlined
-def _find(key: int, table: np.ndarray, sought: np.ndarray, found: np.ndarray, count: int) -> int:
+def _find(
+    key: np.int64, table: np.ndarray, sought: np.ndarray, found: np.ndarray, count: int
+) -> int:
     """Append the key's places in `sought` to the `count` that were found, and count them too."""
     slot = _slot(np.int64(key), len(table))
     while table[slot]:
@@ -177,8 +179,8 @@ def _match_tokens_plain(
     distinct, stream = np.unique(tokens, return_inverse=True)
     terms = token_terms[distinct]
     is_stop = names[0][names[1][terms]] == _STOP_MARK
-    keys = _token_keys(distinct, terms, is_stop, extras, forms)
-    return stream, is_stop, *_find_keys(*keys, sought)
+    keys, starts = _token_keys(distinct, terms, is_stop, extras, forms)
+    return stream, is_stop, *_find_keys(keys, starts, sought)
 
 
 def _token_keys(

@@ -37,8 +37,8 @@ def _measure(
     weights, is_content, reading_words, strengths, _, gram_weights, sequence = query
     fields, readings = len(field_weights), len(reading_words)
     flags = np.empty(len(is_stop), np.uint8)  # 1 if it is no stop word, and 2 if it has a match
-    for token in range(len(flags)):
-        flags[token] = (not is_stop[token]) + 2 * (found_starts[token + 1] > found_starts[token])
+    for n in range(len(flags)):
+        flags[n] = (not is_stop[n]) + 2 * (found_starts[n + 1] > found_starts[n])
     last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # each pair's cell
     for place in range(1, len(sequence)):
         last_seen[sequence[place - 1], sequence[place]] = -1
@@ -58,9 +58,9 @@ def _measure(
             in_place, pairs, before, last_at = 0, 0, 0, -2
             for hit in range(held):
                 at, others_before = hits[hit] & 0xFFFFFFFF, hits[hit] >> 32
-                token = np.uint64(stream[start + at])
+                token = stream[np.uint64(start + at)]
                 first = np.uint64(found_starts[token])
-                for match in range(first, np.uint64(found_starts[token + np.uint64(1)])):
+                for match in range(first, np.uint64(found_starts[token + np.uint32(1)])):
                     counts[np.uint32(found[match])] += weight
                 if found[first] >= readings:
                     continue

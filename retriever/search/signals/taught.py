@@ -22,7 +22,7 @@ def _judgments(stage: FirstStage) -> Sequence[np.ndarray]:
     """Format 1 adds its judged queries in the first stage already."""
     candidates = stage.candidates
     if not (similar := stage.model.supervised.similar_queries):
-        return candidates.boosts, np.zeros_like(candidates.boosts)
+        return candidates.boosts, np.zeros(len(candidates.rows), np.float32)
     relevant, rejected = similar.support(stage.plan.query, stage.backend.ids(candidates.rows))
     return np.maximum(relevant - _rival_cosine(stage, similar), 0), rejected
 

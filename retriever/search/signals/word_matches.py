@@ -3,6 +3,7 @@
 import numpy as np
 
 from indexer.analysis.token_streams import TokenStreams
+from indexer.compiling import Twins, compiled
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals import matching_kernels, measuring_kernels
 from retriever.search.signals.group import SignalGroup
@@ -33,17 +34,14 @@ def _word_matches(stage: FirstStage) -> np.ndarray:
     if not stage.plan.query.tokens:
         return np.zeros((len(_DESCRIPTIONS), len(rows)), np.float32)
     query = query_words(stage.plan, backend.statistics)
-    fields = np.array(list(config.field_weights.values()), np.float32)
     average = backend.statistics.average_length
     damping = config.bm25.damping(average)
-    signals = np.zeros((len(_DESCRIPTIONS), len(rows)), np.float32)
+    fields = np.array(list(config.field_weights.values()), np.float32)
+    signals = np.empty((len(_DESCRIPTIONS), len(rows)), np.float32)
     for streams, places in backend.streams(rows):
         signals[:, places] = _measure(streams, query, fields, damping, backend.compiled)
     shortness = _SHORT_QUERY / (_SHORT_QUERY + query.length)
-    signals[_SPELLING] *= shortness / (float(signals[_SPELLING].max()) or 1.0)
-    signals[_LENGTH] = np.log((signals[_LENGTH] + 1) / (average + 1))
-    # Reranking keeps candidates that match nothing, and their length is no reason to move them.
-    signals[_LENGTH] *= stage.candidates.scores() != 0
+    relate.pick(backend.compiled)(signals, shortness, average, *stage.candidates[1:])
     return signals
 
 
@@ -70,5 +68,22 @@ def _measure(
     measure = measuring_kernels.measure.pick(compiled)
     return measure(matched, streams.starts, arrays, field_weights, damping)
 
+
+def _relate(
+    signals: np.ndarray,
+    shortness: float,
+    average: float,
+    terms: np.ndarray,
+    boosts: np.ndarray,
+    factors: np.ndarray,
+) -> None:
+    """Make the spelling relative to the best, and the length to the average."""
+    signals[_SPELLING] *= shortness / (float(signals[_SPELLING].max()) or 1.0)
+    # Reranking keeps candidates that match nothing, and their length is no reason to move them.
+    is_match = terms + boosts + factors != 0
+    signals[_LENGTH] = np.log((signals[_LENGTH] + 1) / (average + 1)) * is_match
+
+
+relate = Twins(compiled(brief=True)(_relate), _relate)
 
 WORD_MATCHES = SignalGroup(_DESCRIPTIONS, _word_matches)
