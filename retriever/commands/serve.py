@@ -51,6 +51,7 @@ def serve(
 ) -> None:
     """Serve an HTTP API, and a search page that learns from feedback."""
     require("fastapi", "server")
+    require("httptools", "server")
     require("uvicorn", "server")
     from retriever.server import listening
     from retriever.server.access import PUBLIC_RATE_LIMIT, Access, as_origin

@@ -9,6 +9,7 @@ from corpora.notes import log, progress
 from retriever import Retriever
 from retriever.server.access import Access
 from retriever.server.application import create_app
+from retriever.server.parsing import FastProtocol
 from retriever.server.reading import warm
 
 _GRACE = 5  # seconds for open requests, once told to stop
@@ -23,6 +24,7 @@ def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: 
         warm(index)
         config = uvicorn.Config(
             create_app(index, access, log=keeps_log),
+            http=FastProtocol,
             ws="none",
             log_level="warning",
             proxy_headers=bool(access.proxies),
