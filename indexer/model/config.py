@@ -13,8 +13,7 @@ def _title_and_body() -> dict[str, float]:
     return {"title": 1.0, "body": 1.0}
 
 
-def _first_stage_alone() -> dict[str, float]:
-    return {"terms": 1.0, "judged": 1.0, "factors": 1.0}
+FIRST_STAGE_ALONE = {"terms": 1.0, "judged": 1.0, "factors": 1.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +66,7 @@ class RankingConfig:
 
     # The last stage. At a depth of 0, every hit is scored by the first stage's parts alone.
     last_stage_depth: int = 0
-    signal_weights: Mapping[str, float] = field(default_factory=_first_stage_alone)
+    signal_weights: Mapping[str, float] = field(default_factory=FIRST_STAGE_ALONE.copy)
     boosts: tuple[Boost, ...] = ()  # the user's numbers and dates, each of which is a signal
     boost_weight: float = 0.0  # what they share until it is learned; at 0, the ranking takes none
 

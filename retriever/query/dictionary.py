@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
 from operator import attrgetter
 from typing import Protocol
 
@@ -55,6 +56,11 @@ class Dictionary:
         """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""
         found = self.analyzer.tokenizer.tokens_of_each(list(map(str.encode, forms)))
         return [tokens[0][1] if len(tokens) == 1 else "" for tokens in found]
+
+    def places_of_words(self, forms: list[str]) -> Iterator[int]:
+        """Which of these forms are words of the collection."""
+        frequency = self.frequency if self._newer else self._frequency
+        return compress(count(), map(frequency, self.terms_of(forms)))
 
     def idf(self, term: str) -> float:
         frequency = self.frequency(term)

@@ -88,7 +88,7 @@ def _with_alternatives(
 
 def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statistics) -> list[str]:
     """In a short query such as "vitamin D", a stop word that is not too common says something."""
-    stop_terms = [token.term for token in query.tokens if token.term[0] == STOP_MARK]
+    stop_terms = [term for _, term, _, _ in query.tokens if term[0] == STOP_MARK]
     other_words = len(query.tokens) - len(stop_terms)
     if not stop_terms or not 0 < other_words <= model.config.short_query_length:
         return []

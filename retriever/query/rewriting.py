@@ -7,7 +7,7 @@ readings become alternatives, which add terms of less weight than the words that
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from operator import add, attrgetter
 from typing import NamedTuple
 
 import regex
@@ -30,6 +30,7 @@ COMPOUND_WEIGHT = 0.25
 _SURELY_LONG = 2_000  # characters, which need not be analysed to be known as a document
 _LONGEST_ACRONYM = 5
 _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
+_FORM = attrgetter("form")
 _SIGN_OF_CODE = re.compile(r"\d|@|://")
 
 
@@ -182,13 +183,13 @@ class Rewriter:
     def _joinable(self, tokens: list[Token]) -> list[tuple[int, Token]]:
         """Where two words are one word of the collection, and that word."""
         found, dictionary = [], self.dictionary
-        forms = [left.form + right.form for left, right in pairwise(tokens)]
-        for number, term in enumerate(dictionary.terms_of(forms)):
-            if dictionary.frequency(term):
-                (left, right), joined = tokens[number : number + 2], dictionary.token(forms[number])
-                may_join = 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term))
-                if may_join and term not in (left.term, right.term) and _is_word(joined):
-                    found.append((number, joined))
+        forms = list(map(_FORM, tokens))
+        forms = list(map(add, forms, forms[1:]))
+        for number in dictionary.places_of_words(forms):
+            (left, right), joined = tokens[number : number + 2], dictionary.token(forms[number])
+            may_join = 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term))
+            if may_join and joined.term not in (left.term, right.term) and _is_word(joined):
+                found.append((number, joined))
         return found
 
     def _compounds(self, tokens: list[Token]) -> Iterator[Alternative]:

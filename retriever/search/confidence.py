@@ -5,6 +5,8 @@ Confidence is a logistic function of evidence that has a scale of its own.
 """
 
 import math
+from itertools import compress, filterfalse
+from operator import not_
 
 import numpy as np
 
@@ -19,8 +21,12 @@ def confidences(stage: FirstStage) -> np.ndarray:
     if not len(stage.candidates.rows):
         return np.zeros(0)
     found, weights = evidence(stage), stage.model.config.confidence_weights
-    log_odds = sum(weight * found[name] for name, weight in weights.items())
-    chances = (1 + np.tanh(log_odds / 2)) / 2
+    # Most of the evidence is about the query, and single numbers are the quicker to add.
+    in_order = sorted(weights, key=lambda name: isinstance(found[name], np.ndarray))
+    half_log_odds = sum([weights[name] / 2 * found[name] for name in in_order])
+    chances = np.tanh(half_log_odds, out=np.empty(len(stage.candidates.rows))) * 0.5 + 0.5
+    if not (stage.model.judged or stage.model.supervised.similar_queries):
+        return chances
     # An answer to a judged query needs none of its words, and is as sure as the two are alike.
     support = JUDGMENTS.compute(stage)[0].astype(np.float64)
     return np.minimum(np.maximum(chances, support), 1)
@@ -37,15 +43,13 @@ def evidence(stage: FirstStage) -> Evidence:
 def _of_query(stage: FirstStage, highest_idf: float) -> Evidence:
     """Whether the query is in the collection's own words."""
     query = stage.plan.query
-    frequencies = stage.backend.statistics.frequencies_of(query.terms).tolist()
-    corrected = {term for term, discount in query.discounts if discount < 1}
-    unknown = sum(
-        term in corrected or not (frequency or stage.model.was_taught(term))
-        for term, frequency in zip(query.terms, frequencies, strict=True)
-    )
-    commonness = sum(math.log(2 * frequency + 1) for frequency in frequencies) / highest_idf
+    frequencies = list(map(stage.backend.statistics.frequency, query.terms))
+    unknown = {term for term, discount in query.discounts if discount < 1} & {*query.terms}
+    unheld = compress(query.terms, map(not_, frequencies))
+    unknown.update(filterfalse(stage.model.was_taught, unheld))
+    commonness = sum([math.log(2 * frequency + 1) for frequency in frequencies]) / highest_idf
     count = max(len(query.terms), 1)
-    return {"unknown words": unknown / count, "common words": commonness / count}
+    return {"unknown words": len(unknown) / count, "common words": commonness / count}
 
 
 def _of_candidates(stage: FirstStage, highest_idf: float) -> Evidence:
@@ -55,9 +59,12 @@ def _of_candidates(stage: FirstStage, highest_idf: float) -> Evidence:
         return {"cosine": candidates.terms}
     if config.term_weighting == "none":
         return {} if config.by_distance else {"cosine": candidates.factors}
-    bm25 = candidates.terms / np.float32(stage.formula.term_scale)
-    attainable = float(plan.weights[: len(plan.query.terms)].sum()) or 1.0
-    found: Evidence = {"share": bm25 / attainable, "amount": np.log1p(bm25 / highest_idf)}
+    attainable = sum(plan.weights.tolist()[: len(plan.query.terms)]) or 1.0
+    scale = stage.formula.term_scale  # which the candidates' BM25 was multiplied by
+    found: Evidence = {
+        "share": candidates.terms / (scale * attainable),
+        "amount": np.log1p(candidates.terms / (scale * highest_idf)),
+    }
     if "encoder" in config.confidence_weights:
         # Some encoders put any two texts close together, so the scale starts at what is usual.
         usual = config.usual_cosine

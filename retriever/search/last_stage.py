@@ -11,7 +11,7 @@ import numpy as np
 
 from corpora.errors import StorageError
 from indexer.model.boosts import Boost
-from indexer.model.config import RankingConfig
+from indexer.model.config import FIRST_STAGE_ALONE, RankingConfig
 from retriever.backends.interface import Candidates
 from retriever.query.request import Request
 from retriever.search.confidence import confidences
@@ -100,6 +100,8 @@ def _layout(
 def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
     """The best `request.k` hits."""
     head, weights = head_of(stage, request), stage.model.config.signal_weights
+    if not stage.model.config.last_stage_depth and weights == FIRST_STAGE_ALONE:
+        return _as_it_stands(stage, request)
     names, values = compute_signals(head, list(weights))
     parts = values * np.array(list(weights.values()), np.float32)
     rows, scores = head.candidates.rows, np.add.reduce(parts, 1)
@@ -118,6 +120,14 @@ def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
         # The last stage knows more than confidence does, so a hit is as sure as any that it beat.
         sure[: len(rows)] = np.maximum.accumulate(sure[len(rows) - 1 :: -1])[::-1]
     return ranking._replace(confidences=sure[: request.k])
+
+
+def _as_it_stands(stage: FirstStage, request: Request) -> Ranking:
+    """The first stage's candidates, which are in order already and no more than were asked for."""
+    rows, *parts = stage.candidates
+    sure = None if request.min_confidence is None else confidences(stage)
+    signals = Signals(list(FIRST_STAGE_ALONE), np.array(parts).T)
+    return Ranking(rows, stage.candidates.scores(), signals, len(rows), sure)
 
 
 def _with_tail(head: Ranking, tail: Candidates) -> Ranking:

@@ -4,7 +4,6 @@ Each distinct token is looked at once. Terms and character grams are both sought
 A term's key is its number, and a gram's is its four characters, of 16 bits each.
 """
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -15,25 +14,18 @@ from indexer.compiling import Twins, compiled, inlined, prefetch, subroutine
 
 Arrays = tuple[np.ndarray, ...]
 
-_GRAM_SIZE = 4
+_GRAM_SIZE, GRAM_BYTES = 4, 8
 _SPACE, _FILLER = np.int64(ord(" ")), np.int64(ord("_"))
 _STOP_MARK = ord(STOP_MARK)
-_SEPARATOR = "\x01"
 _MIXER = 0x5851F42D4C957F2D  # an odd multiplier, which spreads keys over a hash table
 _RECENT = 4095  # a mask. The commonest tokens have the lowest numbers, and never collide.
 
 
-def gram_keys(forms: Sequence[str]) -> tuple[np.ndarray, list[int]]:
-    """The keys of the forms' grams, and how many of them each form has.
-
-    A form has a space at each end, and is filled up to one whole gram. Grams that span two forms
-    are left in, which is quicker. They hold the separator, so no token matches them.
-    """
-    padded = [f" {form:_<2} {_SEPARATOR}" for form in forms]
-    text = "".join(padded) + _SEPARATOR * _GRAM_SIZE
-    characters = np.frombuffer(text.encode("utf-32-le"), "<u4").astype("<u2")
-    keys = np.ndarray(len(text) - _GRAM_SIZE, "<i8", characters, strides=(2,))
-    return keys.copy(), [len(form) for form in padded]
+def grams_of(form: str) -> bytes:
+    """The keys of its grams. It has a space at each end, and is filled up to one whole gram."""
+    wide = f" {form:_<2} ".encode("utf-32-le")
+    narrow = memoryview(wide).cast("H")[::2].tobytes()
+    return b"".join([narrow[at : at + GRAM_BYTES] for at in range(0, len(narrow) - 6, 2)])
 
 
 @compiled()
@@ -189,13 +181,12 @@ def _token_keys(
     extra_terms, extra_starts = gather(extras[0], extras[1], tokens)
     text, text_starts = gather(forms[0], forms[1], tokens[~is_stop])
     encoded = text.tobytes()
-    words = [encoded[start:end].decode() for start, end in pairwise(text_starts.tolist())]
-    grams, sizes = gram_keys(words)
-    is_whole = (grams.view("<u2").reshape(-1, _GRAM_SIZE) != ord(_SEPARATOR)).all(axis=1)
+    each = [grams_of(encoded[start:end].decode()) for start, end in pairwise(text_starts.tolist())]
+    sizes = np.fromiter(map(len, each), np.int64, len(each)) // GRAM_BYTES
     places = np.arange(len(tokens))
-    keys = np.concatenate([terms, extra_terms, grams[is_whole]])
+    keys = np.concatenate([terms, extra_terms, np.frombuffer(b"".join(each), "<i8")])
     owners = np.concatenate(
-        [places, places.repeat(np.diff(extra_starts)), places[~is_stop].repeat(sizes)[is_whole]]
+        [places, places.repeat(np.diff(extra_starts)), places[~is_stop].repeat(sizes)]
     )
     return keys[owners.argsort(kind="stable")], offsets(np.bincount(owners))
 
