@@ -92,9 +92,8 @@ def _word(term: str, form: str) -> _Word:
     if is_stop(term):
         return _Word(False, form.isdigit(), 0.0, b"", 0, 0.0)
     grams, share = grams_of(form), 1 / _spelling_weight(form)
-    return _Word(
-        True, form.isdigit(), min(len(form), 2) / 2, grams, len(grams) // GRAM_BYTES, share
-    )
+    length, gram_count = min(len(form), 2) / 2, len(grams) // GRAM_BYTES
+    return _Word(True, form.isdigit(), length, grams, gram_count, share)
 
 
 def _readings(
