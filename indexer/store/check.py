@@ -7,8 +7,9 @@ from corpora.errors import StorageError
 from indexer.metadata import keys
 from indexer.store import files
 from indexer.store.manifest import Manifest
-from indexer.store.sql import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, Tables, verified
+from indexer.store.sql import Tables
 from indexer.store.store import Store
+from indexer.store.table_schema import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, verified
 
 
 def problems(store: Store) -> list[str]:

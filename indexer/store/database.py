@@ -11,7 +11,8 @@ from weakref import WeakSet, finalize
 from corpora.errors import BusyError, StorageError
 from indexer.store.fork_guard import ForkGate, Ticket
 from indexer.store.log_guard import LogGuard, sole_transaction
-from indexer.store.sql import SCHEMA, ReadTables
+from indexer.store.sql import ReadTables
+from indexer.store.table_schema import SCHEMA
 
 NAME = "index.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm", f"{NAME}-journal")

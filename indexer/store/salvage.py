@@ -16,8 +16,9 @@ from corpora.notes import log
 from corpora.records import Document
 from indexer.store import database, files, lock
 from indexer.store.check import damaged_files, verify_rows, verify_tables
-from indexer.store.sql import OPTIONAL_TABLES, Tables, checksum
+from indexer.store.sql import Tables
 from indexer.store.store import Store
+from indexer.store.table_schema import OPTIONAL_TABLES, checksum
 
 _MOST_FAILED_SEEKS = 5_000  # in a row; the steps between them grow
 _KINDS = ("clicks", "feedback", "judgments", "pairs")

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from corpora.decoding import encodable
 from corpora.records import Impression
-from indexer.store.sql import Tables, checksum
+from indexer.store.sql import Tables
 from indexer.store.store import Store
+from indexer.store.table_schema import checksum
 from indexer.supervision import query_key
 
 MOST_SEARCHES = 100_000  # Beyond this, the oldest go.

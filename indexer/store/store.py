@@ -13,7 +13,8 @@ from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
 from indexer.store.manifest import Manifest
 from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
-from indexer.store.sql import DamagedRowError, ReadTables, Tables
+from indexer.store.sql import ReadTables, Tables
+from indexer.store.table_schema import DamagedRowError
 
 
 class Commit(NamedTuple):
