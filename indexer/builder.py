@@ -103,12 +103,14 @@ def build(
                 manifest = replace(manifest, borrowed_vectors=embeddings.vectors is not None)
             inputs = TrainingInput(first, passages, given, partial(stored_labels, tables))
             snapshot = _trained(train, inputs)
+            awaiting = inputs._replace(blank=blank) if manifest.awaited_encoder else None
+            del passages, inputs  # They are larger than the index, and writing needs room too.
             progress.info("Writing the index")
             store.commit(tables, manifest, snapshot)
         store.use_encoder(blank.given_encoder)
-        if manifest.awaited_encoder:
+        if awaiting:
             del snapshot  # which would hold its memory for all of the encoding
-            _complete(store, inputs._replace(blank=blank), encoding, train)
+            _complete(store, awaiting, encoding, train)
         journal.discard(store.folder)
     if last and blank.settings.encoder is None:
         _note_lost_encoder(last)

@@ -253,7 +253,7 @@ def _frequencies(
         # A key is a passage and a term. Keys of 32 bits sort twice as fast, where they are enough.
         passages = len(block_starts) - 1
         kind = np.int32 if passages << bits < 1 << 31 else np.int64
-        rows = np.repeat(np.arange(passages, dtype=kind) << bits, np.diff(block_starts))
+        rows = np.repeat((np.arange(passages) << bits).astype(kind), np.diff(block_starts))
         places = np.flatnonzero(has_extras.take(block))
         extras, edges = gather(extra_terms, extra_starts, block[places])
         of_extras = np.repeat(rows[places], np.diff(edges)) | extras

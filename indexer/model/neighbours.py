@@ -8,6 +8,7 @@ import numpy as np
 
 from indexer.compiling import compiled, prefetch
 from indexer.lazy_sparse import sparse
+from indexer.strings import narrowed
 
 _NEIGHBOURS = 5
 _WORK = 130_000_000  # multiplications in all, unless that leaves a passage fewer than:
@@ -27,7 +28,7 @@ def nearest_neighbours(tfidf: sparse.csr_array) -> sparse.csr_array:
     by_row = _heaviest_of(tfidf, terms)
     rows, cosines = np.zeros((size, _NEIGHBOURS), np.int32), np.zeros((size, _NEIGHBOURS), "f4")
     _nearest(*by_row, *by_term, rows, cosines)
-    starts = np.arange(size + 1) * _NEIGHBOURS
+    starts = narrowed(np.arange(size + 1) * _NEIGHBOURS)
     return sparse.csr_array((cosines.ravel(), rows.ravel(), starts), shape=(size, size))
 
 

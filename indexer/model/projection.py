@@ -43,6 +43,8 @@ def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.n
     """The factors, block by block."""
     ids = passages.ids
     sources = [_coordinates(space, vectors, model) for space in model.spaces]
+    if not (model.config.by_distance or model.supervised.ranks):
+        del vectors  # Unless a source reads them, their memory is free for the factors.
     for rows in _blocks(len(ids)):
         progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{len(ids):,}")
         if model.config.by_distance:
@@ -65,7 +67,8 @@ def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slic
     if not model.config.neighbour_weight or space.kind != "lsa":
         return lambda rows: space.coordinates(vectors.take(rows))
     progress.info("Finding each passage's neighbours")
-    neighbours = nearest_neighbours(vectors.tfidf) * np.float32(model.config.neighbour_weight)
+    neighbours = nearest_neighbours(vectors.tfidf)
+    neighbours.data *= model.config.neighbour_weight
     own = np.empty((neighbours.shape[0], space.rank), np.int16)
     for rows in _blocks(len(own)):
         own[rows] = np.rint(unit(space.coordinates(vectors.take(rows))) * _STEPS)
