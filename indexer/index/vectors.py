@@ -67,9 +67,12 @@ class Factors:
         return self.values[which] * self.scales[which][:, None]
 
     def nearest(
-        self, vector: np.ndarray, depth: int, allowed: np.ndarray | None
+        self, vector: np.ndarray, depth: int, allowed: np.ndarray | None, least_share: float = 0.0
     ) -> tuple[np.ndarray, float]:
-        """The best `depth` or more allowed rows, and the last one's score; −∞ if none is left."""
+        """The best `depth` or more allowed rows, and the last one's score; −∞ if none is left.
+
+        An index that has lists searches at least `least_share` of them.
+        """
         size = len(self.values)
         among = size if allowed is None else int(np.count_nonzero(allowed))
         if among <= depth or (self.approximate and among <= min(_FEW_ALLOWED, size // 2)):
@@ -78,7 +81,7 @@ class Factors:
         if self.approximate:
             # A filter thins every list, and may leave only those that are far from the query.
             lists, least, excess = self._effort
-            wanted = max(least, 8 * depth * lists / size) * (size / among) ** 2
+            wanted = max(least, least_share * lists, 8 * depth * lists / size) * (size / among) ** 2
             probes, depth = min(lists, math.ceil(wanted)), depth * excess
         parameters = _shared_parameters(probes)
         if allowed is not None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from indexer.index.snapshot import Snapshot
+from indexer.model.model import Model
 from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.backends.local import factor_kernels, selecting_kernels
 from retriever.backends.local.matches import LocalMatches
@@ -14,6 +15,7 @@ from retriever.query.plan import Plan
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
 _WIDER_WITHOUT_BOUND = 4
+_SHARE_ONCE_TAUGHT = 0.25  # of the lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -83,11 +85,11 @@ class LocalScorer:
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
         """Each segment's best rows by factors, and the most that any other row can score."""
-        found, bound = [], -math.inf
+        found, bound, share = [], -math.inf, _share_of_lists(self._snapshot.model)
         for segment, span in self._snapshot.parts:
             assert segment.factors
             allowed = None if self._allowed is None else self._allowed[span]
-            rows, last = segment.factors.nearest(vector, depth, allowed)
+            rows, last = segment.factors.nearest(vector, depth, allowed, share)
             found.append(rows + span.start if span.start else rows)
             bound = max(bound, last)
         return found[0] if len(found) == 1 else np.concatenate([_NO_ROWS, *found]), bound
@@ -103,3 +105,13 @@ class LocalScorer:
                 stored = segment.factors
                 factors[places] = dots(stored.values, stored.scales, own, formula.vector)
         return Candidates(rows, term_scores * formula.term_scale, boosts, factors)
+
+
+def _share_of_lists(model: Model) -> float:
+    """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
+    of the hits, the more of those lists must be searched. Format 1 must rank as it did."""
+    if model.format == 1:
+        return 0.0
+    if model.config.term_weighting == "none":
+        return 1.0
+    return _SHARE_ONCE_TAUGHT if len(model.ranks) > len(model.spaces) else 0.0
