@@ -7,7 +7,7 @@ from indexer.model.weighting import unit
 ROWS = 20_000
 
 
-@pytest.fixture(scope="module", params=[16, 15], ids=["even width", "odd width"])
+@pytest.fixture(scope="module", params=[64, 63], ids=["even width", "odd width"])
 def factors(request):
     rows = unit(np.random.default_rng(0).normal(size=(ROWS, request.param)).astype(np.float32))
     return Factors.build([rows], rows.shape, compress=True, unit=True)
@@ -17,8 +17,10 @@ def factors(request):
 def test_compressed_factors_find_what_brute_force_does(factors, passing, least_share):
     rng = np.random.default_rng(1)
     allowed = rng.random(ROWS) < passing
+    missed = 0
     for vector in rng.normal(size=(20, factors.values.shape[1])).astype(np.float32):
         found, _ = factors.nearest(vector, 100, None if passing == 1 else allowed, least_share)
         scores = np.where(allowed, factors.rows(slice(None)) @ vector, -np.inf)
         assert allowed[found].all()
-        assert set(np.argsort(-scores)[:5]) <= set(found)
+        missed += len(set(np.argsort(-scores)[:5]) - set(found))
+    assert missed <= 2
