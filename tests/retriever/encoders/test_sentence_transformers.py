@@ -6,6 +6,8 @@ import logging
 import numpy as np
 import pytest
 
+from corpora.judgments import read_qrels
+from corpora.queries import read_queries
 from indexer.encoders.loading import load_encoder
 from retriever import InputError, Retriever, SavedModel, UsageError
 
@@ -14,7 +16,7 @@ library = pytest.importorskip(
 )
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-QUERY, ANSWER = "reimbursement", "billing/refunds.md"  # They share no word.
+QUERY, ANSWER = "chargeback", "billing/refunds.md"  # They share no word.
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,15 @@ def test_it_finds_what_words_cannot_also_once_taught_and_saved(model, sample, pa
     judgments = sample.with_name("sample-judgments")
     teaching = {"queries": judgments / "queries.jsonl", "qrels": judgments / "qrels.tsv"}
     taught = Retriever.build(sample, encoder=model, **teaching)
-    assert taught.model.judged and taught.search(QUERY)[0].id == ANSWER
+    assert taught.search(QUERY)[0].id == ANSWER
+    queries, qrels = read_queries(teaching["queries"]), read_qrels(teaching["qrels"])
+    before, after = (
+        sum(qrels[query].get(id, 0) > 0 for query in qrels for id in run[query])
+        for run in (
+            index.run(queries, 1) for index in (Retriever.open(path, encoder=model), taught)
+        )
+    )
+    assert after >= before > len(qrels) / 2
     taught.save_model(tmp_path / "model")
     texts = ["The screen flickers.", "We return the payment to your card."]
     saved = SavedModel.load(tmp_path / "model", encoder=model)
