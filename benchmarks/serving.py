@@ -41,7 +41,7 @@ CLIENTS = 32
 HELD_BACK, BATCHES = 1200, 60  # the documents added during the run, and in how many requests
 VERDICTS = 300
 KILLS = 10
-ROUNDS, ROUND_SECONDS = 3, 3.0  # of a comparison, after one more round to warm the servers
+ROUNDS, ROUND_SECONDS = 3, 3.0  # of a comparison
 MOST_GROWTH = 1.10  # of the server's memory, from the run's second quarter to its last
 
 
@@ -150,7 +150,10 @@ def in_turns(
     def one_round() -> list[Answers]:
         return [servers[side].searched(streams[side], CLIENTS, ROUND_SECONDS) for side in servers]
 
-    one_round()
+    for side, server in servers.items():  # Each first meets every query, to fill its caches.
+        answered = 0
+        while answered < len(queries):
+            answered += len(server.searched(streams[side], CLIENTS, 1).latencies)
     before = {side: server.cpu_seconds() for side, server in servers.items()}
     rounds = zip(*[one_round() for _ in range(ROUNDS)], strict=True)
     return {

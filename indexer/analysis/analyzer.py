@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress
 from operator import not_
 from typing import Any
@@ -31,7 +31,8 @@ class Analyzer:
     """Its `setup` is stored with an index, so that no upgrade changes that index's terms.
 
     A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
-    for short chunks are cached, in at most 24 MiB.
+    for short chunks are cached, in at most 24 MiB. After `add` or `rerank`, `spare_numberings`
+    holds up to 64 MiB more.
     """
 
     def __init__(
@@ -45,8 +46,8 @@ class Analyzer:
         # A recorder takes one for itself and gives it back, so that threads need no lock.
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
-        self._terms = ChunkCache(self._chunk_terms, 100, 12 * _MIB)
-        self._matches = ChunkCache(self._chunk_matches, 200, 4 * _MIB)
+        self._terms = ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
+        self._matches = ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
 
     @classmethod
     def for_language(
@@ -124,17 +125,21 @@ class Analyzer:
     @cached_property
     def scanner(self) -> Scanner:
         """The compiled twin of `matches`. It takes 13 MiB more."""
-        return Scanner(self.tokenizer, self._chunk_matches, is_english=self.language == "en")
+        analyse = partial(_chunk_matches, self.tokenizer)
+        return Scanner(self.tokenizer, analyse, is_english=self.language == "en")
 
-    def _chunk_terms(self, chunk: bytes) -> tuple[str, ...]:
-        terms: list[str] = []
-        for token in self.tokenizer.tokens(chunk):
-            terms += (token.term, *token.extras)
-        return tuple(terms)
 
-    def _chunk_matches(self, chunk: bytes) -> tuple[Match, ...]:
-        found = []
-        for start, end, token, extra_ends in self.tokenizer.located(chunk.decode()):
-            found.append(Match(start, end, token.term))
-            found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
-        return tuple(found)
+# These are no methods, or an analyser would refer to itself and its caches would outlive its model.
+def _chunk_terms(tokenizer: Tokenizer, chunk: bytes) -> tuple[str, ...]:
+    terms: list[str] = []
+    for token in tokenizer.tokens(chunk):
+        terms += (token.term, *token.extras)
+    return tuple(terms)
+
+
+def _chunk_matches(tokenizer: Tokenizer, chunk: bytes) -> tuple[Match, ...]:
+    found = []
+    for start, end, token, extra_ends in tokenizer.located(chunk.decode()):
+        found.append(Match(start, end, token.term))
+        found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
+    return tuple(found)

@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -59,3 +60,10 @@ def test_threads_share_a_table_that_is_emptied_again_and_again(monkeypatch):
         assert matches in (None, analyzer.matches(text, {"haus"}))
     assert 100 < sum(matches is not None for matches in found) < 500
     assert scanned(analyzer, " ".join(texts), ["haus"]) is None
+
+
+def test_the_table_goes_as_soon_as_its_analyser_does():
+    analyzer = Analyzer.for_language("en")
+    scanner = weakref.ref(analyzer.scanner)
+    del analyzer
+    assert scanner() is None
