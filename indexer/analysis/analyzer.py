@@ -108,6 +108,17 @@ class Analyzer:
             offset += len(chunk) + 1
         return found
 
+    def locate(self, text: str, number: int) -> tuple[int, int]:
+        """Where the token with this number starts and ends. Only its own chunk is looked into."""
+        spaced, offset = self.tokenizer.spaced(text), 0
+        for chunk in spaced.split(b" "):
+            if number < (size := len(self._tokens[chunk]) if chunk else 0):
+                start, end, _, _ = self.tokenizer.located(chunk.decode())[number]
+                before = len(spaced[:offset].decode())
+                return before + start, before + end
+            number, offset = number - size, offset + len(chunk) + 1
+        raise IndexError("the text has fewer tokens")
+
     def matches(self, text: str, terms: Set[str]) -> list[Match]:
         """Where the text has any of these terms, in order. Python sees only the chunks that do."""
         text, found = matches_in_plain_runs(text, terms)

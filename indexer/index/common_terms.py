@@ -1,4 +1,4 @@
-"""The few terms that most passages hold, kept by row so that a search need not read their postings.
+"""The few terms that many passages hold, kept by row so that a search need not read their postings.
 
 They weigh too little to lift a passage far. So a search first ranks by its other terms, and looks
 up these only for the passages that are near the top.
@@ -13,8 +13,8 @@ from indexer.analysis.tokens import is_stop
 from indexer.index.segment import Segment
 
 LEAST_ROWS = 10_000  # With fewer, any postings are quick to read.
-_LEAST_SHARE = 1 / 3  # of the passages
-_MOST_TERMS = 8
+_LEAST_SHARE = 1 / 12  # of the passages
+_MOST_TERMS = 12
 _CONSIDERED = 200  # of a segment's terms, which are numbered commonest first
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress, count
-from operator import attrgetter
+from operator import attrgetter, not_
 from typing import Protocol
 
 import numpy as np
@@ -51,6 +51,11 @@ class Dictionary:
 
     def has_every_term(self, tokens: Sequence[Token]) -> bool:
         return all(map(self._frequency, map(_TERM, tokens)))
+
+    def places_of_unheld(self, tokens: Sequence[Token]) -> list[int]:
+        """Those of the tokens of which `holds` is false."""
+        unknown = compress(count(), map(not_, map(self._frequency, map(_TERM, tokens))))
+        return [number for number in unknown if not self.holds(tokens[number])]
 
     def terms_of(self, forms: list[str]) -> list[str]:
         """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""

@@ -7,6 +7,7 @@ readings become alternatives, which add terms of less weight than the words that
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from operator import add, attrgetter
 from typing import NamedTuple
 
@@ -99,15 +100,17 @@ class Rewriter:
         self, text: str, tokens: list[Token]
     ) -> tuple[list[_Replacement], list[Alternative]]:
         """A word that judged queries have taught stays, and its corrections are alternatives."""
-        lacking = [n for n, token in enumerate(tokens) if self._may_be_a_slip(token)]
+        unheld = self.dictionary.places_of_unheld(tokens)
+        lacking = [number for number in unheld if _is_word(tokens[number])]
         if not lacking:
             return [], []
-        located, found = self.model.analyzer.located(text), self._found_otherwise(tokens, lacking)
-        slips = [n for n in lacking if n not in found and self._is_a_slip(text, located[n])]
+        found, analyzer = self._found_otherwise(tokens, lacking), self.model.analyzer
+        asked = (number for number in lacking if number not in found)
+        words = ((n, Located(*analyzer.locate(text, n), tokens[n])) for n in asked)
+        slips = ((number, word) for number, word in words if self._is_a_slip(text, word))
         corrections: list[_Replacement] = []
         alternatives: list[Alternative] = []
-        for number in slips[:MOST_CORRECTIONS]:
-            start, end, token, _ = located[number]
+        for number, (start, end, token, _) in islice(slips, MOST_CORRECTIONS):
             is_last, is_alone = number == len(tokens) - 1, len(tokens) == 1
             readings = suggest(token.form, self.dictionary, is_last=is_last, is_alone=is_alone)
             if self.model.was_taught(token.term):
@@ -133,9 +136,6 @@ class Rewriter:
             if self._joinable(tokens[max(number - 1, 0) : number + 2]):
                 found.add(number)
         return found
-
-    def _may_be_a_slip(self, token: Token) -> bool:
-        return not self.dictionary.holds(token) and _is_word(token)
 
     def _is_a_slip(self, text: str, word: Located) -> bool:
         token = word.token

@@ -146,7 +146,10 @@ def _widen(
             candidates, factor_bound = Candidates(by_terms.rows, terms, zeros, zeros), 0.0
         else:
             candidates, factor_bound = scorer.candidates(formula, by_terms, depth)
-        best = _collect(model, backend, candidates, request)
+        if terms_alone and not backend.divides_documents:  # They are in order, and all are hits.
+            best = candidates.take(slice(request.k))
+        else:
+            best = _collect(model, backend, candidates, request)
         more_by_terms = len(by_terms.rows) >= depth
         more_by_factors = model.config.by_distance or factor_bound >= NOISE / 2
         if factor_bound == -math.inf or not (

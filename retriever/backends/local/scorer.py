@@ -33,12 +33,13 @@ class LocalScorer:
         compiled: bool,
     ) -> None:
         self._snapshot, self._plan, self._allowed = snapshot, plan, allowed
-        self._terms = TermScores(snapshot, plan, allowed, average_length, compiled)
-        self._compiled = compiled
+        self._average_length, self._compiled = average_length, compiled
+        self._summed: TermScores | None = None
 
     def top_by_terms(self, depth: int) -> Scored:
-        is_wider = self._snapshot.approximate
-        return self._terms.best(depth * _WIDER_WITHOUT_BOUND if is_wider else depth)
+        if self._snapshot.approximate:
+            depth *= _WIDER_WITHOUT_BOUND
+        return self._terms(depth).best(depth)
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
@@ -52,15 +53,15 @@ class LocalScorer:
             if self._allowed is not None:
                 boosted = boosted[self._allowed[boosted]]
             others = np.union1d(others, boosted)
-        return self._scored(formula, *self._terms.after(by_terms, others)), bound
+        return self._scored(formula, *self._terms().after(by_terms, others)), bound
 
     def all_candidates(self, formula: Formula) -> Candidates:
         allowed = self._allowed
         rows = np.arange(self._snapshot.rows) if allowed is None else allowed.nonzero()[0]
-        return self._scored(formula, rows, self._terms.by_row()[rows])
+        return self._scored(formula, rows, self._terms().by_row()[rows])
 
     def most_boosted(self, formula: Formula, count: int) -> Candidates:
-        snapshot, (rows, term_scores) = self._snapshot, self._terms.matches()
+        snapshot, (rows, term_scores) = self._snapshot, self._terms().matches()
         share = np.float32(_BOOST_SHARE / snapshot.model.config.boost_weight)
         scores = term_scores * (1 + share * snapshot.boost_totals.take(rows))
         select = selecting_kernels.best_places.pick(self._compiled)
@@ -69,7 +70,7 @@ class LocalScorer:
         return self._scored(formula, rows[places], term_scores[places])
 
     def matches(self, added: np.ndarray, removed: np.ndarray) -> LocalMatches:
-        scores = self._terms.by_row()
+        scores = self._terms().by_row()
         is_match = scores > 0
         if not self._plan.terms:  # The ranking has no term score, but the postings are there.
             for segment, span in self._snapshot.parts:
@@ -81,7 +82,13 @@ class LocalScorer:
         return LocalMatches(self._snapshot, is_match.nonzero()[0], scores, self._compiled)
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
-        return self._terms.by_term(rows)
+        return self._terms().by_term(rows)
+
+    def _terms(self, depth: int = 0) -> TermScores:
+        if self._summed is None:
+            own = self._snapshot, self._plan, self._allowed, self._average_length, self._compiled
+            self._summed = TermScores(*own, depth)
+        return self._summed
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
         """Each segment's best rows by factors, and the most that any other row can score."""

@@ -15,12 +15,16 @@ from retriever.query.plan import Plan
 _NO_WEIGHTS = np.zeros(0, np.float32)
 _NO_DAMPING = 0.0, 0.0
 _ALL_ROWS = np.zeros(0, np.bool_)
+# These two only guess which terms can be left out. A wrong guess costs time, and no hit.
+_SLIGHT_WEIGHT = 0.5  # that of a term which six passages in ten hold
+_USUAL_GAIN = 0.4  # BM25's saturated count, in the best third of the passages with a term
 
 
 class TermScores:
     """The postings are read once, and only the rows that they name get a score.
 
-    Common terms are left out of that sum, and are added where they can matter.
+    Common terms that cannot lift a row among the best `depth` are left out of that sum, and are
+    added where they matter.
     """
 
     def __init__(
@@ -30,6 +34,7 @@ class TermScores:
         allowed: np.ndarray | None,
         average_length: float,
         compiled: bool,
+        depth: int,
     ) -> None:
         self._snapshot, self._plan, self._allowed = snapshot, plan, allowed
         self._average_length, self._compiled = average_length, compiled
@@ -39,13 +44,12 @@ class TermScores:
         if compiled and is_a_plain_sum and average_length == snapshot.average_length:
             common = snapshot.common_terms
         self._gains = common.gains
-        if not common.numbers.keys().isdisjoint(terms):
+        if (held := common.numbers.keys() & terms) and (left_out := self._left_out(held, depth)):
             self._common_weights = np.zeros(len(common.numbers), np.float32)
-            is_rare = [term not in common.numbers for term in terms]
-            for place, term in enumerate(terms):
-                if not is_rare[place]:
-                    self._common_weights[common.numbers[term]] = weights[place]
-            terms, weights = list(compress(terms, is_rare)), weights[is_rare]
+            for term, weight in left_out.items():
+                self._common_weights[common.numbers[term]] = weight
+            is_read = [term not in left_out for term in terms]
+            terms, weights = list(compress(terms, is_read)), weights.compress(is_read)
         self._rows, self._scores = self._sum(terms, weights, matching)
         if plan.all_terms_bonus:
             self._add_bonus()
@@ -92,6 +96,18 @@ class TermScores:
                 places = held.searchsorted(rows).clip(max=len(held) - 1)
                 shares[:, term] = scores[places] * (held[places] == rows)
         return shares * (self.by_row()[rows, None] > 0)
+
+    def _left_out(self, common: set[str], depth: int) -> dict[str, float]:
+        """The lightest of these terms, as long as another by itself should outweigh them all."""
+        weights = dict(zip(self._plan.terms, self._plan.weights.tolist(), strict=True))
+        frequency, room, chosen = self._snapshot.frequency, _SLIGHT_WEIGHT, {}
+        if self._allowed is None or self._allowed is self._snapshot.findable:
+            rivals = [own for term, own in weights.items() if frequency(term) >= 3 * depth]
+            room = max(room, _USUAL_GAIN * max(rivals, default=0))
+        for weight, term in sorted((weights[term], term) for term in common):
+            if (room := room - weight) >= 0:
+                chosen[term] = weight
+        return chosen
 
     def _sum(self, terms: list[str], weights: np.ndarray, matching: int) -> tuple[np.ndarray, ...]:
         parts = self._snapshot.parts
