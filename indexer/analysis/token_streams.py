@@ -14,6 +14,7 @@ from indexer.analysis.token_table import TokenTable
 from indexer.analysis.tokens import STOP_MARK, Token
 from indexer.large_matrices import stacked
 from indexer.lazy_sparse import sparse
+from indexer.named_arrays import nested, under
 from indexer.strings import Strings, Vocabulary
 
 _PLAIN_ARRAYS = ("token_terms", "extra_starts", "extra_terms", "extra_widths", "tokens", "starts")
@@ -113,21 +114,16 @@ class TokenStreams:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], fields: int) -> TokenStreams:
         """The inverse of `arrays`. Nothing is copied, so the arrays may be mapped from a file."""
-
-        def under(prefix: str) -> dict[str, np.ndarray]:
-            return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
-
         plain = {name: arrays[name] for name in _PLAIN_ARRAYS}
-        return cls(
-            Vocabulary(under("vocabulary.")), Strings(under("forms.")), **plain, fields=fields
-        )
+        vocabulary, forms = Vocabulary(under("vocabulary", arrays)), Strings(under("forms", arrays))
+        return cls(vocabulary, forms, **plain, fields=fields)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         return (
             {name: getattr(self, name) for name in _PLAIN_ARRAYS}
-            | {f"vocabulary.{name}": array for name, array in self.vocabulary.arrays.items()}
-            | {f"forms.{name}": array for name, array in self.forms.arrays.items()}
+            | nested("vocabulary", self.vocabulary.arrays)
+            | nested("forms", self.forms.arrays)
         )
 
     def __len__(self) -> int:

@@ -35,6 +35,17 @@ class Postings(Protocol):
     def read(self, terms: np.ndarray, compiled: bool) -> PostingLists: ...
 
 
+def _coded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each count, and the value of each code."""
+    steps = np.minimum(counts, _LARGEST_COUNT)
+    steps *= _STEPS
+    steps = np.rint(steps, out=steps).astype(np.int32)
+    used = np.zeros(steps.max(initial=0) + 1, bool)
+    used[steps] = True
+    codes = (used.cumsum() - 1).astype(np.min_scalar_type(used.sum()))[steps]
+    return codes, (np.maximum(np.flatnonzero(used), 1) / _STEPS).astype(np.float32)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompressedPostings:
     """A posting is the gap from the row before, as a varint, and a code for its count."""
@@ -48,18 +59,14 @@ class CompressedPostings:
     @classmethod
     def build(cls, counts: sparse.csr_array) -> CompressedPostings:
         """From a matrix of passages by terms."""
-        by_term = counts.tocsc()
-        starts, rows, sizes = by_term.indptr, by_term.indices, np.diff(by_term.indptr)
-        gaps = np.diff(rows, prepend=rows.dtype.type(0))
-        firsts = starts[:-1][sizes > 0]
-        gaps[firsts] = rows[firsts]
-
-        steps = np.rint(np.minimum(by_term.data, _LARGEST_COUNT) * _STEPS).astype(np.int32)
-        used = np.zeros(steps.max(initial=0) + 1, bool)
-        used[steps] = True
-        codes = (used.cumsum() - 1).astype(np.min_scalar_type(used.sum()))[steps]
-        count_values = (np.maximum(np.flatnonzero(used), 1) / _STEPS).astype(np.float32)
-
+        # The counts are coded before they are transposed, so that no copy of them is made.
+        codes, count_values = _coded(counts.data)
+        by_term = sparse.csr_array((codes, counts.indices, counts.indptr), counts.shape).tocsc()
+        starts, gaps, codes = by_term.indptr, by_term.indices, by_term.data
+        firsts = starts[:-1][np.diff(starts) > 0]
+        first_rows = gaps[firsts]
+        gaps[1:] -= gaps[:-1]
+        gaps[firsts] = first_rows
         data, gap_starts = varints.encode(gaps, starts)
         return cls(
             starts=narrowed(starts),

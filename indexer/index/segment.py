@@ -55,14 +55,15 @@ class Segment:
     def build(cls, passages: Passages, model: Model, *, compress: bool | None = None) -> Segment:
         size, config, factors = len(passages), model.config, None
         vectors, norms = vectors_of(passages, model)
+        blocks = project(vectors, passages, model)
+        del vectors  # so that `project` can free them
         if model.spaces:
             if compress is None:
                 chosen = model.settings.compress
                 compress = size > COMPRESS_ABOVE if chosen is None else chosen
-            blocks = project(vectors, passages, model)
             shape = (size, model.width)
             factors = Factors.build(blocks, shape, compress=compress, unit=not config.by_distance)
-        del vectors
+        del blocks
         empty = np.diff(passages.counts.indptr) == 0
         if factors and config.factors == "low-rank":  # it sees only the words of its basis
             empty |= ~factors.values.any(axis=1)
@@ -111,6 +112,5 @@ class Segment:
         if self.stored_lexicon is not None:
             return self.stored_lexicon
         streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
-        occurrences = np.zeros(len(streams.forms), np.int64)
-        np.add.at(occurrences, streams.tokens, 1)  # bincount would copy them all to int64
+        occurrences = streams.occurrences()
         return Lexicon.build(streams.forms, occurrences, joined_words(streams, occurrences))

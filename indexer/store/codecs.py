@@ -6,8 +6,8 @@ from typing import Any, Protocol
 from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
 from indexer.model.model import Model
+from indexer.named_arrays import Arrays
 from indexer.store import format1, format2
-from indexer.store.packs import Arrays
 
 
 class Codec(Protocol):

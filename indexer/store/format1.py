@@ -21,7 +21,7 @@ from indexer.model.settings import Settings
 from indexer.model.spaces import Anchors, Space
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import Bm25
-from indexer.store.packs import Arrays, nested, under
+from indexer.named_arrays import Arrays, nested, under
 from indexer.strings import Strings, Vocabulary
 
 # This format stores only a method's name. These are the rankings that the names stood for.

@@ -21,9 +21,9 @@ from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.settings import Settings
 from indexer.model.weighting import Bm25
+from indexer.named_arrays import Arrays, nested, under
 from indexer.store import format1
 from indexer.store.format2_supervised import read_supervised, supervised_arrays, supervised_header
-from indexer.store.packs import Arrays, nested, under
 
 SETTINGS = (
     *format1.SETTINGS,

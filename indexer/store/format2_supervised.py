@@ -11,7 +11,7 @@ from indexer.model.sparse_rows import SparseRows
 from indexer.model.supervised import SupervisedParts
 from indexer.model.trained_projection import TrainedProjection
 from indexer.model.verdicts import Verdicts
-from indexer.store.packs import Arrays, nested, under
+from indexer.named_arrays import Arrays, nested, under
 from indexer.strings import Strings, Vocabulary
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from corpora.errors import StorageError
 from indexer.index.lexicon import Lexicon
 from indexer.model.model import Model
+from indexer.named_arrays import nested, under
 from indexer.store import files
 from indexer.store.codecs import CODECS
 from indexer.store.manifest import check_format
-from indexer.store.packs import checksum, nested, pack, under, unpack
+from indexer.store.packs import checksum, pack, unpack
 
 
 def write_model(model: Model, path: Path, lexicons: Sequence[Lexicon] = ()) -> None:

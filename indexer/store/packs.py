@@ -8,15 +8,14 @@ import hashlib
 import json
 import math
 import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from corpora.errors import StorageError
-
-Arrays = Mapping[str, np.ndarray]
+from indexer.named_arrays import Arrays
 
 _MARK = b"hdilr\x00pk"
 _ALIGNMENT = 64
@@ -59,13 +58,3 @@ def checksum(arrays: Arrays, header: Any) -> str:
     for piece in pack(dict(sorted(arrays.items())), header):
         digest.update(piece)
     return digest.hexdigest()
-
-
-def nested(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    """The inverse of `nested`."""
-    start = prefix + "."
-    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
