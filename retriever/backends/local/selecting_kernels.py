@@ -69,7 +69,7 @@ def _sorted_leaders(
     rows: np.ndarray, scores: np.ndarray, ties: np.ndarray, count: int
 ) -> np.ndarray:
     """The places of the best `count` rows, of those tied with the last, and of a few more."""
-    places, fullest = _leading(scores, count, 0.0)
+    places, fullest = _leading(scores, count, np.float64(0))
     own, keys = np.empty(len(places), np.float32), np.empty(len(places), np.int64)
     for at, place in enumerate(places):
         own[at] = np.float32(0) - scores[place]  # which also makes the two zeros one
@@ -154,15 +154,26 @@ def _best_rows(
 ) -> Arrays:
     """With the common terms added, the best `count` rows and all that tie with the last."""
     if len(weights):
-        places, _ = _leading(scores, count, np.float64(weights.sum()))
-        rows, scores = rows[places], scores[places]
+        slack = 0.0
+        for weight in weights:
+            slack += weight
+        rows, scores = _at(rows, scores, _leading(scores, count, slack)[0])
         for place, row in enumerate(rows):
             scores[place] = _with_common(scores[place], row, gains, weights)
     places = _sorted_leaders(rows, scores, ties, count)
     end = min(count, len(places))
     while end < len(places) and scores[places[end]] == scores[places[end - 1]]:
         end += 1
-    return rows[places[:end]], scores[places[:end]]
+    return _at(rows, scores, places[:end])
+
+
+@subroutine
+def _at(rows: np.ndarray, scores: np.ndarray, places: np.ndarray) -> Arrays:
+    """Here and elsewhere, a loop takes far less time to compile than NumPy's indexing would."""
+    own_rows, own_scores = np.empty(len(places), np.int64), np.empty(len(places), np.float32)
+    for at in range(len(places)):
+        own_rows[at], own_scores[at] = rows[places[at]], scores[places[at]]
+    return own_rows, own_scores
 
 
 def _best_rows_plain(
@@ -195,8 +206,10 @@ def _followed_by(
     `rows` must ascend. Every row that reaches the last of the best scores is among the best.
     """
     found, least = len(best_rows), best_scores[-1] if len(best_rows) else np.float32(np.inf)
-    all_rows = np.concatenate((best_rows, others))
-    all_scores = np.concatenate((best_scores, np.empty(len(others), np.float32)))
+    all_rows = np.empty(found + len(others), np.int64)
+    all_scores = np.empty(found + len(others), np.float32)
+    for at in range(found):
+        all_rows[at], all_scores[at] = best_rows[at], best_scores[at]
     # The binary searches go on side by side, so that their waits for memory overlap.
     places, span = np.zeros(len(others), np.uint64), np.uint64(len(rows))
     while span > 1:

@@ -39,10 +39,14 @@ def _measure(
     flags = np.empty(len(is_stop), np.uint8)  # 1 if it is no stop word, and 2 if it has a match
     for n in range(len(flags)):
         flags[n] = (not is_stop[n]) + 2 * (found_starts[n + 1] > found_starts[n])
-    last_seen = np.full((len(weights), len(weights)), len(cells), np.int32)  # each pair's cell
+    # For each pair of words that the query has, 1 or else 2 more than the last cell that had it.
+    last_seen, all_pairs = np.zeros((len(weights), len(weights)), np.int32), 0
     for place in range(1, len(sequence)):
-        last_seen[sequence[place - 1], sequence[place]] = -1
-    all_pairs, whole = (last_seen < 0).sum(), weights.sum()
+        all_pairs += last_seen[sequence[place - 1], sequence[place]] == 0
+        last_seen[sequence[place - 1], sequence[place]] = 1
+    whole, of_content = np.float32(0), np.float32(0)
+    for word in range(len(weights)):
+        whole, of_content = whole + weights[word], of_content + weights[word] * is_content[word]
     measures = np.zeros((_EARLY + 1, (len(cells) - 1) // fields), np.float32)
     counts = np.zeros(readings + len(gram_weights), np.float32)
     word_counts = np.zeros(len(weights), np.float32)
@@ -67,8 +71,8 @@ def _measure(
                 word = reading_words[found[first]]  # A token is the word of its first reading.
                 filled += _STOP_WORD_SIZE if is_stop[token] else 1.0
                 in_place += size == len(sequence) and sequence[at] == word
-                if at == last_at + 1 and last_seen[before, word] < cell:
-                    last_seen[before, word] = cell
+                if at == last_at + 1 and 0 < last_seen[before, word] < cell + 2:
+                    last_seen[before, word] = cell + 2
                     pairs += 1
                     pair_weight += (weights[before] + weights[word]) / 2
                 if is_content[word] and not early:
@@ -94,9 +98,11 @@ def _measure(
             spelling += gram_weight * count / (count + half)
         own[_SPELLING] = spelling
         _weigh_words(word_counts, half, query, own)
-        counts[:], word_counts[:] = 0, 0
-    measures[_STOP_WORDS] /= whole
-    measures[_COVERAGE : _NUMBERS + 1] /= (weights * is_content).sum()
+        own[_STOP_WORDS] /= whole
+        own[_COVERAGE] /= of_content
+        own[_NUMBERS] /= of_content
+        counts.fill(0)
+        word_counts.fill(0)
     return measures
 
 

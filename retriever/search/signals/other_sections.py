@@ -36,7 +36,12 @@ def _support(
             share = np.float32((scores[place] * scale) ** _POWER)
             for at in range(len(wanted)):
                 sums[at] += share * (wanted[at] == document)
-    return sums / np.float32(max(sums.max(), _ENOUGH))
+    most = np.float32(_ENOUGH)
+    for own in sums:
+        most = max(most, own)
+    for at in range(len(sums)):
+        sums[at] /= most
+    return sums
 
 
 def _support_plain(

@@ -41,7 +41,7 @@ def _word_matches(stage: FirstStage) -> np.ndarray:
     for streams, places in backend.streams(rows):
         signals[:, places] = _measure(streams, query, fields, damping, backend.compiled)
     shortness = _SHORT_QUERY / (_SHORT_QUERY + query.length)
-    relate.pick(backend.compiled)(signals, shortness, average, *stage.candidates[1:])
+    relate.pick(backend.compiled)(signals, shortness, average, stage.candidates[1:])
     return signals
 
 
@@ -69,21 +69,31 @@ def _measure(
     return measure(matched, streams.starts, arrays, field_weights, damping)
 
 
+@compiled(brief=True)
 def _relate(
-    signals: np.ndarray,
-    shortness: float,
-    average: float,
-    terms: np.ndarray,
-    boosts: np.ndarray,
-    factors: np.ndarray,
+    signals: np.ndarray, shortness: float, average: float, parts: tuple[np.ndarray, ...]
 ) -> None:
-    """Make the spelling relative to the best, and the length to the average."""
+    """Make the spelling relative to the best, and the length to the average.
+
+    Reranking keeps candidates whose first-stage `parts` add up to 0, and their length is no reason
+    to move them.
+    """
+    most = 0.0
+    for place in range(signals.shape[1]):
+        most = max(most, signals[_SPELLING, place])
+    for place in range(signals.shape[1]):
+        signals[_SPELLING, place] *= shortness / (most or 1.0)
+        is_match = parts[0][place] + parts[1][place] + parts[2][place] != 0
+        signals[_LENGTH, place] = np.log((signals[_LENGTH, place] + 1) / (average + 1)) * is_match
+
+
+def _relate_plain(
+    signals: np.ndarray, shortness: float, average: float, parts: tuple[np.ndarray, ...]
+) -> None:
     signals[_SPELLING] *= shortness / (float(signals[_SPELLING].max()) or 1.0)
-    # Reranking keeps candidates that match nothing, and their length is no reason to move them.
-    is_match = terms + boosts + factors != 0
-    signals[_LENGTH] = np.log((signals[_LENGTH] + 1) / (average + 1)) * is_match
+    signals[_LENGTH] = np.log((signals[_LENGTH] + 1) / (average + 1)) * (sum(parts) != 0)
 
 
-relate = Twins(compiled(brief=True)(_relate), _relate)
+relate = Twins(_relate, _relate_plain)
 
 WORD_MATCHES = SignalGroup(_DESCRIPTIONS, _word_matches)
