@@ -87,7 +87,7 @@ class CompressedPostings:
         return PostingLists(*read_lists.pick(compiled)(*stored, terms))
 
 
-@compiled(brief=True)
+@compiled()
 def _read_lists(
     gaps: np.ndarray,
     gap_starts: np.ndarray,

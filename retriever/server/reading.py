@@ -143,7 +143,7 @@ def sought(index: Retriever, query: str, *, syntax: bool = False) -> Hits:
 
 
 def highlighter(index: Retriever, search: Hits) -> Highlighter:
-    with index.searching() as searcher:
+    with index.searching(needs_tables=False) as searcher:
         analyzer, compiled = searcher.model.analyzer, searcher.backend.compiled
     return Highlighter(analyzer, search.marked_text, search.marked_terms, compiled=compiled)
 
