@@ -1,6 +1,7 @@
 """Compile a kernel with numba on its first call, and keep the machine code on disk."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -45,6 +46,11 @@ def compiled(
         return call
 
     return decorate
+
+
+def is_loaded() -> bool:
+    """Whether this process has paid for loading numba already."""
+    return "numba" in sys.modules
 
 
 def subroutine(function: Function) -> Function:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import UsageError
+from indexer import compiling
 from indexer.analysis.passages import Passages
-from indexer.index.common_terms import LEAST_ROWS, NO_COMMON_TERMS, CommonTerms
+from indexer.index.common_terms import CommonTerms
 from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
 from indexer.index.segment import Segment
@@ -68,10 +69,8 @@ class Snapshot:
     @cached_property
     def common_terms(self) -> CommonTerms:
         config = self.model.config
-        if self.size < LEAST_ROWS or config.term_weighting != "bm25":
-            return NO_COMMON_TERMS
         saturated = partial(config.bm25.saturated, average=self.average_length)
-        return CommonTerms.build(self.segments, lambda t: self.frequency(t) / self.size, saturated)
+        return CommonTerms(self.segments if config.term_weighting == "bm25" else (), saturated)
 
     @cached_property
     def divides_documents(self) -> bool:
@@ -227,7 +226,7 @@ def _frequency(parts: list[tuple[Segment, np.ndarray | None]], term: str) -> int
         if live is None:
             total += segment.postings.frequency(number)
         else:
-            rows = segment.postings.read(np.array([number]), compiled=False).rows
+            rows = segment.postings.read(np.array([number]), compiling.is_loaded()).rows
             total += int(np.count_nonzero(live.take(rows, mode="clip")))
     return total
 

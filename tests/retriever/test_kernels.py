@@ -80,7 +80,7 @@ def test_adding_common_terms_late_changes_no_ranking():
     index.add(records[10_500:])
     index.remove(map(str, range(0, 11_000, 50)))
     with index.searching() as searcher:
-        assert list(searcher.backend.snapshot.common_terms.numbers)[:2] == ["0", "1"]
+        assert searcher.backend.snapshot.common_terms.terms[:2] == ["0", "1"]
     plain = Retriever(index.store, compiled=False)
     for text in ("0", "1 0", "0 299", "9 1 40", "8 290 0 5"):
         for options in ({}, {"k": 300}, {"where": {"n": 1}, "count": True}, {"exact": True}):

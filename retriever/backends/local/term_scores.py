@@ -4,7 +4,6 @@ from itertools import compress
 
 import numpy as np
 
-from indexer.index.common_terms import NO_COMMON_TERMS
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.weighting import sublinear
@@ -39,15 +38,16 @@ class TermScores:
         self._snapshot, self._plan, self._allowed = snapshot, plan, allowed
         self._average_length, self._compiled = average_length, compiled
         terms, weights, matching = plan.terms, plan.weights, plan.matching
-        common, self._common_weights = NO_COMMON_TERMS, _NO_WEIGHTS
-        is_a_plain_sum = matching == len(terms) and not plan.all_terms_bonus
-        if compiled and is_a_plain_sum and average_length == snapshot.average_length:
-            common = snapshot.common_terms
+        common, self._common_weights = snapshot.common_terms, _NO_WEIGHTS
         self._gains = common.gains
-        if (held := common.numbers.keys() & terms) and (left_out := self._left_out(held, depth)):
-            self._common_weights = np.zeros(len(common.numbers), np.float32)
+        is_a_plain_sum = matching == len(terms) and not plan.all_terms_bonus
+        # A process that runs the plain twins will not ask enough to repay loading a term.
+        may_leave_out = compiled and is_a_plain_sum and average_length == snapshot.average_length
+        held = set(terms).intersection(common.terms) if may_leave_out else None
+        if held and (left_out := self._left_out(held, depth)):
+            self._common_weights = np.zeros(len(common.terms), np.float32)
             for term, weight in left_out.items():
-                self._common_weights[common.numbers[term]] = weight
+                self._common_weights[common.load(term)] = weight
             is_read = [term not in left_out for term in terms]
             terms, weights = list(compress(terms, is_read)), weights.compress(is_read)
         self._rows, self._scores = self._sum(terms, weights, matching)

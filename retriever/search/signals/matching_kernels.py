@@ -55,7 +55,9 @@ def _match_tokens(
         prefetch(names[1], term)
     room = 2 * len(distinct)
     for place, token in enumerate(distinct):
-        is_stop[place] = names[0][names[1][terms[place]]] == _STOP_MARK
+        # A damaged file must not make it read outside the names.
+        start = names[1][min(max(int(terms[place]), 0), len(names[1]) - 1)]
+        is_stop[place] = 0 <= start < len(names[0]) and names[0][start] == _STOP_MARK
         prefetch(text, text_starts[token])
         room += _size(extra_terms, extra_starts, token) + _size(text, text_starts, token)
 
