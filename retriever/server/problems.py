@@ -15,7 +15,7 @@ _LONGEST = 500  # characters, since a message may quote what was sent
 _WHERE = 'give a value, a list of at most 1,000 values, {"!=": value}, or a range: {">=": 2020}'
 
 _MEANINGS = {
-    400: "The body cannot be read.",
+    400: "The request cannot be read, or its address and headers are too long.",
     401: "The server has a token, and this was not it.",
     403: "The Host or the Origin is another site's, or the client may only search.",
     404: "The index has no such document.",
@@ -26,7 +26,7 @@ _MEANINGS = {
     429: "The client is over the rate limit.",
     503: "The index cannot be used.",
 }
-BODY_STATUSES = (400, 413, 415)  # of any route that takes a body
+BODY_STATUSES = (413, 415)  # of any route that takes a body
 
 
 def described(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -35,7 +35,7 @@ def described(*statuses: int) -> dict[int | str, dict[str, Any]]:
     content = {"application/json": {"schema": Problem.model_json_schema()}}
     return {
         status: {"description": _MEANINGS[status], "content": content}
-        for status in sorted((401, 403, 422, 429, 503, *statuses))
+        for status in sorted((400, 401, 403, 422, 429, 503, *statuses))
     }
 
 

@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -37,3 +38,22 @@ def test_long_headers_are_taken_and_endless_ones_refused(connection, earlier):
     assert search(connection, {"Cookie": "a" * 40_000})[0] == 200
     connection.sock.sendall(b"POST /search HTTP/1.1\r\nCookie: " + b"a" * 66_000)
     assert connection.sock.recv(12) == b"HTTP/1.1 400"
+
+
+def test_an_address_over_the_limit_is_refused_as_the_description_says(shared, connection):
+    assert search(connection)[0] == 200
+    connection.request("GET", "/suggest?query=" + "%F0%9F%A6%93" * 5_500)
+    response = connection.getresponse()
+    assert (response.status, response.headers["Content-Type"]) == (400, "application/json")
+    assert "over 64 KiB" in json.loads(response.read())["detail"]
+    for operations in shared.http.get("/openapi.json").json()["paths"].values():
+        assert all("400" in operation["responses"] for operation in operations.values())
+
+
+def test_what_is_not_http_gets_an_error_in_json(connection):
+    connection.connect()
+    connection.sock.sendall(b"hello\n\n")
+    with connection.sock.makefile("rb") as answer:
+        head, _, body = answer.read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert "not HTTP" in json.loads(body)["detail"]
