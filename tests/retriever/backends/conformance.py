@@ -41,6 +41,11 @@ def long_document():
     return Document("long", "\n\n".join(paragraphs))
 
 
+def about(scores):
+    """An engine may round its factors, and the last stage multiplies that error with the score."""
+    return pytest.approx(scores, abs=1e-3, rel=3e-4)
+
+
 def assert_same(found, expected):
     """The same hits with the same scores, in an order that only a near tie may change."""
     both = {hit.id for hit in found} & {hit.id for hit in expected}
@@ -48,14 +53,14 @@ def assert_same(found, expected):
         [hit for hit in hits if hit.id in both or abs(hit.score) > 1e-3]
         for hits in (found, expected)
     )
-    assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], abs=1e-3)
+    assert [hit.score for hit in found] == about([hit.score for hit in expected])
     by_place = {(hit.id, hit.location): hit for hit in expected}
     for hit in found:
         if not (twin := by_place.get((hit.id, hit.location))):
             tied = [expected[-1].score, *(other.score for other in expected if other.id == hit.id)]
-            assert min(abs(hit.score - score) for score in tied) < 1e-3
+            assert any(hit.score == about(score) for score in tied)
             continue
-        assert hit.score == pytest.approx(twin.score, abs=1e-3)
+        assert hit.score == about(twin.score)
         assert (hit.title, hit.text, hit.metadata) == (twin.title, twin.text, twin.metadata)
 
 
