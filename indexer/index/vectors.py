@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from corpora.notes import progress
 
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
-_BLOCK = 16_384
+_BLOCK = 4_096
 # The fewest lists that are searched, and how many rows are taken for each one that is wanted.
 # Format 1 had finer and slower codes, and must rank as it did.
 _EFFORT, _FORMAT_1_EFFORT = (16, 2), (12, 1)
@@ -44,19 +44,13 @@ class Factors:
                 block /= scales[rows, None]
                 np.rint(block, out=block)
             values[rows] = block
-        layout = "Flat" if not compress else _fast_scan(shape) if unit else "SQfp16"
-        width = shape[1] + shape[1] % 2 if compress and unit else shape[1]
-        index: Any = faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT)
-        factors = cls(values, scales, index)
-        if factors.approximate:
-            index.cp.niter, index.cp.min_points_per_centroid, index.cp.spherical = 5, 1, True
-            index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
-            sample = factors.rows(slice(None, None, max(1, shape[0] // (40 * index.nlist))))
-            index.train(factors._padded(sample))
-        for start in range(0, shape[0], _BLOCK):
-            progress.info("Indexing factors: %s of %s", f"{start:,}", f"{shape[0]:,}")
-            index.add(factors._padded(factors.rows(slice(start, start + _BLOCK))))
-        return factors
+        if compress and unit:
+            return cls(values, scales, _fast_scan_index(values, scales))
+        layout = "SQfp16" if compress else "Flat"
+        index = faiss.index_factory(shape[1], layout, faiss.METRIC_INNER_PRODUCT)
+        for rows in _blocks(shape[0]):
+            index.add(values[rows])
+        return cls(values, scales, index)
 
     @functools.cached_property
     def approximate(self) -> bool:
@@ -91,7 +85,8 @@ class Factors:
             selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
             parameters = _parameters(probes)
             parameters.sel = selector
-        scores, rows = self.index.search(self._padded(vector[None]), depth, params=parameters)
+        query = _padded(vector[None]) if self._is_padded else vector[None]
+        scores, rows = self.index.search(query, depth, params=parameters)
         found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
         return found, scores.item(len(found) - 1) if len(found) else math.inf
 
@@ -100,17 +95,44 @@ class Factors:
         return self.index.nlist, *(_EFFORT if hasattr(self.index, "pq") else _FORMAT_1_EFFORT)
 
     @functools.cached_property
-    def _padding(self) -> int:
-        return self.index.d - self.values.shape[1]
-
-    def _padded(self, rows: np.ndarray) -> np.ndarray:
-        """Columns are coded in pairs, so an odd width gets one more, of zeros."""
-        return np.pad(rows, ((0, 0), (0, self._padding))) if self._padding else rows
+    def _is_padded(self) -> bool:
+        return bool(self.index.d > self.values.shape[1])
 
 
-def _fast_scan(shape: tuple[int, int]) -> str:
-    """Inverted lists, in which four bits code each pair of columns of a row's residual."""
-    return f"IVF{round(math.sqrt(shape[0]))},PQ{(shape[1] + 1) // 2}x4fsr"
+def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:
+    """Inverted lists, in which four bits code each pair of columns of a row's residual.
+
+    NumPy finds each row's list. FAISS's own BLAS takes five times as long on a processor that is
+    newer than it, and only the plain kind of this index can be told the lists.
+    """
+    import faiss
+    from faiss.contrib.ivf_tools import add_preassigned
+
+    def floats(rows: slice) -> np.ndarray:
+        return _padded(values[rows] * scales[rows, None])
+
+    size, pairs = len(values), (values.shape[1] + 1) // 2
+    layout = f"IVF{round(math.sqrt(size))},PQ{pairs}x4np"
+    plain: Any = faiss.index_factory(2 * pairs, layout, faiss.METRIC_INNER_PRODUCT)
+    plain.cp.niter, plain.cp.min_points_per_centroid, plain.cp.spherical = 5, 1, True
+    plain.pq.cp.niter, plain.pq.cp.min_points_per_centroid = 8, 1
+    plain.train(floats(slice(None, None, max(1, size // (40 * plain.nlist)))))
+    centres = plain.quantizer.reconstruct_n(0, plain.nlist)
+    for block in map(floats, _blocks(size)):
+        add_preassigned(plain, block, (block @ centres.T).argmax(1))
+    # The converted index points into the plain one, and a copy of it does not.
+    return faiss.deserialize_index(faiss.serialize_index(faiss.IndexIVFPQFastScan(plain)))
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    for start in range(0, size, _BLOCK):
+        progress.info("Indexing factors: %s of %s", f"{start:,}", f"{size:,}")
+        yield slice(start, start + _BLOCK)
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """Columns are coded in pairs, so an odd width gets one more, of zeros."""
+    return np.pad(rows, ((0, 0), (0, 1))) if rows.shape[1] % 2 else rows
 
 
 def _parameters(probes: int) -> Any:
