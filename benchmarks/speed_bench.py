@@ -18,6 +18,7 @@ from indexer.analysis.languages import stop_words
 
 ROOT = Path(__file__).resolve().parent.parent
 _STEPS = [sys.executable, ROOT / "benchmarks" / "speed_steps.py"]
+_AS_IF_INSTALLED = {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}  # as the peers are
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
@@ -44,7 +45,7 @@ def timed(command: Sequence, cores: int = 1) -> tuple[float, str]:
     start = time.perf_counter()
     done = subprocess.run(
         list(map(str, command)),
-        env=os.environ | _ONE_THREAD | {"PYTHONPATH": str(ROOT)},
+        env=os.environ | _ONE_THREAD | _AS_IF_INSTALLED,
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         stdout=subprocess.PIPE,
         text=True,

@@ -4,14 +4,19 @@ Everything else is imported inside `main`, so that Ctrl-C is handled from the ve
 """
 
 import _thread
+import atexit
+import gc
 import io
 import sys
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit 0 on success, 1 for bad data, 2 for a wrong call, and 130 after Ctrl-C."""
+    if arguments is None:  # The process is this command's own.
+        _collect_garbage_seldom()
     report = sys.unraisablehook
 
     def keep_interrupt(lost: "sys.UnraisableHookArgs") -> None:
@@ -30,6 +35,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(_INTERRUPTED)
     finally:
         sys.unraisablehook = report
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports and builds make many objects and few cycles. Looking for cycles, as they go and at
+    the exit, would be a sixth of a single query's time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _run(arguments: list[str] | None) -> None:
