@@ -171,4 +171,4 @@ def _fits(text: str, words: int) -> bool:
         return True
     # Each word but the first takes a blank or a byte beyond ASCII, and those are quicker to count.
     others = text.encode("utf-8", "surrogatepass").translate(None, _ASCII_INK)
-    return len(others) < words or count_words(text) <= words
+    return len(others) < words or count_words(text, beyond=words) <= words

@@ -62,5 +62,6 @@ def has_unspaced(text: str) -> bool:
     return bool(_UNSPACED.search(beyond_ascii))
 
 
-def count_words(text: str) -> int:
-    return len(run_of(1).findall(text) if has_unspaced(text) else text.split())
+def count_words(text: str, beyond: int = -1) -> int:
+    """With `beyond`, counting may stop once there are more words than that."""
+    return len(run_of(1).findall(text) if has_unspaced(text) else text.split(None, beyond))

@@ -141,3 +141,8 @@ def test_real_manuals_keep_their_headings_and_code_together(data, manual):
         cuts = [each.end for each in sections(page, SectionSizes())]
         for start, end in page.blocks:
             assert not any(start < cut < end and page.text[cut:end].strip() for cut in cuts)
+
+
+@pytest.mark.parametrize("text", ["one two three", " one two three \n", "一二三四 three"])
+def test_a_count_that_may_stop_early_still_tells_whether_a_text_fits(text):
+    assert [count_words(text, beyond=most) <= most for most in (1, 2, 3, 4)] == [0, 0, 1, 1]
