@@ -268,7 +268,8 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", type=Path, required=True, help="the collections' folder")
-    parser.add_argument("--seconds", type=float, default=60, help="of searching beside writes")
+    # Memory settles only after several rounds of learning, and under load each takes 10 s or more.
+    parser.add_argument("--seconds", type=float, default=240, help="of searching beside writes")
     parser.add_argument("--against", type=Path, metavar="DIR", help="another checkout")
     parser.add_argument("--on", nargs="+", default=["scifact", "gcide"], help="what to compare on")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="for the comparison's indexes")
