@@ -49,9 +49,11 @@ class SchemaSite:
     def switch(self, alias: str, version: str) -> None:
         with self._database.transaction() as connection:
             connection.execute(f"SELECT pg_advisory_xact_lock({SWITCH_LOCK})", [alias])
-            before = connection.execute(_COMMENT, [alias]).fetchone()
-            if before and is_version(before["own"] or "", alias):
-                _rename(connection, alias, before["own"])
+            if served := _version_named(connection, alias, alias):
+                # After a rollback that swapped two names, the newer version has the served one's.
+                if newer := _version_named(connection, served, alias):
+                    _rename(connection, served, newer)
+                _rename(connection, alias, served)
             _rename(connection, version, alias)
 
     def versions(self) -> dict[str, bool]:
@@ -98,6 +100,12 @@ def checked_schema(name: Any) -> str:
             f"has {len(name)}"
         )
     return name
+
+
+def _version_named(connection: Any, name: str, alias: str) -> str | None:
+    """The own name of the alias's version that now goes by this name, if one does."""
+    found = connection.execute(_COMMENT, [name]).fetchone()
+    return found["own"] if found and is_version(found["own"] or "", alias) else None
 
 
 def _rename(connection: Any, old: str, new: str) -> None:

@@ -209,6 +209,24 @@ def test_a_reader_of_an_existing_table_learns_and_reorders_its_rows(server, sql,
         postgres.rerank(model, "parcel", [("id", "text")])
 
 
+def test_rows_of_any_column_type_are_reordered_even_without_ids(server, sql):
+    sql("CREATE TABLE odd (body text, raw bytea, host inet, span int4range, key uuid)")
+    for body in ("a red shoe", "a blue hat", None):
+        sql("INSERT INTO odd VALUES (%s, 'ab', '10.0.0.1', '[1,3)', gen_random_uuid())", [body])
+    local = Retriever.build(postgres.read_documents(server.dsn, "odd"))
+    ordered = postgres.rerank(local, "hat", list(sql("SELECT * FROM odd")))
+    assert [row["body"] for row in ordered] == ["a blue hat", "a red shoe", None]
+
+
+def test_publishing_goes_on_after_a_rollback_that_swapped_two_names(engine, sql):
+    local = Retriever.build(SAMPLE, method="bm25")
+    older, _ = (engine.publish(local, "back") for _ in range(2))
+    for old, new in (("back", "swapping"), (older, "back"), ("swapping", older)):
+        sql(f'ALTER SCHEMA "{old}" RENAME TO "{new}"')
+    newest = engine.publish(local, "back")
+    assert engine.versions("back") == [older, newest]
+
+
 def test_reading_takes_names_as_names_and_cannot_write(server, sql):
     sql("""CREATE TABLE "My %s table" AS SELECT '1' AS "a ""b", '2' AS own""")
     for columns in (['a "b', "own"], None):
