@@ -167,6 +167,8 @@ def _looks_like_syntax(text: str, index: "Searchable") -> bool:
 
 
 def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> None:
+    from indexer.analysis.tokens import STOP_MARK
+
     name, place = hit.title[:120], hit.id
     if where := hit.location:
         if where.heading and where.heading != hit.title:
@@ -188,7 +190,8 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> Non
     if hit.explanation:
         print(styled(f"    Its confidence is {hit.confidence:.2f}.", "2"))
     for name, part in (hit.explanation or {}).items():
-        stems = ", ".join(f"{stem} {share:.3f}" for stem, share in part.stems.items())
+        shares = part.stems.items()
+        stems = ", ".join(f"{stem.removeprefix(STOP_MARK)} {share:.3f}" for stem, share in shares)
         words = ": ".join(filter(None, [part.description if part.score else "", plain(stems)]))
         print(styled(f"    {name:15}{part.score:7.3f}  {words}".rstrip(), "2"))
 
