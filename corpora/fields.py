@@ -38,6 +38,11 @@ class Fields:
     title: str | None = None
     weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
 
+    @property
+    def paths(self) -> list[str]:
+        """The names that may lead into a nested object, as `info.blurb` does."""
+        return [name for name in (self.id, self.title, *self.text) if name and "." in name]
+
     def names(self) -> frozenset[str]:
         """Every name by which a table's header may be recognised."""
         named = [name for name in (self.id, self.title, *self.text) if name]
@@ -57,6 +62,7 @@ def document_from_record(
     record: Mapping[str, Any], fields: Fields, *, default_id: str, origin: str
 ) -> Document:
     """The document in one record, which must have a text or a title."""
+    record = with_nested(record, fields.paths)
     layout = _layout_at(tuple(record), fields, origin)
     if not layout.text and (layout.title is None or fields.text):
         raise InputError(f"{origin}: {_no_text(record, fields)}")
@@ -79,6 +85,7 @@ def documents_from_records(
     # such as a table of figures, can be refused or skipped whole.
     held: list[Document] | None = []
     empty: list[str] = []
+    paths = fields.paths
     for count, (line, record) in enumerate(records, 1):
         origin = f"{name}, {unit} {line}"
         if type(record) is not dict:
@@ -90,6 +97,8 @@ def documents_from_records(
             record = {fields.text[0] if fields.text else "text": record}
         elif "_source" in record and isinstance(record["_source"], dict):  # Elasticsearch's hits
             record = {key: record[key] for key in ("_id",) if key in record} | record["_source"]
+        if paths:
+            record = with_nested(record, paths)
         keys = tuple(record)
         layout = layouts.get(keys)
         if layout is None:
@@ -116,6 +125,32 @@ def documents_from_records(
     for wanted in (fields.title, *fields.text):
         if wanted and seen and not find(seen, [[wanted]], "field", name, "rename one"):
             log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
+
+
+def with_nested(record: Mapping[str, Any], paths: Iterable[str]) -> Mapping[str, Any]:
+    """The record, with a field of its own for each of these dotted paths that leads to a value."""
+    for path in paths:
+        if path not in record and (values := _at(record, path.split("."))):
+            record = {**record, path: values[0] if len(values) == 1 else values}
+    return record
+
+
+def _at(value: Any, steps: list[str]) -> list[Any]:
+    """A path leads into each object of a list."""
+    values = [value]
+    for step in map(plain, steps):
+        objects = (each for each in values if isinstance(each, Mapping))
+        found = (inner for each in objects for key, inner in each.items() if plain(key) == step)
+        values = [item for each in found for item in (each if type(each) is list else [each])]
+    return values
+
+
+def with_text_field(record: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:
+    """The record, with an empty text if it has no text field. An engine leaves such a field out."""
+    record = with_nested(record, fields.paths)
+    if _layout_at(tuple(record), fields, "a record").text:
+        return record
+    return {**record, fields.text[0] if fields.text else "text": None}
 
 
 def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 from corpora.clicks import read_clicks
 from corpora.errors import InputError, UsageError
+from corpora.fields import with_text_field
+from corpora.notes import log
 from corpora.records import Impression
-from indexer.intake import as_documents
+from indexer.intake import as_documents, fields_of
 from retriever.api import Retriever
 from retriever.saved_model import SavedModel
 
@@ -27,8 +29,15 @@ def reordered(
     """The `hits` that `model.rerank` keeps, best first. `records` has each one's id and fields."""
     if not isinstance(model, SavedModel | Retriever):
         raise UsageError("rerank takes the loaded model, as SavedModel.load(path) gives it")
-    documents = list(as_documents(records, model.model.settings))
-    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, documents, **options))}
+    settings = model.model.settings
+    fields = fields_of(settings)
+    whole = [with_text_field(record, fields) for record in records]
+    documents = list(as_documents(whole, settings))
+    if documents and not any(document.title or document.text for document in documents):
+        log.warning("None of the hits has a title or a text. Fetch the fields that the model read.")
+    # Only as a record can a candidate go without an id.
+    candidates = [read if read.id else own for read, own in zip(documents, whole, strict=True)]
+    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, candidates, **options))}
     ids = (document.id or str(place) for place, document in enumerate(documents))
     kept = sorted((ranks[id], place) for place, id in enumerate(ids) if id in ranks)
     return [hits[place] for _, place in kept]

@@ -6,7 +6,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
-from corpora.errors import UsageError
+from corpora.errors import InputError, UsageError
+from corpora.fields import with_nested
 from corpora.records import Impression
 from retriever.api import Retriever
 from retriever.backends.opensearch.alias_site import AliasSite, checked_alias
@@ -52,12 +53,20 @@ def read_documents(
 ) -> Iterator[dict[str, Any]]:
     """The documents of an index, as records for `Retriever.build`, a few at a time.
 
-    `fields` limits what is read of each `_source`, and `query` which documents are read.
+    `fields` limits what is read of each `_source`, and a document that lacks one gets None for it.
+    `query` is a clause, such as `{"term": {"lang": "en"}}`, that limits which documents are read.
     """
-    source = True if fields is None else checked_list(fields)
+    wanted = [] if fields is None else list(map(str, checked_list(fields)))
+    source, names = fields is None or wanted, [name for name in wanted if "*" not in name]
+    paths, unseen, record = [name for name in names if "." in name], set(names), None
     with closing(RestClient(url)) as client:
         hits = every_hit(client, index, {"_source": source, "query": query or {"match_all": {}}})
-        yield from map(_record, hits)
+        for hit in hits:
+            record = with_nested(_record(hit), paths)
+            unseen.difference_update(record)
+            yield {**dict.fromkeys(names), **record}
+    if record and unseen:
+        raise InputError(f"no document of {index!r} has the field {min(unseen)!r}; leave it out")
 
 
 def read_clicks(url: str, *indexes: str) -> list[Impression]:

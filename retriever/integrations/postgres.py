@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from corpora.errors import InputError, UsageError
+from corpora.fields import json_value
 from corpora.records import Impression
 from retriever.api import Retriever
 from retriever.backends.postgres.connections import Database, quoted
@@ -88,4 +89,15 @@ def rerank(
     found = checked_list(rows)
     if not all(isinstance(row, Mapping) for row in found):
         raise UsageError("rerank takes rows as dicts; in psycopg, pass row_factory=dict_row")
-    return reordered(model, text, found, found, **options)
+    records = ({name: _as_read(value) for name, value in row.items()} for row in found)
+    return reordered(model, text, found, records, **options)
+
+
+def _as_read(value: Any) -> Any:
+    """Bytes, addresses and ranges become text, as they do in `read_documents`."""
+    if isinstance(value, bytes | memoryview):
+        return f"\\x{value.hex()}"
+    try:
+        return json_value(value, "")
+    except InputError:
+        return str(value)

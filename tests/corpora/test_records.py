@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from corpora import limits
 from corpora.errors import InputError
+from corpora.fields import documents_from_records
 from corpora.formats.json_values import read_values
 from corpora.formats.tables import find_table
 from corpora.records import Document, new_document
@@ -257,3 +258,18 @@ def test_a_quickly_made_document_is_an_ordinary_frozen_one():
     assert quick.metadata is not new_document("b", "other").metadata
     with pytest.raises(AttributeError):
         quick.id = "b"
+
+
+@pytest.mark.parametrize(
+    ("record", "text"),
+    [
+        ({"info": {"Blurb": "red"}}, "red"),
+        ({"info": [{"blurb": "red"}, {"size": 1}, {"blurb": ["blue", "tan"]}]}, "red\nblue\ntan"),
+        ({"info": {"blurb": "red"}, "info.blurb": "its own"}, "its own"),
+    ],
+)
+def test_a_named_field_may_be_a_path_into_nested_objects(record, text):
+    record, fields = record | {"key": {"sku": 7}}, Fields("key.sku", ("info.blurb",))
+    (in_file,) = documents_from_records([(1, record)], fields, "books.jsonl", "#")
+    alone = document_from_record(record, fields, default_id="", origin="item 0")
+    assert (in_file.id, in_file.text) == (alone.id, alone.text) == ("7", text)

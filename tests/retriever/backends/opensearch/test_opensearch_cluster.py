@@ -124,6 +124,23 @@ def test_an_existing_index_teaches_a_model_that_reorders_its_hits(cluster, tmp_p
         opensearch.rerank(model, "parcel", [{"_id": "1"}])
 
 
+def test_an_existing_index_may_nest_its_fields_and_leave_some_out(cluster, caplog):
+    url = cluster.urls[0]
+    books = [{"name": "Hats"}, {"name": "Boots", "info": {"blurb": "a red shoe"}}, {"year": 1}]
+    for number, book in enumerate(books):
+        cluster.call("PUT", f"books/_doc/{number}?refresh=true", book)
+    records = opensearch.read_documents(url, "books", ["name", "info.blurb"])
+    local = Retriever.build(records, title_field="name", text_field="info.blurb")
+    assert [local.get(id).text for id in "012"] == ["", "a red shoe", ""]
+    hits = cluster.call("POST", "books/_search", {"sort": "_doc"})["hits"]["hits"]
+    assert [hit["_id"] for hit in opensearch.rerank(local, "shoe", hits)] == ["1", "0", "2"]
+    assert "None of the hits" not in caplog.text
+    opensearch.rerank(local, "shoe", [hit | {"_source": {}} for hit in hits])
+    assert "None of the hits has a title or a text" in caplog.text
+    with pytest.raises(InputError, match="no document of 'books' has the field 'nope'"):
+        list(opensearch.read_documents(url, "books", ["name", "nope"]))
+
+
 def test_reading_takes_some_fields_of_some_documents_and_leaves_no_scroll_open(cluster):
     url, query = cluster.urls[0], {"ids": {"values": SHOWN}}
     records = opensearch.read_documents(url, "articles", ["folder"], query)
