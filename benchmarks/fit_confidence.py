@@ -22,7 +22,7 @@ from benchmarks.fitting_sets import FAMILIES, Judged, RememberingEncoder, read_c
 from indexer.model.presets import CONFIDENCE_FILE, CONFIDENCE_WEIGHTS
 from retriever import Retriever
 from retriever.query.request import Request
-from retriever.search.confidence import evidence
+from retriever.search.confidence import evidence, log_odds
 from retriever.search.last_stage import run_last_stage
 
 # The method whose hits each set of weights is fitted on. `hdlr` needs labels, so LSA stands in.
@@ -41,13 +41,16 @@ class Asked(NamedTuple):
     is_right: np.ndarray  # whether the hit was judged relevant
     scores: np.ndarray
     evidence: list[np.ndarray]  # for each query, a row for each hit of its head, best first
+    names: list[str]  # of its columns
 
     def surest(self, weights: np.ndarray) -> np.ndarray:
         """The evidence that the best hit's confidence rests on."""
         return np.array([head[(head @ weights).argmax()] for head in self.evidence])
 
     def confidences(self, weights: np.ndarray) -> np.ndarray:
-        return self.has_hit / (1 + np.exp(-self.surest(weights) @ weights))
+        named = dict(zip(self.names, weights, strict=True))
+        heads = (dict(zip(self.names, head.T, strict=True)) for head in self.evidence)
+        return self.has_hit / (1 + np.exp([-np.max(log_odds(head, named)) for head in heads]))
 
     @property
     def shares(self) -> np.ndarray:
@@ -89,7 +92,7 @@ def ask_all(data: Path, kind: str, encoder: RememberingEncoder | None) -> list[A
                 rows.append(about + facts)
                 heads.append(head)
         table = np.array(rows, np.float64)
-        collections.append(Asked(name, *(table[:, :4].T > 0), table[:, 4], heads))
+        collections.append(Asked(name, *(table[:, :4].T > 0), table[:, 4], heads, names))
     return collections
 
 

@@ -5,31 +5,42 @@ Confidence is a logistic function of evidence that has a scale of its own.
 """
 
 import math
+from collections.abc import Mapping
 from itertools import compress, filterfalse
 from operator import not_
 
 import numpy as np
 
+from indexer.model.presets import CONFIDENCE_WEIGHTS
 from retriever.search.first_stage import FirstStage
 from retriever.search.signals.taught import JUDGMENTS
 
 Evidence = dict[str, np.ndarray | float]  # a number for each candidate, or one for them all
+
+_ENCODERS_DOUBT = 1.0  # the most that an encoder takes from the log-odds of the words alone
 
 
 def confidences(stage: FirstStage) -> np.ndarray:
     """Each candidate's own, whatever the others are."""
     if not len(stage.candidates.rows):
         return np.zeros(0)
-    found, weights = evidence(stage), stage.model.config.confidence_weights
-    # Most of the evidence is about the query, and single numbers are the quicker to add.
-    in_order = sorted(weights, key=lambda name: isinstance(found[name], np.ndarray))
-    half_log_odds = sum([weights[name] / 2 * found[name] for name in in_order])
+    half_log_odds = log_odds(evidence(stage), stage.model.config.confidence_weights) / 2
     chances = np.tanh(half_log_odds, out=np.empty(len(stage.candidates.rows))) * 0.5 + 0.5
     if not (stage.model.judged or stage.model.supervised.similar_queries):
         return chances
     # An answer to a judged query needs none of its words, and is as sure as the two are alike.
     support = JUDGMENTS.compute(stage)[0].astype(np.float64)
     return np.minimum(np.maximum(chances, support), 1)
+
+
+def log_odds(found: Evidence, weights: Mapping[str, float]) -> np.ndarray | float:
+    """The encoder's weight was fitted with a good one. A weak one must not overrule the words."""
+    # Most of the evidence is about the query, and single numbers are the quicker to add.
+    in_order = sorted(weights, key=lambda name: isinstance(found[name], np.ndarray))
+    total = sum([weights[name] * found[name] for name in in_order])
+    if "encoder" not in weights:
+        return total
+    return np.maximum(total, log_odds(found, CONFIDENCE_WEIGHTS["words"]) - _ENCODERS_DOUBT)
 
 
 def evidence(stage: FirstStage) -> Evidence:

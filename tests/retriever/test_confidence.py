@@ -152,6 +152,17 @@ def test_an_encoders_cosine_counts_above_what_is_usual(shared):
     assert best(index, "w3 zeppelin airship", vector=axes[3]) > 0.9
 
 
+def test_an_encoder_that_knows_nothing_does_not_overrule_the_words(index, sample):
+    def noise(texts):
+        return [np.random.default_rng(list(text.encode())).normal(size=256) for text in texts]
+
+    blind = Retriever.build(sample, encoder=noise)
+    assert_tells_topics_apart(blind)
+    for text in ON_TOPIC:
+        chance = best(index, text)
+        assert best(blind, text) >= chance / (chance + (1 - chance) * math.e) - 1e-6
+
+
 @pytest.mark.parametrize("least", [-0.1, 30, math.nan, "0.5", True])
 def test_a_threshold_outside_0_to_1_is_refused(index, least):
     with pytest.raises(UsageError, match="from 0 to 1"):
