@@ -39,14 +39,17 @@ class Fields:
     weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
 
     @property
-    def paths(self) -> list[str]:
-        """The names that may lead into a nested object, as `info.blurb` does."""
-        return [name for name in (self.id, self.title, *self.text) if name and "." in name]
+    def named(self) -> list[str]:
+        return [name for name in (self.id, self.title, *self.text) if name]
+
+    @property
+    def first_text(self) -> str:
+        """The field for a text that comes without one."""
+        return self.text[0] if self.text else "text"
 
     def names(self) -> frozenset[str]:
         """Every name by which a table's header may be recognised."""
-        named = [name for name in (self.id, self.title, *self.text) if name]
-        return spellings(ID, TITLE, TEXT, [named])
+        return spellings(ID, TITLE, TEXT, [self.named])
 
 
 class Layout(NamedTuple):
@@ -62,7 +65,7 @@ def document_from_record(
     record: Mapping[str, Any], fields: Fields, *, default_id: str, origin: str
 ) -> Document:
     """The document in one record, which must have a text or a title."""
-    record = with_nested(record, fields.paths)
+    record = with_nested(record, fields.named)
     layout = _layout_at(tuple(record), fields, origin)
     if not layout.text and (layout.title is None or fields.text):
         raise InputError(f"{origin}: {_no_text(record, fields)}")
@@ -85,7 +88,7 @@ def documents_from_records(
     # such as a table of figures, can be refused or skipped whole.
     held: list[Document] | None = []
     empty: list[str] = []
-    paths = fields.paths
+    named = fields.named
     for count, (line, record) in enumerate(records, 1):
         origin = f"{name}, {unit} {line}"
         if type(record) is not dict:
@@ -94,11 +97,10 @@ def documents_from_records(
                 if count == 1:
                     raise UnreadableError(origin, problem)
                 raise InputError(f"{origin}: {problem}")
-            record = {fields.text[0] if fields.text else "text": record}
+            record = {fields.first_text: record}
         elif "_source" in record and isinstance(record["_source"], dict):  # Elasticsearch's hits
             record = {key: record[key] for key in ("_id",) if key in record} | record["_source"]
-        if paths:
-            record = with_nested(record, paths)
+        record = with_nested(record, named)
         keys = tuple(record)
         layout = layouts.get(keys)
         if layout is None:
@@ -127,11 +129,11 @@ def documents_from_records(
             log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
 
 
-def with_nested(record: Mapping[str, Any], paths: Iterable[str]) -> Mapping[str, Any]:
-    """The record, with a field of its own for each of these dotted paths that leads to a value."""
-    for path in paths:
-        if path not in record and (values := _at(record, path.split("."))):
-            record = {**record, path: values[0] if len(values) == 1 else values}
+def with_nested(record: Mapping[str, Any], names: Iterable[str]) -> Mapping[str, Any]:
+    """The record, with a field of its own for each name that is a dotted path to a value."""
+    for name in names:
+        if "." in name and name not in record and (values := _at(record, name.split("."))):
+            record = {**record, name: values[0] if len(values) == 1 else values}
     return record
 
 
@@ -147,10 +149,10 @@ def _at(value: Any, steps: list[str]) -> list[Any]:
 
 def with_text_field(record: Mapping[str, Any], fields: Fields) -> Mapping[str, Any]:
     """The record, with an empty text if it has no text field. An engine leaves such a field out."""
-    record = with_nested(record, fields.paths)
+    record = with_nested(record, fields.named)
     if _layout_at(tuple(record), fields, "a record").text:
         return record
-    return {**record, fields.text[0] if fields.text else "text": None}
+    return {**record, fields.first_text: None}
 
 
 def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from indexer.lazy_sparse import sparse
 
 _AHEAD = 8  # entries, whose dense rows are fetched while the present ones are added
 _LINE = 64  # bytes that the processor fetches at a time
+_BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
+
+
+def row_blocks(size: int) -> Iterator[slice]:
+    """There is always one, even of no rows."""
+    return (slice(start, start + _BLOCK) for start in range(0, max(size, 1), _BLOCK))
 
 
 def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from corpora.notes import progress
+from indexer.large_matrices import row_blocks
 
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
-_BLOCK = 4_096
 # The fewest lists that are searched, and how many rows are taken for each one that is wanted.
 # Format 1 had finer and slower codes, and must rank as it did.
 _EFFORT, _FORMAT_1_EFFORT = (16, 2), (12, 1)
@@ -48,7 +48,7 @@ class Factors:
             return cls(values, scales, _fast_scan_index(values, scales))
         layout = "SQfp16" if compress else "Flat"
         index = faiss.index_factory(shape[1], layout, faiss.METRIC_INNER_PRODUCT)
-        for rows in _blocks(shape[0]):
+        for rows in _with_progress(shape[0]):
             index.add(values[rows])
         return cls(values, scales, index)
 
@@ -85,7 +85,7 @@ class Factors:
             selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
             parameters = _parameters(probes)
             parameters.sel = selector
-        query = _padded(vector[None]) if self._is_padded else vector[None]
+        query = _padded(vector[None], self.index.d)
         scores, rows = self.index.search(query, depth, params=parameters)
         found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
         return found, scores.item(len(found) - 1) if len(found) else math.inf
@@ -93,10 +93,6 @@ class Factors:
     @functools.cached_property
     def _effort(self) -> tuple[int, int, int]:
         return self.index.nlist, *(_EFFORT if hasattr(self.index, "pq") else _FORMAT_1_EFFORT)
-
-    @functools.cached_property
-    def _is_padded(self) -> bool:
-        return bool(self.index.d > self.values.shape[1])
 
 
 def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:
@@ -109,7 +105,7 @@ def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:
     from faiss.contrib.ivf_tools import add_preassigned
 
     def floats(rows: slice) -> np.ndarray:
-        return _padded(values[rows] * scales[rows, None])
+        return _padded(values[rows] * scales[rows, None], plain.d)
 
     size, pairs = len(values), (values.shape[1] + 1) // 2
     layout = f"IVF{round(math.sqrt(size))},PQ{pairs}x4np"
@@ -118,21 +114,21 @@ def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:
     plain.pq.cp.niter, plain.pq.cp.min_points_per_centroid = 8, 1
     plain.train(floats(slice(None, None, max(1, size // (40 * plain.nlist)))))
     centres = plain.quantizer.reconstruct_n(0, plain.nlist)
-    for block in map(floats, _blocks(size)):
+    for block in map(floats, _with_progress(size)):
         add_preassigned(plain, block, (block @ centres.T).argmax(1))
     # The converted index points into the plain one, and a copy of it does not.
     return faiss.deserialize_index(faiss.serialize_index(faiss.IndexIVFPQFastScan(plain)))
 
 
-def _blocks(size: int) -> Iterator[slice]:
-    for start in range(0, size, _BLOCK):
-        progress.info("Indexing factors: %s of %s", f"{start:,}", f"{size:,}")
-        yield slice(start, start + _BLOCK)
+def _with_progress(size: int) -> Iterator[slice]:
+    for rows in row_blocks(size):
+        progress.info("Indexing factors: %s of %s", f"{rows.start:,}", f"{size:,}")
+        yield rows
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
-    """Columns are coded in pairs, so an odd width gets one more, of zeros."""
-    return np.pad(rows, ((0, 0), (0, 1))) if rows.shape[1] % 2 else rows
+def _padded(rows: np.ndarray, width: int) -> np.ndarray:
+    """Where an index codes columns in pairs, an odd width gets one more, of zeros."""
+    return np.pad(rows, ((0, 0), (0, 1))) if rows.shape[1] < width else rows
 
 
 def _parameters(probes: int) -> Any:

@@ -11,14 +11,13 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.analysis.passages import Passages
-from indexer.large_matrices import sparse_product, stacked
+from indexer.large_matrices import row_blocks, sparse_product, stacked
 from indexer.lazy_sparse import sparse
 from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import unit
 
-_BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
 # Every passage's unit coordinates are held at once, so they are held as 16-bit multiples of 1/this.
 _STEPS = 32_000
 
@@ -36,7 +35,7 @@ def vectors_of(passages: Passages, model: Model) -> tuple[Vectors, np.ndarray]:
         tfidf, norms[rows] = model.weigh(counts, columns, idf, lengths)
         return tfidf
 
-    return Vectors(stacked(map(weighed, _blocks(len(passages)))), passages.encodings), norms
+    return Vectors(stacked(map(weighed, row_blocks(len(passages)))), passages.encodings), norms
 
 
 def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.ndarray]:
@@ -45,7 +44,7 @@ def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.n
     sources = [_coordinates(space, vectors, model) for space in model.spaces]
     if not (model.config.by_distance or model.supervised.ranks):
         del vectors  # Unless a source reads them, their memory is free for the factors.
-    for rows in _blocks(len(ids)):
+    for rows in row_blocks(len(ids)):
         progress.info("Projecting: %s of %s", f"{rows.start:,}", f"{len(ids):,}")
         if model.config.by_distance:
             yield _with_offset(model, vectors.take(rows))
@@ -70,7 +69,7 @@ def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slic
     neighbours = nearest_neighbours(vectors.tfidf)
     neighbours.data *= model.config.neighbour_weight
     own = np.empty((neighbours.shape[0], space.rank), np.int16)
-    for rows in _blocks(len(own)):
+    for rows in row_blocks(len(own)):
         own[rows] = np.rint(unit(space.coordinates(vectors.take(rows))) * _STEPS)
     return lambda rows: (own[rows] + sparse_product(neighbours[rows], own)) / _STEPS
 
@@ -94,7 +93,3 @@ def _with_offset(model: Model, vectors: Vectors) -> np.ndarray:
         return np.column_stack([mapped, -squared / 2])
     outside = 1 - np.einsum("ij,ij->i", inside, inside)
     return np.column_stack([inside, -(squared + outside) / 2])
-
-
-def _blocks(size: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK) for start in range(0, max(size, 1), _BLOCK))

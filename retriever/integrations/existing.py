@@ -35,9 +35,7 @@ def reordered(
     documents = list(as_documents(whole, settings))
     if documents and not any(document.title or document.text for document in documents):
         log.warning("None of the hits has a title or a text. Fetch the fields that the model read.")
-    # Only as a record can a candidate go without an id.
-    candidates = [read if read.id else own for read, own in zip(documents, whole, strict=True)]
-    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, candidates, **options))}
+    ranks = {hit.id: rank for rank, hit in enumerate(model.rerank(text, whole, **options))}
     ids = (document.id or str(place) for place, document in enumerate(documents))
     kept = sorted((ranks[id], place) for place, id in enumerate(ids) if id in ranks)
     return [hits[place] for _, place in kept]

@@ -57,15 +57,16 @@ def read_documents(
     `query` is a clause, such as `{"term": {"lang": "en"}}`, that limits which documents are read.
     """
     wanted = [] if fields is None else list(map(str, checked_list(fields)))
-    source, names = fields is None or wanted, [name for name in wanted if "*" not in name]
-    paths, unseen, record = [name for name in names if "." in name], set(names), None
+    source = True if fields is None else wanted
+    names = [name for name in wanted if "*" not in name]
+    unseen, has_hits = set(names), False
     with closing(RestClient(url)) as client:
         hits = every_hit(client, index, {"_source": source, "query": query or {"match_all": {}}})
         for hit in hits:
-            record = with_nested(_record(hit), paths)
+            record, has_hits = with_nested(_record(hit), names), True
             unseen.difference_update(record)
             yield {**dict.fromkeys(names), **record}
-    if record and unseen:
+    if has_hits and unseen:
         raise InputError(f"no document of {index!r} has the field {min(unseen)!r}; leave it out")
 
 
