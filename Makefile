@@ -2,14 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+KERNELS := $(shell grep -rlE '^(import|from) cython|^cimport|^cdef' --include='*.py' --include='*.pxd' indexer retriever)
+
+.PHONY: demo kernels test lint wheel
 
 demo: $(VENV)/.core
 	$(BIN)/python cli.py index corpora/sample --index $(VENV)/demo
 	@echo 'BM25 finds nothing for this misspelt query. One article has the word, and the others share its subject.'
 	$(BIN)/python cli.py query "my laptop is overheeting" -k 3 --index $(VENV)/demo
 
-test: $(VENV)/.test
+# After a change to a kernel, this compiles only what has changed.
+kernels: $(VENV)/.test
+	$(BIN)/python setup.py --quiet build_ext
+
+test: kernels
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.test $(VENV)/.lint
@@ -18,10 +24,16 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A manylinux wheel in dist/, which needs no compiler and runs on any processor of this architecture.
+wheel: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet auditwheel patchelf
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.core: pyproject.toml | $(BIN)/python
+$(VENV)/.core: pyproject.toml $(KERNELS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

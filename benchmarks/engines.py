@@ -30,11 +30,11 @@ from ir_measures import iter_calc, nDCG
 from psycopg.rows import dict_row
 
 from benchmarks.quality_sets import simulated_clicks
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
 from corpora.records import Impression
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever, SavedModel
-from retriever.backends.opensearch.rest_client import RestClient
+from retriever.engines.opensearch.rest_client import RestClient
 from retriever.integrations import opensearch, postgres
 from tests.retriever.backends.servers import OpenSearch, Postgres
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from benchmarks.quality_sets import answers, documents_in
 from corpora.formats.markdown import markdown_document
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
 from corpora.records import Document
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from indexer.encoders import load_encoder
 from retriever import Retriever
 from retriever.query.request import Request

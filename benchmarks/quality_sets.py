@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
 from corpora.records import Document, Impression, Qrels, Queries, Run
 from corpora.sources import Fields, Skipped, list_files, read_file
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 
 JUDGED = ("cranfield", "cisi", "medline", "cacm", "npl", "scifact", "nfcorpus")
 LABELLED = ("classic3", "banking77", "r52", "20newsgroups")

@@ -19,9 +19,9 @@ import numpy as np
 import tantivy
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
 from corpora.records import Document, Qrels, Queries, Run
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever, SavedModel
 
 DEPTH = 100

@@ -32,8 +32,8 @@ import psutil
 import speed_inputs
 from serving_clients import Answers, searches
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -16,13 +16,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import numpy as np
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
 from corpora.records import Document
 from corpora.sources import Fields, Skipped, list_files, read_file
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever
-from retriever.backends.solr.client import Client
-from retriever.backends.solr.cluster import LocalCluster
+from retriever.engines.solr.client import Client
+from retriever.engines.solr.cluster import LocalCluster
 from retriever.evaluation import evaluate
 from retriever.integrations.solr import SolrRetriever, publish
 

@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
+from indexer.kernels import check_compiled
+
 if TYPE_CHECKING:
     from indexer.metric.estimators import HDILR, HDLR
 
 __all__ = ["HDILR", "HDLR"]
+
+check_compiled()
 
 
 def __getattr__(name: str) -> Any:

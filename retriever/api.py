@@ -13,11 +13,11 @@ from corpora.records import Document, File, Qrels, Queries
 from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
+from indexer.model.supervision import Mark
 from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import stored_judgments, stored_marks
-from indexer.supervision import Mark
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
@@ -27,8 +27,8 @@ from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
-    from indexer.intake import Changes, Record
-    from indexer.writer import Source
+    from indexer.write.intake import Changes, Record
+    from indexer.write.writer import Source
 
 _HIGHEST_GRADE = 100
 
@@ -68,7 +68,7 @@ class Retriever(Searchable):
         `encoder` may also be a function from texts to vectors, or an embedding object; `vectors`
         is an array or a .npy file with a row for each document.
         """
-        from retriever import building
+        from retriever import build as building
         from retriever.training.supervision_input import read_supervision
 
         store = Store(None if path is None else Path(path))
@@ -86,7 +86,7 @@ class Retriever(Searchable):
                     "how far that has come."
                 )
             elif encoder is not None:
-                from indexer.analyzing import check_stored_vectors
+                from indexer.write.analyzing import check_stored_vectors
 
                 snapshot.model.check_given_encoder()
                 if not snapshot.model.recognises_encoder:
@@ -135,19 +135,19 @@ class Retriever(Searchable):
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Changes":
         """Add what `build` would take, with any `vectors`. A known id replaces its document."""
-        from indexer.writer import add
+        from indexer.write.writer import add
 
         return add(self.store, source, checked_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Changes":
         """Remove documents; if any id is unknown, remove none."""
-        from indexer.writer import remove
+        from indexer.write.writer import remove
 
         return remove(self.store, list(map(str, [ids] if isinstance(ids, str | int) else ids)))
 
     def sync(self) -> "Changes":
         """Follow new, changed and deleted files in the indexed sources."""
-        from indexer.writer import sync
+        from indexer.write.writer import sync
 
         return sync(self.store)
 
@@ -166,7 +166,7 @@ class Retriever(Searchable):
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
         gamma, seed, weight, boost, synonyms, compress, and the encoder and its prompts.
         """
-        from retriever import building
+        from retriever import build as building
         from retriever.training.supervision_input import read_supervision
 
         given = read_supervision(queries, qrels, pairs, clicks)
@@ -175,7 +175,7 @@ class Retriever(Searchable):
 
     def undo_learning(self) -> None:
         """Go back to the model that the last `learn` replaced. Documents and feedback stay."""
-        from indexer.rollback import roll_back
+        from indexer.write.rollback import roll_back
 
         roll_back(self.store)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from corpora.errors import InputError
 from corpora.records import Document
-from indexer.analyzing import analyze_unstored
 from indexer.encoders.arrays import check_count
 from indexer.index.segment import Segment
-from indexer.intake import Record, as_documents
+from indexer.write.analyzing import analyze_unstored
+from indexer.write.intake import Record, as_documents
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.query.request import (

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import UsageError
-from indexer.analyzing import analyze_unstored
 from indexer.index.snapshot import Snapshot
-from indexer.intake import Record, as_documents
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
 from indexer.store.model_file import read_model
+from indexer.write.analyzing import analyze_unstored
+from indexer.write.intake import Record, as_documents
 from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.query.plan import query_vector

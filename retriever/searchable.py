@@ -26,9 +26,9 @@ from retriever.query.request import (
     checked_vector,
     checked_vectors,
 )
-from retriever.search.highlighting import Highlighter
 from retriever.search.searcher import Searcher, described
-from retriever.search.snippets import Snippet, snippets
+from retriever.snippets.highlighting import Highlighter
+from retriever.snippets.stretches import Snippet, snippets
 
 
 class Searchable(ABC):

@@ -7,7 +7,7 @@ import numpy as np
 
 from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import Token, is_stop
-from indexer.field_columns import TITLES
+from indexer.fields.columns import TITLES
 from indexer.index.snapshot import Snapshot
 from retriever.backends.local.backend import LocalBackend
 

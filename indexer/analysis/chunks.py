@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.analysis.ragged import newest, number_in, offsets
 from indexer.analysis.tokens import EDGES, Tokenizer
+from indexer.arrays.ragged import newest, number_in, offsets
 from indexer.compiling import compiled, inlined
 
 _SPACE, _HASH, _CAPITAL_A, _CAPITAL_Z, _SMALL_A, _SMALL_Z = b" #AZaz"

@@ -8,7 +8,7 @@ from corpora.records import Document
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
 from indexer.analysis.splitting import split
-from indexer.metadata import field_name, flattened
+from indexer.fields.metadata import field_name, flattened
 
 TITLE, HEADING, FILE_NAME, BODY = STANDARD_FIELDS = "title", "heading", "filename", "body"
 

@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 
 from indexer.analysis.chunks import ChunkDict, ChunkTable
-from indexer.analysis.ragged import gather
 from indexer.analysis.token_table import TokenTable
 from indexer.analysis.tokens import Tokenizer
+from indexer.arrays.ragged import gather
 
 _WORTH_COMPILING = 1 << 20  # characters, in all
 _MOST_CHUNK_BYTES = 1 << 27  # Chinese sentences are chunks too, and they do not come again

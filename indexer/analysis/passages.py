@@ -15,9 +15,9 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import Recorder
 from indexer.analysis.token_streams import TokenStreams
-from indexer.field_columns import ColumnRecorder, Columns
-from indexer.lazy_sparse import sparse
-from indexer.strings import Vocabulary
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
+from indexer.fields.columns import ColumnRecorder, Columns
 
 
 @dataclass(frozen=True)

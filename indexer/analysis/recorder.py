@@ -7,8 +7,8 @@ import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.numbering import TokenNumbering
-from indexer.analysis.ragged import offsets
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.ragged import offsets
 
 _BLOCK_SIZE = 1 << 20  # characters
 _MOST_KEPT = 32 << 20  # bytes

@@ -9,13 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.ragged import BLOCK_SIZE, blocks_of, gather, occurrences_of, offsets
 from indexer.analysis.token_table import TokenTable
 from indexer.analysis.tokens import STOP_MARK, Token
-from indexer.large_matrices import stacked
-from indexer.lazy_sparse import sparse
-from indexer.named_arrays import nested, under
-from indexer.strings import Strings, Vocabulary
+from indexer.arrays.large_matrices import stacked
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.named_arrays import nested, under
+from indexer.arrays.ragged import BLOCK_SIZE, blocks_of, gather, occurrences_of, offsets
+from indexer.arrays.strings import Strings, Vocabulary
 
 _PLAIN_ARRAYS = ("token_terms", "extra_starts", "extra_terms", "extra_widths", "tokens", "starts")
 

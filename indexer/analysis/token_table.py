@@ -7,9 +7,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from indexer.analysis.ragged import gather, newest, number_in
 from indexer.analysis.tokens import TokenFields
-from indexer.strings import Strings
+from indexer.arrays.ragged import gather, newest, number_in
+from indexer.arrays.strings import Strings
 
 _TOKEN_BYTES = 280  # about what a token and its term take, with their places in the dicts
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from indexer.analysis.ragged import gather
+from indexer.arrays.ragged import gather
 from indexer.compiling import Twins, compiled
 
 

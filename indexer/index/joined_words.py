@@ -7,8 +7,8 @@ from collections import Counter
 
 import numpy as np
 
-from indexer.analysis.ragged import BLOCK_SIZE
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.ragged import BLOCK_SIZE
 
 _FIRST_UNSPACED_BYTE = 0xE3  # from here on, UTF-8 is mostly scripts whose extras are mere pairs
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from indexer.arrays.strings import Strings
 from indexer.index.edits import MOST_EDITS, EditIndex, edit_distance, edit_index_arrays
-from indexer.strings import Strings
 
 # For each count of bytes up to 8, the mask that keeps so many of a big-endian number's first.
 _FIRST_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)

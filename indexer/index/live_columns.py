@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.analysis.folding import strip_accents
-from indexer.analysis.ragged import offsets
-from indexer.field_columns import TEXT, TITLES, Column
+from indexer.arrays.ragged import offsets
+from indexer.fields.columns import TEXT, TITLES, Column
+from indexer.fields.metadata import field_name
+from indexer.fields.notations import EXACT_BELOW, read_numbers, read_times
 from indexer.index.counting_kernels import count_codes
 from indexer.index.segment import Segment
-from indexer.metadata import field_name
-from indexer.notations import EXACT_BELOW, read_numbers, read_times
 
 
 class Field(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.strings import Vocabulary
+from indexer.arrays.strings import Vocabulary
 
 TERM, FIRST, AFTER = range(3)  # the columns of `Pattern.steps`
 

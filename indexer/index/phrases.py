@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from indexer.analysis.ragged import gather
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.ragged import gather
 from indexer.index import phrase_kernel
 from indexer.index.intersections import rows_holding
 from indexer.index.openings import openings_of

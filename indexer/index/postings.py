@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from indexer.analysis.ragged import offsets
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.ragged import offsets
+from indexer.arrays.strings import narrowed
 from indexer.compiling import Twins, compiled, prefetch
 from indexer.index import varints
-from indexer.lazy_sparse import sparse
-from indexer.strings import narrowed
 
 _STEPS = 16  # a weighted count is kept to this fraction of 1
 _LARGEST_COUNT = 1 << 16  # where every weighting is flat

@@ -10,7 +10,8 @@ import numpy as np
 
 from indexer.analysis.layout import Layout
 from indexer.analysis.passages import Passages
-from indexer.field_columns import Columns
+from indexer.arrays.strings import Strings, Vocabulary
+from indexer.fields.columns import Columns
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
 from indexer.index.postings import CompressedPostings, Postings
@@ -19,7 +20,6 @@ from indexer.index.vectors import COMPRESS_ABOVE, Factors
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
-from indexer.strings import Strings, Vocabulary
 
 _MANY_PASSAGES = 10_000  # from here on, decoding them all repays loading the compiled kernel
 

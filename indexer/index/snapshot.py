@@ -10,11 +10,11 @@ import numpy as np
 from corpora.errors import UsageError
 from indexer import compiling
 from indexer.analysis.passages import Passages
+from indexer.arrays.memo import Memo
 from indexer.index.common_terms import CommonTerms
 from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
 from indexer.index.segment import Segment
-from indexer.memo import Memo
 from indexer.model.model import Model
 
 _MOST_REMOVED = 0.3  # the share of a segment past which it is rewritten
@@ -221,7 +221,7 @@ def _frequency(parts: list[tuple[Segment, np.ndarray | None]], term: str) -> int
     """Each part is a segment, with its live rows if any was removed."""
     total = 0
     for segment, live in parts:
-        if (number := segment.vocabulary.number(term)) < 0:
+        if (number := segment.vocabulary.find(term)) < 0:
             continue
         if live is None:
             total += segment.postings.frequency(number)

@@ -5,8 +5,8 @@ The high bit of a byte says that the number goes on in the next.
 
 import numpy as np
 
-from indexer.analysis.ragged import blocks_of, offsets
-from indexer.strings import narrowed
+from indexer.arrays.ragged import blocks_of, offsets
+from indexer.arrays.strings import narrowed
 
 _MOST_BYTES = 5  # of a 32-bit number
 

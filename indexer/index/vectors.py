@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from corpora.notes import progress
-from indexer.large_matrices import row_blocks
+from indexer.arrays.large_matrices import row_blocks
 
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256

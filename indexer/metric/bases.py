@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from corpora.errors import InputError, UsageError
-from indexer.large_matrices import sparse_product
+from indexer.arrays.large_matrices import sparse_product
 
 MAX_DEFAULT_RANK = 256
 _OVERSAMPLING = 16

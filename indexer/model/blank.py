@@ -6,7 +6,7 @@ from indexer.analysis.analyzer import VERSION, Analyzer
 from indexer.analysis.layout import BODY, TITLE
 from indexer.encoders import EncoderIdentity, load_encoder
 from indexer.encoders.given import GivenEncoder, missing_encoder
-from indexer.metadata import field_name
+from indexer.fields.metadata import field_name
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
 from indexer.model.settings import Settings

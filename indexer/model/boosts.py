@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import InputError
-from indexer.field_columns import NUMBER, TIME, Column, Columns, Values, read_values
-from indexer.metadata import field_name, flattened
-from indexer.notations import read_numbers, read_times
+from indexer.fields.columns import NUMBER, TIME, Column, Columns, Values, read_values
+from indexer.fields.metadata import field_name, flattened
+from indexer.fields.notations import read_numbers, read_times
 
 _KNOTS = 65
 _Reader = Callable[[Collection[str]], Mapping[str, Decimal | float]]

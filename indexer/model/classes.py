@@ -11,7 +11,7 @@ from indexer.metric.bases import MAX_DEFAULT_RANK, class_means_basis
 from indexer.model.fitting import basis_terms, sampled, vectors_at
 from indexer.model.model import Model
 from indexer.model.spaces import Space
-from indexer.supervision import Labels
+from indexer.model.supervision import Labels
 
 _SAMPLE = 120_000  # labelled passages that a basis is found from
 

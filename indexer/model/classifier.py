@@ -15,11 +15,11 @@ import numpy as np
 
 from indexer.analysis.passages import Passages
 from indexer.analysis.token_streams import TokenStreams
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import row_sums, sublinear, unit
-from indexer.strings import Vocabulary
 
 BIAS = np.zeros(1, np.uint64)  # the key of a feature that every text has
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
-from indexer.analysis.ragged import occurrences_of
 from indexer.analysis.token_streams import TokenStreams
-from indexer.field_columns import Columns
+from indexer.arrays.ragged import occurrences_of
+from indexer.fields.columns import Columns
 from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig

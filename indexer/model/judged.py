@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.sparse_rows import SparseRows
-from indexer.strings import Vocabulary
-from indexer.supervision import query_key
+from indexer.model.supervision import query_key
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

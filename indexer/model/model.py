@@ -17,11 +17,12 @@ from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
 from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import STOP_MARK, Token
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.memo import Memo
+from indexer.arrays.strings import Strings, Vocabulary
 from indexer.encoders import Encoder, EncoderIdentity, load_encoder
 from indexer.encoders.encoder import check_dimension
 from indexer.encoders.given import GivenEncoder, missing_encoder
-from indexer.lazy_sparse import sparse
-from indexer.memo import Memo
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
@@ -30,7 +31,6 @@ from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
 from indexer.model.thesaurus import Thesaurus
 from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf
-from indexer.strings import Strings, Vocabulary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,7 +132,7 @@ class Model:
         return idf * self.burstiness[columns]
 
     def frequency(self, term: str) -> int:
-        return self.frequencies.item(self.vocabulary.number(term))
+        return self.frequencies.item(self.vocabulary.find(term))
 
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
         return self.frequencies[self.vocabulary.find_all(terms)]
@@ -196,7 +196,7 @@ class Model:
             unknown = np.array([-1] * len(terms), np.int64)
             return AnalyzedQuery(text, tokens, terms, counts, unknown, counts, counts, encoding)
         # On so few numbers, Python is quicker than NumPy.
-        columns = list(map(self.vocabulary.number, terms))
+        columns = list(map(self.vocabulary.find, terms))
         idf = list(map(self._idf_by_column.__getitem__, columns))
         weights = [own * (1 + math.log(n)) for own, n in zip(idf, counted.values(), strict=True)]
         length = math.hypot(*weights) or 1.0

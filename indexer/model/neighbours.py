@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import narrowed
 from indexer.compiling import compiled, prefetch
-from indexer.lazy_sparse import sparse
-from indexer.strings import narrowed
 
 _NEIGHBOURS = 5
 _WORK = 130_000_000  # multiplications in all, unless that leaves a passage fewer than:

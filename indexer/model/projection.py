@@ -11,8 +11,8 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.analysis.passages import Passages
-from indexer.large_matrices import row_blocks, sparse_product, stacked
-from indexer.lazy_sparse import sparse
+from indexer.arrays.large_matrices import row_blocks, sparse_product, stacked
+from indexer.arrays.lazy_sparse import sparse
 from indexer.model.model import Model
 from indexer.model.neighbours import nearest_neighbours
 from indexer.model.spaces import Space, Vectors

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from corpora.errors import UsageError
-from indexer.metadata import field_name
+from indexer.fields.metadata import field_name
 from indexer.model.presets import PRESETS
 
 BASES = ("lsa", "class-means")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.sparse_rows import SparseRows
-from indexer.strings import Vocabulary
 
 # A rejection counts by this power of its query's cosine, so that only close ones count for much.
 _POWER = 6

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
 from indexer.model.term_rows import quantized, rows_at, weighted_sum, weighted_sums
 from indexer.model.weighting import unit
-from indexer.strings import Vocabulary
 
 
 class Vectors(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.strings import Vocabulary
+from indexer.arrays.strings import Vocabulary
 
 
 class SparseRows(NamedTuple):

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from indexer.analysis.passages import Passages
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.classifier import Classifier
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.trained_projection import TrainedProjection
 from indexer.model.verdicts import Verdicts
-from indexer.strings import Vocabulary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

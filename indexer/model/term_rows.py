@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from indexer.arrays.lazy_sparse import sparse
 from indexer.compiling import Twins, compiled
-from indexer.lazy_sparse import sparse
 
 _NO_SCALES = np.zeros(0, np.float32)
 

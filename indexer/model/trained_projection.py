@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.term_rows import weighted_sum, weighted_sums
 from indexer.model.weighting import unit
-from indexer.strings import Vocabulary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.tokens import is_stop
-from indexer.strings import Strings, Vocabulary
-from indexer.supervision import WHOLE_DOCUMENT, Judgments, PassageJudgments, query_key
+from indexer.arrays.strings import Strings, Vocabulary
+from indexer.model.supervision import WHOLE_DOCUMENT, Judgments, PassageJudgments, query_key
 
 # These stop words turn a query into another question.
 _NEGATIONS = frozenset({"no", "not", "never", "without", "non", "nicht", "ohne", "sans", "sin"})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.lazy_sparse import sparse
+from indexer.arrays.lazy_sparse import sparse
 
 
 class Bm25(NamedTuple):

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from corpora.errors import StorageError
-from indexer.metadata import keys
+from indexer.fields.metadata import keys
 from indexer.store import files
 from indexer.store.manifest import Manifest
 from indexer.store.sql import Tables

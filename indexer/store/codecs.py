@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from indexer.arrays.named_arrays import Arrays
 from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
 from indexer.model.model import Model
-from indexer.named_arrays import Arrays
 from indexer.store import format1, format2
 
 

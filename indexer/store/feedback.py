@@ -1,8 +1,8 @@
 """Store and withdraw single verdicts. They need no writer's lock, so they work during `learn`."""
 
 from corpora.errors import InputError, UsageError
+from indexer.model.supervision import Mark, query_key
 from indexer.store.store import Store
-from indexer.supervision import Mark, query_key
 
 
 def put_feedback(store: Store, mark: Mark) -> None:

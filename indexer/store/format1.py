@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.ragged import offsets
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.lazy_sparse import sparse
+from indexer.arrays.named_arrays import Arrays, nested, under
+from indexer.arrays.ragged import offsets
+from indexer.arrays.strings import Strings, Vocabulary
 from indexer.index.postings import PostingLists
 from indexer.index.segment import Segment
 from indexer.index.vectors import Factors
-from indexer.lazy_sparse import sparse
 from indexer.model.config import RankingConfig
 from indexer.model.judged import Judged
 from indexer.model.model import Model
@@ -21,8 +23,6 @@ from indexer.model.settings import Settings
 from indexer.model.spaces import Anchors, Space
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import Bm25
-from indexer.named_arrays import Arrays, nested, under
-from indexer.strings import Strings, Vocabulary
 
 # This format stores only a method's name. These are the rankings that the names stood for.
 _RANKINGS = {

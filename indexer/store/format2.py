@@ -9,8 +9,9 @@ import numpy as np
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import SectionSizes
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.named_arrays import Arrays, nested, under
 from indexer.encoders import EncoderIdentity
-from indexer.field_columns import Columns
+from indexer.fields.columns import Columns
 from indexer.index.lexicon import Lexicon
 from indexer.index.postings import CompressedPostings
 from indexer.index.segment import Segment
@@ -21,7 +22,6 @@ from indexer.model.config import RankingConfig
 from indexer.model.model import Model
 from indexer.model.settings import Settings
 from indexer.model.weighting import Bm25
-from indexer.named_arrays import Arrays, nested, under
 from indexer.store import format1
 from indexer.store.format2_supervised import read_supervised, supervised_arrays, supervised_header
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from indexer.arrays.named_arrays import Arrays, nested, under
+from indexer.arrays.strings import Strings, Vocabulary
 from indexer.model.classifier import Classifier
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.supervised import SupervisedParts
 from indexer.model.trained_projection import TrainedProjection
 from indexer.model.verdicts import Verdicts
-from indexer.named_arrays import Arrays, nested, under
-from indexer.strings import Strings, Vocabulary
 
 
 class _Layout(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corpora.errors import StorageError
+from indexer.arrays.named_arrays import nested, under
 from indexer.index.lexicon import Lexicon
 from indexer.model.model import Model
-from indexer.named_arrays import nested, under
 from indexer.store import files
 from indexer.store.codecs import CODECS
 from indexer.store.manifest import check_format

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import StorageError
-from indexer.named_arrays import Arrays
+from indexer.arrays.named_arrays import Arrays
 
 _MARK = b"hdilr\x00pk"
 _ALIGNMENT = 64

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from indexer.analysis.analyzer import Analyzer
+from indexer.model.supervision import query_key
 from indexer.model.verdicts import wording
 from indexer.store.sql import PinRow, ReadTables, Tables
 from indexer.store.store import Store
-from indexer.supervision import query_key
 
 
 class Pin(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 from zlib import crc32
 
 from corpora.records import Document
-from indexer.metadata import keys
+from indexer.fields.metadata import keys
 from indexer.store.document_records import Record, document_of, record_of
 from indexer.store.table_schema import OPTIONAL_TABLES, DamagedRowError, checksum, verified
 from indexer.store.text_compression import WORTH_COMPRESSING, TextCodec

@@ -9,10 +9,8 @@ from typing import Any
 
 from corpora.errors import InputError
 from corpora.records import Impression, Pair
-from indexer.metadata import field_name
-from indexer.store import search_log
-from indexer.store.sql import Tables
-from indexer.supervision import (
+from indexer.fields.metadata import field_name
+from indexer.model.supervision import (
     WHOLE_DOCUMENT,
     Judgments,
     Labels,
@@ -21,6 +19,8 @@ from indexer.supervision import (
     Supervision,
     as_labels,
 )
+from indexer.store import search_log
+from indexer.store.sql import Tables
 
 # The documents that a row of each kind names, from its key and its value.
 _NAMED_IDS: dict[str, Callable[[Any, Any], list[str]]] = {

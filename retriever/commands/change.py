@@ -20,9 +20,9 @@ from retriever.commands.options import (
 from retriever.commands.output import note
 
 if TYPE_CHECKING:
-    from indexer.intake import Changes
+    from indexer.write.intake import Changes
     from retriever import Retriever
-    from retriever.backends.remote.updates import Counts
+    from retriever.engines.remote.updates import Counts
     from retriever.integrations.published_retriever import PublishedRetriever
 
 

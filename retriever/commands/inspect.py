@@ -14,7 +14,7 @@ from retriever.commands.output import note, plain, print_json
 
 def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
     """Show what the index holds, and what learning gained."""
-    from indexer.supervision import describe_unmatched
+    from indexer.model.supervision import describe_unmatched
 
     facts = open_index(index).info()
     if as_json:
@@ -127,9 +127,9 @@ def export(
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Save the learned model, or the stored feedback."""
-    from corpora.judgments import format_qrels
-    from corpora.ratings import format_quepid
-    from indexer.supervision import with_query_ids
+    from corpora.supervision.judgments import format_qrels
+    from corpora.supervision.ratings import format_quepid
+    from indexer.model.supervision import with_query_ids
 
     if not (model or queries or qrels or quepid):
         raise UsageError(

@@ -86,7 +86,7 @@ def cluster(
     ] = 8983,
 ) -> None:
     """Run two Solr nodes on this machine until Ctrl-C. Their data is not kept."""
-    from retriever.backends.solr.cluster import LocalCluster
+    from retriever.engines.solr.cluster import LocalCluster
 
     _interrupt_on(signal.SIGTERM)
     if hasattr(signal, "SIGHUP"):

@@ -27,8 +27,8 @@ from retriever.commands.output import end_progress, in_colour, note, plain, prin
 if TYPE_CHECKING:
     from corpora.records import Run
     from retriever import Hit
-    from retriever.search.snippets import Snippet
     from retriever.searchable import Searchable
+    from retriever.snippets.stretches import Snippet
 
 K = Annotated[int, typer.Option("-k", metavar="N", help="The most hits a query.")]
 Typos = Annotated[
@@ -95,7 +95,7 @@ def query(
     if like is not None and vector:
         raise UsageError("--vector goes with a query's text, not with --like")
     from retriever.query.filters import parse_where
-    from retriever.search.snippets import below_title, summary
+    from retriever.snippets.stretches import below_title, summary
 
     remote = chosen_remote(solr, postgres, opensearch, collection)
     searcher = open_searcher(index, remote, few_queries=True)
@@ -151,7 +151,7 @@ def _fields(given: list[str] | None) -> list[str]:
 
 def _sorted_by(hit: "Hit", sort: list[str]) -> str:
     """The values that gave the hit its place, which say more there than its score."""
-    from indexer.metadata import field_name, flattened
+    from indexer.fields.metadata import field_name, flattened
 
     names = [field_name(key.removeprefix("-")) for key in sort]
     values = list(flattened(hit.metadata)) if names else []
@@ -217,7 +217,7 @@ def batch(
     collection: Collection = None,
 ) -> None:
     """Answer a file of queries, and print a TREC run."""
-    from corpora.queries import read_queries
+    from corpora.supervision.queries import read_queries
     from retriever.query.filters import parse_where
 
     remote = chosen_remote(solr, postgres, opensearch, collection)
@@ -256,10 +256,10 @@ def rerank(
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Reorder another engine's TREC run."""
-    from corpora.queries import read_queries
-    from corpora.runs import read_run
+    from corpora.supervision.queries import read_queries
+    from corpora.supervision.runs import read_run
     from retriever import SavedModel
-    from retriever.run_reranking import rerank_run
+    from retriever.commands.run_reranking import rerank_run
 
     if model and not corpus:
         raise UsageError("a saved model holds no documents; give their texts with --corpus")
@@ -270,7 +270,7 @@ def rerank(
 
 
 def _print_run(run: "Run") -> None:
-    from corpora.runs import run_lines
+    from corpora.supervision.runs import run_lines
 
     end_progress()
     lines = run_lines(run, "hdilr")

@@ -11,7 +11,7 @@ import numpy as np
 from corpora.errors import UsageError
 from corpora.notes import progress
 from corpora.records import Qrels, Queries, Run
-from indexer.supervision import query_key
+from indexer.model.supervision import query_key
 from retriever.evaluation import systems
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from typing import Any
 
 from corpora.errors import InputError, UsageError
 from corpora.ids import match_ids, match_query_ids
-from corpora.judgments import read_judged_queries
-from corpora.queries import read_queries
 from corpora.records import File, Qrels, Queries, Run
-from corpora.runs import read_run
+from corpora.supervision.judgments import read_judged_queries
+from corpora.supervision.queries import read_queries
+from corpora.supervision.runs import read_run
 
 Runs = File | Sequence[File] | Mapping[str, File | Run]
 

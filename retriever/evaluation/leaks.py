@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from corpora.ids import escape
 from corpora.records import Qrels, Queries, Run
-from indexer.supervision import query_key
+from indexer.model.supervision import query_key
 
 if TYPE_CHECKING:
     from retriever import Retriever

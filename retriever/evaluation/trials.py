@@ -7,10 +7,10 @@ import numpy as np
 
 from corpora.records import Qrels, Queries
 from indexer.analysis.passages import Passages
-from indexer.analyzing import analyze_again
 from indexer.model.blank import blank_model
 from indexer.store.stored_supervision import stored_labels
-from retriever import building
+from indexer.write.analyzing import analyze_again
+from retriever import build as building
 from retriever.api import Retriever
 from retriever.training.supervision_input import read_supervision
 

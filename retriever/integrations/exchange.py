@@ -49,7 +49,7 @@ def add_documents(
     vectors: Any = None,
 ) -> list[str]:
     """Add them all or none, and return each one's id. One that has no id gets a random one."""
-    from indexer.intake import as_documents
+    from indexer.write.intake import as_documents
 
     read = list(as_documents(documents, index.model.settings))
     given = [document.id for document in read] if ids is None else list(ids)

@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from corpora.clicks import read_clicks
 from corpora.errors import InputError, UsageError
 from corpora.fields import with_text_field
 from corpora.notes import log
 from corpora.records import Impression
-from indexer.intake import as_documents, fields_of
+from corpora.supervision.clicks import read_clicks
+from indexer.write.intake import as_documents, fields_of
 from retriever.api import Retriever
 from retriever.saved_model import SavedModel
 

@@ -10,11 +10,11 @@ from corpora.errors import InputError, UsageError
 from corpora.fields import with_nested
 from corpora.records import Impression
 from retriever.api import Retriever
-from retriever.backends.opensearch.alias_site import AliasSite, checked_alias
-from retriever.backends.opensearch.index_collection import IndexCollection
-from retriever.backends.opensearch.rest_client import RestClient
-from retriever.backends.opensearch.scrolling import every_hit
-from retriever.backends.remote.switching import publish_store
+from retriever.engines.opensearch.alias_site import AliasSite, checked_alias
+from retriever.engines.opensearch.index_collection import IndexCollection
+from retriever.engines.opensearch.rest_client import RestClient
+from retriever.engines.opensearch.scrolling import every_hit
+from retriever.engines.remote.switching import publish_store
 from retriever.integrations.existing import clicks_in, reordered
 from retriever.integrations.published_retriever import PublishedRetriever
 from retriever.query.request import checked_list

@@ -10,10 +10,10 @@ from corpora.errors import InputError, UsageError
 from corpora.fields import json_value
 from corpora.records import Impression
 from retriever.api import Retriever
-from retriever.backends.postgres.connections import Database, quoted
-from retriever.backends.postgres.schema_site import SchemaSite, checked_schema
-from retriever.backends.postgres.table_collection import TableCollection
-from retriever.backends.remote.switching import publish_store
+from retriever.engines.postgres.connections import Database, quoted
+from retriever.engines.postgres.schema_site import SchemaSite, checked_schema
+from retriever.engines.postgres.table_collection import TableCollection
+from retriever.engines.remote.switching import publish_store
 from retriever.integrations.existing import clicks_in, reordered
 from retriever.integrations.published_retriever import PublishedRetriever
 from retriever.query.request import checked_list

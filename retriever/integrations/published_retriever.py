@@ -11,15 +11,15 @@ from indexer.model.model import Model
 from indexer.store.manifest import Manifest
 from indexer.store.model_file import read_lexicons, read_model
 from indexer.store.store import Store
-from retriever.backends.remote.published import Published
-from retriever.backends.remote.remote_backend import RemoteBackend
+from retriever.engines.remote.published import Published
+from retriever.engines.remote.remote_backend import RemoteBackend
 from retriever.query.request import checked_vectors
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
 if TYPE_CHECKING:
-    from indexer.writer import Source
-    from retriever.backends.remote.updates import Counts
+    from indexer.write.writer import Source
+    from retriever.engines.remote.updates import Counts
 
 
 class PublishedRetriever(Searchable):
@@ -62,13 +62,13 @@ class PublishedRetriever(Searchable):
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Counts":
         """Send the engine what `Retriever.add` would take. A known id replaces its document."""
-        from retriever.backends.remote.updates import add
+        from retriever.engines.remote.updates import add
 
         return add(self._collection, source, self._manifest, self._folder, checked_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Counts":
         """Remove documents from the engine; if any id is unknown, remove none."""
-        from retriever.backends.remote.updates import remove
+        from retriever.engines.remote.updates import remove
 
         listed = [ids] if isinstance(ids, str | int) else ids
         return remove(self._collection, list(map(str, listed)))

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from retriever.api import Retriever
-from retriever.backends.remote.switching import checked_name, publish_store
-from retriever.backends.solr.client import Client
-from retriever.backends.solr.collection import Collection
-from retriever.backends.solr.publishing import SolrSite
+from retriever.engines.remote.switching import checked_name, publish_store
+from retriever.engines.solr.client import Client
+from retriever.engines.solr.collection import Collection
+from retriever.engines.solr.publishing import SolrSite
 from retriever.integrations.published_retriever import PublishedRetriever
 
 __all__ = ["SolrRetriever", "publish"]

@@ -12,9 +12,9 @@ import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import log
-from indexer.field_columns import TITLES
-from indexer.metadata import as_number, as_text, as_time, field_name, is_day
-from indexer.notations import EXACT_BELOW, exact_number, read_numbers, read_times
+from indexer.fields.columns import TITLES
+from indexer.fields.metadata import as_number, as_text, as_time, field_name, is_day
+from indexer.fields.notations import EXACT_BELOW, exact_number, read_numbers, read_times
 from indexer.store.sql import Tables
 from indexer.store.store import Commit
 

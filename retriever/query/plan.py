@@ -46,7 +46,7 @@ def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Pl
     if query.discounts or query.alternatives:
         terms, counts = _with_alternatives(query, counts, 1.0)
     if config.burstiness:
-        factors = map(model.burstiness.item, map(model.vocabulary.number, terms))
+        factors = map(model.burstiness.item, map(model.vocabulary.find, terms))
         counts = list(map(mul, counts, factors))
     matching = len(terms)
     if config.short_query_length and (stop_terms := _telling_stop_terms(model, query, statistics)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from corpora.errors import UsageError
 from indexer.analysis.layout import BODY, TITLE
-from indexer.metadata import field_name
+from indexer.fields.metadata import field_name
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from retriever.query.dictionary import Dictionary, WordSource

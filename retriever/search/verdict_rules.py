@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from indexer.model.supervision import WHOLE_DOCUMENT
 from indexer.model.verdicts import Verdict
-from indexer.supervision import WHOLE_DOCUMENT
 from retriever.backends.interface import PassageKey, passage_keys
 from retriever.query.request import Request
 from retriever.search.first_stage import FirstStage

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from indexer.model.supervision import Mark
 from indexer.store import search_log
-from indexer.supervision import Mark
 from retriever import Hit, Retriever
 
 _SHOWN = 10  # hits of each search

@@ -3,8 +3,8 @@
 from typing import Any
 
 from indexer.analysis.sections import section_at
+from indexer.model.supervision import query_key
 from indexer.store.stored_supervision import stored_marks as all_marks
-from indexer.supervision import query_key
 from retriever import Retriever
 from retriever.server import reading, schemas
 

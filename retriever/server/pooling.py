@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from indexer.model.supervision import Mark, query_key
 from indexer.store import search_log
-from indexer.supervision import Mark, query_key
 from retriever import Hit, Retriever
 from retriever.query.request import Request
 from retriever.search.confidence import confidences

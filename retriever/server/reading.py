@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 from corpora.errors import InputError
 from corpora.records import Document
-from indexer.metadata import as_number, as_time
+from indexer.fields.metadata import as_number, as_time
 from retriever import Hit, Hits, Retriever
 from retriever.query.filters import why_none_pass
 from retriever.query.request import Request
-from retriever.search.highlighting import Highlighter
 from retriever.search.searcher import described
-from retriever.search.snippets import below_title, snippets, summary
 from retriever.server import schemas
+from retriever.snippets.highlighting import Highlighter
+from retriever.snippets.stretches import below_title, snippets, summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50

@@ -8,8 +8,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from corpora.judgments import format_qrels
-from indexer.supervision import with_query_ids
+from corpora.supervision.judgments import format_qrels
+from indexer.model.supervision import with_query_ids
 from retriever import Retriever, __version__
 from retriever.server import reading, schemas
 from retriever.server.log_buffer import LogBuffer

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from indexer.supervision import query_key
+from indexer.model.supervision import query_key
 
 LONGEST_QUERY = 10_000  # characters
 LONGEST_ID = 4_000

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from corpora.errors import BusyError, HdilrError
 from corpora.records import Document
-from indexer.intake import Changes
 from indexer.store.files import Entry
 from indexer.store.manifest import Manifest
+from indexer.write.intake import Changes
 from retriever import Retriever
 from retriever.server import learner, problems, schemas
 from retriever.server.comparing import Baseline, Comparison

@@ -7,13 +7,13 @@ from scipy import sparse
 
 from corpora.notes import progress
 from indexer.analysis.passages import Passages
+from indexer.arrays.strings import Vocabulary
 from indexer.metric.bases import MAX_DEFAULT_RANK
 from indexer.model.classes import Classes
 from indexer.model.classifier import BIAS, Classifier, StemStreams, weighed
 from indexer.model.model import Model
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import tfidf_idf, unit
-from indexer.strings import Vocabulary
 from retriever.training.strength import choose_strength
 from retriever.training.svm import train_svms
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpora.records import Impression
-from indexer.supervision import query_key
+from indexer.model.supervision import query_key
 
 _ROUNDS = 30
 # Where each query was searched only once, a log cannot tell the two rates apart. These starting

@@ -9,7 +9,7 @@ import numpy as np
 from corpora.records import Impression
 from indexer.analysis.passages import Passages
 from indexer.metric.constraints import Constraints, from_judgments
-from indexer.supervision import WHOLE_DOCUMENT, Supervision, query_key
+from indexer.model.supervision import WHOLE_DOCUMENT, Supervision, query_key
 from retriever.training.click_model import infer_relevance
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.analysis.passages import Passages
+from indexer.arrays.strings import Strings
 from indexer.model.model import Model
+from indexer.model.supervision import Supervision
 from indexer.model.verdicts import Verdicts
-from indexer.strings import Strings
-from indexer.supervision import Supervision
 from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, KNOWN_ITEM, REJECTED, TRAINED
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit

@@ -7,6 +7,7 @@ import numpy as np
 from corpora.errors import InputError
 from corpora.notes import log
 from indexer.analysis.passages import Passages
+from indexer.arrays.strings import Strings
 from indexer.index.snapshot import Snapshot
 from indexer.metric.constraints import Constraints
 from indexer.metric.learning import DEFAULT_GAMMA
@@ -14,8 +15,7 @@ from indexer.model.classes import Classes, class_space
 from indexer.model.fitting import lsa_space, note_rank
 from indexer.model.model import Model
 from indexer.model.refining import gathered, paper_metric
-from indexer.strings import Strings
-from indexer.supervision import Supervision
+from indexer.model.supervision import Supervision
 from retriever.training.examples import Example, example_constraints, examples_of
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from indexer.analysis.passages import Passages
+from indexer.arrays.strings import Vocabulary
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from indexer.model.projection import vectors_of
 from indexer.model.term_rows import quantized
 from indexer.model.trained_projection import TrainedProjection, projection_rows
 from indexer.model.weighting import unit
-from indexer.strings import Vocabulary
 from retriever.training.contrastive import Schedule, TrainingPairs, train_projection
 from retriever.training.examples import Example
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from corpora.errors import InputError, UsageError
 from corpora.ids import match_query_ids
-from corpora.judgments import read_clicks, read_judged_queries, read_pairs, read_qrels
-from corpora.queries import read_queries
 from corpora.records import File, Impression, Pair, Qrels, Queries
-from indexer.supervision import Supervision, by_query_text
+from corpora.supervision.judgments import read_clicks, read_judged_queries, read_pairs, read_qrels
+from corpora.supervision.queries import read_queries
+from indexer.model.supervision import Supervision, by_query_text
 
 
 def read_supervision(

@@ -9,7 +9,7 @@ from indexer.analysis.passages import Passages
 from indexer.model.classes import Classes
 from indexer.model.fitting import base_model, untaught
 from indexer.model.model import Model
-from indexer.supervision import Supervision
+from indexer.model.supervision import Supervision
 from retriever.training.from_labels import teach_by_labels
 from retriever.training.from_pairs import teach_by_pairs
 from retriever.training.from_queries import teach_by_queries

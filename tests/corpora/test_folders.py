@@ -5,9 +5,9 @@ import pytest
 
 import corpora
 from corpora.errors import InputError, UsageError
-from corpora.judgments import read_clicks, read_pairs, read_qrels
-from corpora.queries import read_queries
 from corpora.sources import Skipped, list_files, supervision_hint
+from corpora.supervision.judgments import read_clicks, read_pairs, read_qrels
+from corpora.supervision.queries import read_queries
 
 
 def ids(*sources, **options):

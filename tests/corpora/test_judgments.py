@@ -4,9 +4,9 @@ import ir_measures
 import pytest
 
 from corpora.errors import InputError
-from corpora.judgments import format_qrels, read_clicks, read_pairs, read_qrels
-from corpora.queries import read_queries
 from corpora.records import Impression, Pair
+from corpora.supervision.judgments import format_qrels, read_clicks, read_pairs, read_qrels
+from corpora.supervision.queries import read_queries
 
 QRELS = {"q1": {"007": 2, "7": 0}, "q2": {"annual report.txt": 1, "d": -1}}
 ROWS = [(query, id_, grade) for query, row in QRELS.items() for id_, grade in row.items()]

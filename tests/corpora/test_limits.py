@@ -11,7 +11,7 @@ import pytest
 from corpora import limits
 from corpora.errors import InputError
 from corpora.limits import MIB
-from corpora.queries import read_queries
+from corpora.supervision.queries import read_queries
 from tests.corpora.test_documents import pdf
 
 

@@ -7,9 +7,9 @@ import json
 import pytest
 
 from corpora.errors import InputError, UsageError
-from corpora.judgments import read_clicks, read_judged_queries, read_qrels
-from corpora.ratings import format_quepid
 from corpora.records import Impression
+from corpora.supervision.judgments import read_clicks, read_judged_queries, read_qrels
+from corpora.supervision.ratings import format_quepid
 from retriever.training.supervision_input import read_supervision
 
 JUDGED = {"lost parcel": {"007": 3, "b": 0}, "-5 off, red": {"c": 1}}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from corpora.errors import InputError
-from corpora.queries import read_queries
+from corpora.supervision.queries import read_queries
 
 QUERIES = {"1": "café hours", "2": "refund, please", "3": "title"}
 RECORDS = [{"_id": id_, "text": text} for id_, text in QUERIES.items()]

@@ -6,8 +6,8 @@ import pytest
 
 from corpora.errors import InputError
 from corpora.ids import escape, unescape
-from corpora.judgments import format_qrels, read_qrels
-from corpora.runs import match_ids, read_run, run_lines
+from corpora.supervision.judgments import format_qrels, read_qrels
+from corpora.supervision.runs import match_ids, read_run, run_lines
 
 URL = "http://example.com/a%20b%2Fc"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from indexer.large_matrices import sparse_product, stacked
+from indexer.arrays.large_matrices import sparse_product, stacked
 
 
 @pytest.mark.parametrize("density", [0, 0.2])

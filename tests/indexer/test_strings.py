@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indexer.strings import Strings, Vocabulary
+from indexer.arrays.strings import Strings, Vocabulary
 
 
 @given(st.lists(st.text(max_size=5), unique=True), st.text(max_size=5))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from corpora.queries import read_queries
+from corpora.supervision.queries import read_queries
 from indexer.model.presets import CONFIDENCE_WEIGHTS, PRESETS
 from retriever import Retriever, SavedModel, UsageError
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever
-from retriever.backends.solr.schema import Schema
+from retriever.engines.solr.schema import Schema
 
 GOLDEN = Path(__file__).with_name("golden")
 SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from retriever import Document, InputError, Retriever, SavedModel, StorageError, UsageError
-from retriever.run_reranking import rerank_run
+from retriever.commands.run_reranking import rerank_run
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLE, JUDGED = ROOT / "corpora" / "sample", ROOT / "corpora" / "sample-judgments"

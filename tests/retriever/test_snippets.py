@@ -3,8 +3,8 @@ from hypothesis import given, settings, strategies
 
 from indexer.analysis.analyzer import Analyzer
 from retriever import Hit
-from retriever.search.highlighting import Highlighter
-from retriever.search.snippets import below_title, snippets
+from retriever.snippets.highlighting import Highlighter
+from retriever.snippets.stretches import below_title, snippets
 
 ENGLISH = Analyzer.for_language("en")
 

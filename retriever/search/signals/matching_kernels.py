@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.ragged import gather, offsets
 from indexer.analysis.tokens import STOP_MARK
+from indexer.arrays.ragged import gather, offsets
 from indexer.compiling import Twins, compiled, inlined, prefetch, subroutine
 
 Arrays = tuple[np.ndarray, ...]

@@ -7,7 +7,7 @@
 import numpy as np
 
 from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
-from indexer.analysis.ragged import gather, offsets
+from indexer.arrays.ragged import gather, offsets
 from indexer.compiling import Twins, compiled, inlined
 
 Arrays = tuple[np.ndarray, ...]

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from indexer.analysis import numbering, ragged, recorder, token_streams
+from indexer.analysis import numbering, recorder, token_streams
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.recorder import Recorder, record
 from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import is_stop
-from indexer.strings import Vocabulary
+from indexer.arrays import ragged
+from indexer.arrays.strings import Vocabulary
 
 ENGLISH = Analyzer.for_language("en")
 ANALYZERS = st.sampled_from(

@@ -10,11 +10,11 @@ from rapidfuzz.distance import OSA
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.recorder import record
+from indexer.arrays.strings import Strings
 from indexer.index.edits import LONGEST_WORD, SHORTEST_WORD, EditIndex, edit_distance
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
 from indexer.store.packs import pack, unpack
-from indexer.strings import Strings
 
 ALPHABETS = ["ab", "abcde", "aßя中𐐨", "abcdefghijklmnopqrstuvwxyz"]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from indexer.store.manifest import FORMAT
 from retriever import Retriever, SavedModel
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from corpora.clicks import read_clicks
 from corpora.records import Impression
+from corpora.supervision.clicks import read_clicks
+from indexer.model.supervision import Supervision
 from indexer.store import search_log
 from indexer.store.search_log import LoggedEvent, LoggedSearch, QueryCounts
 from indexer.store.stored_supervision import stored_supervision
-from indexer.supervision import Supervision
 from retriever import Retriever
 
 NOW = "2026-01-02T03:04:05Z"

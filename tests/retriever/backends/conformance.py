@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import corpora
-from corpora.queries import read_queries
+from corpora.supervision.queries import read_queries
 from retriever import Document, InputError, Retriever, UsageError
 from retriever.backends.interface import Formula
 from retriever.query.plan import plan_query

@@ -19,11 +19,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from corpora.judgments import read_qrels
 from corpora.notes import progress
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Document, InputError, Retriever, StorageError, UsageError
-from retriever.backends.remote import updates
+from retriever.engines.remote import updates
 from retriever.evaluation import evaluate
 from tests.retriever.backends.conformance import (
     SAMPLE,
@@ -139,7 +139,7 @@ class EngineConformance(Conformance):
     ):
         """`hdilr` uses no live statistics and no neighbours, so the two can be compared exactly."""
         monkeypatch.setattr(updates, "_BATCH_DOCUMENTS", 7)
-        monkeypatch.setattr("retriever.backends.remote.http_client._BATCH_BYTES", 4000)
+        monkeypatch.setattr("retriever.engines.remote.http_client._BATCH_BYTES", 4000)
         local = Retriever.build(articles[::2], method="hdilr", labels="folder")
         served = serve(local, "streamed")
         rest = [*articles[1::2], Document(articles[0].id, "A new text about a lost parcel.")]

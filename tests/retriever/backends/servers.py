@@ -15,7 +15,7 @@ from pathlib import Path
 import urllib3
 
 from retriever import StorageError
-from retriever.backends.postgres.connections import Database
+from retriever.engines.postgres.connections import Database
 
 NO_POSTGRES = "there is no PostgreSQL with pgvector on the PATH; .ci/postgres installs one"
 NO_OPENSEARCH = "there is no `opensearch` on the PATH; .ci/opensearch installs it"

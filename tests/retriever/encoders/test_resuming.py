@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from indexer.encoding import CHUNK
+from indexer.write.encoding import CHUNK
 from retriever import InputError, Retriever, SavedModel, UsageError
 from tests.indexer.encoders.test_encoder import TABLE, WORDS, write_graph, write_model
 from tests.retriever.encoders.stopping import ENCODE, killed_afterwards, spy_on_passages

@@ -6,8 +6,8 @@ import logging
 import numpy as np
 import pytest
 
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from indexer.encoders.loading import load_encoder
 from retriever import InputError, Retriever, SavedModel, UsageError
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from corpora.errors import InputError, UsageError
-from corpora.judgments import read_qrels
-from corpora.queries import read_queries
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.queries import read_queries
 from retriever import Retriever
 from retriever.evaluation import class_queries, evaluate, summary
 

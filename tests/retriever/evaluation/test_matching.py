@@ -2,7 +2,7 @@
 
 import pytest
 
-from corpora.judgments import format_qrels, read_qrels
+from corpora.supervision.judgments import format_qrels, read_qrels
 from retriever import Retriever
 from retriever.evaluation import evaluate
 

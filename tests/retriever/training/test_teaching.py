@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from corpora.records import Impression
-from indexer.supervision import Supervision
+from indexer.model.supervision import Supervision
 from retriever import InputError, Retriever, UsageError
 from retriever.training import cross_fitting
 from retriever.training.click_model import beyond_position

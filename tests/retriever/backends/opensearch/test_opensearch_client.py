@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from retriever import StorageError
-from retriever.backends.opensearch.rest_client import RestClient
-from retriever.backends.remote import http_client
+from retriever.engines.opensearch.rest_client import RestClient
+from retriever.engines.remote import http_client
 from retriever.integrations.opensearch import read_documents
 from tests.retriever.backends.scripted import scripted_server
 

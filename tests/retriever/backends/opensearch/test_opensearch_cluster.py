@@ -10,8 +10,8 @@ import pytest
 
 from corpora.records import Impression
 from retriever import Document, InputError, Retriever, SavedModel, StorageError, UsageError
-from retriever.backends.opensearch import scrolling
-from retriever.backends.opensearch.rest_client import RestClient
+from retriever.engines.opensearch import scrolling
+from retriever.engines.opensearch.rest_client import RestClient
 from retriever.integrations import opensearch
 from retriever.integrations.opensearch import OpenSearchRetriever, publish
 from tests.retriever.backends.conformance import QUERIES, SAMPLE

@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from retriever import Retriever, StorageError, UsageError
-from retriever.backends.remote import http_client
-from retriever.backends.solr.client import Client
-from retriever.backends.solr.cluster import LocalCluster
 from retriever.commands.app import main
+from retriever.engines.remote import http_client
+from retriever.engines.solr.client import Client
+from retriever.engines.solr.cluster import LocalCluster
 from retriever.integrations.solr import SolrRetriever, publish
 from tests.retriever.backends.scripted import scripted_server
 

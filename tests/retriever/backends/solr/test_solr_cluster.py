@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from retriever import Document, InputError, Retriever, StorageError, UsageError
-from retriever.backends.solr.client import Client
-from retriever.backends.solr.cluster import NO_SOLR, LocalCluster
+from retriever.engines.solr.client import Client
+from retriever.engines.solr.cluster import NO_SOLR, LocalCluster
 from retriever.integrations.solr import SolrRetriever, publish
 from tests.retriever.backends.conformance import (
     QUERIES,

@@ -1,0 +1,1 @@
+"""Queries, judgments, pairs, clicks and runs, from the files that hold them."""

@@ -1,0 +1,1 @@
+"""Titles and metadata, in the forms that filters, sorts and boosts compare."""

@@ -1,0 +1,41 @@
+"""The modules that Cython compiles, and the check that what runs was compiled from this source.
+
+A kernel is a Python file in Cython's pure-Python mode. Its extension lies beside it and is imported
+in its place, so an edit would otherwise go unnoticed.
+"""
+
+import json
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from zlib import crc32
+
+KERNELS = (
+    # Keep these in order, one to a line.
+    "indexer/arrays/strings",
+)
+
+ROOT = Path(__file__).parent.parent
+# What the extensions for this Python were compiled from. setup.py writes it.
+RECORD = f"indexer/compiled-{EXTENSION_SUFFIXES[0].split('.')[1]}.json"
+
+_HEADERS = ("indexer/arrays/pointers.pxd",)
+
+
+def checksums() -> dict[str, int]:
+    """Of each source file of the kernels."""
+    names = [*_HEADERS, *(kernel + suffix for kernel in KERNELS for suffix in (".py", ".pxd"))]
+    return {name: crc32(path.read_bytes()) for name in names if (path := ROOT / name).exists()}
+
+
+def check_compiled() -> None:
+    has_all = all((ROOT / f"{kernel}{EXTENSION_SUFFIXES[0]}").exists() for kernel in KERNELS)
+    if not (has_all and (ROOT / RECORD).exists()):
+        problem = "its kernels are not compiled for this Python"
+    elif changed := json.loads((ROOT / RECORD).read_bytes()).items() ^ checksums().items():
+        problem = f"{min(changed)[0]} has changed since it was compiled"
+    else:
+        return
+    raise ImportError(
+        f"hdilr cannot run from {ROOT}, because {problem}; run `pip install .` in that folder",
+        name=__name__,
+    )

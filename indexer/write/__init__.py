@@ -1,0 +1,1 @@
+"""The writes that change an index: intake, add, remove, sync and renames."""

@@ -1,0 +1,1 @@
+"""Collections that are published to Solr, OpenSearch or PostgreSQL."""

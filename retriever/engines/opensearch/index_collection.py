@@ -1,0 +1,164 @@
+"""One index or alias in OpenSearch, read and written under one model."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from corpora.records import Document
+from indexer.model.model import Model
+from retriever.engines.opensearch.index_scorer import IndexScorer
+from retriever.engines.opensearch.mapping import (
+    Json,
+    factor_from,
+    holding,
+    key_field,
+    passing,
+    sources,
+)
+from retriever.engines.opensearch.rest_client import RestClient
+from retriever.engines.remote.entries import Entry, document_of, key_of, needs_norms
+from retriever.engines.remote.filter_labels import in_documents, label_tests, with_field
+from retriever.engines.remote.http_client import WRITING, HttpError, as_json
+from retriever.engines.remote.published import (
+    Row,
+    Selection,
+    Sending,
+    another_model,
+    no_collection,
+    surplus_keys,
+)
+from retriever.query.plan import Plan
+
+_EVERY_ROW = 100_000  # more than the passages of any few documents
+_UNMAPPED = re.compile("No mapping found for|strict_dynamic_mapping")
+
+
+class IndexCollection:
+    engine = RestClient.engine
+
+    def __init__(self, client: RestClient, name: str, model: Model) -> None:
+        self.name, self.model, self.key = name, model, key_field(model)
+        self._client = client
+        self._row_fields = ["id", *["start", "end"] * model.layout.divides_documents]
+        self._row_fields += ["norm"] * needs_norms(model)
+
+    @property
+    def address(self) -> str:
+        return self._client.url
+
+    def check_model(self) -> None:
+        self._firsts([""], fields=())
+
+    def scorer(self, plan: Plan, selection: Selection) -> IndexScorer:
+        return IndexScorer(self, self._find, plan, selection)
+
+    def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
+        tests = map(passing, [in_documents(ids), *label_tests(selection)])
+        return self._find({"bool": {"filter": [*tests, {"term": {"empty": False}}]}}, _EVERY_ROW)
+
+    def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
+        keys = [row["key"] for row in rows]
+        found = self._find({"ids": {"values": keys}}, len(keys), fields=["factor"])
+        return {row["key"]: factor_from(row["factor"]) for row in found if "factor" in row}
+
+    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
+        found = self._firsts(ids, fields=(), with_record=True)
+        return {row["record"]["id"]: document_of(row["record"]) for row in found}
+
+    def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
+        return {row["id"]: row["passages"] for row in self._firsts(ids, fields=["id", "passages"])}
+
+    def count_holding(self, terms: Sequence[str]) -> int:
+        return self.count({"bool": {"filter": [holding(term) for term in terms]}})
+
+    def has_field(self, name: str) -> bool:
+        return self.count(passing(with_field(name))) > 0
+
+    def sizes(self) -> tuple[int, int]:
+        return self.count({"exists": {"field": "passages"}}), self.count({"match_all": {}})
+
+    def put(self, entries: Iterable[Entry], known: Mapping[str, int]) -> Sending:
+        def actions() -> Iterator[bytes]:
+            for entry in entries:
+                writes, id = self.writes(entry, streamed=True), entry.document.id
+                yield from map(_deletion, surplus_keys(id, len(writes), known.get(id, 0)))
+                yield from writes
+
+        return self.send(actions(), through_alias=True)
+
+    def remove(self, known: Mapping[str, int]) -> None:
+        keys = (key for id, held in known.items() for key in surplus_keys(id, 0, held))
+        deque(self.send(map(_deletion, keys), through_alias=True), maxlen=0)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def count(self, query: Json) -> int:
+        """It does not check the model, so it also serves for older versions."""
+        with self._explaining():
+            body = {"query": query, "size": 0, "track_total_hits": True}
+            return self._client.search(self.name, body)["total"]["value"]
+
+    def writes(self, entry: Entry, *, streamed: bool) -> list[bytes]:
+        return [
+            b"%b\n%b\n" % (as_json({"index": {"_id": source[self.key]}}), as_json(source))
+            for source in sources(entry, self.key, streamed=streamed)
+        ]
+
+    def send(self, actions: Iterable[bytes], *, through_alias: bool) -> Sending:
+        """If an alias has gone, a write must fail, and not make an index of that name."""
+        path = f"{self.name}/_bulk?require_alias={str(through_alias).lower()}"
+        with self._explaining():
+            yield from self._client.bulk(path, actions)
+            self._client.request("POST", f"{self.name}/_refresh", patience=WRITING)
+
+    def _firsts(self, ids: Sequence[str], **options: Any) -> list[Row]:
+        return self._find({"ids": {"values": [key_of(id, 0) for id in ids]}}, len(ids), **options)
+
+    def _find(
+        self,
+        query: Json,
+        size: int,
+        *,
+        fields: Sequence[str] | None = None,
+        scripts: Mapping[str, Json] | None = None,
+        by_score: bool = False,
+        with_record: bool = False,
+    ) -> list[Row]:
+        """Each row has its key, its `fields` or else the usual ones, and each script's value."""
+        body = {
+            "query": query,
+            "size": size,
+            "sort": [*["_score"] * by_score, self.key],
+            "track_total_hits": False,
+            "docvalue_fields": self._row_fields if fields is None else fields,
+            "script_fields": {name: {"script": script} for name, script in (scripts or {}).items()},
+        }
+        with self._explaining():
+            stored = {"_source": True} if with_record else {"stored_fields": "_none_"}
+            hits = self._client.search(self.name, body | stored)["hits"]
+        return [
+            {name: values[0] for name, values in hit.get("fields", {}).items()}
+            | {"key": hit["sort"][-1]}
+            | hit.get("_source", {})
+            for hit in hits
+        ]
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except HttpError as error:
+            if error.status == 404:
+                raise no_collection(self, "opensearch") from None
+            if error.status == 400 and _UNMAPPED.search(str(error)):
+                raise another_model(self) from None
+            raise
+
+
+def _deletion(key: str) -> bytes:
+    return as_json({"delete": {"_id": key}}) + b"\n"

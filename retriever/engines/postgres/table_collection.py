@@ -1,0 +1,137 @@
+"""One collection in PostgreSQL, read and written under one model."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from corpora.records import Document
+from indexer.model.model import Model
+from retriever.engines.postgres.connections import ENGINE, Arguments, Database, PostgresError
+from retriever.engines.postgres.table_layout import TableLayout, number_of
+from retriever.engines.postgres.table_scorer import ROW, TableScorer, as_rows
+from retriever.engines.remote.entries import Entry, document_of, name_of
+from retriever.engines.remote.filter_labels import in_documents, label_tests, with_field
+from retriever.engines.remote.published import (
+    Row,
+    Selection,
+    Sending,
+    another_model,
+    no_collection,
+    surplus_keys,
+)
+from retriever.query.plan import Plan
+
+# Writers share this lock, and a switch takes it alone, so no write straddles two versions.
+SWITCH_LOCK = "hashtextextended('hdilr ' || %s, 0)"
+
+_UNDEFINED = ("3F000", "42P01", "42703")  # a schema, a table or a column
+
+
+class TableCollection:
+    engine = ENGINE
+
+    def __init__(self, database: Database, name: str, model: Model) -> None:
+        self.name, self.model = name, model
+        self._database, self._layout = database, TableLayout(name, model)
+
+    @property
+    def address(self) -> str:
+        return self._database.address
+
+    def check_model(self) -> None:
+        self._read(f"SELECT FROM {self._layout.passages} LIMIT 0")
+
+    def scorer(self, plan: Plan, selection: Selection) -> TableScorer:
+        return TableScorer(self, self._read, self._layout, plan, selection)
+
+    def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
+        arguments: dict[str, Any] = {}
+        passing = self._layout.passing([in_documents(ids), *label_tests(selection)], arguments)
+        statement = f"SELECT {ROW} FROM {self._layout.passages} AS found WHERE {passing}"
+        return as_rows(self._read(f"{statement} AND NOT empty ORDER BY passage", arguments))
+
+    def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
+        found = self._read(
+            f"SELECT key, factor::text FROM {self._layout.passages} "
+            "WHERE passage = ANY(%s::bigint[]) AND factor IS NOT NULL",
+            [[number_of(row["key"]) for row in rows]],
+        )
+        scale = self._layout.longest_factor
+        return {row["key"]: np.array(json.loads(row["factor"])[:-1]) * scale for row in found}
+
+    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
+        records = self._by_id(self._layout.record, ids)
+        return {id: document_of(json.loads(record)) for id, record in records.items()}
+
+    def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
+        return self._by_id("passages", ids)
+
+    def count_holding(self, terms: Sequence[str]) -> int:
+        holding = [f"SELECT passage FROM {self._layout.postings} WHERE term = %s"] * len(terms)
+        statement = f"SELECT count(*) FROM ({' INTERSECT '.join(holding)}) AS found"
+        return self._read(statement, list(terms))[0]["count"]
+
+    def has_field(self, name: str) -> bool:
+        statement = f"SELECT FROM {self._layout.labels} WHERE label BETWEEN %s AND %s"
+        return self._read(f"SELECT EXISTS ({statement})", with_field(name).ranges[0])[0]["exists"]
+
+    def sizes(self) -> tuple[int, int]:
+        (sizes,) = self._read(
+            f"SELECT (SELECT count(*) FROM {self._layout.documents}) AS documents, "
+            f"(SELECT count(*) FROM {self._layout.passages}) AS passages"
+        )
+        return sizes["documents"], sizes["passages"]
+
+    def put(self, entries: Iterable[Entry], known: Mapping[str, int]) -> Sending:
+        with self._without(known) as connection:
+            yield from self._layout.copy(connection, entries, streamed=True)
+
+    def remove(self, known: Mapping[str, int]) -> None:
+        with self._without(known):
+            pass
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _without(self, known: Mapping[str, int]) -> Iterator[Any]:
+        """A transaction that starts by deleting these documents."""
+        layout = self._layout
+        keys = (key for id, held in known.items() for key in surplus_keys(id, 0, held))
+        numbers = [number_of(key) for key in keys]
+        with self._explaining(), self._database.transaction() as connection:
+            connection.execute(f"SELECT pg_advisory_xact_lock_shared({SWITCH_LOCK})", [self.name])
+            connection.execute(
+                f"DELETE FROM {layout.documents} WHERE name = ANY(%s::text[])",
+                [[name_of(id) for id in known]],
+            )
+            for table in (layout.passages, layout.postings, layout.labels):
+                statement = f"DELETE FROM {table} WHERE passage = ANY(%s::bigint[])"
+                connection.execute(statement, [numbers])
+            yield connection
+
+    def _by_id(self, column: str, ids: Sequence[str]) -> dict[str, Any]:
+        by_name = {name_of(id): id for id in ids}
+        statement = f"SELECT name, {column} FROM {self._layout.documents}"
+        found = self._read(f"{statement} WHERE name = ANY(%s::text[])", [list(by_name)])
+        return {by_name[row["name"]]: row[column] for row in found}
+
+    def _read(
+        self, statement: str, arguments: Arguments = (), settings: Mapping[str, str] | None = None
+    ) -> list[Row]:
+        with self._explaining():
+            return self._database.read(statement, arguments, settings)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except PostgresError as error:
+            if error.state not in _UNDEFINED:
+                raise
+            if self._database.read("SELECT 1 FROM pg_namespace WHERE nspname = %s", [self.name]):
+                raise another_model(self) from None
+            raise no_collection(self, "postgres") from None

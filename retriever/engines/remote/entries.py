@@ -1,0 +1,141 @@
+"""What an engine is given of each document, before it is put in that engine's own form.
+
+Ids, field names and field values reach an engine's queries only as digests, so none can be taken
+for syntax.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from corpora.records import Document, Heading
+from indexer.fields import metadata
+from indexer.index.segment import Segment
+from indexer.model.model import Model
+from indexer.model.weighting import sublinear
+from indexer.store.store import Commit
+
+_AT_ONCE = 200  # documents read from the index
+
+
+class Passage(NamedTuple):
+    key: str
+    terms: list[str]
+    weights: np.ndarray  # for each term; none is above 1
+    span: tuple[int, int] | None  # None under a model that divides no document
+    norm: float | None  # None under a model that has no use for it
+    factor: np.ndarray | None
+    is_empty: bool  # then it is never a hit
+
+
+class Entry(NamedTuple):
+    document: Document
+    passages: list[Passage]
+    values: list[metadata.Key]  # what filters compare
+
+
+def entries(
+    model: Model, segment: Segment, documents: Iterable[tuple[int, Document]]
+) -> Iterator[Entry]:
+    """An entry for each of the segment's numbered `documents`."""
+    counts, vocabulary = segment.passages(model.layout).counts, list(segment.vocabulary)
+    empty, factors = set(segment.empty_rows.tolist()), segment.factors
+
+    def passage(row: int, key: str) -> Passage:
+        held = slice(*counts.indptr[row : row + 2])
+        return Passage(
+            key,
+            [vocabulary[term] for term in counts.indices[held].tolist()],
+            _weights(model, segment, row, counts.data[held]),
+            tuple(segment.spans[row].tolist()) if model.layout.divides_documents else None,
+            float(segment.norms[row]) if needs_norms(model) else None,
+            factors.rows(slice(row, row + 1))[0] if factors and row not in empty else None,
+            row in empty,
+        )
+
+    for number, document in documents:
+        rows = range(*segment.numbers.searchsorted([number, number + 1]))
+        passages = [passage(row, key_of(document.id, place)) for place, row in enumerate(rows)]
+        yield Entry(document, passages, _filterable(document, model.settings.title_field))
+
+
+def stored_entries(commit: Commit) -> Iterator[Entry]:
+    """An entry for each document of an index."""
+    snapshot, live = commit.snapshot, commit.snapshot.live
+    for segment, rows in snapshot.parts:
+        numbers = np.unique(segment.numbers if live is None else segment.numbers[live[rows]])
+        parts = (numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE))
+        found = (commit.tables.documents_by_number(part.tolist()) for part in parts)
+        yield from entries(snapshot.model, segment, (d for some in found for d in some.items()))
+
+
+def needs_norms(model: Model) -> bool:
+    """Whether a search compares judged queries with passages, which takes their cosines."""
+    return bool(model.judged or model.supervised.similar_queries)
+
+
+def name_of(id: str) -> str:
+    """Names sort as the local index orders equal scores."""
+    return f"{crc32(id.encode('utf-8', 'replace')):08x}{digest(id)}"
+
+
+def key_of(id: str, passage: int) -> str:
+    """Solr routes by what comes before the `!`, so a document's passages share a shard."""
+    return f"{name_of(id)}!{passage:07d}"
+
+
+def digest(*texts: str) -> str:
+    return blake2b(json.dumps(texts).encode(), digest_size=10).hexdigest()
+
+
+def record_of(document: Document) -> dict[str, str]:
+    """The document as four strings, from which `document_of` makes it again."""
+    details = {"metadata": document.metadata, "pages": document.pages, "origin": document.origin}
+    details |= {"headings": document.headings, "fields": document.fields}
+    texts = {"id": document.id, "title": document.title, "text": document.text}
+    return texts | {"details": json.dumps(details)}
+
+
+def document_of(record: dict[str, Any]) -> Document:
+    details = json.loads(record["details"])
+    return Document(
+        record["id"],
+        record.get("text", ""),
+        record.get("title", ""),
+        details["metadata"],
+        tuple(details["pages"]),
+        details["origin"],
+        tuple(Heading(*heading) for heading in details.get("headings", ())),
+        fields=tuple(map(tuple, details.get("fields", ()))),
+    )
+
+
+def longest_factor(model: Model) -> float:
+    """No factor is longer than this, whatever text is added later."""
+    if not model.config.by_distance:
+        return max(len(model.spaces), 1) ** 0.5  # each block is a direction
+    root = model.spaces[0].root
+    stretch = 1.0 if root is None else max(1.0, float(np.linalg.norm(root.astype(float), 2)))
+    return float(np.hypot(stretch, stretch**2 / 2))  # the coordinates, and −½ xᵀAx
+
+
+def on_unit_sphere(factor: np.ndarray, longest: float) -> np.ndarray:
+    """HNSW wants vectors of one length, so a last column makes up each one's length."""
+    inside = factor.astype(float) / longest
+    return np.append(inside, max(0.0, 1 - inside @ inside) ** 0.5)
+
+
+def _weights(model: Model, segment: Segment, row: int, counts: np.ndarray) -> np.ndarray:
+    if model.config.term_weighting == "bm25":
+        return model.config.bm25.saturated(counts, segment.lengths[row], model.average_length)
+    return sublinear(counts) / segment.norms[row]
+
+
+def _filterable(document: Document, title_field: str | None) -> list[metadata.Key]:
+    names = {"title", metadata.field_name(title_field or "title")}
+    titles = dict.fromkeys(names - set(map(metadata.field_name, document.metadata)), document.title)
+    return list(metadata.keys({**document.metadata, **titles}))

@@ -1,0 +1,63 @@
+"""A scorer for an engine that gives two lists, by terms and by factors, and scores named rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from retriever.backends.interface import Candidates, Formula, Scored
+from retriever.engines.remote.filter_labels import label_tests
+from retriever.engines.remote.published import Published, Row, Selection
+from retriever.engines.remote.remote_scorer import (
+    RemoteScorer,
+    boosts_by_id,
+    column,
+    in_order,
+    term_depth,
+)
+from retriever.query.plan import Plan
+
+
+class ListScorer(RemoteScorer, ABC):
+    def __init__(self, collection: Published, plan: Plan, selection: Selection) -> None:
+        self.plan, self.tests = plan, label_tests(selection)
+        self._collection, self._selection = collection, selection
+
+    @abstractmethod
+    def best_by_terms(self, depth: int) -> list[Row]:
+        """The best passages that pass the tests, each with its term score as "terms"."""
+
+    @abstractmethod
+    def nearest(self, vector: np.ndarray, depth: int) -> list[str]:
+        """The keys of the nearest that pass the tests; fewer than `depth` only if that is all."""
+
+    @abstractmethod
+    def scored(self, keys: Sequence[str], vector: np.ndarray | None) -> list[Row]:
+        """These passages, each with its "terms", and its dot product with `vector` as "factor"."""
+
+    def top_by_terms(self, depth: int) -> Scored:
+        depth = term_depth(self._collection.model, depth)
+        found = self.best_by_terms(depth) if self.plan.matching else []
+        return in_order(found, column(found, "terms"))
+
+    def candidates(
+        self, formula: Formula, by_terms: Scored, depth: int
+    ) -> tuple[Candidates, float]:
+        boosts = boosts_by_id(self._collection.model, formula)
+        nearest = set() if formula.vector is None else set(self.nearest(formula.vector, depth))
+        keys = nearest | {row["key"] for row in by_terms.rows}
+        if boosted := [id for id, boost in boosts.items() if boost > 0]:
+            keys |= {row["key"] for row in self._collection.rows_of(boosted, self._selection)}
+        found = []
+        if formula.vector is None:  # Then all is known of those that were found by terms.
+            found = [row | {"factor": 0.0} for row in by_terms.rows]
+            keys -= {row["key"] for row in found}
+        if keys:
+            found += self.scored(sorted(keys), formula.vector)
+        terms = column(found, "terms") * np.float32(formula.term_scale)
+        added = np.array([boosts.get(row["id"], 0) for row in found], np.float32)
+        bound = 0.0 if formula.vector is None else -math.inf
+        if len(nearest) >= depth:
+            bound = min((row["factor"] for row in found if row["key"] in nearest), default=bound)
+        return Candidates(np.array(found, object), terms, added, column(found, "factor")), bound

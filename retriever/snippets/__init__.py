@@ -1,0 +1,1 @@
+"""The stretch of a text that shows why it matched, with its words marked."""

@@ -1,0 +1,127 @@
+"""The stretch of a hit's text that best shows why it matched."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from retriever.hits import Hit, Location
+from retriever.snippets.highlighting import Highlighter, Span
+
+_WIDTH = 200  # characters
+_LEAD = 30  # of them before the first marked word
+_DENSE = _WIDTH - 2 * _LEAD  # the characters within which matches count as shown together
+_SLICE = 4_000  # a longer text is scanned a slice at a time
+_SCANNED = 10_000  # how far past the first match a better stretch is sought
+_FURTHEST = 5_000_000  # how far the first match is sought
+_AT_ONCE = 50  # texts, so that no pass keeps other threads waiting for long
+
+_LOCATION = [field.name for field in dataclasses.fields(Location)]  # `asdict` is slow
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_LEADING_HEADINGS = re.compile(r"\A(?:\s*+#++ [^\n]*+)++")
+# The fences of code, the backticks around code in a line, and bold marks, which could be taken for
+# the marks of a match.
+_MARKUP = re.compile(
+    r"```++[\w+#-]*+|``([^\n]{1,200}?)``|`([^`\n]{1,200})`"
+    r"|\*\*(?<![\w*]..)(?=[\w`])([^*\n]{1,200})\*\*(?!\w)"
+)
+
+
+class Snippet(NamedTuple):
+    text: str
+    marks: tuple[Span, ...]  # the start and end in `text` of each matching word
+
+
+def snippets(highlighter: Highlighter, texts: Sequence[str]) -> list[Snippet]:
+    found: list[Snippet] = []
+    for first in range(0, len(texts), _AT_ONCE):
+        some = texts[first : first + _AT_ONCE]
+        shown = list(map(_stretch, some, _best_offsets(highlighter, some)))
+        found += map(Snippet, shown, map(tuple, highlighter.spans(shown)))
+    return found
+
+
+def _best_offsets(highlighter: Highlighter, texts: Sequence[str]) -> list[int]:
+    """Where each text's earliest stretch with the most distinct terms starts."""
+    best, most, limits = [0] * len(texts), [0] * len(texts), [_FURTHEST] * len(texts)
+    unfinished = [(number, 0) for number, text in enumerate(texts) if len(text) > _WIDTH]
+    while unfinished:
+        slices = [(n, start, _word_start(texts[n], start + _SLICE)) for n, start in unfinished]
+        found = highlighter.densest([texts[n][start:end] for n, start, end in slices], _DENSE)
+        unfinished = []
+        for (n, start, end), (offset, held, first_match) in zip(slices, found, strict=True):
+            if held > most[n]:
+                limits[n] = limits[n] if most[n] else start + first_match + _SCANNED
+                best[n], most[n] = start + offset, held
+            if end < len(texts[n]) and end < limits[n] and most[n] < highlighter.choosing_terms:
+                unfinished.append((n, _word_start(texts[n], end - _WIDTH)))
+    return best
+
+
+def _word_start(text: str, offset: int) -> int:
+    """The offset, kept within the text, and moved back to just after a space if one is near."""
+    if not 0 < offset < len(text):
+        return 0 if offset <= 0 else len(text)
+    return text.rfind(" ", max(0, offset - _LEAD), offset) + 1 or offset
+
+
+def _stretch(text: str, offset: int) -> str:
+    """What to show for a match at this offset: one line, cut at spaces where there are any."""
+    # More than is needed is taken on both sides, since runs of blanks are about to shrink. A little
+    # more usually does.
+    near_end = max(0, offset + _WIDTH - len(text))
+    for back, ahead in ((near_end + 2 * _LEAD, _WIDTH + _LEAD), (2 * _WIDTH, 3 * _WIDTH)):
+        first, after = _word_start(text, offset - back), _word_start(text, offset + ahead)
+        line = " ".join(text[first:after].split())
+        start = max(0, len(" ".join(text[first : offset + 1].split())) - 1 - _LEAD)
+        is_whole = after == len(text) or start + _WIDTH < len(line)
+        start = max(0, min(start, len(line) - _WIDTH))
+        if is_whole and (start or not first):
+            break
+    if start:
+        start = line.find(" ", start - 1, start + _LEAD) + 1 or start
+    end = start + _WIDTH
+    if end < len(line) and (space := line.rfind(" ", end - _LEAD, end + 1)) >= 0:
+        end = space
+    before = "…" if start or first else ""
+    beyond = "…" if end < len(line) or after < len(text) else ""
+    return before + line[start:end] + beyond
+
+
+def below_title(hit: Hit) -> str:
+    """The text to take a hit's snippet from, without the title or heading shown above it."""
+    text, is_markdown = hit.best_text, hit.id.lower().endswith(_MARKDOWN)
+    if is_markdown and hit.location and hit.location.heading:
+        rest = _LEADING_HEADINGS.sub("", text)
+    else:
+        first, _, rest = text.partition("\n")
+        shown = (hit.title, hit.location.heading if hit.location else "")
+        rest = rest if first.strip("# \r") in filter(None, shown) else text
+    text = rest if rest.strip() else text
+    return _MARKUP.sub(_without_markup, text) if is_markdown else text
+
+
+def _without_markup(markup: re.Match[str]) -> str:
+    """Code stands as it is written, and bold text may hold code."""
+    return markup[1] or markup[2] or _MARKUP.sub(_without_markup, markup[3] or "")
+
+
+def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
+    """A hit as JSON, with a snippet in place of its whole text."""
+    fields: dict[str, Any] = {
+        "id": hit.id,
+        "score": hit.score,
+        "title": hit.title,
+        "snippet": shown.text,
+        "metadata": hit.metadata,
+        "confidence": hit.confidence,
+    }
+    if hit.pinned:
+        fields["pinned"] = True
+    if hit.location:
+        fields["location"] = {name: getattr(hit.location, name) for name in _LOCATION}
+    if hit.explanation:
+        fields["explanation"] = {
+            name: dataclasses.asdict(part) for name, part in hit.explanation.items()
+        }
+    return fields
