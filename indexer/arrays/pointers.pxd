@@ -2,7 +2,9 @@
 # matters in a query. Each of these functions checks the array's type and that it is contiguous.
 
 cimport numpy as np
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 ctypedef int8_t i8
 ctypedef int16_t i16
@@ -14,6 +16,16 @@ ctypedef uint32_t u32
 ctypedef uint64_t u64
 ctypedef float f32
 ctypedef double f64
+ctypedef i8 *p_i8
+ctypedef i16 *p_i16
+ctypedef i32 *p_i32
+ctypedef i64 *p_i64
+ctypedef u8 *p_u8
+ctypedef u16 *p_u16
+ctypedef u32 *p_u32
+ctypedef u64 *p_u64
+ctypedef f32 *p_f32
+ctypedef f64 *p_f64
 
 
 cdef extern from *:
@@ -82,6 +94,16 @@ cdef inline object new_f32_matrix(np.npy_intp rows, np.npy_intp columns):
     cdef np.npy_intp[2] shape = [rows, columns]
     load_numpy()
     return np.PyArray_ZEROS(2, shape, np.NPY_FLOAT32, 0)
+
+
+# Working memory, which lasts as long as the list that owns it.
+cdef inline void *room(list owner, i64 count, i64 size) except NULL:
+    block = PyBytes_FromStringAndSize(NULL, (count + 1) * size)
+    owner.append(block)
+    return PyBytes_AS_STRING(block)
+
+cdef inline void *zeroed(list owner, i64 count, i64 size) except NULL:
+    return memset(room(owner, count, size), 0, (count + 1) * size)
 
 
 # Where the rows of a ragged array start. They are stored in 32 bits wherever those are enough.
