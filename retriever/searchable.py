@@ -10,7 +10,7 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Document, Queries
-from retriever.hits import Hits
+from retriever.hits import Hit, Hits
 from retriever.query.filters import Where
 from retriever.query.request import (
     LONGEST_QUERY,
@@ -183,8 +183,15 @@ class Searchable(ABC):
                 raise InputError(f"there is no document {id!r}")
             text = f"{document.title} {document.text}"[:LONGEST_QUERY]
             hits = replace(searcher, pins=None).filtered(where, document.id).search(text, request)
-        if not hits and not where:  # Leaving the document out is no filter of the user's.
-            hits.note = "No other document is like this one."
+            is_outside = bool(where) and not len(
+                searcher.filtered(where).backend.rows_of([str(id)])
+            )
+        if is_outside:  # Which of its words a hit shares would tell what it says.
+            hits.marked_text, hits.marked_terms = "", ()
+            hits[:] = map(_without_stems, hits)
+        if not hits:  # The usual notes would quote the document as the query.
+            among = " that passes the filter" if where else ""
+            hits.note = f"No other document{among} is like this one."
         return hits
 
     def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
@@ -215,3 +222,8 @@ class Searchable(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _without_stems(hit: Hit) -> Hit:
+    parts = {name: replace(part, stems={}) for name, part in (hit.explanation or {}).items()}
+    return replace(hit, explanation=parts or None)

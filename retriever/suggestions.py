@@ -33,7 +33,7 @@ def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
     for token in required:
         strength = _strengths(backend, [token])
         rows, strengths = rows & (strength > 0), strengths + strength
-    words = _commonest_words(snapshot, prefix) if prefix else {}
+    words = _commonest_words(backend, prefix) if prefix else {}
     strength = _strengths(backend, words.values())
     # After another word, the right completion may be too rare to be among the commonest.
     if not required or (prefix and len(words) < _WORDS):
@@ -53,14 +53,14 @@ def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
     return list(distinct.values())[:k]
 
 
-def _commonest_words(snapshot: Snapshot, prefix: str) -> dict[str, Token]:
+def _commonest_words(backend: LocalBackend, prefix: str) -> dict[str, Token]:
     """By their forms, commonest first. A stop word counts only once it is typed in full."""
     totals: Counter[str] = Counter()
-    for segment in snapshot.segments:
-        totals.update(dict(segment.lexicon.starting_with(prefix, 2 * _WORDS)))
+    for lexicon in backend.words().lexicons():
+        totals.update(dict(lexicon.starting_with(prefix, 2 * _WORDS)))
     words = {}
     for form in sorted(totals, key=lambda form: (form != prefix, -totals[form], form)):
-        first, *others = snapshot.model.analyzer.tokens(form) or [Token(form, "")]
+        first, *others = backend.snapshot.model.analyzer.tokens(form) or [Token(form, "")]
         # A joined word, such as "mp3", is found by the extra that stands for all its parts.
         whole = [e for e, width in zip(first.extras, first.widths, strict=True) if width > 1]
         token = Token(form, whole[-1]) if others and whole else first
@@ -92,7 +92,7 @@ def _best(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 
 def _held(backend: LocalBackend, words: dict[str, Token], rows: np.ndarray, k: int) -> list[str]:
-    """A lexicon knows nothing of filters, and still lists the words of removed documents."""
+    """A lexicon still lists the words of removed documents."""
     forms: list[str] = []
     terms = set()
     for form, token in words.items():

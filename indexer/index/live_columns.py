@@ -56,8 +56,14 @@ class LiveColumns:
         is_title = wanted in ("title", field_name(self._title_field or "title"))
         return TITLES if is_title and self._has(TITLES) else None
 
-    def names(self) -> list[str]:
-        return sorted({name.strip() for part in self._parts for name in part.names})
+    def names(self, documents: np.ndarray | None = None) -> list[str]:
+        """The fields of these documents, or of all."""
+        names = {name for part in self._parts for name in part.names}
+        return sorted({n.strip() for n in names if documents is None or self.any_has(n, documents)})
+
+    def any_has(self, name: str, documents: np.ndarray) -> bool:
+        holders = self._holders([part.get(name) for part in self._parts])
+        return bool(np.isin(holders, documents, kind="table").any())
 
     def documents_of(self, rows: np.ndarray) -> np.ndarray:
         """The document of each passage."""

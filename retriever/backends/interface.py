@@ -13,7 +13,7 @@ from indexer.analysis.token_streams import TokenStreams
 from indexer.model.boosts import Boost
 from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where
-from retriever.query.plan import Plan
+from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request, SortKey
 from retriever.query.tree import Query
 
@@ -90,7 +90,14 @@ class Scorer(Protocol):
         """What each of the plan's terms adds to each passage's term score: (rows, terms)."""
 
 
-class Backend(WordSource, Protocol):
+class Backend(Protocol):
+    @property
+    def statistics(self) -> Statistics:
+        """The whole collection's, whatever the filter."""
+
+    def words(self) -> WordSource:
+        """Those of the documents that pass the filter."""
+
     @property
     def approximate(self) -> bool:
         """Whether the nearest vectors may be missed, so that no bound on the rest holds."""
@@ -113,7 +120,7 @@ class Backend(WordSource, Protocol):
         """The same backend, with only the passages that meet a query's condition."""
 
     def why_no_hits(self) -> str | None:
-        """A sentence on what is wrong with the filter, if anything is."""
+        """A sentence that says so, if no document passes the filter."""
 
     def scorer(self, plan: Plan) -> Scorer: ...
 

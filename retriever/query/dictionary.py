@@ -1,37 +1,61 @@
-"""What query rewriting needs to know about the words of a collection."""
+"""What query rewriting needs to know about the words of a collection.
+
+Under a filter, the collection is the documents that pass it. No word of another may be offered,
+nor keep a slip from being corrected.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import compress, count
 from operator import attrgetter, not_
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import Token
+from indexer.index.edits import edit_distance
+from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon, NearWord, Word
 from retriever.query.plan import Statistics
 
+T = TypeVar("T")
+
 _TERM = attrgetter("term")
+_REMEMBERED = 2_000  # answers, since many people make the same slips
+
+
+class WordList(Protocol):
+    """Words as they are written. `Lexicon` describes the methods."""
+
+    def near(self, word: str, edits: int) -> list[NearWord]: ...
+    def starting_with(self, prefix: str, limit: int) -> list[Word]: ...
+    def ending_with(self, suffix: str, limit: int) -> list[Word]: ...
 
 
 class WordSource(Protocol):
-    """The part of a backend that knows its words."""
+    """The words of the documents that a search may find."""
 
     @property
-    def statistics(self) -> Statistics: ...
+    def statistics(self) -> Statistics:
+        """The whole collection's. They weigh a word, and never decide whether it is there."""
+
+    @property
+    def frequency(self) -> Callable[[str], int]:
+        """How many passages hold a term."""
 
     @property
     def corrections(self) -> dict:
-        """A place to keep corrections, for as long as the collection stays the same."""
+        """A place to keep corrections, for as long as the words stay the same."""
 
-    def lexicons(self) -> Sequence[Lexicon]:
+    def lexicons(self) -> Sequence[WordList]:
         """The words as they are written. They may include those of removed passages."""
 
     def newer_frequencies(self, terms: Sequence[str]) -> np.ndarray:
-        """For terms that `statistics` lacks, how many passages hold them nonetheless."""
+        """For terms of no `frequency`, how many passages hold them nonetheless."""
 
     def pair_frequency(self, first: str, second: str) -> int:
         """About how many passages hold one term just before the other."""
@@ -42,7 +66,7 @@ class Dictionary:
 
     def __init__(self, analyzer: Analyzer, source: WordSource) -> None:
         self.analyzer, self.source = analyzer, source
-        self._frequency = source.statistics.frequency
+        self._frequency = source.frequency
         self._newer: dict[str, int] = {}
 
     def frequency(self, term: str) -> int:
@@ -68,8 +92,9 @@ class Dictionary:
         return compress(count(), map(frequency, self.terms_of(forms)))
 
     def idf(self, term: str) -> float:
-        frequency = self.frequency(term)
-        return math.log((max(self.source.statistics.size, frequency) + 1) / (frequency + 0.5))
+        statistics = self.source.statistics
+        frequency = statistics.frequency(term) or self._newer.get(term, 0)
+        return math.log((max(statistics.size, frequency) + 1) / (frequency + 0.5))
 
     def token(self, form: str) -> Token:
         """The token of a single word. It has an empty term if the text is not a single word."""
@@ -99,6 +124,72 @@ class Dictionary:
     def ending_with(self, suffix: str, limit: int) -> list[Word]:
         lexicons = self.source.lexicons()
         return _merged([lexicon.ending_with(suffix, limit) for lexicon in lexicons], limit)
+
+
+@dataclass(slots=True)
+class FilteredLexicon:
+    """The words of the passages that pass a filter.
+
+    The whole collection's lexicons only say which terms to look for. The words themselves are read
+    from the passages, since another document may write the same stem in another way.
+    """
+
+    whole: Sequence[Lexicon]
+    analyzer: Analyzer
+    written: Callable[[Sequence[str]], Counter[str]]  # the `written_words` of those passages
+    known: dict
+
+    def near(self, word: str, edits: int) -> list[NearWord]:
+        def find() -> list[NearWord]:
+            own = self._own(lambda lexicon: lexicon.near(word, edits))
+            found = (NearWord(*each, edit_distance(word, each.form)) for each in own)
+            return [near for near in found if near.edits <= edits and near.form.isalpha()]
+
+        return remember(self.known, ("near", word, edits), find)
+
+    def starting_with(self, prefix: str, limit: int) -> list[Word]:
+        def find() -> list[Word]:
+            own = self._own(lambda lexicon: lexicon.starting_with(prefix, len(lexicon)))
+            return [word for word in own if word.form.startswith(prefix)][:limit]
+
+        return remember(self.known, ("starting", prefix, limit), find)
+
+    def ending_with(self, suffix: str, limit: int) -> list[Word]:
+        def find() -> list[Word]:
+            own = self._own(lambda lexicon: lexicon.ending_with(suffix, len(lexicon)))
+            return [word for word in own if word.form.endswith(suffix)][:limit]
+
+        return remember(self.known, ("ending", suffix, limit), find)
+
+    def _own(self, look_up: Callable[[Lexicon], Sequence[Word | NearWord]]) -> list[Word]:
+        """The words that share a term with those looked up, and some others; commonest first."""
+        forms = [word.form for lexicon in self.whole for word in look_up(lexicon)]
+        if not forms:
+            return []
+        found = self.analyzer.tokenizer.tokens_of_each(list(map(str.encode, forms)))
+        # A code such as a hash is one token in the text, and its own term.
+        terms = (t[0][1] if len(t) == 1 else form for form, t in zip(forms, found, strict=True))
+        words = self.written(list(dict.fromkeys(terms)))
+        return _merged([list(map(Word._make, words.items()))], len(words))
+
+
+def written_words(streams: TokenStreams, terms: Sequence[str]) -> Counter[str]:
+    """How often the passages write each word that has one of the terms, and each joined word."""
+    counts = streams.occurrences()
+    words, tokens = joined_words(streams, counts), counts.nonzero()[0]
+    wanted = np.isin(streams.token_terms[tokens], streams.vocabulary.find_all(terms))
+    for token in tokens[wanted].tolist():
+        words[streams.forms[token]] += int(counts[token])
+    return words
+
+
+def remember(known: dict, key: Hashable, find: Callable[[], T]) -> T:
+    """Threads share `known` with no lock, since a miss only costs time."""
+    if (found := known.get(key)) is None:
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        found = known[key] = find()
+    return found
 
 
 def _merged(lists: Sequence[Sequence[Word | NearWord]], limit: int) -> list[Word]:

@@ -3,10 +3,11 @@
 import math
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from indexer.fields.notations import EXACT_BELOW, exact_number, read_numbers, re
 from indexer.store.sql import Tables
 from indexer.store.store import Commit
 
+T = TypeVar("T")
 Where = Mapping[str, Any]
 
 OPERATORS = (">=", "<=", ">", "<")
@@ -26,7 +28,7 @@ _CLAUSE = re.compile(r"([^=<>]+?)(!=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
 _COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _DAY = 86_400
-_REMEMBERED = 16  # filters, for each snapshot
+_REMEMBERED = 32  # conditions and filters, for each snapshot
 
 
 class Range(NamedTuple):
@@ -151,36 +153,81 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
+class _Outcome(NamedTuple):
+    passing: np.ndarray  # True at the rows that pass
+    unread: list[tuple[str, np.ndarray]]  # a note, with the rows that a range could not compare
+
+
 def allowed_rows(
     commit: Commit, where: Where | None, allowed: np.ndarray | None, *, quietly: bool = False
 ) -> np.ndarray | None:
     """Those of the `allowed` rows that pass the filter. None stands for all rows."""
-    for condition in conditions(where):
-        mask, notes = _outcome(commit, condition)
-        for note in () if quietly else notes:
-            log.warning(note)
-        allowed = mask if allowed is None else allowed & mask
+    outcomes = [_outcome(commit, condition) for condition in conditions(where)]
+    for note in () if quietly else _unread_notes(outcomes):
+        log.warning(note)
+    for outcome in outcomes:
+        allowed = outcome.passing if allowed is None else allowed & outcome.passing
     return allowed
 
 
+def known_under(commit: Commit, where: Where | None) -> dict:
+    """A place for what is found out about the documents that pass a filter."""
+    return _cached(commit, ("known", conditions(where)), dict)
+
+
 def why_none_pass(commit: Commit, where: Where | None) -> str | None:
-    """What is wrong with the first of the filter's conditions that no document meets, if any."""
-    outcomes = (_outcome(commit, condition) for condition in conditions(where))
-    notes = (notes for mask, notes in outcomes if notes and not mask.any())
-    return " ".join(next(notes, ())) or None
+    """A note, if no document passes the filter."""
+    allowed = allowed_rows(commit, where, commit.snapshot.live, quietly=True)
+    if not where or allowed is None or allowed.any():
+        return None
+    every, names = conditions(where), commit.tables.field_names()
+    note = none_pass(every, lambda name: name in names or _is_on_titles(commit, name))
+    return " ".join([note, *_unread_notes([_outcome(commit, each) for each in every])])
 
 
-def _outcome(commit: Commit, condition: Condition) -> tuple[np.ndarray, list[str]]:
-    """The rows that meet a condition, and notes for the user."""
+def none_pass(every: Sequence[Condition], has_field: Callable[[str], bool]) -> str:
+    """Any condition may be the one that keeps a caller from the other documents.
+
+    So the note quotes no document, and does not say which of several conditions failed.
+    """
+    if len(every) > 1:
+        return "No document passes the filter. Check its fields, and the case of its values."
+    name, texts, _, negated = every[0]
+    if not has_field(name):
+        return f"No document has the field {name!r}."
+    if negated or not texts:
+        return "No document passes the filter."
+    return f"No document's {name!r} is {texts[0][:80]!r}. A facet on it lists its values."
+
+
+def _unread_notes(outcomes: Sequence[_Outcome]) -> Iterator[str]:
+    """Those about documents that meet all the other conditions."""
+    for outcome in outcomes:
+        for note, rows in outcome.unread:
+            others = (other.passing for other in outcomes if other is not outcome)
+            if reduce(operator.and_, others, rows).any():
+                yield note
+
+
+def _outcome(commit: Commit, condition: Condition) -> _Outcome:
+    def find() -> _Outcome:
+        mask, unread = commit.snapshot.mask, dict[str, list[int]]()
+        if _is_on_titles(commit, condition.name):
+            numbers = _documents_titled(commit, condition)
+        else:
+            numbers, unread = _documents_meeting(commit.tables, condition)
+        notes = [(_why_unread(condition.name, scale), mask(n)) for scale, n in unread.items()]
+        return _Outcome(mask(numbers) ^ condition.negated, notes)
+
+    return _cached(commit, condition, find)
+
+
+def _cached(commit: Commit, key: Hashable, find: Callable[[], T]) -> T:
     cache = commit.snapshot.filter_cache
     # Threads share the cache with no lock: each step is atomic, and a miss only costs time.
-    if (known := cache.pop(condition, None)) is None:
-        if _is_on_titles(commit, condition.name):
-            numbers, notes = _documents_titled(commit, condition)
-        else:
-            numbers, notes = documents_meeting(commit.tables, condition)
-        known = commit.snapshot.mask(numbers) ^ condition.negated, notes
-    cache[condition] = known
+    if (known := cache.pop(key, None)) is None:
+        known = find()
+    cache[key] = known
     for oldest in list(cache.copy())[:-_REMEMBERED]:
         cache.pop(oldest, None)
     return known
@@ -192,18 +239,17 @@ def _is_on_titles(commit: Commit, name: str) -> bool:
     return name in ("title", field_name(title_field)) and name not in commit.tables.field_names()
 
 
-def _documents_titled(commit: Commit, condition: Condition) -> tuple[list[int], list[str]]:
+def _documents_titled(commit: Commit, condition: Condition) -> list[int]:
     if condition.ranges and not condition.texts:
         raise UsageError(f"{condition.name!r} is the title, which takes values and no range")
-    numbers = commit.snapshot.columns("a filter on the title").numbers_with(TITLES, condition.texts)
-    if numbers or condition.negated or not condition.texts:
-        return numbers, []
-    return [], [f"No document's title is {condition.texts[0][:80]!r}."]
+    return commit.snapshot.columns("a filter on the title").numbers_with(TITLES, condition.texts)
 
 
-def documents_meeting(tables: Tables, condition: Condition) -> tuple[list[int], list[str]]:
-    """The numbers of the documents that have a condition's values, and notes for the user."""
-    name, notes = condition.name, []
+def _documents_meeting(
+    tables: Tables, condition: Condition
+) -> tuple[list[int], dict[str, list[int]]]:
+    """The documents that have a condition's values, and by scale, those that cannot be compared."""
+    name, unread = condition.name, {}
     numbers = tables.documents_with_values(name, condition.texts)
     for scale in dict.fromkeys(span.scale for span in condition.ranges):
         spans = [span for span in condition.ranges if span.scale == scale]
@@ -216,11 +262,9 @@ def documents_meeting(tables: Tables, condition: Condition) -> tuple[list[int], 
         for text, value in values.items():
             if any(_within(value, span) for span in spans):
                 numbers += by_text[text]
-        if unread := {text: len(some) for text, some in by_text.items() if text not in values}:
-            notes.append(_why_unread(name, scale, unread))
-    if not numbers and (condition.texts or condition.ranges):
-        notes.append(_why_none(tables, condition))
-    return numbers, notes
+        if left := [n for text, some in by_text.items() if text not in values for n in some]:
+            unread[scale] = left
+    return numbers, unread
 
 
 def _within(value: Decimal | float, span: Range) -> bool:
@@ -229,19 +273,9 @@ def _within(value: Decimal | float, span: Range) -> bool:
     return span.low <= float(value) <= span.high
 
 
-def _why_unread(name: str, scale: str, counts: Mapping[str, int]) -> str:
-    examples = ", ".join(repr(text[:80]) for text in list(counts)[:3])
+def _why_unread(name: str, scale: str) -> str:
     kind, form = ("numbers", "1200.5") if scale == "number" else ("dates", "2024-01-31")
     return (
-        f"The filter leaves out {sum(counts.values()):,} of the values of {name!r}, such as "
-        f"{examples}, which cannot be compared as {kind} for certain. Write them like {form}."
+        f"The filter leaves out the values of {name!r} that cannot be compared as {kind} for "
+        f"certain. Write them like {form}."
     )
-
-
-def _why_none(tables: Tables, condition: Condition) -> str:
-    name, names = condition.name, tables.field_names()
-    if name not in names:
-        return f"No document has the field {name!r}; they have: {', '.join(names[:20]) or 'none'}."
-    wanted = repr(condition.texts[0][:80]) if condition.texts else "in that range"
-    values = ", ".join(repr(value[:80]) for value in tables.commonest_values(name, 5))
-    return f"No document's {name!r} is {wanted}; the commonest values are {values}."

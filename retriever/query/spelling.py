@@ -12,7 +12,7 @@ from typing import NamedTuple
 from indexer.analysis.tokens import is_stop
 from indexer.index.edits import LONGEST_WORD
 from retriever.query.compounding import makes_compounds
-from retriever.query.dictionary import Dictionary
+from retriever.query.dictionary import Dictionary, remember
 
 # The fewest letters that a word needs for each treatment.
 ONE_EDIT_FROM = 4
@@ -27,7 +27,6 @@ CORRECTION_WEIGHT = 0.9  # of the best suggestion, where a word that was typed r
 FREQUENCY_WEIGHT = 0.7
 _LEAST_LIKELIHOOD = 0.1  # as a share of the best suggestion's
 _COMPLETIONS = 5
-_REMEMBERED = 2_000  # words, since many people make the same slips
 
 # Any letter can be dropped, doubled or swapped in one way only, but a wrong one is one of many.
 _DROPPED_DOUBLE = 0.0
@@ -66,11 +65,7 @@ def suggest(
     if len(word) > LONGEST_WORD:
         return []
     known, key = dictionary.source.corrections, (word, is_last, is_alone)
-    if (found := known.get(key)) is None:
-        if len(known) >= _REMEMBERED:
-            known.clear()
-        found = known[key] = _likeliest(word, dictionary, is_last, is_alone)
-    return found
+    return remember(known, key, lambda: _likeliest(word, dictionary, is_last, is_alone))
 
 
 def _likeliest(

@@ -1,4 +1,7 @@
-"""Say why a search found nothing, by trying it again with less and less asked of it."""
+"""Say why a search found nothing, by trying it again with less and less asked of it.
+
+It never looks past the filter, so a note says nothing of the documents outside.
+"""
 
 import math
 
@@ -19,27 +22,26 @@ def why_no_hits(
     query: PreparedQuery,
     plan: Plan,
     request: Request,
-    backends: tuple[Backend, Backend, Backend],
+    filtered: Backend,
+    searched: Backend,
+    is_filtered: bool,
 ) -> str:
-    """The `backends` are the whole collection, what passes the filter, and what was searched."""
-    whole, filtered, searched = backends
+    """`searched` is `filtered` under the query's own condition."""
+    none = "No document that passes the filter" if is_filtered else "No document"
     if not plan.query.tokens:
         if query.condition:
             return "The query only excludes documents. Add a word to search for."
         return "The query has no word to search for."
     if not plan.query.terms:
         return "The query has only stop words, which this index does not search."
-    if not whole.statistics.size:
+    if not filtered.statistics.size:
         return "The index has no documents."
-    if not _holds_a_word(model, plan, whole):
-        return _lacking_words(model, query, request)
+    if not _holds_a_word(model, plan, filtered):
+        return _lacking_words(none, model, query, request)
     if not plan.terms and (plan.query.columns < 0).all():
         return "The query's words are new to the model. Run `learn` to take them in."
-    if filtered is not whole and not _has_match(plan, filtered):
-        return "No document that passes the filter holds a word of the query, though others do."
     if searched is not filtered and not _has_match(plan, searched):
-        among = " that passes the filter" if filtered is not whole else ""
-        return f"No document{among} meets all the conditions of the query. Try it with fewer."
+        return f"{none} meets all the conditions of the query. Try it with fewer."
     if not plan.terms:
         return "The query's words are not in this model's basis. If they are new, run `learn`."
     if model.judged:  # Under format 1, such a verdict takes a document out.
@@ -59,19 +61,19 @@ def why_none_is_sure(ranking: Ranking, request: Request) -> str:
 def _holds_a_word(model: Model, plan: Plan, backend: Backend) -> bool:
     if plan.terms:
         return _has_match(plan, backend)
-    return not all(map(Dictionary(model.analyzer, backend).lacks, plan.query.tokens))
+    return not all(map(Dictionary(model.analyzer, backend.words()).lacks, plan.query.tokens))
 
 
 def _has_match(plan: Plan, backend: Backend) -> bool:
     return bool(plan.terms) and len(backend.scorer(plan).top_by_terms(1).rows) > 0
 
 
-def _lacking_words(model: Model, query: PreparedQuery, request: Request) -> str:
+def _lacking_words(none: str, model: Model, query: PreparedQuery, request: Request) -> str:
     pieces = [piece.strip(".,;:!?") for piece in dict.fromkeys(query.words.text.split())]
     words = [piece for piece in pieces[: 2 * _MOST_NAMED] if model.analyzer.terms(piece)] or pieces
     named = " or ".join(map(quote, words)) if len(words) <= _MOST_NAMED else "a word of the query"
     if model.format == 1:
-        return f"No document holds {named}. To have slips corrected, run `learn` once."
+        return f"{none} holds {named}. To have slips corrected, run `learn` once."
     if not request.typos:
-        return f"No document holds {named}, and the correction of slips is off."
-    return f"No document holds {named}."
+        return f"{none} holds {named}, and the correction of slips is off."
+    return f"{none} holds {named}."

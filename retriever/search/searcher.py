@@ -61,7 +61,7 @@ class Searcher:
         return rank_with_verdicts(self.first_stage(query, request), request)
 
     def prepare(self, text: str, request: Request) -> PreparedQuery:
-        return prepare(checked_text(text), self.model, self.backend, request)
+        return prepare(checked_text(text), self.model, self.backend.words(), request)
 
     def encodings(self, texts: Sequence[str], request: Request) -> np.ndarray:
         """A row for each query: the vectors that the caller gave, or else the encoder's."""
@@ -129,8 +129,10 @@ class Searcher:
         hides = any(pin.hidden for pin in _pins_on(query, self.pins))
         if hides and len(bound.rank(plan.query, request).rows):
             return "The documents that match are hidden for this query."
-        backends = self.unfiltered or self.backend, self.backend, bound.backend
-        return why_no_hits(self.model, query, plan, request, backends)
+        is_filtered = self.unfiltered is not None
+        return why_no_hits(
+            self.model, query, plan, request, self.backend, bound.backend, is_filtered
+        )
 
     def _rank_stably(
         self, query: AnalyzedQuery, pins: Sequence[Pin], request: Request

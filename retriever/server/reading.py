@@ -8,7 +8,6 @@ from corpora.errors import InputError
 from corpora.records import Document
 from indexer.fields.metadata import as_number, as_time
 from retriever import Hit, Hits, Retriever
-from retriever.query.filters import why_none_pass
 from retriever.query.request import Request
 from retriever.search.searcher import described
 from retriever.server import schemas
@@ -103,7 +102,7 @@ def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> dict[str, A
         "total": hits.total,
         "facets": hits.facets or None,
         "corrected": hits.corrected,
-        "note": None if hits else _filter_note(index, asked.where) or hits.note,
+        "note": None if hits else hits.note,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -153,11 +152,6 @@ def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:
     with index.store.reading() as commit:
         spans = commit.snapshot.model.analyzer.matches(text, stems)
     return {stem: text[start:end].lower() for start, end, stem in reversed(spans)}
-
-
-def _filter_note(index: Retriever, where: schemas.Where | None) -> str | None:
-    with index.store.reading() as commit:
-        return why_none_pass(commit, where)
 
 
 def _kind(values: Iterable[str]) -> Literal["text", "number", "date"]:

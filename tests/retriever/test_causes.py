@@ -24,7 +24,7 @@ def test_a_word_that_is_new_to_lsa_asks_for_learn_under_any_filter(where):
     index = Retriever.build(RECORDS, method="lsa")
     index.add([{"id": "d", "text": "narwhal", "kind": "toy"}])
     assert "Run `learn`" in index.search("narwhal", where=where).note
-    assert "passes the filter" in index.search("apple", where={"kind": "none"}).note
+    assert "'kind' is 'none'" in index.search("apple", where={"kind": "none"}).note
 
 
 def test_a_document_with_no_like_does_not_blame_a_filter():

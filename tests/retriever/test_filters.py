@@ -130,12 +130,12 @@ def test_a_test_that_makes_no_sense_is_refused_by_its_fields_name(small, test):
 @pytest.mark.parametrize(
     "where, note",
     [
-        ({"yaer": 2020}, "No document has the field 'yaer'; they have: by.name, code, day"),
-        ({"tag": "RED"}, "No document's 'tag' is 'RED'; the commonest values are 'red', "),
-        ({"tag": {">": 1}}, "No document's 'tag' is in that range"),
+        ({"yaer": 2020}, "No document has the field 'yaer'."),
+        ({"tag": "RED"}, "No document's 'tag' is 'RED'. A facet on it lists"),
+        ({"tag": {">": 1}}, "leaves out the values of 'tag' that cannot be compared"),
     ],
 )
-def test_a_filter_that_nothing_meets_says_what_there_is(small, caplog, where, note):
+def test_a_filter_that_nothing_meets_says_so(small, caplog, where, note):
     assert passing(small, where) == ""
     assert note in caplog.text
 
@@ -220,10 +220,10 @@ def test_a_filter_applies_within_both_stages(large, method, compress):
         ([-(2**60) - 1, -(2**60), "0e99999999999999999999"], f"v<{-(2**60)}", [0], 0),
     ],
 )
-def test_values_in_other_notations_are_compared_or_counted(caplog, values, clause, passed, unread):
+def test_values_in_other_notations_are_compared_or_noted(caplog, values, clause, passed, unread):
     search = Retriever.build([{"text": "common", "v": value} for value in values], method="bm25")
     for _ in range(2):  # The second search finds the filter remembered.
         caplog.clear()
         assert passing(search, parse_where([clause])) == "".join(map(str, passed))
-        assert f"leaves out {unread} of the values" in caplog.text if unread else not caplog.text
+        assert "leaves out the values" in caplog.text if unread else not caplog.text
     assert search.check() == []

@@ -9,7 +9,6 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.analysis.token_streams import TokenStreams
-from indexer.index.lexicon import Lexicon
 from indexer.index.snapshot import Snapshot
 from indexer.model.boosts import Boost
 from indexer.model.term_rows import weighted_sum
@@ -17,7 +16,9 @@ from indexer.store.store import Commit
 from retriever.backends.local import batches, conditions, selecting_kernels
 from retriever.backends.local.matches import LocalMatches
 from retriever.backends.local.scorer import LocalScorer
-from retriever.query.filters import Where, allowed_rows
+from retriever.local.words import FilteredWords, LocalWords
+from retriever.query.dictionary import WordSource
+from retriever.query.filters import Where, allowed_rows, known_under, why_none_pass
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
 from retriever.query.tree import Query
@@ -36,6 +37,7 @@ class LocalBackend:
     unstored: Mapping[int, Document] = field(default_factory=dict)  # other documents, by number
     compiled: bool = True  # whether the compiled kernels run, or their plain twins
     where: Where | None = None  # the filter that gave `allowed`
+    known: dict = field(default_factory=dict)  # what was found out about the words of `allowed`
 
     @property
     def approximate(self) -> bool:
@@ -45,38 +47,30 @@ class LocalBackend:
     def divides_documents(self) -> bool:
         return self.snapshot.divides_documents
 
-    @property
-    def corrections(self) -> dict:
-        return self.snapshot.correction_cache if self.statistics is self.snapshot else {}
-
     def check(self, request: Request) -> None:
         """It can do all that a request may ask."""
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "LocalBackend":
         assert self.commit
         allowed = allowed_rows(self.commit, where, self.snapshot.findable)
+        known = known_under(self.commit, where)
         if excluded_id is not None:
             others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
-            allowed = others if allowed is None else allowed & others
-        return replace(self, allowed=allowed, where=where)
+            allowed, known = others if allowed is None else allowed & others, {}
+        return replace(self, allowed=allowed, where=where, known=known)
 
     def meeting(self, condition: Query) -> "LocalBackend":
         allowed = conditions.rows_meeting(self.snapshot, condition, self.allowed, self.compiled)
         return replace(self, allowed=allowed)
 
-    def lexicons(self) -> tuple[Lexicon, ...]:
-        return self.snapshot.lexicons()
-
-    def newer_frequencies(self, terms: Sequence[str]) -> np.ndarray:
-        if self.statistics is self.snapshot:
-            return np.zeros(len(terms), np.int64)
-        return self.snapshot.frequencies_of(terms)
-
-    def pair_frequency(self, first: str, second: str) -> int:
-        return conditions.pair_frequency(self.snapshot, first, second, self.compiled)
+    def words(self) -> WordSource:
+        if not self.where:
+            return LocalWords(self.snapshot, self.statistics, self.compiled)
+        assert self.allowed is not None
+        return FilteredWords(self.snapshot, self.allowed, self.known, self.compiled)
 
     def why_no_hits(self) -> str | None:
-        return None
+        return why_none_pass(self.commit, self.where) if self.commit else None
 
     def scorer(self, plan: Plan) -> LocalScorer:
         average_length = self.statistics.average_length
@@ -88,7 +82,7 @@ class LocalBackend:
         if self.commit and snapshot.findable is not snapshot.live:
             allowed = allowed_rows(self.commit, self.where, snapshot.live, quietly=True)
         rows = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
-        return LocalMatches(snapshot, rows, snapshot.boost_totals, self.compiled)
+        return LocalMatches(snapshot, rows, snapshot.boost_totals, allowed, self.compiled)
 
     def boost(self, boost: Boost, rows: np.ndarray) -> np.ndarray:
         signals = np.empty(len(rows), np.float32)

@@ -10,7 +10,6 @@ from indexer.index.phrases import rows_with
 from indexer.index.snapshot import Snapshot
 from retriever.query.tree import Boolean, Field, Query, Terms
 
-_PAIR_SAMPLE = 32  # passages
 # Looking for a phrase in a passage costs about as much as decoding so many postings, and one more
 # for every two of its words.
 _POSTINGS_PER_PASSAGE = 8
@@ -27,21 +26,6 @@ def rows_meeting(
     """
     within = snapshot.live if allowed is None else allowed
     return _Matcher(snapshot, compiled).rows(condition, within, None)
-
-
-def pair_frequency(snapshot: Snapshot, first: str, second: str, compiled: bool) -> int:
-    """An estimate from the first few passages that may hold the pair."""
-    total = 0.0
-    for segment, span in snapshot.parts:
-        pair = Pattern.build((((first, 1),), ((second, 1),)), segment.vocabulary)
-        rows = rows_holding(
-            segment.postings, len(segment), pair, (0, 1), compiled, few_enough=_PAIR_SAMPLE
-        )
-        if snapshot.live is not None:
-            rows = rows[snapshot.live[span].take(rows)]
-        if len(sample := rows[:_PAIR_SAMPLE]):
-            total += len(rows) * (len(rows_with(segment, sample, pair, compiled)) / len(sample))
-    return round(total)
 
 
 class _Matcher:

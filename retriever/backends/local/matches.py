@@ -15,21 +15,29 @@ from retriever.query.request import SortKey
 
 class LocalMatches:
     def __init__(
-        self, snapshot: Snapshot, rows: np.ndarray, scores: np.ndarray, compiled: bool
+        self,
+        snapshot: Snapshot,
+        rows: np.ndarray,
+        scores: np.ndarray,
+        allowed: np.ndarray | None,
+        compiled: bool,
     ) -> None:
         """`rows` are the matching passages, ascending. `scores` has a value for every row."""
         self._snapshot, self._rows, self._scores = snapshot, rows, scores
-        self._compiled = compiled
+        self._allowed, self._compiled = allowed, compiled
 
     def total(self) -> int:
         return len(self._first_rows)
 
     def counts(self, field: str, limit: int | None) -> dict[str, int]:
         columns = self._snapshot.columns("a facet")
-        if (name := columns.stored_name(field)) is None:
-            log.warning(f"No document has the field {field!r}; they have: {_listed(columns)}.")
-            return {}
-        return columns.counts(name, self._documents, limit, self._compiled)
+        name = columns.stored_name(field)
+        counts = (
+            columns.counts(name, self._documents, limit, self._compiled) if name is not None else {}
+        )
+        if not counts and (lack := self._why_lacking(columns, field)):
+            log.warning(f"No {lack}.")
+        return counts
 
     def first(self, count: int, sort: Sequence[SortKey]) -> Scored:
         rows = self._best_rows()
@@ -71,21 +79,50 @@ class LocalMatches:
     def _keys(self, key: SortKey) -> np.ndarray:
         columns = self._snapshot.columns("a sort")
         if (name := columns.stored_name(key.field)) is None:
-            raise UsageError(
-                f"cannot sort, as no document has the field {key.field!r}; they have: "
-                f"{_listed(columns)}"
+            keys = np.full(len(self._documents), np.inf)
+        else:
+            every, unread = columns.sort_keys(name, key.descending)
+            keys = every.take(self._documents)
+            if unread:
+                self._note_unread(columns, name, key.field, unread)
+        if not np.isfinite(keys).any() and (lack := self._why_lacking(columns, key.field)):
+            # A sound field may be missing under a filter, and an error would tell the two apart.
+            if not self._is_filtered:
+                raise UsageError(f"cannot sort, as no {lack}")
+            log.warning(f"No {lack}.")
+        return keys
+
+    @property
+    def _is_filtered(self) -> bool:
+        allowed, snapshot = self._allowed, self._snapshot
+        return allowed is not snapshot.findable and allowed is not snapshot.live
+
+    def _why_lacking(self, columns: LiveColumns, field: str) -> str | None:
+        """It names only the fields of documents that pass the filter."""
+        name, among = columns.stored_name(field), ""
+        if self._allowed is not None and self._is_filtered:
+            documents, among = (
+                columns.documents_of(self._allowed.nonzero()[0]),
+                " that passes the filter",
             )
-        keys, unread = columns.sort_keys(name, key.descending)
-        if unread:
+            if name is not None and columns.any_has(name, documents):
+                return None
+            names = columns.names(documents)
+        elif name is not None:
+            return None
+        else:
+            names = columns.names()
+        return (
+            f"document{among} has the field {field!r}; they have: {', '.join(names[:20]) or 'none'}"
+        )
+
+    def _note_unread(self, columns: LiveColumns, name: str, field: str, unread: list[str]) -> None:
+        held = columns.counts(name, self._documents, None, self._compiled)
+        if unread := [text for text in unread if text in held]:
             log.warning(
-                f"The sort puts last {len(unread):,} of the values of {key.field!r}, such as "
+                f"The sort puts last {len(unread):,} of the values of {field!r}, such as "
                 f"{unread[0][:80]!r}, which cannot be compared with its numbers or dates."
             )
-        return keys.take(self._documents)
-
-
-def _listed(columns: LiveColumns) -> str:
-    return ", ".join(columns.names()[:20]) or "none"
 
 
 def _first_places(keys: Sequence[np.ndarray], count: int) -> np.ndarray:

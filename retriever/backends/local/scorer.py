@@ -79,7 +79,9 @@ class LocalScorer:
             if self._allowed is not None:
                 is_match &= self._allowed
         is_match[added], is_match[removed] = True, False
-        return LocalMatches(self._snapshot, is_match.nonzero()[0], scores, self._compiled)
+        return LocalMatches(
+            self._snapshot, is_match.nonzero()[0], scores, self._allowed, self._compiled
+        )
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         return self._terms().by_term(rows)

@@ -72,8 +72,14 @@ class IndexCollection:
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
         return {row["id"]: row["passages"] for row in self._firsts(ids, fields=["id", "passages"])}
 
-    def count_holding(self, terms: Sequence[str]) -> int:
-        return self.count({"bool": {"filter": [holding(term) for term in terms]}})
+    def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
+        tests = [*map(holding, terms), *map(passing, label_tests(selection))]
+        return self.count({"bool": {"filter": tests}})
+
+    def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
+        tests = [{"bool": {"should": list(map(holding, terms))}}]
+        tests += map(passing, label_tests(selection))
+        return self._find({"bool": {"filter": tests}}, limit)
 
     def has_field(self, name: str) -> bool:
         return self.count(passing(with_field(name))) > 0

@@ -69,10 +69,15 @@ class TableCollection:
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
         return self._by_id("passages", ids)
 
-    def count_holding(self, terms: Sequence[str]) -> int:
-        holding = [f"SELECT passage FROM {self._layout.postings} WHERE term = %s"] * len(terms)
-        statement = f"SELECT count(*) FROM ({' INTERSECT '.join(holding)}) AS found"
-        return self._read(statement, list(terms))[0]["count"]
+    def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
+        arguments: dict[str, Any] = {}
+        holding = self._holding([[term] for term in terms], selection, arguments)
+        return self._read(f"SELECT count(*) FROM {holding}", arguments)[0]["count"]
+
+    def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
+        arguments: dict[str, Any] = {}
+        holding = self._holding([terms], selection, arguments)
+        return as_rows(self._read(f"SELECT {ROW} FROM {holding} LIMIT {limit}", arguments))
 
     def has_field(self, name: str) -> bool:
         statement = f"SELECT FROM {self._layout.labels} WHERE label BETWEEN %s AND %s"
@@ -112,6 +117,19 @@ class TableCollection:
                 statement = f"DELETE FROM {table} WHERE passage = ANY(%s::bigint[])"
                 connection.execute(statement, [numbers])
             yield connection
+
+    def _holding(
+        self, choices: Sequence[Sequence[str]], selection: Selection, arguments: dict[str, Any]
+    ) -> str:
+        """The selected passages that hold a term of each choice, as a table and its condition."""
+        tests = [self._layout.passing(label_tests(selection), arguments)]
+        for place, terms in enumerate(choices):
+            arguments[f"terms{place}"] = list(terms)
+            tests.append(
+                f"passage IN (SELECT passage FROM {self._layout.postings} "
+                f"WHERE term = ANY(%(terms{place})s::text[]))"
+            )
+        return f"{self._layout.passages} AS found WHERE {' AND '.join(tests)}"
 
     def _by_id(self, column: str, ids: Sequence[str]) -> dict[str, Any]:
         by_name = {name_of(id): id for id in ids}

@@ -60,8 +60,11 @@ class Published(Protocol):
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
         """By id, for those that are there."""
 
-    def count_holding(self, terms: Sequence[str]) -> int:
-        """The passages that hold every one of these terms."""
+    def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
+        """The passages that hold every one of these terms, of which there may be none."""
+
+    def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
+        """Some passages that hold any of these terms."""
 
     def has_field(self, name: str) -> bool: ...
 

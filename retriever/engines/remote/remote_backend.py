@@ -16,9 +16,10 @@ from indexer.index.lexicon import Lexicon
 from indexer.model.boosts import Boost
 from indexer.model.settings import whole_number
 from retriever.backends.interface import Matches, Scorer
-from retriever.engines.remote.published import CONNECTIONS, Published, Selection
+from retriever.engines.remote.published import CONNECTIONS, Published, Row, Selection
 from retriever.engines.remote.remote_scorer import best_first
-from retriever.query.filters import Where, conditions
+from retriever.engines.remote.words import RemoteWords
+from retriever.query.filters import Where, conditions, none_pass
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
 from retriever.query.tree import Query
@@ -32,7 +33,7 @@ MOST_RANGES = 999  # Lucene allows 1,024 clauses in a query, nested ones too
 @dataclass(frozen=True)
 class RemoteBackend:
     collection: Published
-    words: tuple[Lexicon, ...] = ()  # of the collection as it was published
+    lexicons: tuple[Lexicon, ...] = ()  # of the collection as it was published
     selection: Selection = field(default_factory=Selection)
     compiled: bool = True
     approximate = True
@@ -41,10 +42,6 @@ class RemoteBackend:
     def statistics(self) -> Statistics:
         """The model's frozen figures, so that every shard weighs a word alike."""
         return self.collection.model
-
-    @property
-    def corrections(self) -> dict:
-        return {}  # Documents may come and go at any moment.
 
     @property
     def divides_documents(self) -> bool:
@@ -79,21 +76,17 @@ class RemoteBackend:
         """An engine holds no positions or fields."""
         raise self._refusal("--syntax")
 
-    def lexicons(self) -> tuple[Lexicon, ...]:
-        return self.words
+    def words(self) -> RemoteWords:
+        def read(rows: list[Row]) -> TokenStreams:
+            return self.streams(np.array(rows, object))[0][0]
 
-    def newer_frequencies(self, terms: Sequence[str]) -> np.ndarray:
-        """Documents that were added after the model was learned may have brought new words."""
-        return np.array([self.collection.count_holding([term]) for term in terms], np.int64)
-
-    def pair_frequency(self, first: str, second: str) -> int:
-        """Without positions, all that can be told is whether some passage holds both."""
-        return min(self.collection.count_holding([first, second]), 1)
+        return RemoteWords(self.collection, self.lexicons, self.selection, read)
 
     def why_no_hits(self) -> str | None:
-        for condition in self.selection.conditions:
-            if not self.collection.has_field(condition.name):
-                return f"No document has the field {condition.name!r}."
+        if (every := self.selection.conditions) and not self.collection.count_holding(
+            (), Selection(every)
+        ):
+            return none_pass(every, self.collection.has_field)
         return None
 
     def scorer(self, plan: Plan) -> Scorer:

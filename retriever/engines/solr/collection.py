@@ -22,7 +22,7 @@ from retriever.engines.remote.published import (
 from retriever.engines.solr.client import Client, Parameters
 from retriever.engines.solr.schema import RECORD, Fields, Schema, factor_of
 from retriever.engines.solr.solr_scorer import SolrScorer
-from retriever.engines.solr.syntax import all_of, any_of, filters
+from retriever.engines.solr.syntax import all_of, any_of, filters, weighted
 from retriever.query.plan import Plan
 
 _AT_ONCE = 1000  # keys in one look-up or deletion
@@ -48,9 +48,7 @@ class Collection:
         return SolrScorer(self.select, self.schema, plan, filters(selection))
 
     def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
-        fields = "key,id" + ",start,end" * self.model.layout.divides_documents
-        asked = {"q": any_of("document", map(name_of, ids)), "fl": fields, "rows": _EVERY_ROW}
-        return self.select(asked | {"fq": [*filters(selection), "-empty:true"]})["docs"]
+        return self._rows(any_of("document", map(name_of, ids)), selection, _EVERY_ROW)
 
     def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         """The hits for feedback may have come with theirs."""
@@ -65,8 +63,13 @@ class Collection:
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
         return {id: first["passages"] for id, first in self._firsts(ids, "passages").items()}
 
-    def count_holding(self, terms: Sequence[str]) -> int:
-        return self.count(all_of(self.schema.terms, terms, [1] * len(terms)))
+    def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
+        query = all_of(self.schema.terms, terms, [1] * len(terms)) if terms else "*:*"
+        return self.select({"q": query, "fq": filters(selection), "rows": 0})["numFound"]
+
+    def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
+        (query,) = weighted(self.schema.terms, terms, [1] * len(terms), "^=")
+        return self._rows(query, selection, limit)
 
     def has_field(self, name: str) -> bool:
         return self.count(f"values:{digest(name)}") > 0
@@ -105,6 +108,11 @@ class Collection:
 
     def count(self, query: str) -> int:
         return self.select({"q": query, "rows": 0})["numFound"]
+
+    def _rows(self, query: str, selection: Selection, limit: int) -> list[Row]:
+        fields = "key,id" + ",start,end" * self.model.layout.divides_documents
+        asked = {"q": query, "fl": fields, "rows": limit}
+        return self.select(asked | {"fq": [*filters(selection), "-empty:true"]})["docs"]
 
     def _firsts(self, ids: Iterable[str], fields: str) -> dict[str, Fields]:
         """The first passage of each document that is there, committed or not, by id."""

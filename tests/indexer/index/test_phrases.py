@@ -12,7 +12,8 @@ from indexer.index.patterns import Pattern
 from indexer.index.phrase_kernel import LONGEST_PATTERN
 from indexer.index.phrases import rows_with
 from retriever import Retriever
-from retriever.backends.local.conditions import mark_documents, pair_frequency
+from retriever.backends.local.conditions import mark_documents
+from retriever.local.words import pair_frequency
 
 COMMON = ["of", "the", "web", "socket", "sockets", "cat", "s", "go", "going"]
 # Each joined form is a word too. The stem of "cat-s" is that of its own first part.
@@ -133,7 +134,7 @@ def test_the_frequency_of_a_pair_is_exact_if_rare_and_near_if_common(collection,
     def estimate_and_count(text):
         terms = [token.term for token in tokens(text)]
         count = len(having(passages, range(len(passages)), [[(term, 1)] for term in terms]))
-        return pair_frequency(snapshot, *terms, compiled), count
+        return pair_frequency(snapshot, *terms, snapshot.live, compiled), count
 
     assert estimate_and_count(f"{RARE[1]} {RARE[2]}") == (1, 1)
     assert estimate_and_count(f"{RARE[2]} {RARE[1]}") == estimate_and_count("web zzz") == (0, 0)

@@ -157,6 +157,18 @@ class Conformance:
         assert taught[1].search("parcel", where=where) == []
         assert ("No document has the field" in caplog.text) == ("colour" in where)
 
+    def test_words_are_corrected_and_completed_within_the_filter(self, serve):
+        texts = {"a": ["printer jams", "running late"], "b": ["prince zephyrion", "printers"]}
+        texts["b"] += ["prince " * 9, "printers printers", "jams late", "lately"]
+        records = [{"text": text, "tenant": t} for t, own in texts.items() for text in own]
+        served = serve(Retriever.build(records, method="bm25"), "tenants")
+        for typed, corrected in {"zep": None, "prin": "printer", "printerz": "printer"}.items():
+            hits = served.search(typed, where={"tenant": "a"})
+            assert hits.corrected == corrected and len(hits) == bool(corrected)
+        assert served.search("zep", where={"tenant": "b"}).corrected == "zephyrion"
+        notes = [served.search(w, where={"tenant": "a"}).note for w in ("zephyrion", "zephyrium")]
+        assert notes[0].replace("zephyrion", "zephyrium") == notes[1]
+
     def test_a_rare_filter_is_applied_before_the_nearest_are_chosen(self, serve):
         rng, words = np.random.default_rng(0), [f"w{n}" for n in range(300)]
         records = [{"id": n, "text": " ".join(rng.choice(words, 20)), "n": n} for n in range(1500)]
