@@ -15,6 +15,7 @@ from indexer.model.model import Model
 from indexer.model.settings import whole_number
 from indexer.model.supervision import Mark
 from indexer.store.feedback import delete_feedback, put_feedback
+from indexer.store.migration import open_store
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import stored_judgments, stored_marks
@@ -78,7 +79,7 @@ class Retriever(Searchable):
     @classmethod
     def open(cls, path: File, *, encoder: Any = None) -> Self:
         """`encoder` is the function or object that the index was built with, if it was."""
-        store = Store(Path(path), None if encoder is None else GivenEncoder(encoder))
+        store = open_store(Path(path), None if encoder is None else GivenEncoder(encoder))
         with store.reading() as (tables, manifest, snapshot):
             if manifest.awaited_encoder:
                 log.warning(

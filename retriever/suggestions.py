@@ -19,7 +19,6 @@ _SAMPLE = 150  # passages whose titles and words are looked at
 def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
     """Completions of the last word, and then titles. Each one finds a document."""
     snapshot = backend.snapshot
-    snapshot.columns("suggest")
     located = snapshot.model.analyzer.located(text) if len(text) <= LONGEST_TEXT else []
     if not located:
         return []
@@ -145,7 +144,7 @@ def _titles(
     """Those that hold all that was typed: first those that start with it, then the most boosted."""
     analyzer, wanted = snapshot.model.analyzer, {token.term for token in earlier}
     typed = "".join(token.form for token in earlier) + prefix
-    titles = snapshot.columns("suggest").first_texts(TITLES, rows)
+    titles = snapshot.columns.first_texts(TITLES, rows)
     ranked = []
     for title, boost in zip(titles, boosts.tolist(), strict=True):
         tokens = analyzer.tokens(title)

@@ -1,15 +1,14 @@
-"""Text to tokens and terms, by the rules that an index was built with."""
+"""Text to tokens and terms."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Set
 from functools import cached_property, partial
 from itertools import chain, compress
 from operator import not_
 from typing import Any
 
-from corpora.errors import InputError
 from indexer.analysis import languages
 from indexer.analysis.caching import ChunkCache
 from indexer.analysis.folding import normalize, strip_accents
@@ -17,32 +16,25 @@ from indexer.analysis.numbering import TokenNumbering
 from indexer.analysis.plain_runs import matches_in_plain_runs, offsets_of
 from indexer.analysis.scanning import Scanner
 from indexer.analysis.stemming import choose_stemmer
-from indexer.analysis.tokens import Located, Match, Token, Tokenizer, is_stop
-from indexer.analysis.version1 import Version1, fold
-from indexer.analysis.version2 import Version2
+from indexer.analysis.tokenizer import Tokenizer
+from indexer.analysis.tokens import Located, Match, Token, is_stop
 
-VERSION = 2
-
-_TOKENIZERS: dict[int, Callable[[str, str, frozenset[str]], Tokenizer]] = {1: Version1, 2: Version2}
 _MIB = 1 << 20
 
 
 class Analyzer:
-    """Its `setup` is stored with an index, so that no upgrade changes that index's terms.
+    """Its `setup` is stored with an index, so that no new list of stop words changes its terms.
 
     A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
     for short chunks are cached, in at most 24 MiB. After `add` or `rerank`, `spare_numberings`
     holds up to 64 MiB more.
     """
 
-    def __init__(
-        self, language: str, stemmer: str, stop_words: Iterable[str], version: int
-    ) -> None:
+    def __init__(self, language: str, stemmer: str, stop_words: Iterable[str]) -> None:
         self.language = language
         self.stemmer = stemmer
         self.stop_words = frozenset(stop_words)
-        self.version = version
-        self.tokenizer = _TOKENIZERS[version](language, stemmer, self.stop_words)
+        self.tokenizer = Tokenizer(language, stemmer, self.stop_words)
         # A recorder takes one for itself and gives it back, so that threads need no lock.
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
@@ -50,41 +42,21 @@ class Analyzer:
         self._matches = ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
 
     @classmethod
-    def for_language(
-        cls, language: str, stemmer: str | None = None, version: int = VERSION
-    ) -> Analyzer:
+    def for_language(cls, language: str, stemmer: str | None = None) -> Analyzer:
         code = languages.code(language)
-        if version == 1:
-            stop_words = set(map(fold, languages.stop_words(code)))
-        else:
-            # "für" is a stop word however it is typed, but "té" is not one for being like "te".
-            stop_words = set(map(normalize, languages.revised_stop_words(code)))
-            stop_words |= set(map(strip_accents, stop_words))
-        return cls(code, choose_stemmer(code, stemmer), stop_words, version)
-
-    @classmethod
-    def from_setup(cls, setup: Mapping[str, Any]) -> Analyzer:
-        version = setup.get("version", 1)
-        if version not in _TOKENIZERS:
-            raise InputError(
-                f"the text was analysed by version {version} of the rules, and this hdilr knows "
-                f"only versions up to {VERSION}; upgrade hdilr"
-            )
-        return cls(setup["language"], setup["stemmer"], setup["stop_words"], version)
+        # "für" is a stop word however it is typed, but "té" is not one for being like "te".
+        stop_words = set(map(normalize, languages.stop_words(code)))
+        stop_words |= set(map(strip_accents, stop_words))
+        return cls(code, choose_stemmer(code, stemmer), stop_words)
 
     @property
     def setup(self) -> dict[str, Any]:
-        """JSON values that `from_setup` restores. Format 1 has no place for a version."""
-        version = {"version": self.version} if self.version > 1 else {}
+        """The constructor's arguments, as JSON values."""
         stop_words = sorted(self.stop_words)
-        return {
-            "language": self.language,
-            "stemmer": self.stemmer,
-            "stop_words": stop_words,
-        } | version
+        return {"language": self.language, "stemmer": self.stemmer, "stop_words": stop_words}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Analyzer.from_setup, (self.setup,)
+        return Analyzer, (self.language, self.stemmer, self.stop_words)
 
     def tokens(self, text: str) -> list[Token]:
         return list(

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.analysis.tokens import EDGES, Tokenizer
+from indexer.analysis.tokenizer import Tokenizer
+from indexer.analysis.tokens import EDGES
 from indexer.arrays.ragged import newest, number_in, offsets
 from indexer.compiling import compiled, inlined
 

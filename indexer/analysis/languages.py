@@ -62,8 +62,8 @@ _FUNCTION_WORDS = {
         ni nu när och om oss på sig sin som så till under upp ur ut vad var vara vi vid är""",
 }
 
-# From version 2 of the analysis on, a word is looked up with its accents. These lists replace
-# ones that lack them, are wrongly encoded, are of Ancient Greek, or hold the nouns of news reports.
+# A word is looked up with its accents. These lists replace the library's ones that lack them,
+# are wrongly encoded, are of Ancient Greek, or hold the nouns of news reports.
 _REPLACED = {
     "ar": """إذا إلى إن أن أنا أنه أنها أو أي التي الذي الذين بعد به بها بين تلك ثم حتى حيث ذلك
         على عليه عليها عن عند عندما غير في فيه فيها قبل قد كان كانت كل كما كيف لا لدى لكن لم لن
@@ -100,17 +100,14 @@ def code(language: str) -> str:
     raise UsageError(f"unknown language {language!r}; choose from {', '.join(NAMES)}")
 
 
-def stop_words(code: str) -> Iterable[str]:
-    if code in _FUNCTION_WORDS:
-        return _FUNCTION_WORDS[code].split()
+def stop_words(code: str) -> list[str]:
+    own = _REPLACED.get(code) or _FUNCTION_WORDS.get(code)
+    return [*(own.split() if own else _usual_list(code)), *_ADDED.get(code, "").split()]
+
+
+def _usual_list(code: str) -> Iterable[str]:
     import stop_words as lists
 
     name = NAMES[code]
     words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
     return words if len(set(words)) <= _LONGEST_LIST else ()
-
-
-def revised_stop_words(code: str) -> list[str]:
-    """The list for version 2 of the analysis."""
-    words = _REPLACED[code].split() if code in _REPLACED else stop_words(code)
-    return [*words, *_ADDED.get(code, "").split()]

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from corpora.records import Document
-from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
-from indexer.analysis.splitting import split
 from indexer.fields.metadata import field_name, flattened
 
 TITLE, HEADING, FILE_NAME, BODY = STANDARD_FIELDS = "title", "heading", "filename", "body"
@@ -29,9 +27,7 @@ class Layout:
     def divides_documents(self) -> bool:
         return bool(self.split or self.sections)
 
-    def cut(self, document: Document, analyzer: Analyzer) -> list[Section]:
-        if self.split and analyzer.version == 1:
-            return [Section(*span) for span in split(document, self.split)]
+    def cut(self, document: Document) -> list[Section]:
         if self.split:
             return sized_passages(document, self.split)
         if self.sections and len(found := sections(document, self.sections)) > 1:

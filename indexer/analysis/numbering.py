@@ -7,7 +7,7 @@ import numpy as np
 
 from indexer.analysis.chunks import ChunkDict, ChunkTable
 from indexer.analysis.token_table import TokenTable
-from indexer.analysis.tokens import Tokenizer
+from indexer.analysis.tokenizer import Tokenizer
 from indexer.arrays.ragged import gather
 
 _WORTH_COMPILING = 1 << 20  # characters, in all

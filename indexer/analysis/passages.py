@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.lazy_sparse import sparse
 from indexer.arrays.strings import Vocabulary
 from indexer.fields.columns import ColumnRecorder, Columns
+
+
+class Encoded(NamedTuple):
+    """The vectors of some passages, and where those lie."""
+
+    numbers: np.ndarray
+    spans: np.ndarray
+    encodings: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Passages:
             if not done % 5000:
                 progress.info("Reading documents: %s", f"{done:,}")
             columns.add(number, document)
-            for section in layout.cut(document, analyzer):
+            for section in layout.cut(document):
                 recorder.add(layout.field_texts(document, section))
                 numbers.append(number)
                 spans.extend(section[:2])
@@ -84,6 +93,15 @@ class Passages:
             spans=self.spans[rows],
             encodings=self.encodings[rows],
         )
+
+    def with_encodings_of(self, older: Sequence[Encoded]) -> Passages:
+        """Each gets the vector of the older passage of its document that its middle lies in."""
+        numbers = np.concatenate([part.numbers for part in older])
+        starts = np.concatenate([part.spans[:, 0] for part in older])
+        starts[np.diff(numbers, prepend=-1) != 0] = 0  # a document's first passage
+        middles = self.spans.sum(axis=1) // 2
+        rows = (numbers << 32 | starts).searchsorted(self.numbers << 32 | middles, "right")
+        return replace(self, encodings=np.concatenate([p.encodings for p in older])[rows - 1])
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -1,6 +1,6 @@
 """Runs of Chinese and Japanese in which every character is in its one normal form.
 
-Such text does not repeat, so it gains nothing from a cache. Under every version of the analysis its
+Such text does not repeat, so it gains nothing from a cache. Its
 terms are its ideographs and its pairs of characters, which can be sought as they are.
 """
 

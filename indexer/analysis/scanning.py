@@ -16,7 +16,8 @@ import numpy as np
 import regex
 
 from indexer.analysis import plain_runs
-from indexer.analysis.tokens import EDGES, Match, Tokenizer, is_stop
+from indexer.analysis.tokenizer import Tokenizer
+from indexer.analysis.tokens import EDGES, Match, is_stop
 from indexer.compiling import compiled, inlined, prefetch, subroutine
 
 # What a character can be, as bits.

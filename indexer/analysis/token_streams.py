@@ -77,30 +77,6 @@ class TokenStreams:
         )
 
     @classmethod
-    def from_counts(
-        cls, vocabulary: Vocabulary, counts: Sequence[sparse.csr_array]
-    ) -> TokenStreams:
-        """Bags of words, from a matrix of passages by terms for each field.
-
-        The vocabulary keeps its order, token `t` is term `t`, and positions mean nothing.
-        """
-        passages, fields = counts[0].shape[0], len(counts)
-        rows = np.arange(passages * fields).reshape(fields, passages).T.ravel()
-        by_field = sparse.vstack(counts, format="csr")[rows]
-        repeats = by_field.data.astype(np.int64)
-        return cls(
-            vocabulary,
-            Strings({name: vocabulary.arrays[name] for name in ("bytes", "offsets")}),
-            np.arange(len(vocabulary), dtype=np.int32),
-            np.zeros(len(vocabulary) + 1, np.int32),
-            np.zeros(0, np.int32),
-            np.zeros(0, np.uint8),
-            np.repeat(by_field.indices.astype(np.int32), repeats),
-            offsets(repeats)[by_field.indptr],
-            fields,
-        )
-
-    @classmethod
     def joined(cls, parts: Sequence[TokenStreams]) -> TokenStreams:
         """One after another, exactly as if their passages had been recorded together."""
         fields = parts[0].fields

@@ -1,7 +1,6 @@
 """What a text is analysed into."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 STOP_MARK = "_"  # starts the term of a stop word or a lone letter, and no other term
 LONGEST_TERM = 100  # hashes and base64 are cut here, in queries too
@@ -42,24 +41,6 @@ class Match(NamedTuple):
     start: int
     end: int
     term: str
-
-
-class Tokenizer(Protocol):
-    """One version of the rules that cut a text into chunks, and a chunk into tokens."""
-
-    def spaced(self, text: str) -> bytes:
-        """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
-        ...
-
-    def tokens(self, chunk: bytes) -> tuple[Token, ...]: ...
-
-    def tokens_of_each(self, chunks: list[bytes]) -> Sequence[tuple[TokenFields, ...]]:
-        """The same as `tokens` for each chunk, but quicker for many."""
-        ...
-
-    def located(self, chunk: str) -> list[Located]:
-        """The tokens with their offsets, in the order of the text."""
-        ...
 
 
 def is_stop(term: str) -> bool:

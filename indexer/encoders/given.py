@@ -16,16 +16,15 @@ class GivenEncoder:
 
     def __init__(self, source: Any) -> None:
         self.source = source
-        self._checked: dict[EncoderIdentity | None, Encoder] = {}
+        self._checked: dict[EncoderIdentity, Encoder] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GivenEncoder, (self.source,)
 
-    def matching(self, identity: EncoderIdentity | None) -> Encoder:
-        """The encoder, unless it is not the one with this identity. Format 1 has no identity."""
+    def matching(self, identity: EncoderIdentity) -> Encoder:
+        """The encoder, unless it is not the one with this identity."""
         if identity not in self._checked:
-            encoder = load_encoder(self.source, expected=identity, format1=identity is None)
-            self._checked[identity] = encoder
+            self._checked[identity] = load_encoder(self.source, expected=identity)
         return self._checked[identity]
 
 

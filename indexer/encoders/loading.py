@@ -25,22 +25,19 @@ def load_encoder(
     passage_prompt: str | None = None,
     expected: EncoderIdentity | None = None,
     quantized: bool = True,
-    format1: bool = False,
 ) -> Encoder:
     """Load an encoder from a hub name or a folder, or wrap the user's function or object.
 
     A prompt that is None is the stored one, or else the model's own. `expected` is the identity
     that an index stored: its revision, weights and output are used, and an encoder with other
     files, another dimension or another vector for the probe text is refused. `quantized`
-    prefers int8 weights where there are any. `format1` makes the choices that an index of format 1
-    was built with and did not store: float weights, only the prompts that the model declares, and
-    pooling outside the graph.
+    prefers int8 weights where there are any.
     """
     if expected and not expected.is_unknown:
         query_prompt = expected.query_prompt if query_prompt is None else query_prompt
         passage_prompt = expected.passage_prompt if passage_prompt is None else passage_prompt
     if not isinstance(name, str | os.PathLike):
-        if format1 or (expected and expected.fingerprint):
+        if expected and expected.fingerprint:
             raise changed_encoder(
                 name_of(name), "that one is a model's files, and needs no encoder="
             )
@@ -54,7 +51,7 @@ def load_encoder(
     if expected and expected.weights:
         choices: tuple[str, ...] = (expected.weights,)
     else:
-        choices = INT8_WEIGHTS + FLOAT_WEIGHTS if quantized and not format1 else FLOAT_WEIGHTS
+        choices = INT8_WEIGHTS + FLOAT_WEIGHTS if quantized else FLOAT_WEIGHTS
     files = locate(name, choices, expected)
     fingerprint = files.fingerprint()
     if expected and expected.fingerprint and fingerprint != expected.fingerprint:
@@ -62,7 +59,7 @@ def load_encoder(
 
     settings = read_settings(name, files.folder)
     prompts = (settings.query_prompt, settings.passage_prompt)
-    if not any(prompts) and not format1:
+    if not any(prompts):
         prompts = known_prompts(name, files.folder)
     settings = replace(
         settings,
@@ -75,12 +72,11 @@ def load_encoder(
         settings,
         fingerprint=fingerprint,
         output=expected.output if expected else None,
-        pool_in_graph=not format1,
     )
     if expected:
         check_dimension(name, encoder.dimension, expected.dimension)
         if expected.probe:
             check_probe(name, probe_of(encoder), expected.probe)
-    elif not format1:
+    else:
         encoder.note_guesses()
     return encoder

@@ -34,7 +34,7 @@ class OnnxEncoder:
         *,
         fingerprint: str,
         output: str | None,
-        pool_in_graph: bool,
+        pool_in_graph: bool = True,
     ) -> None:
         self._name = name
         self._settings = settings

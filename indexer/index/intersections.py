@@ -6,13 +6,13 @@ import numpy as np
 
 from indexer.compiling import compiled, inlined
 from indexer.index.patterns import AFTER, FIRST, TERM, Pattern
-from indexer.index.postings import CompressedPostings, Postings
+from indexer.index.postings import CompressedPostings
 
 _MOST_ROUNDS = 255  # which a byte can count
 
 
 def rows_holding(
-    postings: Postings,
+    postings: CompressedPostings,
     size: int,
     pattern: Pattern,
     positions: Sequence[int],
@@ -37,7 +37,7 @@ def rows_holding(
 
 
 def _intersect_plain(
-    postings: Postings,
+    postings: CompressedPostings,
     size: int,
     pattern: Pattern,
     positions: Sequence[int],

@@ -42,7 +42,7 @@ class LiveColumns:
         self, segments: Sequence[Segment], live: np.ndarray | None, title_field: str | None
     ) -> None:
         self._segments, self._live_rows, self._title_field = segments, live, title_field
-        self._parts = [segment.columns for segment in segments if segment.columns]
+        self._parts = [segment.columns for segment in segments]
         self._firsts = offsets(np.array([len(part.numbers) for part in self._parts], np.int64))
         self.size = int(self._firsts[-1])
         self._fields: dict[str, Field] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,16 +23,6 @@ class PostingLists(NamedTuple):
     rows: np.ndarray  # int32
     counts: np.ndarray  # float32
     starts: np.ndarray  # int64
-
-
-class Postings(Protocol):
-    """Terms are given by their numbers in the segment's vocabulary, and -1 has no postings."""
-
-    def frequency(self, term: int) -> int: ...
-
-    def frequencies(self, terms: np.ndarray) -> np.ndarray: ...
-
-    def read(self, terms: np.ndarray, compiled: bool) -> PostingLists: ...
 
 
 def _coded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

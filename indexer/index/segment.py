@@ -14,8 +14,8 @@ from indexer.arrays.strings import Strings, Vocabulary
 from indexer.fields.columns import Columns
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
-from indexer.index.postings import CompressedPostings, Postings
-from indexer.index.stored_streams import CompressedStreams, StoredStreams
+from indexer.index.postings import CompressedPostings
+from indexer.index.stored_streams import CompressedStreams
 from indexer.index.vectors import COMPRESS_ABOVE, Factors
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
@@ -29,8 +29,8 @@ class Segment:
     """Its arrays have a row for each passage, unless they say otherwise."""
 
     vocabulary: Vocabulary
-    postings: Postings
-    streams: StoredStreams
+    postings: CompressedPostings
+    streams: CompressedStreams
     lengths: np.ndarray
     total_length: float
     empty_rows: np.ndarray  # the passages that hold nothing that the ranking can see
@@ -40,11 +40,8 @@ class Segment:
     spans: np.ndarray
     encodings: np.ndarray
     ties: np.ndarray  # a hash of the id orders equal scores, so the index's history does not
-    # These rows belong to the documents in these slots of the model's judged ones.
-    judged_rows: np.ndarray
-    judged_slots: np.ndarray
     factors: Factors | None
-    columns: Columns | None = None  # of its documents; format 1 has none
+    columns: Columns  # of its documents
     stored_lexicon: Lexicon | None = None
     name: str = ""  # of the file that it was read from
 
@@ -67,7 +64,6 @@ class Segment:
         empty = np.diff(passages.counts.indptr) == 0
         if factors and config.factors == "low-rank":  # it sees only the words of its basis
             empty |= ~factors.values.any(axis=1)
-        slots = model.judged.documents.find_all(passages.ids) if model.judged else np.zeros(0, int)
         return cls(
             vocabulary=passages.vocabulary,
             postings=CompressedPostings.build(passages.counts),
@@ -81,8 +77,6 @@ class Segment:
             spans=passages.spans,
             encodings=passages.encodings,
             ties=np.fromiter(map(crc32, map(str.encode, passages.ids)), np.uint32, size),
-            judged_rows=np.flatnonzero(slots >= 0),
-            judged_slots=slots[slots >= 0],
             factors=factors,
             columns=Columns.gathered(passages.columns, np.unique(passages.numbers)),
         )
@@ -90,13 +84,12 @@ class Segment:
     def passages(self, layout: Layout) -> Passages:
         """What it was built from. Merging needs nothing else."""
         streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
-        ids, columns = list(self.ids), (self.columns,) if self.columns else ()
+        ids, columns = list(self.ids), (self.columns,)
         return Passages(layout, streams, self.numbers, ids, self.spans, self.encodings, columns)
 
     def boost(self, boost: Boost) -> np.ndarray:
         """Its signal for each passage. That is kept here, as a segment outlasts many commits."""
         if (known := self._boosts.get(boost)) is None:
-            assert self.columns  # A model with boosts is in format 2.
             numbers = self.columns.numbers
             signals = boost.of_column(self.columns.get(boost.field), len(numbers))
             known = self._boosts[boost] = signals.take(numbers.searchsorted(self.numbers))

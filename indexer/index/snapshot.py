@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import UsageError
 from indexer import compiling
 from indexer.analysis.passages import Passages
 from indexer.arrays.memo import Memo
@@ -99,19 +98,6 @@ class Snapshot:
         return _joined([segment.ties for segment in self.segments], np.uint32)
 
     @cached_property
-    def judged(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of judged documents, and each one's place among the model's."""
-        rows = [segment.judged_rows + span.start for segment, span in self.parts]
-        return _joined(rows, np.int64), _joined([s.judged_slots for s in self.segments], np.int64)
-
-    @cached_property
-    def judged_slots(self) -> np.ndarray:
-        """Each row's slot among the model's judged documents, or -1."""
-        slots, (rows, judged) = np.full(self.rows, -1, np.int32), self.judged
-        slots[rows] = judged
-        return slots
-
-    @cached_property
     def norms(self) -> np.ndarray:
         return _joined([segment.norms for segment in self.segments], np.float32)
 
@@ -119,21 +105,13 @@ class Snapshot:
     def approximate(self) -> bool:
         return any(segment.factors and segment.factors.approximate for segment in self.segments)
 
-    def columns(self, purpose: str) -> LiveColumns:
-        """`purpose` is what the user asked for, to name if the stored format has no columns."""
-        if self.model.format == 1:
-            raise UsageError(
-                f"{purpose} needs format 2, and this index has format 1; run `learn` to move it on"
-            )
-        return self._columns
-
     @cached_property
-    def _columns(self) -> LiveColumns:
+    def columns(self) -> LiveColumns:
         return LiveColumns(self.segments, self.live, self.model.settings.title_field)
 
     def lexicons(self) -> tuple[Lexicon, ...]:
-        """Each segment's words as they are written. Format 1 did not keep them."""
-        return tuple(segment.lexicon for segment in self.segments if self.model.format > 1)
+        """Each segment's words as they are written."""
+        return tuple(segment.lexicon for segment in self.segments)
 
     @cached_property
     def boost_totals(self) -> np.ndarray:

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from indexer.analysis.token_streams import TokenStreams
 from indexer.compiling import Twins, compiled, prefetch
 from indexer.index import varints
-
-
-class StoredStreams(Protocol):
-    def read(self, rows: np.ndarray, compiled: bool) -> TokenStreams:
-        """Some passages' tokens, over the segment's whole table of tokens."""
 
 
 @dataclass(frozen=True, eq=False)

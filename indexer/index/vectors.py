@@ -14,8 +14,7 @@ from indexer.arrays.large_matrices import row_blocks
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
 # The fewest lists that are searched, and how many rows are taken for each one that is wanted.
-# Format 1 had finer and slower codes, and must rank as it did.
-_EFFORT, _FORMAT_1_EFFORT = (16, 2), (12, 1)
+_LEAST_LISTS, _EXCESS = 16, 2
 _FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to search under a filter
 
 
@@ -74,9 +73,12 @@ class Factors:
         probes = 0
         if self.approximate:
             # A filter thins every list, and may leave only those that are far from the query.
-            lists, least, excess = self._effort
-            wanted = max(least, least_share * lists, 8 * depth * lists / size) * (size / among) ** 2
-            probes, depth = min(lists, math.ceil(wanted)), depth * excess
+            lists = self.index.nlist
+            wanted = (
+                max(_LEAST_LISTS, least_share * lists, 8 * depth * lists / size)
+                * (size / among) ** 2
+            )
+            probes, depth = min(lists, math.ceil(wanted)), depth * _EXCESS
         parameters = _shared_parameters(probes)
         if allowed is not None:
             import faiss
@@ -89,10 +91,6 @@ class Factors:
         scores, rows = self.index.search(query, depth, params=parameters)
         found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
         return found, scores.item(len(found) - 1) if len(found) else math.inf
-
-    @functools.cached_property
-    def _effort(self) -> tuple[int, int, int]:
-        return self.index.nlist, *(_EFFORT if hasattr(self.index, "pq") else _FORMAT_1_EFFORT)
 
 
 def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from indexer.analysis.analyzer import VERSION, Analyzer
+from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import BODY, TITLE
 from indexer.encoders import EncoderIdentity, load_encoder
 from indexer.encoders.given import GivenEncoder, missing_encoder
@@ -29,7 +29,7 @@ def blank_model(
         identity, encoder = _chosen_encoder(settings, previous, encoder)
     preset = PRESETS[settings.method]
     weights = {**preset.field_weights, **_own_field_weights(settings)}
-    if previous and previous.analyzer.version == VERSION:
+    if previous:
         analyzer = previous.analyzer
     else:
         analyzer = Analyzer.for_language(settings.language, settings.stemmer)
@@ -43,10 +43,9 @@ def blank_model(
 
 
 def same_encoder(first: Model, second: Model) -> bool:
-    """Whether both give a passage the same vector. Format 1 knows only its encoder's name."""
-    if first.encoder_identity and second.encoder_identity:
-        return first.encoder_identity.makes_same_vectors(second.encoder_identity)
-    return _same_choice(first.settings, second.settings)
+    """Whether both give a passage the same vector."""
+    ours, theirs = first.encoder_identity, second.encoder_identity
+    return bool(ours and theirs and ours.makes_same_vectors(theirs))
 
 
 def without_encoder(settings: Settings) -> Settings:
@@ -74,13 +73,11 @@ def _chosen_encoder(
 ) -> tuple[EncoderIdentity, GivenEncoder | None]:
     if previous and given is None and previous.settings.encoder == settings.encoder:
         given, identity = previous.given_encoder, previous.encoder_identity
+        assert identity
         if _same_choice(previous.settings, settings):
-            if identity is None:
-                assert previous.encoder
-                identity = previous.encoder.identity
             prompt = settings.query_prompt
             return identity if prompt is None else replace(identity, query_prompt=prompt), given
-        if identity and not previous.can_encode:
+        if not previous.can_encode:
             raise missing_encoder(identity)
     encoder = load_encoder(
         given.source if given else settings.encoder,

@@ -37,10 +37,6 @@ class RankingConfig:
     bm25: Bm25 = field(default=Bm25(k1=1.5, b=0.75))
     burstiness: bool = False  # whether a word that tends to be repeated weighs more
     relative_terms: bool = False  # whether term scores are divided by the best one
-    # A passage that holds every term of a query of two or more terms gains this share. Someone
-    # who remembers a few words of one document wants that one, and not others like it.
-    all_terms_bonus: float = 0.0
-    all_terms_limit: int = 64  # the most terms that such a query may have
 
     # The factor score: a cosine, or the distance under one of the paper's two metrics.
     factors: Literal["none", "cosine", "low-rank", "identity-plus-low-rank"] = "none"
@@ -58,11 +54,6 @@ class RankingConfig:
 
     # What was taught.
     rival_depth: int = 30  # the hits among which the best unjudged document is sought
-    verdict_weight: float = 10.0  # more than a typed query can score, so a verdict decides
-    # A few words should find their document, and a whole document its class. So the classes'
-    # weight is the query's length divided by the first of these, within the second's range.
-    class_query_length: float = 8.0
-    class_weight_range: tuple[float, float] = (0.4, 8.0)
 
     # The last stage. At a depth of 0, every hit is scored by the first stage's parts alone.
     last_stage_depth: int = 0

@@ -25,7 +25,6 @@ from indexer.encoders.encoder import check_dimension
 from indexer.encoders.given import GivenEncoder, missing_encoder
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.config import RankingConfig
-from indexer.model.judged import Judged
 from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
@@ -43,7 +42,7 @@ class Model:
     settings: Settings  # what the user chose
     config: RankingConfig
     analyzer: Analyzer
-    encoder_identity: EncoderIdentity | None = None  # format 1 has only the encoder's name
+    encoder_identity: EncoderIdentity | None = None
     given_encoder: GivenEncoder | None = None  # the caller's own, which is never stored
     vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.build([]))
     # In how many passages each term is, and a factor on its idf. Column -1 finds the last values.
@@ -53,16 +52,12 @@ class Model:
     average_length: float = 0.0
     spaces: tuple[Space, ...] = ()
     supervised: SupervisedParts = field(default_factory=SupervisedParts)
-    judged: Judged | None = None  # what format 1 learned from judgments
     taught: Strings = field(
         default_factory=lambda: Strings.build([])
     )  # the queries it learned from
     report: dict[str, Any] = field(default_factory=dict)  # what learning used and gained
-
-    @property
-    def format(self) -> int:
-        """The stored format that holds it. Each format has its own version of the analysis."""
-        return self.analyzer.version
+    # If it was converted from an older format, the name by which engines know its collections.
+    published_as: str | None = None
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -94,21 +89,20 @@ class Model:
     def encoder(self) -> Encoder | None:
         """None if the ranking takes no vectors. It raises if the caller must give one."""
         name, identity = self.settings.encoder, self.encoder_identity
-        if name is None:
+        if name is None or identity is None:
             return None
-        if identity and not self.can_encode:
+        if not self.can_encode:
             raise missing_encoder(identity)
         given = self.given_encoder
         encoder = given.matching(identity) if given else _loaded_encoder(name, identity)
-        check_dimension(name, encoder.dimension, self.encoding_width)
+        check_dimension(name, encoder.dimension, identity.dimension)
         return encoder
 
     @property
     def can_encode(self) -> bool:
         """Whether its encoder was given, or can be loaded by name."""
         identity = self.encoder_identity
-        at_hand = self.given_encoder or identity is None or identity.fingerprint
-        return self.settings.encoder is not None and bool(at_hand)
+        return bool(identity and (self.given_encoder or identity.fingerprint))
 
     @property
     def recognises_encoder(self) -> bool:
@@ -117,14 +111,7 @@ class Model:
 
     @property
     def encoding_width(self) -> int:
-        if self.encoder_identity:
-            return self.encoder_identity.dimension
-        for space in self.spaces:  # Format 1 shows it only in what was learned.
-            if space.kind == "encoder":
-                return space.rank
-            if space.encoder_basis is not None:
-                return len(space.encoder_basis)
-        return 0
+        return self.encoder_identity.dimension if self.encoder_identity else 0
 
     def idf(self, columns: np.ndarray) -> np.ndarray:
         formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
@@ -250,7 +237,7 @@ class Model:
 
     def was_taught(self, term: str) -> bool:
         """Whether judged queries have given the term a meaning, though no document may hold it."""
-        judged = self.supervised.similar_queries or self.judged
+        judged = self.supervised.similar_queries
         projection = self.supervised.projection
         if projection is not None and projection.query_terms.find(term) >= 0:
             return True
@@ -258,9 +245,7 @@ class Model:
 
     def knows_any(self, ids: Sequence[str]) -> bool:
         """Whether the model has learned something about one of these documents in particular."""
-        known = [space.anchors.documents for space in self.spaces if space.anchors]
-        known += [self.judged.documents] if self.judged else []
-        known += self.supervised.documents()
+        known = self.supervised.documents()
         return any((documents.find_all(ids) >= 0).any() for documents in known)
 
     def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Model:
@@ -268,15 +253,11 @@ class Model:
 
         Segments that were built under this model stay valid under the result.
         """
-        spaces = tuple(space.with_renamed_documents(new_ids) for space in self.spaces)
-        judged = self.judged and replace(
-            self.judged, documents=self.judged.documents.renamed(new_ids)
-        )
         supervised = self.supervised.with_renamed_documents(new_ids)
-        return replace(self, spaces=spaces, supervised=supervised, judged=judged)
+        return replace(self, supervised=supervised, published_as=None)
 
 
 @functools.lru_cache(2)
-def _loaded_encoder(name: str, identity: EncoderIdentity | None) -> Encoder:
+def _loaded_encoder(name: str, identity: EncoderIdentity) -> Encoder:
     """Loading takes a second, so the models of successive commits share the result."""
-    return load_encoder(name, expected=identity, format1=identity is None)
+    return load_encoder(name, expected=identity)

@@ -5,7 +5,7 @@ A passage's factor score is the dot product of its row with the query's.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.n
             yield _with_offset(model, vectors.take(rows))
             continue
         pairs = zip(model.spaces, sources, strict=True)
-        blocks = [s.directions(_anchored(s, source(rows), ids[rows])) for s, source in pairs]
+        blocks = [s.directions(source(rows)) for s, source in pairs]
         if model.supervised.ranks:
             some = passages.take(np.arange(len(ids))[rows])
             blocks += model.supervised.passage_factors(some, vectors.tfidf[rows])
@@ -58,7 +58,7 @@ def project(vectors: Vectors, passages: Passages, model: Model) -> Iterator[np.n
 
 
 def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slice], np.ndarray]:
-    """A function from rows to their coordinates, before anchors and M.
+    """A function from rows to their coordinates, before M.
 
     Each LSA factor may be drawn toward those of the passage's nearest neighbours, which
     supply the words that it might have used.
@@ -72,15 +72,6 @@ def _coordinates(space: Space, vectors: Vectors, model: Model) -> Callable[[slic
     for rows in row_blocks(len(own)):
         own[rows] = np.rint(unit(space.coordinates(vectors.take(rows))) * _STEPS)
     return lambda rows: (own[rows] + sparse_product(neighbours[rows], own)) / _STEPS
-
-
-def _anchored(space: Space, coordinates: np.ndarray, ids: Sequence[str]) -> np.ndarray:
-    if not space.anchors:
-        return coordinates
-    documents, slots, pulls = space.anchors
-    coordinates, found = unit(coordinates), documents.find_all(ids)
-    coordinates[found >= 0] += pulls[slots[found[found >= 0]]]
-    return coordinates
 
 
 def _with_offset(model: Model, vectors: Vectors) -> np.ndarray:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from indexer.arrays.lazy_sparse import sparse
-from indexer.arrays.strings import Vocabulary
 from indexer.model.term_rows import quantized, rows_at, weighted_sum, weighted_sums
 from indexer.model.weighting import unit
 
@@ -30,21 +28,12 @@ class Vectors(NamedTuple):
         )
 
 
-class Anchors(NamedTuple):
-    """What is added to some documents' unit factors, before M: their queries, or their class."""
-
-    documents: Vocabulary
-    slots: np.ndarray  # each document's row of `pulls`
-    pulls: np.ndarray
-
-
 @dataclass(frozen=True, eq=False)
 class Space:
     kind: str  # "lsa", "class-means" or "encoder"
     basis: np.ndarray  # (terms, rank), for the commonest terms; an encoder's has no rows
     encoder_basis: np.ndarray | None = None  # (width, rank): classes also use any encodings
     root: np.ndarray | None = None  # None is M = I
-    anchors: Anchors | None = None
     weight: float = 1.0
     feedback: float = 0.0  # how far the query moves toward stage 1's best hits
     scales: np.ndarray | None = None  # if the basis is int8, what each row is multiplied by
@@ -56,12 +45,6 @@ class Space:
     def rows(self, columns: np.ndarray) -> np.ndarray:
         """The basis's rows for these terms, as floats."""
         return rows_at(self.basis, self.scales, columns)
-
-    def with_renamed_documents(self, new_ids: Mapping[str, str | None]) -> Space:
-        if not self.anchors:
-            return self
-        documents = self.anchors.documents.renamed(new_ids)
-        return replace(self, anchors=self.anchors._replace(documents=documents))
 
     @property
     def rank(self) -> int:

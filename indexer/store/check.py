@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from corpora.errors import StorageError
 from indexer.fields.metadata import keys
 from indexer.store import files
-from indexer.store.manifest import Manifest
+from indexer.store.manifest import FORMAT, Manifest
 from indexer.store.sql import Tables
 from indexer.store.store import Store
 from indexer.store.table_schema import CHECKSUMMED, OPTIONAL_TABLES, SCHEMA, verified
@@ -60,6 +60,8 @@ def verify_tables(tables: Tables, manifest: Manifest) -> None:
     verify_rows(tables)
     if tables.execute("SELECT count(*) FROM documents").fetchone()[0] != manifest.documents:
         raise sqlite3.DatabaseError("the documents do not match the manifest")
+    if manifest.format < FORMAT:  # The migration makes the fields anew.
+        return
     expected = 0
     for number, document in tables.documents():
         for key in {key[:2]: key for key in keys(document.metadata)}.values():

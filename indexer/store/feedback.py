@@ -1,6 +1,6 @@
 """Store and withdraw single verdicts. They need no writer's lock, so they work during `learn`."""
 
-from corpora.errors import InputError, UsageError
+from corpora.errors import InputError
 from indexer.model.supervision import Mark, query_key
 from indexer.store.store import Store
 
@@ -11,14 +11,12 @@ def put_feedback(store: Store, mark: Mark) -> None:
     if not query:
         raise InputError("feedback needs the query that it is about")
     with store.changing() as tables:
-        manifest = store.manifest(tables)  # This refuses a missing index, or a newer format.
+        store.manifest(tables)  # This refuses a missing index, or a newer format.
         if not (known := tables.numbers_by_id([id])):
             raise InputError(f"the index has no document {id!r}")
         key: list = [query, *known]
         if start is None:
             tables.delete_supervision_under("feedback", key)
-        elif manifest.format < 2:
-            raise UsageError("feedback on a passage needs format 2; run `learn` to upgrade")
         else:
             (document,) = tables.documents_by_number(known.values()).values()
             if start > len(document.text):

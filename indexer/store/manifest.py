@@ -8,7 +8,7 @@ from typing import Any
 from corpora.errors import StorageError
 from indexer.store.files import Entry
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Manifest:
     # While the words are in and the vectors are not, the identity of the encoder that makes them.
     awaited_encoder: dict[str, Any] | None = None
     borrowed_vectors: bool = False  # whether any is not what the encoder makes of that very passage
-    # The model that the last `learn` replaced: its format, header and file, and its two counts.
+    # The model that the last `learn` replaced: its header and file, and its two counts.
     previous: dict[str, Any] | None = None
 
     @property

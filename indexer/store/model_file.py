@@ -8,9 +8,8 @@ from corpora.errors import StorageError
 from indexer.arrays.named_arrays import nested, under
 from indexer.index.lexicon import Lexicon
 from indexer.model.model import Model
-from indexer.store import files
-from indexer.store.codecs import CODECS
-from indexer.store.manifest import check_format
+from indexer.store import codec, files
+from indexer.store.manifest import FORMAT, check_format
 from indexer.store.packs import checksum, pack, unpack
 
 
@@ -19,11 +18,10 @@ def write_model(model: Model, path: Path, lexicons: Sequence[Lexicon] = ()) -> N
 
     The `lexicons` go with the model, so that queries to another engine can be corrected.
     """
-    codec = CODECS[model.format]
     arrays, header = codec.model_arrays(model), codec.model_header(model)
     if lexicons:
         arrays = {**arrays, **nested("lexicon", Lexicon.merged(lexicons).arrays)}
-    whole = {"format": model.format, "model": header, "sha256": checksum(arrays, header)}
+    whole = {"format": FORMAT, "model": header, "sha256": checksum(arrays, header)}
     partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
     try:
         try:
@@ -45,18 +43,27 @@ def read_model(path: Path) -> Model:
     check_format(header["format"], path)
     if header.get("sha256") != checksum(arrays, header.get("model")):
         raise StorageError(f"{path} fails its checksum; save the model again")
-    return CODECS[header["format"]].read_model(header["model"], arrays)
+    if header["format"] < FORMAT:
+        from indexer.store.old_models import converted_model
+
+        return converted_model(header["format"], header["model"], arrays)
+    return codec.read_model(header["model"], arrays)
 
 
 def read_lexicons(path: Path) -> tuple[Lexicon, ...]:
     """The words in a file that `read_model` has accepted."""
-    arrays = under("lexicon", unpack(path)[0])
-    return (Lexicon.standing_alone(arrays),) if arrays else ()
+    arrays, header = unpack(path)
+    if not (words := under("lexicon", arrays)):
+        return ()
+    if header["format"] < FORMAT:
+        from indexer.store.old_models import converted_lexicon
+
+        return (converted_lexicon(words),)
+    return (Lexicon.standing_alone(words),)
 
 
 def fingerprint(model: Model, layout: int) -> str:
     """A short name that differs for every model, and for each layout of it in an engine."""
-    codec, config = CODECS[model.format], model.config
-    # Collections of format 1 were named with a whole number for the title's weight.
-    weighting = [*config.bm25, round(config.field_weights["title"])]
-    return checksum(codec.model_arrays(model), [layout, weighting, codec.model_header(model)])[:16]
+    if model.published_as and layout == 1:  # the only layout that older formats were published in
+        return model.published_as
+    return checksum(codec.model_arrays(model), [layout, codec.model_header(model)])[:16]

@@ -10,16 +10,15 @@ from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.index.vectors import Factors
 from indexer.model.model import Model
-from indexer.store import files
-from indexer.store.codecs import CODECS
-from indexer.store.manifest import Manifest
+from indexer.store import codec, files
+from indexer.store.manifest import FORMAT, Manifest
 from indexer.store.packs import pack, unpack
 
 
 def describe_model(manifest: Manifest, snapshot: Snapshot) -> Manifest:
     """The manifest with the format and the header of the snapshot's model."""
     model = snapshot.model
-    return replace(manifest, format=model.format, model=CODECS[model.format].model_header(model))
+    return replace(manifest, format=FORMAT, model=codec.model_header(model))
 
 
 def write_snapshot(folder: Path, manifest: Manifest, snapshot: Snapshot) -> Manifest:
@@ -28,7 +27,7 @@ def write_snapshot(folder: Path, manifest: Manifest, snapshot: Snapshot) -> Mani
     stored = {entries[0]["name"]: entries for entries in manifest.segments}
     segments = [stored.get(s.name) or _write_segment(folder, s, model) for s in snapshot.segments]
     model_file = manifest.model_file or files.write(
-        folder, "model", pack(CODECS[model.format].model_arrays(model))
+        folder, "model", pack(codec.model_arrays(model))
     )
     live_file = None
     if snapshot.live is not None:
@@ -46,7 +45,7 @@ def read_snapshot(
         model = previous[1].model
     else:
         arrays, _ = unpack(files.whole(folder, manifest.model_file))
-        model = CODECS[manifest.format].read_model(manifest.model, arrays)
+        model = codec.read_model(manifest.model, arrays)
     opened = {segment.name: segment for segment in previous[1].segments} if previous else {}
     segments = [
         opened.get(e[0]["name"]) or _read_segment(folder, e, model) for e in manifest.segments
@@ -59,7 +58,7 @@ def read_snapshot(
 
 def _write_segment(folder: Path, segment: Segment, model: Model) -> list[files.Entry]:
     """The segment's arrays, and then its FAISS index if it has one."""
-    arrays, factors = CODECS[model.format].segment_arrays(segment, model), segment.factors
+    arrays, factors = codec.segment_arrays(segment, model), segment.factors
     if not factors:
         return [files.write(folder, "segment", pack(arrays))]
     import faiss
@@ -84,5 +83,5 @@ def _read_segment(folder: Path, entries: list[files.Entry], model: Model) -> Seg
                 f"{paths[1]} is damaged; restore it, or run `index` again"
             ) from error
         factors = Factors(arrays["factors"], arrays["scales"], index)
-    segment = CODECS[model.format].read_segment(arrays, factors, model)
+    segment = codec.read_segment(arrays, factors, model)
     return replace(segment, name=entries[0]["name"])

@@ -156,15 +156,11 @@ class Tables:
             self._plain_characters += sum(len(part) for *_, record in records for part in record)
             if self._plain_characters >= WORTH_COMPRESSING:  # Waiting would write all text twice.
                 self._compress()
-        self._execute_many(
-            "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?)",
-            [
-                (key.name, key.text, number, key.number, key.time)
-                for number, document, _ in rows
-                if document.metadata
-                for key in keys(document.metadata)
-            ],
-        )
+        self._put_fields((number, document) for number, document, _ in rows)
+
+    def rebuild_fields(self) -> None:
+        self._clear("fields")
+        self._put_fields(self.documents())
 
     def delete_documents(self, documents: Mapping[int, Document]) -> None:
         """`documents` are the stored ones, by their numbers."""
@@ -186,11 +182,6 @@ class Tables:
         sizes = "SELECT total(length(CAST(metadata || title || text AS BLOB))) FROM documents"
         if not self._codec and self.execute(sizes).fetchone()[0] >= WORTH_COMPRESSING:
             self._compress()
-
-    def decompress(self) -> None:
-        """Store plain text again, which is all that a reader of format 1 knows."""
-        if self._codec:
-            self._rewrite_documents(None)
 
     def files(self) -> dict[bytes, tuple[int, str]]:
         """Each source file's number and stamp, by its path."""
@@ -334,13 +325,24 @@ class Tables:
             self._put("documents", [(*row[:3], *row[3][:-1]) for row in rows], on_conflict)
             self._put("structure", [(row[0], row[3][-1]) for row in rows if row[3][-1]])
 
+    def _put_fields(self, documents: Iterable[tuple[int, Document]]) -> None:
+        self._execute_many(
+            "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?)",
+            (
+                (key.name, key.text, number, key.number, key.time)
+                for number, document in documents
+                if document.metadata
+                for key in keys(document.metadata)
+            ),
+        )
+
     def _compress(self) -> None:
         numbers = [number for (number,) in self.execute("SELECT number FROM documents")]
         Random(0).shuffle(numbers)  # The dictionary is made from the first few megabytes.
         samples = (record_of(self.documents_by_number([n])[n]) for n in numbers)
         self._rewrite_documents(TextCodec.train(samples))
 
-    def _rewrite_documents(self, codec: TextCodec | None) -> None:
+    def _rewrite_documents(self, codec: TextCodec) -> None:
         """Rows are verified first, since their new checksums would hide any damage."""
         for row in self.execute("SELECT * FROM structure") if self.has("structure") else ():
             verified("structure", row)
@@ -354,7 +356,7 @@ class Tables:
             self._put_records(records, codec)
             first = rows[-1][0] + 1
         self._clear("dictionary")
-        self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES] if codec else [])
+        self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES])
         self._codec = codec
 
     def _clear(self, *tables: str) -> None:

@@ -11,7 +11,7 @@ from corpora.errors import StorageError, UsageError
 from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
-from indexer.store.manifest import Manifest
+from indexer.store.manifest import FORMAT, Manifest
 from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import ReadTables, Tables
 from indexer.store.table_schema import DamagedRowError
@@ -165,10 +165,7 @@ class Store:
     def commit(self, tables: Tables, manifest: Manifest, snapshot: Snapshot) -> None:
         """Write whatever `snapshot` holds that is new, then name it: the only commit point."""
         manifest = describe_model(replace(manifest, commit=manifest.commit + 1), snapshot)
-        if manifest.format == 1:
-            tables.decompress()
-        else:
-            tables.compress_if_worthwhile()
+        tables.compress_if_worthwhile()
         if self.folder:
             manifest = write_snapshot(self.folder, manifest, snapshot)
         token = tables.put_manifest(manifest.dumps())
@@ -187,6 +184,11 @@ class Store:
     def _load(self, tables: Tables) -> _Loaded:
         manifest, token, last = self.manifest(tables), tables.commit_token(), self._loaded
         assert self.folder and token is not None  # an index in memory is always loaded
+        if manifest.format < FORMAT:
+            raise StorageError(
+                f"{self.folder} was replaced by an index in the older format {manifest.format}; "
+                "open it again, which migrates it"
+            )
         previous = (last.manifest, last.snapshot) if last else None
         snapshot = read_snapshot(self.folder, manifest, previous)
         if snapshot.model.given_encoder is not self._encoder:

@@ -29,7 +29,7 @@ OPTIONAL_TABLES = {
     ),
     # What the documents are compressed with, twice, since no text can be read without it. While it
     # has rows, each document's `text` is a blob that also holds its structure and the four columns
-    # before, which are NULL. Only format 2 has any.
+    # before, which are NULL.
     "dictionary": (
         "CREATE TABLE dictionary (copy INTEGER PRIMARY KEY, body BLOB, checksum INTEGER)",
     ),

@@ -7,7 +7,7 @@ import numpy as np
 
 from corpora.errors import InputError
 from corpora.records import Document
-from indexer.analysis.passages import Passages
+from indexer.analysis.passages import Encoded, Passages
 from indexer.encoders.arrays import check_count
 from indexer.encoders.encoder import changed_encoder
 from indexer.index.snapshot import Snapshot
@@ -19,7 +19,6 @@ from indexer.write.encoding import Encoding, Fetch, passage_texts
 # Vectors from elsewhere may have been made from a text that was cut or joined another way, so they
 # need only resemble the encoder's. Those of an unrelated model have a cosine near 0.
 _LEAST_LIKENESS = 0.5
-_LEAST_SAMENESS = 0.99  # for the very same text
 _COMPARED = 4  # passages
 
 
@@ -63,7 +62,8 @@ def analyze_again(
         return with_vectors(passages, model, fetch, encoding=encoding)
     if model.can_encode and not old.recognises_encoder:
         check_stored_vectors(snapshot, model, fetch)
-    return replace(passages, encodings=_inherited_encodings(snapshot, passages))
+    stored = [Encoded(each.numbers, each.spans, each.encodings) for each in snapshot.segments]
+    return passages.with_encodings_of(stored)
 
 
 def keeps_vectors(old: Model, new: Model) -> bool:
@@ -84,8 +84,7 @@ def check_stored_vectors(snapshot: Snapshot, model: Model, fetch: Fetch) -> None
         )
         sample = live[_sample(segment.numbers[live])]
         texts = list(passage_texts(segment.numbers[sample], segment.spans[sample], fetch))
-        least = _LEAST_LIKENESS if old.encoder_identity else _LEAST_SAMENESS  # format 1
-        if _likeness(model, texts, segment.encodings[sample]) < least:
+        if _likeness(model, texts, segment.encodings[sample]) < _LEAST_LIKENESS:
             raise changed_encoder(
                 str(model.settings.encoder), "it gives the stored documents other vectors"
             )
@@ -122,12 +121,3 @@ def _likeness(model: Model, texts: list[str], vectors: np.ndarray) -> float:
     own = model.encode(texts, query=False)
     telling = own.any(axis=1) & vectors.any(axis=1)
     return float((own * vectors).sum(axis=1)[telling].mean()) if telling.any() else 1.0
-
-
-def _inherited_encodings(snapshot: Snapshot, passages: Passages) -> np.ndarray:
-    """Each passage gets the vector of the old passage of its document that its middle lies in."""
-    starts = np.concatenate([segment.spans[:, 0] for segment in snapshot.segments])
-    starts[np.diff(snapshot.numbers, prepend=-1) != 0] = 0  # a document's first passage
-    middles = passages.spans.sum(axis=1) // 2
-    rows = (snapshot.numbers << 32 | starts).searchsorted(passages.numbers << 32 | middles, "right")
-    return np.concatenate([segment.encodings for segment in snapshot.segments])[rows - 1]

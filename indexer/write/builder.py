@@ -4,6 +4,7 @@ How a model is trained is not known here. The caller hands that in as a function
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from indexer.model.supervision import Labels, Supervision, describe_unmatched
 from indexer.store import journal, salvage
 from indexer.store.check import damaged_files
 from indexer.store.manifest import Manifest
+from indexer.store.migration import migrate
 from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
@@ -80,6 +82,9 @@ def build(
     encoding = Encoding(blank, store.folder, "index")
     paths, records = paths_or_records(source)
     damaged = salvage.make_writable(store)
+    if encodes:  # An older index's vectors may spare the encoder its work.
+        with suppress(StorageError):
+            migrate(store)
     with store.locked("index", create=True):
         old_index_answers, known = _old_index(store, blank) if encodes else (False, {})
         with store.changing() as tables:
@@ -155,8 +160,7 @@ def learn(
 ) -> None:
     """Train on the stored documents and supervision. `forget` drops that supervision first.
 
-    The result is in the newest stored format, whatever the index was in before. An encoding that
-    `build` did not finish is finished here.
+    An encoding that `build` did not finish is finished here.
     """
     with store.locked("learn"):
         with store.reading() as commit:
@@ -179,8 +183,7 @@ def learn(
                 tables.clear_supervision()
             reword_pins(tables, blank.analyzer)
             store_supervision(tables, given)
-            # The sections of a document from format 1 share that document's vector.
-            borrowed = commit.manifest.borrowed_vectors or commit.manifest.format == 1
+            borrowed = commit.manifest.borrowed_vectors
             manifest = replace(
                 commit.manifest,
                 model_file=None,

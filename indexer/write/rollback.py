@@ -6,8 +6,7 @@ from typing import Any
 from corpora.errors import UsageError
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
-from indexer.store import files
-from indexer.store.codecs import CODECS
+from indexer.store import codec, files
 from indexer.store.packs import unpack
 from indexer.store.store import Commit, Store
 from indexer.write.analyzing import analyze_again, keeps_vectors
@@ -29,7 +28,6 @@ def way_back(commit: Commit, new: Model) -> dict[str, Any] | None:
     if old.settings.encoder is not None and not same_encodings:
         return None
     return {
-        "format": manifest.format,
         "model": manifest.model,
         "model_file": manifest.model_file,
         "learned_from": manifest.learned_from,
@@ -45,7 +43,7 @@ def roll_back(store: Store) -> None:
                 raise UsageError("the index keeps no earlier model to go back to")
             files.verify(store.folder, previous["model_file"])
             arrays, _ = unpack(files.whole(store.folder, previous["model_file"]))
-            model = CODECS[previous["format"]].read_model(previous["model"], arrays)
+            model = codec.read_model(previous["model"], arrays)
             if model.settings.encoder is not None:
                 model = replace(model, given_encoder=snapshot.model.given_encoder)
             if model.analyzer.setup == snapshot.model.analyzer.setup:  # The stored tokens serve.

@@ -27,27 +27,25 @@ class Scored(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """The first stage's score: `term_scale` · term score + boost + `vector` · factor."""
+    """The first stage's score: `term_scale` · term score + `vector` · factor."""
 
     term_scale: float
-    boosts: np.ndarray | None = None  # for each judged document's slot, and a last 0 for slot -1
     vector: np.ndarray | None = None
 
 
 class Candidates(NamedTuple):
-    """Passages, with the three parts of a formula for each."""
+    """Passages, with the two parts of a formula for each."""
 
     rows: np.ndarray
     terms: np.ndarray
-    boosts: np.ndarray
     factors: np.ndarray
 
     def scores(self) -> np.ndarray:
-        return self.terms + self.boosts + self.factors
+        return self.terms + self.factors
 
     def take(self, places: np.ndarray | slice) -> "Candidates":
-        rows, terms, boosts, factors = self
-        return Candidates(rows[places], terms[places], boosts[places], factors[places])
+        rows, terms, factors = self
+        return Candidates(rows[places], terms[places], factors[places])
 
 
 class Matches(Protocol):
@@ -71,7 +69,7 @@ class Scorer(Protocol):
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
     ) -> tuple[Candidates, float]:
-        """The passages of `by_terms`, those with a positive boost, and the `depth` nearest.
+        """The passages of `by_terms`, and the `depth` nearest.
 
         It may keep only the best `depth` of them all. It also returns the most that the factor
         of a passage left out can score, which is −∞ if none is left out.
@@ -144,9 +142,6 @@ class Backend(Protocol):
 
     def norms(self, rows: np.ndarray) -> np.ndarray:
         """The length of each passage's Tf-Idf vector."""
-
-    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
-        """Each passage's slot among the model's judged documents, or -1."""
 
     def document_keys(self, rows: np.ndarray) -> np.ndarray:
         """Integers that are equal for the passages of one document."""

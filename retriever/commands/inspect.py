@@ -69,7 +69,7 @@ def _learning_details(learning: dict[str, Any]) -> Iterator[str]:
     """Each summary, with the figures behind it."""
     for outcome in learning.values():
         yield outcome["summary"]
-        # A summary of format 1 has its figures in it, and no finding.
+        # A summary that the first release wrote has its figures in it, and no finding.
         if "finding" in outcome and "measure" in outcome:
             yield f"{outcome['measure']} on {_change(outcome, 'held-out examples')}."
         if "finding" in outcome and (cold := outcome.get("cold")):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from corpora.errors import StorageError
 from indexer.model.model import Model
 from indexer.store.manifest import Manifest
+from indexer.store.migration import open_store
 from indexer.store.model_file import read_lexicons, read_model
-from indexer.store.store import Store
 from retriever.engines.remote.published import Published
 from retriever.engines.remote.remote_backend import RemoteBackend
 from retriever.query.request import checked_vectors
@@ -39,7 +39,7 @@ class PublishedRetriever(Searchable):
         path, self._manifest = Path(model).expanduser(), Manifest()
         self._folder = path.absolute() if path.is_dir() else None
         if self._folder:
-            with closing(Store(self._folder)) as store, store.reading() as commit:
+            with closing(open_store(self._folder)) as store, store.reading() as commit:
                 loaded, self._manifest = commit.snapshot.model, commit.manifest
                 self._words = commit.snapshot.lexicons()
         elif path.exists():

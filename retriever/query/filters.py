@@ -242,7 +242,7 @@ def _is_on_titles(commit: Commit, name: str) -> bool:
 def _documents_titled(commit: Commit, condition: Condition) -> list[int]:
     if condition.ranges and not condition.texts:
         raise UsageError(f"{condition.name!r} is the title, which takes values and no range")
-    return commit.snapshot.columns("a filter on the title").numbers_with(TITLES, condition.texts)
+    return commit.snapshot.columns.numbers_with(TITLES, condition.texts)
 
 
 def _documents_meeting(

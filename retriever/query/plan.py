@@ -33,7 +33,6 @@ class Plan(NamedTuple):
     terms: list[str]  # empty under a ranking that has no term score
     weights: np.ndarray
     matching: int  # the first so many terms make a match, and the others only add to one
-    all_terms_bonus: float = 0.0  # the share that is added for holding all the query's own terms
 
 
 def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Plan:
@@ -42,7 +41,7 @@ def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Pl
         return Plan(query, [], np.zeros(0, np.float32), 0)
     if config.term_weighting == "tfidf":
         return _tfidf_plan(model, query)
-    terms, counts = query.terms, emphasised_counts(model, query).tolist()
+    terms, counts = query.terms, query.counts.tolist()
     if query.discounts or query.alternatives:
         terms, counts = _with_alternatives(query, counts, 1.0)
     if config.burstiness:
@@ -54,8 +53,7 @@ def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Pl
         terms, counts = terms + stop_terms, counts + [1.0] * len(stop_terms)
     idf = map(Bm25.idf_of_one, map(statistics.frequency, terms), repeat(statistics.size))
     weights = np.array(list(map(mul, idf, counts)), np.float32)
-    bonus = config.all_terms_bonus if 2 <= len(query.terms) <= config.all_terms_limit else 0.0
-    return Plan(query, terms, weights, matching, bonus)
+    return Plan(query, terms, weights, matching)
 
 
 def _tfidf_plan(model: Model, query: AnalyzedQuery) -> Plan:
@@ -96,11 +94,6 @@ def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statisti
     return [term for term in stop_terms if statistics.frequency(term) <= most]
 
 
-def emphasised_counts(model: Model, query: AnalyzedQuery) -> np.ndarray:
-    """The terms' counts, times the weights that judged queries taught."""
-    return query.counts * model.judged.emphasis(query.terms) if model.judged else query.counts
-
-
 def query_vector(
     model: Model, query: AnalyzedQuery, centroid: np.ndarray | None, compiled: bool = False
 ) -> np.ndarray:
@@ -116,14 +109,10 @@ def query_vector(
         if config.factors == "identity-plus-low-rank":
             assert space.root is not None
             return np.append(space.root @ space.mapped(own) - own, np.float32(1))  # (M − I)Uᵀq
-        direction, weight = space.directions(own), space.weight
+        direction = space.directions(own)
         if space.feedback and centroid is not None:
             direction = unit(direction + space.feedback * centroid[start : start + space.rank])
-        if space.kind == "class-means":
-            least, most = config.class_weight_range
-            length = float(query.counts @ (query.columns >= 0))
-            weight *= min(max(length / config.class_query_length, least), most)
-        parts.append(weight * direction)
+        parts.append(space.weight * direction)
         start += space.rank
     if len(model.ranks) > len(parts):
         parts += model.supervised.query_factors(query)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.errors import UsageError
 from indexer.analysis.layout import BODY, TITLE
 from indexer.fields.metadata import field_name
 from indexer.model.analyzed_query import AnalyzedQuery
@@ -40,15 +39,8 @@ class PreparedQuery(NamedTuple):
 
 def prepare(text: str, model: Model, source: WordSource, request: Request) -> PreparedQuery:
     tree = parse(text, field_names(model)) if request.syntax else None
-    uses_syntax = tree is not None and not is_plain(tree)
-    if model.format == 1:  # It has neither a lexicon nor positions.
-        if uses_syntax:
-            raise UsageError(
-                "--syntax needs format 2, and this index has format 1; run `learn` to move it on"
-            )
-        return PreparedQuery(text, Rewritten(text))
     rewriter = Rewriter(model, Dictionary(model.analyzer, source), corrects=request.typos)
-    if tree is not None and uses_syntax:
+    if tree is not None and not is_plain(tree):
         return PreparedQuery(text, *interpret(text, tree, rewriter))
     return PreparedQuery(text, rewriter.rewrite(text))
 

@@ -26,7 +26,7 @@ def confidences(stage: FirstStage) -> np.ndarray:
         return np.zeros(0)
     half_log_odds = log_odds(evidence(stage), stage.model.config.confidence_weights) / 2
     chances = np.tanh(half_log_odds, out=np.empty(len(stage.candidates.rows))) * 0.5 + 0.5
-    if not (stage.model.judged or stage.model.supervised.similar_queries):
+    if not stage.model.supervised.similar_queries:
         return chances
     # An answer to a judged query needs none of its words, and is as sure as the two are alike.
     support = JUDGMENTS.compute(stage)[0].astype(np.float64)

@@ -18,7 +18,6 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
     """For each hit, parts that add up to its score."""
     model, query = stage.model, stage.plan.query
     by_term = stage.scorer.scores_by_term(ranking.rows)
-    slots = stage.backend.judged_slots(ranking.rows)
     descriptions = {**DESCRIPTIONS, **boosted_fields(model.config.boosts).descriptions}
     explanations = []
     for place, hit in enumerate(hits):
@@ -29,10 +28,7 @@ def explain(stage: FirstStage, ranking: Ranking, hits: Sequence[Hit]) -> list[di
             "terms": _leading(stage.plan.terms, term_shares),
             "factors": _leading(passage.terms, _factor_shares(stage, passage)),
         }
-        if model.judged and scores["judged"]:
-            shares = scores["judged"] * model.judged.shares(query, slots[place])
-            stems["judged"] = _leading(query.terms, shares)
-        elif (similar := model.supervised.similar_queries) and scores["judged"]:
+        if (similar := model.supervised.similar_queries) and scores["judged"]:
             stems["judged"] = _leading(
                 query.terms, scores["judged"] * similar.shares(query, hit.id)
             )

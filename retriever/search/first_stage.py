@@ -1,6 +1,6 @@
 """The first stage: candidates from the postings and from the vectors, and their exact scores.
 
-    score = terms + judged queries + factors
+    score = terms + factors
 
 Postings plus one dot product is a shape that any engine can run.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from indexer.analysis.tokens import is_stop
 from indexer.model.model import Model
 from retriever.backends.interface import Backend, Candidates, Formula, Scored, Scorer
-from retriever.query.plan import Plan, emphasised_counts, query_vector
+from retriever.query.plan import Plan, query_vector
 from retriever.query.request import Request
 from retriever.search.known_items import HANDFUL, known_items, seeks_known_items, with_known_items
 
@@ -36,22 +36,19 @@ class FirstStage(NamedTuple):
 
 def run_first_stage(model: Model, backend: Backend, plan: Plan, request: Request) -> FirstStage:
     scorer = backend.scorer(plan)
-    depth = max(2 * request.k, LEAST_DEPTH) if model.spaces or model.judged else request.k
+    depth = max(2 * request.k, LEAST_DEPTH) if model.spaces else request.k
     by_terms = scorer.top_by_terms(depth)
-    formula = Formula(_term_scale(model, by_terms), _boosts(model, backend, plan, by_terms))
+    formula = Formula(_term_scale(model, by_terms))
     if model.spaces:
-        feedback = _feedback_hits(model, backend, scorer, formula, by_terms)
+        count = model.config.feedback_hits
+        feedback = Scored(by_terms.rows[:count], by_terms.scores[:count])
         has_vector = request.vectors is not None
-        if (
-            request.keep_all
-            or has_vector
-            or _says_anything(model, backend, plan, by_terms, feedback)
-        ):
+        if request.keep_all or has_vector or _says_anything(model, backend, plan, by_terms):
             # The hits for stop words alone, as for "The Who", have no subject in common.
             has_subject = not (plan.terms and all(map(is_stop, plan.terms)))
             centroid = _centroid(model, backend, feedback) if has_subject else None
             vector = query_vector(model, plan.query, centroid, backend.compiled)
-            formula = Formula(*formula[:2], vector if np.count_nonzero(vector) else None)
+            formula = Formula(formula.term_scale, vector if np.count_nonzero(vector) else None)
     if model.config.by_distance and formula.vector is not None:
         request = request._replace(keep_all=True)  # any distance counts
     if request.exact:
@@ -70,37 +67,6 @@ def _term_scale(model: Model, by_terms: Scored) -> float:
     return 1 / float(by_terms.scores[0]) if relative else 1.0
 
 
-def _boosts(model: Model, backend: Backend, plan: Plan, by_terms: Scored) -> np.ndarray | None:
-    """What judged queries give each judged document, or None if they give nothing.
-
-    A document gains only what it has over its rival: the best of the first hits whose document
-    has answered no query. Otherwise, documents judged before would crowd out all others.
-    """
-    if not (judged := model.judged):
-        return None
-    slots = backend.judged_slots(by_terms.rows[: model.config.rival_depth])
-    places, rival = np.flatnonzero(~np.append(judged.answers, False)[slots]), 0.0
-    if len(places):
-        cosines = by_terms.scores[places] / backend.norms(by_terms.rows[places])
-        rival = float(cosines.max() / np.linalg.norm(emphasised_counts(model, plan.query)))
-    boosts = judged.scores(plan.query, rival, model.config.verdict_weight)
-    return np.append(boosts, np.float32(0)) if boosts.any() else None
-
-
-def _feedback_hits(
-    model: Model, backend: Backend, scorer: Scorer, formula: Formula, by_terms: Scored
-) -> Scored:
-    """The best few hits by terms and judged queries."""
-    rows, scores = by_terms
-    count = model.config.feedback_hits
-    if formula.boosts is None or not count:
-        return Scored(rows[:count], scores[:count])
-    boosted, _ = scorer.candidates(formula, by_terms, count)
-    positive = boosted.take(boosted.scores() > 0)
-    best = positive.take(backend.best(positive.rows, positive.scores(), count))
-    return Scored(best.rows, best.scores())
-
-
 def _centroid(model: Model, backend: Backend, hits: Scored) -> np.ndarray | None:
     if not len(hits.rows):
         return None
@@ -110,12 +76,10 @@ def _centroid(model: Model, backend: Backend, hits: Scored) -> np.ndarray | None
     return backend.sum_of_factors(hits.rows, np.array([s / total for s in shares], np.float32))
 
 
-def _says_anything(
-    model: Model, backend: Backend, plan: Plan, by_terms: Scored, feedback: Scored
-) -> bool:
+def _says_anything(model: Model, backend: Backend, plan: Plan, by_terms: Scored) -> bool:
     """Whether the query's vector means anything, and so may find passages that lack its words."""
     query = plan.query
-    if len(by_terms.rows) or len(feedback.rows) or (query.terms and len(query.encoding)):
+    if len(by_terms.rows) or (query.terms and len(query.encoding)):
         return True
     if model.supervised.projection and any(map(model.was_taught, query.terms)):
         return True
@@ -138,12 +102,12 @@ def _widen(
     No passage outside the two lists can beat the sum of their last scores. An approximate vector
     index gives no such bound, so there `k` hits are enough.
     """
-    terms_alone = formula.boosts is None and formula.vector is None
+    terms_alone = formula.vector is None
     while True:
         if terms_alone:
             terms = by_terms.scores * formula.term_scale
             zeros = np.zeros(len(terms), np.float32)
-            candidates, factor_bound = Candidates(by_terms.rows, terms, zeros, zeros), 0.0
+            candidates, factor_bound = Candidates(by_terms.rows, terms, zeros), 0.0
         else:
             candidates, factor_bound = scorer.candidates(formula, by_terms, depth)
         if terms_alone and not backend.divides_documents:  # They are in order, and all are hits.
@@ -175,6 +139,6 @@ def _collect(
     rows, scores = candidates.rows, candidates.scores()
     places = backend.best(rows, scores, request.k, by_document=by_document)
     if not request.keep_all and len(places) and scores[places[-1]] <= NOISE:
-        kept = np.flatnonzero((scores > NOISE) | (candidates.terms + candidates.boosts > 0))
+        kept = np.flatnonzero((scores > NOISE) | (candidates.terms > 0))
         places = kept[backend.best(rows[kept], scores[kept], request.k, by_document=by_document)]
     return candidates.take(places)

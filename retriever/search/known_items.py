@@ -47,7 +47,7 @@ def known_items(
     share = min(words / classifier.document_length, _MOST_LEAD) * (words >= _TELLING_QUERY)
     lead = share * classifier.weight
     factors = products.sum(axis=1) + np.maximum(classifier.query_weight(words) - own, 0) + lead
-    return Candidates(rows, scores * formula.term_scale, np.zeros_like(scores), factors)
+    return Candidates(rows, scores * formula.term_scale, factors)
 
 
 def with_known_items(backend: Backend, candidates: Candidates, known: Candidates) -> Candidates:

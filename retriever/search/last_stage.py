@@ -124,9 +124,9 @@ def run_last_stage(stage: FirstStage, request: Request) -> Ranking:
 
 def _as_it_stands(stage: FirstStage, request: Request) -> Ranking:
     """The first stage's candidates, which are in order already and no more than were asked for."""
-    rows, *parts = stage.candidates
+    rows, terms, factors = stage.candidates
     sure = None if request.min_confidence is None else confidences(stage)
-    signals = Signals(list(FIRST_STAGE_ALONE), np.array(parts).T)
+    signals = Signals(list(FIRST_STAGE_ALONE), np.array([terms, 0 * terms, factors]).T)
     return Ranking(rows, stage.candidates.scores(), signals, len(rows), sure)
 
 
@@ -136,7 +136,7 @@ def _with_tail(head: Ranking, tail: Candidates) -> Ranking:
     lowered = min(head.scores[-1] - scores[0], np.float32(0))
     values = np.zeros((head.head + len(scores), len(names)), np.float32)
     values[: head.head, :-1] = head.parts.values
-    parts = {"terms": tail.terms, "judged": tail.boosts, "factors": tail.factors, TAIL: lowered}
+    parts = {"terms": tail.terms, "factors": tail.factors, TAIL: lowered}
     for name, part in parts.items():
         values[head.head :, names.index(name)] = part
     return Ranking(

@@ -44,8 +44,6 @@ def why_no_hits(
         return f"{none} meets all the conditions of the query. Try it with fewer."
     if not plan.terms:
         return "The query's words are not in this model's basis. If they are new, run `learn`."
-    if model.judged:  # Under format 1, such a verdict takes a document out.
-        return "The documents that hold the query's words were marked as not relevant to it."
     return "No document matches the query."
 
 
@@ -72,8 +70,6 @@ def _lacking_words(none: str, model: Model, query: PreparedQuery, request: Reque
     pieces = [piece.strip(".,;:!?") for piece in dict.fromkeys(query.words.text.split())]
     words = [piece for piece in pieces[: 2 * _MOST_NAMED] if model.analyzer.terms(piece)] or pieces
     named = " or ".join(map(quote, words)) if len(words) <= _MOST_NAMED else "a word of the query"
-    if model.format == 1:
-        return f"{none} holds {named}. To have slips corrected, run `learn` once."
     if not request.typos:
         return f"{none} holds {named}, and the correction of slips is off."
     return f"{none} holds {named}."

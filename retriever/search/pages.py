@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corpora.errors import UsageError
 from indexer.model.model import Model
 from retriever.backends.interface import Backend, Scored
 from retriever.query.request import Request
@@ -24,13 +23,6 @@ def in_tiers(rank: Rank, model: Model, backend: Backend, request: Request) -> Ra
     the tiers before it lack.
     """
     if request.exact or not (backend.approximate and model.spaces):
-        return rank(request)
-    if model.format == 1:  # It must rank as it always did.
-        if request.offset:
-            raise UsageError(
-                "offset needs format 2 in a compressed index or a published collection, and this "
-                "one has format 1; run `learn` to move it on"
-            )
         return rank(request)
     size = max(model.config.last_stage_depth, _FIRST_TIER)
     ranking = tier = rank(request._replace(k=size))

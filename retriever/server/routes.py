@@ -124,8 +124,8 @@ def status(index: Retriever, writer: Writer, log: LogBuffer | None) -> APIRouter
                 logs=log is not None,
                 commit=manifest.commit,
                 documents=manifest.documents,
-                counts=manifest.format > 1,
-                marks_passages=manifest.format > 1 and snapshot.model.settings.split is not None,
+                counts=True,
+                marks_passages=snapshot.model.settings.split is not None,
                 marks=None if search_only else tables.supervision_counts().get("feedback", 0),
                 learning=None if search_only else learning,
             )

@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import pytest
@@ -6,7 +5,6 @@ import pytest
 from retriever import Retriever, StorageError, UsageError
 
 SAMPLE = Path(__file__).resolve().parents[2] / "corpora" / "sample"
-FORMAT_1 = Path(__file__).parent / "store" / "formats" / "1"
 
 
 @pytest.fixture
@@ -88,14 +86,3 @@ def test_forgetting_keeps_no_model_that_remembers(index):
     learn_a_low_hit(index)
     index.learn(forget=True)
     assert len(list(index.store.folder.glob("model-*"))) == 1
-
-
-def test_the_move_from_format_1_can_be_undone(tmp_path):
-    with Retriever.open(shutil.copytree(FORMAT_1 / "auto", tmp_path / "old")) as index:
-        query = next(index.documents()).text[:60]
-        before = ranking(index, query)
-        index.learn()
-        index.undo_learning()
-        assert index.info()["format"] == 1
-        assert index.search(query)[0].id == before[0][0]
-        assert index.check() == []

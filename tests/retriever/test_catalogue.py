@@ -2,15 +2,12 @@
 
 import json
 import random
-import shutil
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from retriever import Retriever, UsageError
 
-FORMAT_1 = Path(__file__).parents[1] / "indexer" / "store" / "formats" / "1" / "auto"
 WORDS = [f"w{n}x{n}" for n in range(30)]
 FILTERS = [
     (None, lambda record: True),
@@ -234,17 +231,6 @@ def test_an_unknown_field_is_named_with_those_that_there_are(shoes, caplog):
 def test_an_option_that_makes_no_sense_is_refused_by_name(shoes, options, named):
     with pytest.raises(UsageError, match=named):
         shoes.search("shoe", **options)
-
-
-def test_format_1_counts_and_browses_and_needs_learn_for_columns(tmp_path):
-    with Retriever.open(shutil.copytree(FORMAT_1, tmp_path / "index")) as index:
-        total = index.search("", where={"folder": "billing"}, count=True).total
-        assert total == sum(d.metadata.get("folder") == "billing" for d in index.documents())
-        for options in ({"sort": "year"}, {"facets": "folder"}):
-            with pytest.raises(UsageError, match="run `learn`"):
-                index.search("card", **options)
-        index.learn()
-        assert index.search("", facets="folder").facets["folder"]["billing"] == total
 
 
 def test_the_command_line_pages_sorts_and_counts(hdilr, tmp_path):

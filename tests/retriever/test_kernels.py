@@ -98,14 +98,6 @@ def test_dots_match_their_twin(dtype):
     np.testing.assert_allclose(*(dots(*arguments) for dots in factor_kernels.dots), atol=1e-3)
 
 
-@given(st.lists(st.sets(st.integers(0, 60), max_size=60), min_size=1, max_size=4))
-def test_the_rows_holding_all_terms_are_the_intersection(lists):
-    edges = np.cumsum([0, *map(len, lists)])
-    rows = np.array([row for some in lists for row in sorted(some)], np.uint32)
-    for holding_all in term_kernels.holding_all:
-        assert list(holding_all(rows, edges)) == sorted(set.intersection(*lists))
-
-
 def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(tmp_path):
     for package in ("corpora", "indexer", "retriever"):
         ignored = shutil.ignore_patterns("__pycache__")

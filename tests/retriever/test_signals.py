@@ -160,7 +160,7 @@ def test_word_signals_follow_their_definitions(compiled, seed):
         passages = [
             [analyzer.tokens(field) for field in layout.field_texts(document, section)]
             for document in documents
-            for section in layout.cut(document, analyzer)
+            for section in layout.cut(document)
         ]
         definitions = Definitions(stage, passages)
         best = max(map(definitions.raw_spelling, passages))

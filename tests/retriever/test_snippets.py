@@ -91,11 +91,6 @@ def test_corrections_are_marked():
     assert marked("middlware", "Add middleware here", ["middlewar"]) == ["middleware"]
 
 
-def test_version_1_marks_the_terms_that_it_has():
-    first = Analyzer.for_language("en", version=1)
-    assert marked("the E-1042 東京", "The e-1042 of 東京都", analyzer=first) == ["e-1042", "東京"]
-
-
 @settings(max_examples=200, deadline=None)
 @given(strategies.integers(0, 3000), strategies.sampled_from(["x ", "\n", "北", "word.  \n\n"]))
 def test_a_match_is_shown_wherever_it_lies(count, filler):

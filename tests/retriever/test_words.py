@@ -176,7 +176,7 @@ def test_optional_marks_are_passed_over_and_highlighted(language, plain, written
 
 @pytest.mark.parametrize("language", languages.NAMES)
 def test_every_language_finds_stop_words_identifiers_codes_and_emoji(language):
-    stop_word = max(languages.revised_stop_words(language), key=len, default="x")
+    stop_word = max(languages.stop_words(language), key=len, default="x")
     wanted = {
         stop_word: stop_word,
         "timeout": "setReadTimeout",

@@ -111,9 +111,6 @@ class LocalBackend:
     def norms(self, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.norms[rows]
 
-    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
-        return self.snapshot.judged_slots[rows]
-
     def document_keys(self, rows: np.ndarray) -> np.ndarray:
         return self.snapshot.numbers[rows]
 

@@ -30,7 +30,7 @@ class LocalMatches:
         return len(self._first_rows)
 
     def counts(self, field: str, limit: int | None) -> dict[str, int]:
-        columns = self._snapshot.columns("a facet")
+        columns = self._snapshot.columns
         name = columns.stored_name(field)
         counts = (
             columns.counts(name, self._documents, limit, self._compiled) if name is not None else {}
@@ -65,7 +65,7 @@ class LocalMatches:
 
     @cached_property
     def _documents(self) -> np.ndarray:
-        return self._snapshot.columns("a facet").documents_of(self._first_rows)
+        return self._snapshot.columns.documents_of(self._first_rows)
 
     def _best_rows(self) -> np.ndarray:
         """Each document's passage with the highest score, or the first of several such."""
@@ -77,7 +77,7 @@ class LocalMatches:
         return self._rows[best[np.diff(runs[best], prepend=-1) != 0]]
 
     def _keys(self, key: SortKey) -> np.ndarray:
-        columns = self._snapshot.columns("a sort")
+        columns = self._snapshot.columns
         if (name := columns.stored_name(key.field)) is None:
             keys = np.full(len(self._documents), np.inf)
         else:

@@ -47,12 +47,6 @@ class LocalScorer:
         others, bound = _NO_ROWS, 0.0
         if formula.vector is not None:
             others, bound = self._nearest(formula.vector, depth)
-        if formula.boosts is not None:
-            rows, slots = self._snapshot.judged
-            boosted = rows[formula.boosts[slots] > 0]
-            if self._allowed is not None:
-                boosted = boosted[self._allowed[boosted]]
-            others = np.union1d(others, boosted)
         return self._scored(formula, *self._terms().after(by_terms, others)), bound
 
     def all_candidates(self, formula: Formula) -> Candidates:
@@ -104,23 +98,19 @@ class LocalScorer:
         return found[0] if len(found) == 1 else np.concatenate([_NO_ROWS, *found]), bound
 
     def _scored(self, formula: Formula, rows: np.ndarray, term_scores: np.ndarray) -> Candidates:
-        boosts, factors = np.zeros(len(rows), np.float32), np.zeros(len(rows), np.float32)
-        if formula.boosts is not None:
-            boosts = formula.boosts[self._snapshot.judged_slots[rows]]
+        factors = np.zeros(len(rows), np.float32)
         if formula.vector is not None:
             dots = factor_kernels.dots.pick(self._compiled)
             for segment, own, places in self._snapshot.by_segment(rows):
                 assert segment.factors
                 stored = segment.factors
                 factors[places] = dots(stored.values, stored.scales, own, formula.vector)
-        return Candidates(rows, term_scores * formula.term_scale, boosts, factors)
+        return Candidates(rows, term_scores * formula.term_scale, factors)
 
 
 def _share_of_lists(model: Model) -> float:
     """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
-    of the hits, the more of those lists must be searched. Format 1 must rank as it did."""
-    if model.format == 1:
-        return 0.0
+    of the hits, the more of those lists must be searched."""
     if model.config.term_weighting == "none":
         return 1.0
     return _SHARE_ONCE_TAUGHT if len(model.ranks) > len(model.spaces) else 0.0

@@ -1,8 +1,5 @@
 """Add up postings into term scores, compiled and in plain NumPy."""
 
-from functools import reduce
-from itertools import pairwise
-
 import numpy as np
 
 from indexer.compiling import Twins, compiled, trailing_zeros
@@ -89,28 +86,4 @@ def _sum_terms_plain(
     return found, scores[found]
 
 
-@compiled()
-def _holding_all(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The rows that are in every one of these postings."""
-    shortest = np.argmin(starts[1:] - starts[:-1])
-    found = rows[starts[shortest] : starts[shortest + 1]].copy()
-    for term in range(len(starts) - 1):
-        others, place, kept = rows[starts[term] : starts[term + 1]], 0, 0
-        for row in found:
-            step = 1
-            while step:  # gallop up to it, and then close in
-                ahead = place + step <= len(others) and others[place + step - 1] < row
-                place, step = (place + step, step * 2) if ahead else (place, step // 2)
-            found[kept] = row
-            kept += place < len(others) and others[place] == row
-        found = found[:kept]
-    return found
-
-
-def _holding_all_plain(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    lists = sorted((rows[start:end] for start, end in pairwise(starts)), key=len)
-    return reduce(lambda found, others: found[np.isin(found, others)], lists)
-
-
 sum_terms = Twins(_sum_terms, _sum_terms_plain)
-holding_all = Twins(_holding_all, _holding_all_plain)

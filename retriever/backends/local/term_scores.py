@@ -40,7 +40,7 @@ class TermScores:
         terms, weights, matching = plan.terms, plan.weights, plan.matching
         common, self._common_weights = snapshot.common_terms, _NO_WEIGHTS
         self._gains = common.gains
-        is_a_plain_sum = matching == len(terms) and not plan.all_terms_bonus
+        is_a_plain_sum = matching == len(terms)
         # A process that runs the plain twins will not ask enough to repay loading a term.
         may_leave_out = compiled and is_a_plain_sum and average_length == snapshot.average_length
         held = set(terms).intersection(common.terms) if may_leave_out else None
@@ -51,8 +51,6 @@ class TermScores:
             is_read = [term not in left_out for term in terms]
             terms, weights = list(compress(terms, is_read)), weights.compress(is_read)
         self._rows, self._scores = self._sum(terms, weights, matching)
-        if plan.all_terms_bonus:
-            self._add_bonus()
 
     def best(self, count: int) -> Scored:
         """The best `count` rows, and all that tie with the last."""
@@ -133,13 +131,3 @@ class TermScores:
         allowed = _ALL_ROWS if self._allowed is None else self._allowed[span]
         add = term_kernels.sum_terms.pick(self._compiled)
         return add(rows, counts, starts, weights, matching, segment.lengths, damping, allowed)
-
-    def _add_bonus(self) -> None:
-        holding_all, plan = term_kernels.holding_all.pick(self._compiled), self._plan
-        for segment, span in self._snapshot.parts:
-            terms = segment.vocabulary.find_all(plan.query.terms)
-            rows, _, starts = segment.postings.read(terms, self._compiled)
-            rows = holding_all(rows, starts) + span.start
-            if len(self._rows):
-                places = self._rows.searchsorted(rows).clip(max=len(self._rows) - 1)
-                self._scores[places[self._rows[places] == rows]] *= 1 + plan.all_terms_bonus

@@ -38,7 +38,7 @@ class IndexScorer(ListScorer):
         A query past the limit on clauses scans the passages instead, and drops no word.
         """
         plan = self.plan
-        clauses = len(plan.terms) + len(plan.query.terms) * bool(plan.all_terms_bonus)
+        clauses = len(plan.terms)
         if clauses + sum(1 + len(test.ranges) for test in self.tests) <= _MOST_CLAUSES:
             query = self._by_features()
         else:
@@ -65,8 +65,6 @@ class IndexScorer(ListScorer):
         plan = self.plan
         each = list(map(holding, plan.terms, plan.weights.tolist()))
         adding = each[plan.matching :]
-        if bonus := float(plan.all_terms_bonus):
-            adding.append({"bool": {"must": each[: len(plan.query.terms)], "boost": bonus}})
         matching = {"bool": {"should": each[: plan.matching]}}
         return {"bool": {"must": matching, "should": adding, "filter": self._filters}}
 
@@ -84,8 +82,6 @@ class IndexScorer(ListScorer):
             "weights": plan.weights[places].tolist(),
             "places": places.tolist(),
             "matching": plan.matching,
-            "own": len(plan.query.terms),
-            "bonus": float(plan.all_terms_bonus),
             "bits": WEIGHT_BITS,
         }
         return {"source": _TERM_SCORE, "params": parameters}

@@ -80,10 +80,8 @@ class TableScorer(ListScorer):
         return [row | {"terms": self._summed.get(row["key"], row["terms"])} for row in found]
 
     def _term_scores(self, among: str) -> str:
-        holds_all = "count(*) FILTER (WHERE place <= %(own)s) = %(own)s"
-        bonus = f" * (1 + %(bonus)s * ({holds_all})::integer)" if self.plan.all_terms_bonus else ""
         return f"""
-            SELECT passage, sum(weight * emphasis){bonus} AS terms
+            SELECT passage, sum(weight * emphasis) AS terms
             FROM unnest(%(terms)s::text[], %(weights)s::float8[]) WITH ORDINALITY
                 AS asked (term, emphasis, place)
             JOIN {self._layout.postings} USING (term) WHERE {among}
@@ -96,8 +94,6 @@ class TableScorer(ListScorer):
             "terms": list(plan.terms),
             "weights": plan.weights.tolist(),
             "matching": plan.matching,
-            "own": len(plan.query.terms),
-            "bonus": float(plan.all_terms_bonus),
         }
 
 

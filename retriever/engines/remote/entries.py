@@ -75,7 +75,7 @@ def stored_entries(commit: Commit) -> Iterator[Entry]:
 
 def needs_norms(model: Model) -> bool:
     """Whether a search compares judged queries with passages, which takes their cosines."""
-    return bool(model.judged or model.supervised.similar_queries)
+    return model.supervised.similar_queries is not None
 
 
 def name_of(id: str) -> str:

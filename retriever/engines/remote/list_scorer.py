@@ -11,7 +11,6 @@ from retriever.engines.remote.filter_labels import label_tests
 from retriever.engines.remote.published import Published, Row, Selection
 from retriever.engines.remote.remote_scorer import (
     RemoteScorer,
-    boosts_by_id,
     column,
     in_order,
     term_depth,
@@ -44,11 +43,8 @@ class ListScorer(RemoteScorer, ABC):
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
     ) -> tuple[Candidates, float]:
-        boosts = boosts_by_id(self._collection.model, formula)
         nearest = set() if formula.vector is None else set(self.nearest(formula.vector, depth))
         keys = nearest | {row["key"] for row in by_terms.rows}
-        if boosted := [id for id, boost in boosts.items() if boost > 0]:
-            keys |= {row["key"] for row in self._collection.rows_of(boosted, self._selection)}
         found = []
         if formula.vector is None:  # Then all is known of those that were found by terms.
             found = [row | {"factor": 0.0} for row in by_terms.rows]
@@ -56,8 +52,7 @@ class ListScorer(RemoteScorer, ABC):
         if keys:
             found += self.scored(sorted(keys), formula.vector)
         terms = column(found, "terms") * np.float32(formula.term_scale)
-        added = np.array([boosts.get(row["id"], 0) for row in found], np.float32)
         bound = 0.0 if formula.vector is None else -math.inf
         if len(nearest) >= depth:
             bound = min((row["factor"] for row in found if row["key"] in nearest), default=bound)
-        return Candidates(np.array(found, object), terms, added, column(found, "factor")), bound
+        return Candidates(np.array(found, object), terms, column(found, "factor")), bound

@@ -125,10 +125,6 @@ class RemoteBackend:
     def norms(self, rows: np.ndarray) -> np.ndarray:
         return np.array([passage["norm"] for passage in rows], np.float32)
 
-    def judged_slots(self, rows: np.ndarray) -> np.ndarray:
-        judged = self.collection.model.judged
-        return judged.documents.find_all(self.ids(rows)) if judged else np.full(len(rows), -1)
-
     def document_keys(self, rows: np.ndarray) -> np.ndarray:
         return np.array(list(map(hash, self.ids(rows))), np.int64)
 

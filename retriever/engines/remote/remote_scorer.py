@@ -21,7 +21,7 @@ class RemoteScorer:
 
     def most_boosted(self, formula: Formula, count: int) -> Candidates:
         """An engine does not hold the signals, so boosts only reorder the usual candidates."""
-        return Candidates(np.zeros(0, object), *np.zeros((3, 0), np.float32))
+        return Candidates(np.zeros(0, object), *np.zeros((2, 0), np.float32))
 
     def all_candidates(self, formula: Formula) -> Candidates:
         raise AssertionError("RemoteBackend.check refuses an exact search")
@@ -31,13 +31,6 @@ class RemoteScorer:
 
     def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
         raise AssertionError("RemoteBackend.check refuses an explanation")
-
-
-def boosts_by_id(model: Model, formula: Formula) -> dict[str, float]:
-    if formula.boosts is None or not model.judged:
-        return {}
-    ids, slots = model.judged.documents, formula.boosts.nonzero()[0].tolist()
-    return {ids[slot]: float(formula.boosts[slot]) for slot in slots}
 
 
 def term_depth(model: Model, depth: int) -> int:

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from retriever.backends.interface import Candidates, Formula, Scored
-from retriever.engines.remote.entries import name_of
 from retriever.engines.remote.remote_scorer import (
     RemoteScorer,
-    boosts_by_id,
     column,
     graph_depth,
     in_order,
@@ -20,7 +18,7 @@ from retriever.engines.remote.remote_scorer import (
 )
 from retriever.engines.solr.client import Parameters
 from retriever.engines.solr.schema import STEPS, Fields, Schema
-from retriever.engines.solr.syntax import all_of, any_of, number, weighted
+from retriever.engines.solr.syntax import any_of, number, weighted
 from retriever.query.plan import Plan
 
 
@@ -61,20 +59,12 @@ class SolrScorer(RemoteScorer):
         self, formula: Formula, by_terms: Scored, depth: int
     ) -> tuple[Candidates, float]:
         """Solr turns a negative score into 0, so its sums are too high by an offset."""
-        function, boosts = _Function(), boosts_by_id(self._model, formula)
+        function = _Function()
         terms = function.sum_of(formula.term_scale / STEPS, self._term_queries)
-        offset = -min([0.0, *boosts.values()])
-        parts, sources = [terms, number(offset)], {}
-        for sign in (1, -1):  # Solr takes no negative boost
-            some = {name_of(id): sign * boost for id, boost in boosts.items() if sign * boost > 0}
-            parts.append(
-                function.sum_of(sign, weighted("document", list(some), some.values(), "^="))
-            )
+        offset, parts, sources = 0.0, [terms], {}
         asked = function.parameters
         if len(by_terms.rows):
             sources["by_terms"] = any_of("key", (passage["key"] for passage in by_terms.rows))
-        if boosted := [name_of(id) for id, boost in boosts.items() if boost > 0]:
-            sources["boosted"] = any_of("document", boosted)
         if formula.vector is not None:
             vector, size = self._schema.query_vector(formula.vector)
             similarity = f"vectorSimilarity({self._schema.factors},$vector)"
@@ -93,10 +83,9 @@ class SolrScorer(RemoteScorer):
             fields = "terms:sum($term_score)" + ",feedback" * are_wanted
             found = self._select(asked, [among], depth, fields)
         totals, term_scores = column(found, "score") - offset, column(found, "terms")
-        added = np.array([boosts.get(passage["id"], 0) for passage in found], np.float32)
-        factors = (totals - term_scores - added) * (formula.vector is not None)
+        factors = (totals - term_scores) * (formula.vector is not None)
         bound = float(totals[-1]) if len(found) == depth else -math.inf
-        return Candidates(np.array(found, object), term_scores, added, factors), bound
+        return Candidates(np.array(found, object), term_scores, factors), bound
 
     @cached_property
     def _term_queries(self) -> list[str]:
@@ -107,9 +96,6 @@ class SolrScorer(RemoteScorer):
             field, plan.terms[plan.matching :], plan.weights[plan.matching :], "^"
         ):
             queries[0] = f"(+{queries[0]} {others[0]})"
-        if plan.all_terms_bonus:
-            own = len(plan.query.terms)
-            queries[0] += f" {all_of(field, terms[:own], plan.all_terms_bonus * weights[:own])}"
         return queries
 
     def _nearest(self, depth: int) -> str:

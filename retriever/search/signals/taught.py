@@ -19,10 +19,9 @@ _ROUNDING = 0.01  # an engine's sum of factors may differ from ours by less than
 
 
 def _judgments(stage: FirstStage) -> Sequence[np.ndarray]:
-    """Format 1 adds its judged queries in the first stage already."""
     candidates = stage.candidates
     if not (similar := stage.model.supervised.similar_queries):
-        return candidates.boosts, np.zeros(len(candidates.rows), np.float32)
+        return list(np.zeros((2, len(candidates.rows)), np.float32))
     relevant, rejected = similar.support(stage.plan.query, stage.backend.ids(candidates.rows))
     return np.maximum(relevant - _rival_cosine(stage, similar), 0), rejected
 

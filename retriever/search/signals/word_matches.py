@@ -83,7 +83,7 @@ def _relate(
         most = max(most, signals[_SPELLING, place])
     for place in range(signals.shape[1]):
         signals[_SPELLING, place] *= shortness / (most or 1.0)
-        is_match = parts[0][place] + parts[1][place] + parts[2][place] != 0
+        is_match = parts[0][place] + parts[1][place] != 0
         signals[_LENGTH, place] = np.log((signals[_LENGTH, place] + 1) / (average + 1)) * is_match
 
 

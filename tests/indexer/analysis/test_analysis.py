@@ -9,13 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpora.errors import InputError, UsageError
+from corpora.errors import UsageError
 from indexer.analysis import languages
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.tokens import is_stop
 
 ENGLISH = Analyzer.for_language("en")
-FIRST = Analyzer.for_language("en", version=1)
 PIECES = [*"abEx1 .-_/+#&:'é\u0301\xad²東京のー。\n,🚀", "the", "Read", "URL", "play", "น้ำ", "ｶﾞ"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=20).map("".join) | st.text(max_size=40)
 
@@ -124,15 +123,9 @@ def test_a_stemmer_that_does_not_suit_the_language_is_refused():
 def test_an_analyzer_is_restored_from_its_setup(language):
     analyzer = Analyzer.for_language(language)
     text = " ".join([*sorted(analyzer.stop_words), "Informações Wi-Fi книгами"])
-    restored = Analyzer.from_setup(json.loads(json.dumps(analyzer.setup)))
-    assert restored.version == 2
+    restored = Analyzer(**json.loads(json.dumps(analyzer.setup)))
     assert restored.tokens(text) == analyzer.tokens(text)
     assert pickle.loads(pickle.dumps(analyzer)).setup == analyzer.setup
-
-
-def test_a_later_version_is_refused():
-    with pytest.raises(InputError, match="upgrade"):
-        Analyzer.from_setup(ENGLISH.setup | {"version": 3})
 
 
 @settings(max_examples=300)
@@ -150,11 +143,10 @@ def test_offsets_lead_to_the_same_tokens_and_to_their_words(text):
             assert text[start:end].lower() == token.form
 
 
-@pytest.mark.parametrize("version", [1, 2])
 @settings(max_examples=200)
 @given(TEXTS, TEXTS)
-def test_passing_chunks_by_loses_no_match(version, query, text):
-    analyzer = ENGLISH if version == 2 else FIRST
+def test_passing_chunks_by_loses_no_match(query, text):
+    analyzer = ENGLISH
     terms = set(analyzer.terms(query, stop_words=True))
     expected = [
         (start, end, term)
@@ -179,10 +171,9 @@ def test_threads_share_an_analyzer():
         assert list(pool.map(analyzer.tokens, texts)) == list(map(ENGLISH.tokens, texts))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_caches_stay_within_their_budget(version, monkeypatch):
+def test_the_caches_stay_within_their_budget(monkeypatch):
     monkeypatch.setattr("indexer.analysis.analyzer._MIB", 1 << 14)
-    analyzer, rng = Analyzer.for_language("zh", version=version), random.Random(0)
+    analyzer, rng = Analyzer.for_language("zh"), random.Random(0)
     tracemalloc.start()
     try:
         for _ in range(300):

@@ -19,7 +19,6 @@ ANALYZERS = {
     "English": Analyzer.for_language("en"),
     "Snowball": Analyzer.for_language("en", "snowball"),
     "German": Analyzer.for_language("de"),
-    "version 1": Analyzer.for_language("en", version=1),
 }
 
 

@@ -1,50 +1,6 @@
-from itertools import pairwise
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from indexer.analysis.splitting import split
-from retriever import Document, Retriever
-
-
-def passages(text, words, pages=()):
-    return [text[start:end] for start, end in split(Document("a", text, pages=pages), words)]
-
-
-PIECES = ["word", "é", "3.5", " ", " ", " ", "\n", "\n\n", ". ", "!", "\xa0", "\t", "東京", "。"]
-
-
-@given(
-    st.lists(st.lists(st.sampled_from(PIECES), max_size=80).map("".join), min_size=1, max_size=3),
-    st.integers(1, 12),
-)
-def test_passages_cover_the_text_in_order_within_the_limit_and_the_pages(pages, words):
-    text = "".join(pages)
-    starts = tuple(len("".join(pages[:n])) for n in range(len(pages)))
-    spans = split(Document("a", text, pages=starts), words)
-    assert all(first[1] <= second[0] for first, second in pairwise(spans))
-    assert "".join("".join(text[a:b] for a, b in spans).split()) == "".join(text.split())
-    for start, end in spans if text.strip() else ():
-        assert 0 < len(text[start:end].split()) <= words
-        assert not any(start < page < end for page in starts)
-
-
-@pytest.mark.parametrize("text", ["", " \n "])
-def test_an_empty_document_is_one_passage(text):
-    assert passages(text, 10) == [text]
-
-
-def test_a_passage_ends_with_a_paragraph_or_a_sentence_in_its_second_half():
-    assert passages("a b c d e f\n\ng h. i j k l", 10) == ["a b c d e f", "g h. i j k l"]
-    assert passages("a b c d e f g. h i j k l", 10) == ["a b c d e f g.", "h i j k l"]
-    assert passages("a. b c d e f g h i j k l", 10) == ["a. b c d e f g h i j", "k l"]
-    assert passages("a b c d e f g. h i j", 10) == ["a b c d e f g. h i j"]
-
-
-def test_text_without_spaces_is_split_too():
-    assert passages("東京" * 25, 10) == ["東京" * 10, "東京" * 10, "東京" * 5]
-    assert passages("今日は東京に行きます。" * 2, 10) == ["今日は東京に行きます。"] * 2
+from retriever import Retriever
 
 
 def chapters(count=24):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 
 from indexer.analysis import numbering, recorder, token_streams
 from indexer.analysis.analyzer import Analyzer
@@ -15,12 +14,9 @@ from indexer.analysis.recorder import Recorder, record
 from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import is_stop
 from indexer.arrays import ragged
-from indexer.arrays.strings import Vocabulary
 
 ENGLISH = Analyzer.for_language("en")
-ANALYZERS = st.sampled_from(
-    [ENGLISH, Analyzer.for_language("en", version=1), Analyzer.for_language("pt")]
-)
+ANALYZERS = st.sampled_from([ENGLISH, Analyzer.for_language("pt")])
 PIECES = [*"abE1   .-_/+#&:'é\u0301東京ー\n,", " the ", "Read", " playful ", " acao ", " Word "]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=20).map("".join) | st.text(max_size=20)
 PASSAGES = st.lists(st.tuples(TEXTS, TEXTS), max_size=6)
@@ -121,15 +117,6 @@ def test_an_analyzer_keeps_only_so_much_from_its_recordings(monkeypatch):
     assert len(analyzer.spare_numberings) == 1
     record(analyzer, [[" ".join(map(str, range(1000)))]], 1)
     assert not analyzer.spare_numberings
-
-
-def test_counts_become_bags_of_words_over_the_same_vocabulary():
-    vocabulary = Vocabulary.build(["pump", "valv", "seal"])
-    titles, texts = np.array([[0, 1, 0], [0, 0, 0]]), np.array([[2, 1, 0], [0, 0, 4]])
-    bags = TokenStreams.from_counts(vocabulary, [sparse.csr_array(titles), sparse.csr_array(texts)])
-    assert list(bags.vocabulary) == list(bags.forms) == list(vocabulary)
-    assert bags.counts([3, 1], False).toarray().tolist() == [[2, 4, 0], [0, 0, 4]]
-    assert bags.field_lengths().tolist() == [[1, 3], [0, 4]]
 
 
 def test_a_passage_needs_a_text_for_each_field():

@@ -266,15 +266,6 @@ def test_a_graphs_own_sentence_embedding_is_used_whatever_the_batch(tmp_path):
     np.testing.assert_allclose(vectors, [unit(rows(text).max(0)) for text in texts], atol=1e-6)
 
 
-def test_format_1_keeps_its_weights_prompts_and_pooling_also_once_stored(tmp_path):
-    folder = write_model(tmp_path / "e5-small", sentence_output=True)
-    write_graph(Path(folder, "model_quantized.onnx"), -TABLE)
-    old = load_encoder(folder, format1=True)
-    for encoder in (old, load_encoder(folder, expected=old.identity)):
-        (vector,) = encoder.encode(["red"], query=True)
-        np.testing.assert_allclose(vector, unit(rows("red").mean(0)), atol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("name", "given", "prompts"),
     [

@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import astuple
-from pathlib import Path
 
 import pytest
 
@@ -82,18 +81,6 @@ def test_an_open_index_follows_as_the_text_grows_is_changed_and_is_replaced(tmp_
     assert (everything(reader)["odd"], reader.check()) == (before, [])
     Retriever.build(["apples"], tmp_path, method="bm25").close()
     assert (stored_types(tmp_path), reader.get("0").text) == ({"text"}, "apples")
-
-
-def test_format_1_keeps_plain_text_until_it_learns_and_after_that_is_undone(tmp_path):
-    path = shutil.copytree(Path(__file__).with_name("formats") / "1" / "auto", tmp_path / "index")
-    with Retriever.open(path) as index:
-        index.add([ODD, *filler()])
-        before = everything(index)
-        assert stored_types(path) == {"text"}
-        index.learn(method="bm25")
-        assert (stored_types(path), everything(index), index.check()) == ({"blob"}, before, [])
-        index.undo_learning()
-        assert (stored_types(path), everything(index), index.check()) == ({"text"}, before, [])
 
 
 def test_compressing_does_not_give_a_damaged_row_a_good_checksum(tmp_path):

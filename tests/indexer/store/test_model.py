@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from indexer.analysis.splitting import split
+from indexer.analysis.sections import sized_passages
 from retriever import Document, InputError, Retriever
 
 WORDS = [f"a0w{number}" for number in range(60)]
@@ -33,7 +33,7 @@ def bm25(model, words, query, passes):
     passages = {
         (d.id, start): Counter(d.text[start:end].split())
         for d in model.values()
-        for start, end in split(d, words)
+        for start, end, *_ in (sized_passages(d, words) if words else [(0, len(d.text))])
     }
     average = sum(counts.total() for counts in passages.values()) / max(len(passages), 1)
     scores = Counter()

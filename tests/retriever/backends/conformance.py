@@ -78,7 +78,7 @@ def first_stage_parts(index, text, vector):
         model, backend = searcher.model, searcher.backend
         scorer = backend.scorer(plan_query(model, model.analyze(text), backend.statistics))
         by_terms = scorer.top_by_terms(1000)
-        found, bound = scorer.candidates(Formula(0.5, None, vector), by_terms, 1000)
+        found, bound = scorer.candidates(Formula(0.5, vector), by_terms, 1000)
         assert bound == -np.inf
         parts = np.column_stack([found.terms, found.factors, backend.factors(found.rows) @ vector])
         return (

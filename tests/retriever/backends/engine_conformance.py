@@ -93,7 +93,7 @@ class EngineConformance(Conformance):
         with tarfile.open(ROOT / "tests/retriever/golden/indexes.tar.xz") as archive:
             archive.extractall(tmp_path, filter="data")
         with Retriever.open(tmp_path / "auto-judged") as local:
-            assert local.model.judged
+            assert local.model.supervised.similar_queries
             assert_same_answers(serve(local, "released"), local)
 
     def test_the_users_encoder_and_vectors_serve_in_the_engine(self, engine, tmp_path):

@@ -1,7 +1,6 @@
 import json
 import logging
 import random
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from tests.retriever.encoders.stopping import ENCODE, killed_afterwards, spy_on_
 
 SIZE = 3 * CHUNK + 7
 QUERIES = {text: text for text in ("red", "green tell", "blue ask red", "item7")}
-FORMAT1 = Path(__file__).parents[2] / "indexer" / "store" / "formats" / "1-encoder"
 
 
 def documents(seed=0):
@@ -227,64 +225,3 @@ def test_an_encoders_folder_may_move(model, tmp_path, as_in_a_new_process):
     moved = Path(model).rename(tmp_path / "moved")
     as_in_a_new_process()
     assert ranking(Retriever.open(tmp_path / "index", encoder=moved)) == before
-
-
-@pytest.fixture
-def format1(hdilr, tmp_path):
-    """An index that the first release built, with an encoder in the working folder."""
-    shutil.copytree(FORMAT1 / "tiny-encoder", tmp_path / "tiny-encoder")
-    return Retriever.open(shutil.copytree(FORMAT1 / "index", tmp_path / ".hdilr"))
-
-
-def assert_as_released(index):
-    assert index.info()["format"] == 1 and index.check() == []
-    assert index.feedback() == {"red ask": {"d5": 1}}
-    for query, hits in json.loads((FORMAT1 / "answers.json").read_text()).items():
-        expected = [(id, pytest.approx(score, abs=1e-4)) for id, score in hits]
-        assert [(hit.id, hit.score) for hit in index.search(query, 5)] == expected
-
-
-@pytest.mark.parametrize("width", [3, 10])
-def test_format_1_refuses_an_encoder_of_another_width(format1, width):
-    write_graph(Path("tiny-encoder/model.onnx"), TABLE.repeat(2, axis=1)[:, :width].copy())
-    for use in (
-        lambda: format1.search("red"),
-        lambda: format1.run(QUERIES),
-        lambda: format1.similar("d1"),
-        lambda: format1.rerank("red", ["d1", "some text"]),
-        lambda: format1.add(["green"]),
-        format1.learn,
-    ):
-        with pytest.raises(InputError, match=f"{width} dimensions, not 5"):
-            use()
-
-
-def test_learn_does_not_bless_a_changed_encoder_of_format_1(format1):
-    write_graph(Path("tiny-encoder/model.onnx"), TABLE[::-1].copy())
-    with pytest.raises(InputError, match="gives the stored documents other vectors"):
-        format1.learn()
-
-
-@pytest.mark.parametrize(
-    ("place", "calls"),
-    [(("indexer.store.files", "write"), 1), (("indexer.store.sql:Tables", "commit"), 0)],
-)
-def test_learn_moves_format_1_with_no_second_encoding_and_a_kill_loses_nothing(
-    format1, encoded, place, calls
-):
-    texts = {document.id: document.text for document in format1.documents()}
-
-    with format1.store.reading() as commit:
-        old = commit.snapshot.passages()
-    with killed_afterwards(place, calls, "learn"):
-        pass
-    assert_as_released(format1)
-
-    format1.learn()
-    assert len(encoded) <= 4  # which shows that the encoder is still the same
-    assert format1.info()["format"] == 2 and format1.feedback() == {"red ask": {"d5": 1}}
-    assert {document.id: document.text for document in format1.documents()} == texts
-    with format1.store.reading() as commit:
-        new = commit.snapshot.passages()
-    assert len(new) > len(old)  # The long document has sections now.
-    assert (new.encodings == old.encodings[[old.ids.index(id) for id in new.ids]]).all()

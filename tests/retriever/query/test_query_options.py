@@ -1,16 +1,12 @@
 """`typos`, `syntax` and `corrected` on the command line, over HTTP and in MCP."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 from mcp import Client
 
-from retriever import Retriever, UsageError
+from retriever import Retriever
 from retriever.server.mcp import create_server
-
-FORMAT_1 = Path(__file__).parents[2] / "indexer" / "store" / "formats" / "1" / "auto"
 
 
 @pytest.fixture
@@ -71,13 +67,3 @@ async def test_an_assistant_gets_both_options_and_the_corrected_text():
     assert "'appel'" in exact.structured_content["note"]
     assert broken.is_error
     assert "never closed" in broken.content[0].text
-
-
-def test_an_index_of_format_1_says_what_needs_learn(tmp_path):
-    with Retriever.open(shutil.copytree(FORMAT_1, tmp_path / "old")) as index:
-        assert "run `learn`" in index.search("pasword").note
-        assert index.search("password", syntax=True) == index.search("password") != []
-        with pytest.raises(UsageError, match="run `learn`"):
-            index.search("+password", syntax=True)
-        index.learn()
-        assert index.search("+pasword", syntax=True).corrected == "+password"

@@ -1,4 +1,7 @@
-"""Version 2 of the analysis, which loses no word. Stored indexes depend on its terms."""
+"""The rules that cut a text into chunks, and a chunk into tokens. They lose no word.
+
+Stored indexes hold these terms, so a change to them needs a new stored format.
+"""
 
 import functools
 import re
@@ -45,7 +48,7 @@ _ENDINGS = {
 }
 
 
-class Version2:
+class Tokenizer:
     def __init__(self, language: str, stemmer: str, stop_words: frozenset[str]) -> None:
         self._language = language
         self._stop_words = stop_words
@@ -55,6 +58,7 @@ class Version2:
         self._is_porter = stemmer.endswith("porter")
 
     def spaced(self, text: str) -> bytes:
+        """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
         if not text.isascii():  # or a whole Chinese book could be one chunk
             text = text.replace("。", " ").replace("，", " ").replace("、", " ")
         return text.encode("utf-8", "replace").translate(_CHUNKING)
@@ -72,6 +76,7 @@ class Version2:
         return tuple([located.token for located in self.located(chunk.decode())])
 
     def tokens_of_each(self, chunks: list[bytes]) -> list[tuple[TokenFields, ...]]:
+        """The same as `tokens` for each chunk, but quicker for many."""
         stem, stop_words = self._stem, self._stop_words
         return [
             ((word, term, (), ()),)  # Most are plain words, which need no more than their stems.
