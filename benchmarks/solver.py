@@ -44,7 +44,6 @@ def compare(rank: int) -> tuple[float, float, float]:
         itml = metric_learn().ITML(gamma=GAMMA, max_iter=SWEEPS, tol=0)
         return itml.fit(pairs, np.where(similar, 1, -1), bounds=bounds).get_mahalanobis_matrix()
 
-    ours()  # compile, or load the compiled code
     # Taking turns exposes both to the same load from the rest of the machine.
     rounds = [(timed(ours), timed(theirs)) for _ in range(ROUNDS)]
     (_, our_matrix), (_, their_matrix) = rounds[0]

@@ -11,7 +11,12 @@ from zlib import crc32
 
 KERNELS = (
     # Keep these in order, one to a line.
+    "indexer/analysis/numbering",
+    "indexer/analysis/scanning",
+    "indexer/arrays/large_matrices",
     "indexer/arrays/strings",
+    "indexer/metric/sweeps",
+    "retriever/snippets/highlighting",
 )
 
 ROOT = Path(__file__).parent.parent

@@ -203,10 +203,10 @@ class Searchable(ABC):
         Given a search's hits in place of its text, it marks just what that search looked for.
         """
         with self.searching() as searcher:
-            analyzer, compiled = searcher.model.analyzer, searcher.backend.compiled
+            analyzer = searcher.model.analyzer
             if isinstance(query, str):
                 query = described([], searcher.prepare(query[:LONGEST_QUERY], Request(k=1)))
-        marking = Highlighter(analyzer, query.marked_text, query.marked_terms, compiled=compiled)
+        marking = Highlighter(analyzer, query.marked_text, query.marked_terms)
         return snippets(marking, [text])[0]
 
     def get(self, id: str) -> Document | None:

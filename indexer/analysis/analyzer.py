@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Set
-from functools import cached_property, partial
-from itertools import chain, compress
-from operator import not_
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from indexer.analysis import languages
 from indexer.analysis.caching import ChunkCache
 from indexer.analysis.folding import normalize, strip_accents
 from indexer.analysis.numbering import TokenNumbering
-from indexer.analysis.plain_runs import matches_in_plain_runs, offsets_of
-from indexer.analysis.scanning import Scanner
+from indexer.analysis.scanning import Scanner, Sought
 from indexer.analysis.stemming import choose_stemmer
 from indexer.analysis.tokenizer import Tokenizer
 from indexer.analysis.tokens import Located, Match, Token, is_stop
@@ -26,7 +24,7 @@ class Analyzer:
     """Its `setup` is stored with an index, so that no new list of stop words changes its terms.
 
     A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
-    for short chunks are cached, in at most 24 MiB. After `add` or `rerank`, `spare_numberings`
+    for short chunks are cached, in at most 28 MiB. After `add` or `rerank`, `spare_numberings`
     holds up to 64 MiB more.
     """
 
@@ -39,7 +37,8 @@ class Analyzer:
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
         self._terms = ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
-        self._matches = ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
+        matches = ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
+        self.scanner = Scanner(self.tokenizer, matches, is_english=language == "en")
 
     @classmethod
     def for_language(cls, language: str, stemmer: str | None = None) -> Analyzer:
@@ -92,24 +91,9 @@ class Analyzer:
         raise IndexError("the text has fewer tokens")
 
     def matches(self, text: str, terms: Set[str]) -> list[Match]:
-        """Where the text has any of these terms, in order. Python sees only the chunks that do."""
-        text, found = matches_in_plain_runs(text, terms)
-        spaced = self.tokenizer.spaced(text)
-        chunks = set(spaced.split())
-        misses = map(frozenset(terms).isdisjoint, map(self._terms.__getitem__, chunks))
-        padded = f" {spaced.decode()} "
-        for chunk in compress(chunks, map(not_, misses)):
-            for start, end, term in self._matches[chunk]:
-                if term in terms:
-                    for offset in offsets_of(padded, f" {chunk.decode()} "):
-                        found.append(Match(offset + start, offset + end, term))
-        return sorted(found)
-
-    @cached_property
-    def scanner(self) -> Scanner:
-        """The compiled twin of `matches`. It takes 13 MiB more."""
-        analyse = partial(_chunk_matches, self.tokenizer)
-        return Scanner(self.tokenizer, analyse, is_english=self.language == "en")
+        """Where the text has any of these terms, in order."""
+        listed = list(terms)
+        return [Match(a, b, listed[term]) for a, b, term in self.scanner.scan(text, Sought(listed))]
 
 
 # These are no methods, or an analyser would refer to itself and its caches would outlive its model.
@@ -125,4 +109,4 @@ def _chunk_matches(tokenizer: Tokenizer, chunk: bytes) -> tuple[Match, ...]:
     for start, end, token, extra_ends in tokenizer.located(chunk.decode()):
         found.append(Match(start, end, token.term))
         found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
-    return tuple(found)
+    return tuple(sorted(found))

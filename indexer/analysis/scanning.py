@@ -1,300 +1,277 @@
-"""Find a query's terms in a text with one compiled pass, in any language.
+"""Find where a text has some terms, in one compiled pass that analyses few of its chunks.
 
-The pass cuts the text into chunks and looks each one up in a hash table that holds its terms and
-their offsets. Python analyses only the chunks that the table has not met yet.
+A small table remembers, for each chunk, a signature of its terms. Only a chunk whose signature
+covers that of a sought term is looked into.
 
 In a large collection many chunks are new, so in English most are passed by without analysis: a word
 holds the head of its stem, and a new chunk that holds the head of no sought term cannot match.
+
+Chinese and Japanese do not repeat, so they gain nothing from a table. In a plain run, where each
+character stands by itself for one, the terms are the ideographs and the pairs of characters.
 """
 
-import functools
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+import cython
 import numpy as np
 import regex
+from cython.cimports.cpython.mem import PyMem_Free
+from cython.cimports.cpython.unicode import PyUnicode_AsUCS4Copy
+from cython.cimports.indexer.analysis.scanning import Chunk
+from cython.cimports.indexer.arrays.pointers import (
+    i64,
+    p_u32,
+    p_u64,
+    prefetch,
+    u8,
+    u32,
+    u32s,
+    u64,
+    u64s,
+)
 
-from indexer.analysis import plain_runs
-from indexer.analysis.tokenizer import Tokenizer
-from indexer.analysis.tokens import EDGES, Match, is_stop
-from indexer.compiling import compiled, inlined, prefetch, subroutine
+from indexer.analysis.folding import UNSPACED
+from indexer.analysis.tokens import EDGES, is_stop
 
-# What a character can be, as bits.
-_SEPARATOR, _EDGE, _PLAIN, _IDEOGRAPH, _CONTINUING = 1, 2, 4, 8, 16
-_HASH_SIGN, _DIGIT_0, _DIGIT_9, _SMALL_A, _SMALL_Z = b"#09az"
-_LOWER = 32  # the bit that makes an ASCII letter small
-_HEAD = 4  # characters, of a byte each
+_PLAIN_CHARACTER = regex.compile(r"[\u3400-\u4dbf\u4e00-\u9fffぁ-ゖァ-ヺー]")
+# A run that touches one of these is part of something that needs analysing.
+_CONTINUING_CHARACTER = regex.compile(rf"[{UNSPACED}\p{{M}}\p{{Cf}}\uff70\uff9e\uff9f]")
 
-# The table has a row for each term of a chunk. A row's key is the chunk's hash, moved on by one
-# step for each earlier term. Its place packs how many terms follow, the start and the end.
-_KEY, _CODE, _PLACE = 0, 1, 2
-_ROWS = 1 << 19  # 12 MiB
-_STEP = 0x2545F4914F6CDD1E  # even, so that every key is odd and none is that of an empty row
-_BITS = 21  # of a code point, and of each part of a place
-_LARGEST = (1 << _BITS) - 1
-_NO_TERM = 0  # the code in the one row of a chunk that has none
+# What a character can be, as bits. Above them is the code point that a plain one stands for.
+_KNOWN = cython.declare(cython.const[u32], 1)
+_SEPARATOR = cython.declare(cython.const[u32], 2)
+_EDGE = cython.declare(cython.const[u32], 4)
+_PLAIN = cython.declare(cython.const[u32], 8)
+_IDEOGRAPH = cython.declare(cython.const[u32], 16)
+_CONTINUING = cython.declare(cython.const[u32], 32)
 
-
-def code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-
-
-def term_codes(terms: Iterable[str]) -> np.ndarray:
-    """For each term, the numbers by which a scan knows it and its head."""
-    return np.array([n for term in terms for n in _codes(term)], np.int64).reshape(-1, 2)
-
-
-@functools.lru_cache(4096)
-def _codes(term: str) -> tuple[int, int]:
-    # Stemming makes "happi" of "happy", "hope" of "hoping" and "die" of "dying".
-    letters = "".join(filter(str.isalnum, term))
-    head = letters if is_stop(term) else letters[: -2 if letters.endswith("ie") else -1]
-    return _code(term), int.from_bytes((head or letters[:1]).encode()[:_HEAD])
+_SLOT_BITS = cython.declare(cython.const[u32], 18)  # 4 MiB, which is touched only as it is used
+_GOLDEN = cython.declare(u64, 0x9E3779B97F4A7C15)  # Knuth's multiplier
 
 
-def _code(term: str) -> int:
-    """A number for the term within this process. The kernel can make that of a short one itself."""
-    if len(term) == 2:
-        return ord(term[0]) << _BITS | ord(term[1])
-    return ord(term) if len(term) == 1 else hash(term)
+@cython.final
+@cython.cclass
+class Sought:
+    """Terms to find. Each is known by its place among them."""
 
+    numbers: dict
+    _array: np.ndarray
+    signatures: p_u64
+    size: i64
+    union: u64  # of the signatures
+    # Filters, which may say yes in error: for heads, and for terms of one or two characters.
+    heads: u8[4096]
+    short_terms: u8[4096]
 
-class Scanner:
-    """Threads may share one: its kernels keep the GIL, so none sees a chunk half stored."""
+    def __init__(self, terms: Iterable[str]) -> None:
+        self.numbers = {term: number for number, term in enumerate(terms)}
+        self.size = len(self.numbers)
+        self._array = np.zeros(self.size, np.uint64)
+        self.signatures = u64s(self._array)
+        for place, term in enumerate(self.numbers):
+            self.signatures[place] = _signature(term)
+            self.union |= self.signatures[place]
+            self.heads[_filter_slot(_head(term))] = True
+            if 0 < len(term) < 3:
+                first: u64 = ord(term[0]) if len(term) == 2 else 0
+                self.short_terms[_filter_slot(first << 32 | ord(term[-1]))] = True
 
-    def __init__(
-        self, tokenizer: Tokenizer, analyse: Callable[[bytes], Sequence[Match]], *, is_english: bool
-    ) -> None:
-        self._spaced, self._analyse, self._is_english = tokenizer.spaced, analyse, is_english
-        self._kinds = _kinds_of_characters(tokenizer)
-        self._table = np.zeros((_ROWS, 3), np.int64)
-        self._used = np.zeros(1, np.int64)
-
-    def scan(self, text: str, points: np.ndarray, codes: np.ndarray) -> np.ndarray | None:
-        """For each match in order: its start, its end, and its term's place in `codes`.
-
-        None if the text is too long, or the table was emptied to make room for its chunks.
-        """
-        if len(text) > _LARGEST:
-            return None
-        chunks = _cut(points, self._kinds, self._table)
-        room, has_learnt = len(text) // 4, False
-        while True:
-            found = np.empty((room, 3), np.int64)
-            count, unknown = _look_up(
-                points, chunks, self._kinds, self._table, codes, self._is_english, found
-            )
-            if len(unknown):
-                if has_learnt:
-                    return None
-                self._learn(text, unknown)
-                has_learnt = True
-            elif count <= room:
-                return found[:count]
-            room = max(room, count)
-
-    def _learn(self, text: str, chunks: np.ndarray) -> None:
-        rows: list[int] = []
-        for key, (start, end) in {key: span for *span, key in chunks.tolist()}.items():
-            matches = sorted(self._analyse(self._spaced(text[start:end])))
-            for number, match in enumerate(matches, 1):
-                place = ((len(matches) - number) << _BITS | match.start) << _BITS | match.end
-                rows += (key, _code(match.term), place)
-                key = _next_key(key)
-            if not matches:
-                rows += (key, _NO_TERM, 0)
-        _store(np.array(rows, np.int64).reshape(-1, 3), self._table, self._used)
-
-
-def _kinds_of_characters(tokenizer: Tokenizer) -> np.ndarray:
-    points = np.arange(sys.maxunicode + 1, dtype=np.uint32)
-    points[0xD800:0xE000] = ord(" ")  # A lone surrogate parts words, as a space does.
-    characters = points.tobytes().decode("utf-32-le")
-    kinds = np.zeros(len(points), np.uint8)
-    kinds[code_points(tokenizer.spaced(characters).decode()) == ord(" ")] = _SEPARATOR
-    kinds[list(EDGES)] |= _EDGE
-    for kind, pattern in (
-        (_PLAIN, plain_runs.PLAIN),
-        (_IDEOGRAPH, plain_runs.IDEOGRAPH),
-        (_CONTINUING, plain_runs.CONTINUING),
-    ):
-        for run in regex.finditer(f"{pattern}+", characters):
-            kinds[run.start() : run.end()] |= kind
-    return kinds
-
-
-@compiled(brief=True)
-def _cut(text: np.ndarray, kinds: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The start, the end and the key of each chunk. A plain run counts as one, with the key 0."""
-    chunks = np.empty((2 * len(text) // 3 + 1, 3), np.int64)
-    count = at = 0
-    while at < len(text):
-        start, kind = at, kinds[text[at]]
-        if kind & _SEPARATOR:
-            at += 1
-            continue
-        key, end = 0, _end_of_plain_run(text, kinds, at) if kind & _PLAIN else at
-        if end > start:
-            at = end
-        else:
-            code = so_far = np.uint64(0xCBF29CE484222325)
-            while at < len(text):
-                point = text[np.uint64(at)]
-                kind = kinds[point]
-                if kind & (_SEPARATOR | _PLAIN) and (
-                    kind & _SEPARATOR or _end_of_plain_run(text, kinds, at) > at
-                ):
-                    break
-                so_far = (so_far ^ np.uint64(point)) * np.uint64(0x100000001B3)  # FNV
-                at += 1
-                # "word," has the terms of "word", but what follows a # decides whether it is C#.
-                if not kind & _EDGE or at == start + 1 or text[at - 2] == _HASH_SIGN:
-                    code, end = so_far, at
-            code = (code ^ code >> np.uint64(32)) * np.uint64(0x2545F4914F6CDD1D)
-            key = int(np.int64(code >> np.uint64(2))) | 1
-            prefetch(table, 3 * (key >> 32 & len(table) - 1))
-        chunks[count, 0], chunks[count, 1], chunks[count, 2] = start, end, key
-        count += 1
-    return chunks[:count]
-
-
-@compiled(brief=True)
-def _look_up(
-    text: np.ndarray,
-    chunks: np.ndarray,
-    kinds: np.ndarray,
-    table: np.ndarray,
-    codes: np.ndarray,
-    is_english: bool,
-    found: np.ndarray,
-) -> tuple[int, np.ndarray]:
-    """How many matches there are, and the chunks that the table lacks and that may hold more.
-
-    `found` gets as many of the matches as it has room for.
-    """
-    terms, heads = _numbered(codes, 0), _numbered(codes, 1)
-    unknown = np.empty((len(chunks), 3), np.int64)
-    count = missing = 0
-    for chunk in range(len(chunks)):
-        start, end, key = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
-        if not key:
-            for at in range(start, end):
-                code = np.int64(text[at])
-                if kinds[code] & _IDEOGRAPH:
-                    count = _note(found, count, at, at + 1, _number_of(terms, code))
-                if at + 1 < end:
-                    code = code << _BITS | np.int64(text[at + 1])
-                    count = _note(found, count, at, at + 2, _number_of(terms, code))
-        while key:
-            row = _row_of(table, key)
-            if table[row, _KEY] != key:
-                if not is_english or _may_match(text, start, end, heads):
-                    unknown[missing, 0], unknown[missing, 1], unknown[missing, 2] = start, end, key
-                    missing += 1
-                break
-            place, number = table[row, _PLACE], _number_of(terms, table[row, _CODE])
-            if number >= 0:
-                first, after = start + (place >> _BITS & _LARGEST), start + (place & _LARGEST)
-                count = _note(found, count, first, after, number)
-            key = _next_key(key) if place >> 2 * _BITS else 0
-    return count, unknown[:missing]
-
-
-@compiled(brief=True)
-def _store(rows: np.ndarray, table: np.ndarray, used: np.ndarray) -> None:
-    """A table that would be over half full is emptied first."""
-    if len(rows) > len(table) // 2:
-        return
-    if used[0] + len(rows) > len(table) // 2:
-        used[0] = 0
-        for row in range(len(table)):
-            table[row, _KEY] = 0
-    used[0] += len(rows)
-    for new in range(len(rows)):
-        row = _row_of(table, rows[new, _KEY])
-        for column in range(3):
-            table[row, column] = rows[new, column]
-
-
-@inlined
-def _end_of_plain_run(text: np.ndarray, kinds: np.ndarray, start: int) -> int:
-    """Or `start`, if no plain run starts there."""
-    if start and kinds[text[start - 1]] & _CONTINUING:
-        return start
-    end = start
-    while end < len(text) and kinds[text[end]] & _PLAIN:
-        end += 1
-    is_continued = end < len(text) and kinds[text[end]] & _CONTINUING != 0
-    return start if end - start < 2 or is_continued else end
-
-
-@inlined
-def _may_match(text: np.ndarray, start: int, end: int, heads: np.ndarray) -> bool:
-    """Whether a chunk has more than ASCII, or a head where one of its parts could start."""
-    latest = part_starts = 0  # the last letters and digits, and a bit for each
-    was_small = was_digit = False
-    for at in range(start, end):
-        point = int(np.int64(text[at]))
-        if point > 127:
-            return True
-        is_small, is_digit = _SMALL_A <= point <= _SMALL_Z, _DIGIT_0 <= point <= _DIGIT_9
-        if is_digit or _SMALL_A <= point | _LOWER <= _SMALL_Z:
-            latest = (latest << 8 | point | _LOWER) % (1 << 8 * _HEAD)
-            continues = (is_small and was_small) or (is_digit and was_digit)
-            part_starts = (2 * part_starts + (0 if continues else 1)) % (1 << _HEAD)
-            for earlier in range(_HEAD):
-                head = latest % (256 << 8 * earlier)
-                if part_starts >> earlier & 1 and _number_of(heads, head) >= 0:
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def may_be_in(self, signature: u64) -> cython.bint:
+        shared = signature & self.union
+        if shared & 0x1FFFFF and shared >> 21 & 0x1FFFFF and shared >> 42:
+            for term in range(self.size):
+                if not self.signatures[term] & ~signature:
                     return True
-        was_small, was_digit = is_small, is_digit
-    return False
+        return False
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def may_start_in(self, text: cython.p_Py_UCS4, start: i64, end: i64) -> cython.bint:
+        """Whether a chunk has more than ASCII, or a head where one of its parts could start."""
+        latest: u64 = 0  # the last letters and digits, a byte each
+        part_starts: u32 = 0  # a bit for each of those
+        was_small = was_digit = cython.cast(cython.bint, False)
+        for at in range(start, end):
+            point: u32 = text[at]
+            if point > 127:
+                return True
+            is_small, is_digit = ord("a") <= point <= ord("z"), ord("0") <= point <= ord("9")
+            if is_small or is_digit or ord("A") <= point <= ord("Z"):
+                latest = latest << 8 | point | 32
+                continues = (is_small and was_small) or (is_digit and was_digit)
+                part_starts = part_starts << 1 | (not continues)
+                for earlier in range(4):
+                    head = latest & cython.cast(u64, 0xFFFFFFFF) >> 24 - 8 * earlier
+                    if part_starts >> earlier & 1 and self.heads[_filter_slot(head)]:
+                        return True
+            was_small, was_digit = is_small, is_digit
+        return False
 
 
-@inlined
-def _next_key(key: int) -> int:
-    return (key + _STEP) % (1 << 62)
+@cython.cfunc
+def _head(term: str) -> u64:
+    """Up to four characters, a byte each, that every English word with this term holds."""
+    # Stemming makes "happi" of "happy", "hope" of "hoping" and "die" of "dying".
+    letters = term if term.isalnum() else "".join(filter(str.isalnum, term))
+    head = letters if is_stop(term) else letters[: -2 if letters.endswith("ie") else -1]
+    return int.from_bytes((head or letters[:1]).encode()[:4])
 
 
-@inlined
-def _row_of(table: np.ndarray, key: int) -> int:
-    """The row that has the key, or the empty one that would take it."""
-    row = key >> 32 & len(table) - 1
-    while table[row, _KEY] != key and table[row, _KEY]:
-        row = row + 1 & len(table) - 1
-    return row
+@cython.cfunc
+def _signature(term: Any) -> u64:
+    """One bit in each third of a word. It holds within this process."""
+    code, one = cython.cast(u64, cython.cast(i64, hash(term))), cython.cast(u64, 1)
+    return one << code % 21 | one << 21 + (code >> 8) % 21 | one << 42 + (code >> 16) % 21
 
 
-@subroutine
-def _numbered(codes: np.ndarray, column: int) -> np.ndarray:
-    """A sparse hash table, in which a row is a code and its place among the codes, plus 1."""
-    size = 256
-    while size < 16 * len(codes):
-        size *= 2
-    numbered = np.zeros((size, 2), np.int64)
-    for number in range(len(codes)):
-        slot = _slot_of(numbered, codes[number, column])
-        numbered[slot, 0], numbered[slot, 1] = codes[number, column], number + 1
-    return numbered
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _filter_slot(code: u64) -> u64:
+    return code * _GOLDEN >> 52
 
 
-@inlined
-def _number_of(numbered: np.ndarray, code: Any) -> int:
-    return numbered[_slot_of(numbered, code), 1] - 1
+@cython.final
+@cython.cclass
+class Scanner:
+    """Threads may share one: it keeps the GIL while it reads or writes a slot."""
+
+    _tokenizer: Any
+    _matches: Any
+    _is_english: cython.bint
+    _arrays: tuple
+    _kinds: p_u32  # of each code point, worked out when it is first met
+    _slots: p_u64  # a chunk's key and its signature; a newcomer replaces them
+
+    def __init__(self, tokenizer: Any, matches: Any, *, is_english: bool) -> None:
+        """`matches` maps a chunk to the start, the end and the term of each match, in order."""
+        self._tokenizer, self._matches, self._is_english = tokenizer, matches, is_english
+        self._arrays = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(2 << _SLOT_BITS, "u8")
+        self._kinds, self._slots = u32s(self._arrays[0]), u64s(self._arrays[1])
+
+    def scan(self, text: Any, sought: Sought) -> list[tuple[int, int, int]]:
+        """For each match in order: its start, its end, and the number of its term."""
+        found: list[tuple[int, int, int]] = []
+        size: i64 = len(text)
+        points = PyUnicode_AsUCS4Copy(text)
+        chunks = cython.declare(Chunk[64])  # cut ahead, while their slots are fetched
+        try:
+            for at in range(size):
+                if not self._kinds[points[at]]:
+                    self._kinds[points[at]] = self._kind_of(text[at])
+            at = 0
+            while at < size:
+                count: i64 = 0
+                while count < 64 and at < size:
+                    if self._kinds[points[at]] & _SEPARATOR:
+                        at += 1
+                    else:
+                        at = self._cut(points, at, size, cython.address(chunks[count]))
+                        count += 1
+                for number in range(count):
+                    chunk = chunks[number]
+                    if not chunk.key:
+                        self._look_into_run(points, chunk, sought, found)
+                    elif self._may_match(points, chunk, sought):
+                        self._look_into(text, chunk, sought, found)
+        finally:
+            PyMem_Free(points)
+        return found
+
+    def _kind_of(self, character: str) -> int:
+        spaced = self._tokenizer.spaced(character)
+        kind = _KNOWN | _SEPARATOR * (spaced == b" ") | _EDGE * (spaced in EDGES)
+        if _CONTINUING_CHARACTER.match(character):
+            kind |= _CONTINUING
+        if _PLAIN_CHARACTER.match(character):
+            term = self._tokenizer.tokens(spaced * 2)[0].term  # an ideograph, or else a pair
+            kind |= _PLAIN | _IDEOGRAPH * (len(term) == 1) | ord(term[0]) << 8
+        return kind
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _cut(
+        self, text: cython.p_Py_UCS4, start: i64, size: i64, chunk: cython.pointer[Chunk]
+    ) -> i64:
+        """Fill in the chunk that starts here, and say where to go on."""
+        chunk.start, chunk.end, chunk.key = start, self._end_of_plain_run(text, start, size), 0
+        if chunk.end > start:
+            return chunk.end
+        code: u64 = 1
+        at = start
+        while at < size:
+            kind = self._kinds[text[at]]
+            if kind & (_SEPARATOR | _PLAIN) and (
+                kind & _SEPARATOR or self._end_of_plain_run(text, at, size) > at
+            ):
+                break
+            code = (code ^ cython.cast(u32, text[at])) * _GOLDEN
+            at += 1
+            # "word," has the terms of "word", but what follows a # decides whether it is C#.
+            if not kind & _EDGE or at == start + 1 or text[at - 2] == "#":
+                chunk.key, chunk.end = code, at
+        chunk.key = (chunk.key ^ chunk.key >> 32) * _GOLDEN | 1
+        prefetch(self._slot(chunk.key))
+        return at
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _end_of_plain_run(self, text: cython.p_Py_UCS4, start: i64, size: i64) -> i64:
+        """Or `start`, if no plain run starts there."""
+        kinds, end = self._kinds, start
+        if not kinds[text[start]] & _PLAIN or (start and kinds[text[start - 1]] & _CONTINUING):
+            return start
+        while end < size and kinds[text[end]] & _PLAIN:
+            end += 1
+        return start if end - start < 2 or (end < size and kinds[text[end]] & _CONTINUING) else end
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _slot(self, key: u64) -> p_u64:
+        return self._slots + 2 * (key >> 64 - _SLOT_BITS)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _may_match(self, text: cython.p_Py_UCS4, chunk: Chunk, sought: Sought) -> cython.bint:
+        slot = self._slot(chunk.key)
+        if slot[0] == chunk.key:
+            return sought.may_be_in(slot[1])
+        return not self._is_english or sought.may_start_in(text, chunk.start, chunk.end)
+
+    @cython.cfunc
+    def _look_into(self, text: Any, chunk: Chunk, sought: Sought, found: list) -> cython.void:
+        signature: u64 = 0
+        for start, end, term in self._matches[text[chunk.start : chunk.end].encode()]:
+            signature |= _signature(term)
+            if (number := sought.numbers.get(term)) is not None:
+                found.append((chunk.start + start, chunk.start + end, number))
+        slot = self._slot(chunk.key)
+        slot[0], slot[1] = chunk.key, signature
+
+    @cython.cfunc
+    def _look_into_run(
+        self, text: cython.p_Py_UCS4, run: Chunk, sought: Sought, found: list
+    ) -> cython.void:
+        for at in range(run.start, run.end):
+            first: u64 = self._kinds[text[at]] >> 8
+            if self._kinds[text[at]] & _IDEOGRAPH and sought.short_terms[_filter_slot(first)]:
+                _note(found, at, chr(first), sought)
+            if at + 1 < run.end:
+                second = self._kinds[text[at + 1]] >> 8
+                if sought.short_terms[_filter_slot(first << 32 | second)]:
+                    _note(found, at, chr(first) + chr(second), sought)
 
 
-@inlined
-def _slot_of(numbered: np.ndarray, code: Any) -> int:
-    slot = (code ^ code >> 7 ^ code >> _BITS) & len(numbered) - 1
-    while numbered[slot, 1] and numbered[slot, 0] != code:
-        slot = slot + 1 & len(numbered) - 1
-    return slot
-
-
-@inlined
-def _note(found: np.ndarray, count: int, start: int, end: int, number: int) -> int:
-    if number < 0:
-        return count
-    if count < len(found):
-        found[count, 0], found[count, 1], found[count, 2] = start, end, number
-    return count + 1
+@cython.cfunc
+def _note(found: list, start: i64, term: str, sought: Sought) -> cython.void:
+    if term in sought.numbers:
+        found.append((start, start + len(term), sought.numbers[term]))

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from indexer.analysis.token_table import TokenTable
+from indexer.analysis.numbering import TermCounter, TokenTable, in_order_of_appearance
 from indexer.analysis.tokens import STOP_MARK, Token
-from indexer.arrays.large_matrices import stacked
 from indexer.arrays.lazy_sparse import sparse
 from indexer.arrays.named_arrays import nested, under
 from indexer.arrays.ragged import BLOCK_SIZE, blocks_of, gather, occurrences_of, offsets
-from indexer.arrays.strings import Strings, Vocabulary
+from indexer.arrays.strings import Strings, Vocabulary, narrowed
 
 _PLAIN_ARRAYS = ("token_terms", "extra_starts", "extra_terms", "extra_widths", "tokens", "starts")
 
@@ -48,29 +47,25 @@ class TokenStreams:
         They are renumbered within `tokens`. Ties are settled by the stream alone, so the order of
         `table` makes no difference.
         """
-        appearing = _in_order_of_appearance(tokens, len(table))
+        appearing = in_order_of_appearance(tokens, len(table))
         order = _commonest_first(appearing, occurrences_of(tokens, len(table)))
         new_numbers = _inverse(order, len(table))
         for start in range(0, len(tokens), BLOCK_SIZE):
             block = tokens[start : start + BLOCK_SIZE]
             block[:] = new_numbers.take(block)
-        token_terms = table.terms_of(order)
-        extra_terms, extra_widths, extra_starts = table.extras_of(order)
+        forms, token_terms, extra_terms, extra_widths, extra_starts = table.fields_of(order)
 
-        names = table.terms
-        frequencies = _frequencies(
-            token_terms, extra_terms, extra_starts, tokens, starts[::fields], len(names)
-        )
-        listed, _ = _listed(token_terms, extra_terms, extra_starts)
-        commonest = _commonest_first(_in_order_of_appearance(listed, len(names)), frequencies)
-        renumbering = _inverse(commonest, len(names))
+        listed = _listed(token_terms, extra_terms, extra_starts)
+        frequencies = TermCounter((tokens, starts), fields, listed, table.words).frequencies()
+        commonest = _commonest_first(in_order_of_appearance(listed[0], table.words), frequencies)
+        renumbering = _inverse(commonest, table.words)
         return cls(
-            Vocabulary.build(list(map(names.__getitem__, commonest.tolist()))),
-            table.forms_of(order),
+            Vocabulary.build(list(table.strings(commonest))),
+            table.strings(forms),
             renumbering[token_terms],
             extra_starts.astype(np.int32),
             renumbering[extra_terms],
-            extra_widths,
+            extra_widths.astype(np.uint8),
             tokens,
             starts,
             fields,
@@ -167,26 +162,12 @@ class TokenStreams:
         There is a column for every term; without `stop_words`, those of stop terms are empty.
         The columns within a row are in no order.
         """
-        by_token = self._terms_by_token(stop_words)
-        return stacked(block @ by_token for block in self._token_counts(field_weights))
-
-    def _token_counts(self, field_weights: Sequence[float]) -> Iterator[sparse.csr_array]:
-        """Passages by tokens, a block of passages at a time."""
-        weights = np.asarray(field_weights, np.float32)
-        cells, done = np.diff(self.starts).reshape(-1, self.fields), 0
-        for tokens, starts in blocks_of(self.tokens, self.starts[:: self.fields]):
-            rows = len(starts) - 1
-            values = np.repeat(np.tile(weights, rows), cells[done : done + rows].ravel())
-            shape = (rows, len(self.forms))
-            yield sparse.csr_array((values, tokens, starts.astype(np.int32)), shape)
-            done += rows
-
-    def _terms_by_token(self, stop_words: bool) -> sparse.csr_array:
         terms, starts = _listed(self.token_terms, self.extra_terms, self.extra_starts)
-        kept = (stop_words | ~self.is_stop[terms]).astype(np.float32)
-        matrix = sparse.csr_array((kept, terms, starts), (len(self.forms), len(self.vocabulary)))
-        matrix.eliminate_zeros()
-        return matrix
+        kept = stop_words | ~self.is_stop[terms]
+        listed, width = (terms[kept], offsets(kept)[starts]), len(self.vocabulary)
+        counter = TermCounter((self.tokens, self.starts), self.fields, listed, width)
+        values, columns, starts = counter.counts(field_weights)
+        return sparse.csr_array((values, columns, narrowed(starts)), (len(self), width))
 
 
 def _listed(
@@ -197,44 +178,8 @@ def _listed(
     return terms, extra_starts + np.arange(len(extra_starts), dtype=extra_starts.dtype)
 
 
-def _in_order_of_appearance(numbers: np.ndarray, size: int) -> np.ndarray:
-    """Those of the numbers below `size` that occur."""
-    first = np.full(size, len(numbers))
-    for start in range(0, len(numbers), BLOCK_SIZE):
-        block = numbers[start : start + BLOCK_SIZE]
-        np.minimum.at(first, block, np.arange(start, start + len(block)))
-    return numbers[np.sort(first[first < len(numbers)])]
-
-
 def _commonest_first(numbers: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return numbers[np.argsort(-counts[numbers], kind="stable")]
-
-
-def _frequencies(
-    token_terms: np.ndarray,
-    extra_terms: np.ndarray,
-    extra_starts: np.ndarray,
-    tokens: np.ndarray,
-    starts: np.ndarray,
-    width: int,
-) -> np.ndarray:
-    """How many passages hold each term. A row of `tokens` is a passage."""
-    frequencies, has_extras = np.zeros(width, np.int32), np.diff(extra_starts) > 0
-    bits = width.bit_length()
-    for block, block_starts in blocks_of(tokens, starts):
-        # A key is a passage and a term. Keys of 32 bits sort twice as fast, where they are enough.
-        passages = len(block_starts) - 1
-        kind = np.int32 if passages << bits < 1 << 31 else np.int64
-        rows = np.repeat((np.arange(passages) << bits).astype(kind), np.diff(block_starts))
-        places = np.flatnonzero(has_extras.take(block))
-        extras, edges = gather(extra_terms, extra_starts, block[places])
-        of_extras = np.repeat(rows[places], np.diff(edges)) | extras
-        keys = np.concatenate([rows | token_terms.take(block), of_extras])
-        keys.sort()
-        is_first = np.ones(len(keys), np.int32)
-        is_first[1:] = keys[1:] != keys[:-1]
-        np.add.at(frequencies, keys & (1 << bits) - 1, is_first)
-    return frequencies
 
 
 def _inverse(order: np.ndarray, size: int) -> np.ndarray:

@@ -1,17 +1,39 @@
 """Work on large sparse matrices that SciPy does with more time or memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import cython
 import numpy as np
+from cython.cimports.indexer.arrays.pointers import (
+    Offsets,
+    data_of,
+    f32,
+    f32s,
+    i8,
+    i16,
+    i32,
+    i32s,
+    i64,
+    i64s,
+    offsets_of,
+    p_f32,
+    p_i8,
+    p_i16,
+    p_i32,
+    prefetch,
+    prefetch_span,
+    span_of,
+)
 
 from indexer.arrays.lazy_sparse import sparse
-from indexer.compiling import compiled, prefetch
 
-_AHEAD = 8  # entries, whose dense rows are fetched while the present ones are added
-_LINE = 64  # bytes that the processor fetches at a time
+_AHEAD = cython.declare(i64, 6)  # entries, whose rows are fetched while the present one is used
+_LINE = cython.declare(i64, 64)  # bytes that the processor fetches at a time
 _BLOCK = 4096  # rows at a time, so that they stay in the processor's cache
+
+Matrix = Any  # a `csr_array`, whose name here would load SciPy
+Number = cython.fused_type(i8, i16, f32)
 
 
 def row_blocks(size: int) -> Iterator[slice]:
@@ -19,7 +41,7 @@ def row_blocks(size: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, max(size, 1), _BLOCK))
 
 
-def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
+def stacked(blocks: Iterable[Matrix]) -> Matrix:
     """Like `vstack`, in float32, but only one block is held beside the result."""
     values, columns, sizes, width = bytearray(), bytearray(), [], 0
     for block in blocks:
@@ -33,29 +55,136 @@ def stacked(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
     return sparse.csr_array(parts, (len(starts) - 1, width))
 
 
-def sparse_product(matrix: sparse.csr_array, dense: np.ndarray) -> np.ndarray:
-    """`matrix @ dense` in the precision of `matrix`. `dense` may be integers, and is not copied."""
+@cython.final
+@cython.cclass
+class _Rows:
+    """A float32 matrix as the kernels read it."""
+
+    arrays: tuple
+    starts: Offsets
+    columns: p_i32
+    values: p_f32
+
+    def __init__(self, matrix: Matrix) -> None:
+        columns = np.ascontiguousarray(matrix.indices, np.int32)
+        values = np.ascontiguousarray(matrix.data, np.float32)
+        if len(columns) and columns.view(np.uint32).max() >= matrix.shape[1]:
+            raise ValueError(f"a matrix of {matrix.shape[1]} columns has an entry outside them")
+        self.arrays = matrix.indptr, columns, values
+        self.starts = offsets_of(matrix.indptr, min(len(columns), len(values)))
+        self.columns, self.values = i32s(columns), f32s(values)
+
+
+def sparse_product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
+    """`matrix @ dense` in float32. `dense` may be int8 or int16, and is not converted."""
     if matrix.shape[1] != len(dense):
         raise ValueError(f"a {matrix.shape} matrix cannot multiply a {dense.shape} one")
-    product = np.zeros((matrix.shape[0], dense.shape[1]), matrix.dtype)
-    _multiply(matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(dense), product)
+    rows, dense = _Rows(matrix), np.ascontiguousarray(dense)
+    width: i64 = dense.shape[1]
+    product = np.zeros((matrix.shape[0], width), np.float32)
+    if dense.dtype == np.int8:
+        _multiply(rows, cython.cast(p_i8, data_of(dense, b"i", 1)), width, product)
+    elif dense.dtype == np.int16:
+        _multiply(rows, cython.cast(p_i16, data_of(dense, b"i", 2)), width, product)
+    else:
+        _multiply(rows, f32s(dense), width, product)
     return product
 
 
-@compiled(fastmath=True)
+@cython.cfunc
 def _multiply(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    dense: np.ndarray,
-    product: np.ndarray,
-) -> None:
-    width, step, last = dense.shape[1], _LINE // dense.itemsize, len(columns) - 1
-    for row in range(len(product)):
-        for entry in range(starts[row], starts[row + 1]):
-            coming = columns[min(entry + _AHEAD, last)] * width
-            for offset in range(0, width, step):
-                prefetch(dense, coming + offset)
-            column, value = np.uint64(columns[entry]), values[entry]
-            for place in range(width):
-                product[row, place] += value * dense[column, place]
+    rows: _Rows, dense: cython.pointer[Number], width: i64, product: np.ndarray
+) -> cython.void:
+    sums, last = f32s(product), rows.starts.values - 1
+    lines: i64 = width * cython.sizeof(dense[0]) // _LINE + 1
+    with cython.nogil:
+        for row in range(rows.starts.rows):
+            span, total = span_of(cython.address(rows.starts), row), sums + row * width
+            for entry in range(span.start, span.end):
+                coming = dense + rows.columns[min(entry + _AHEAD, last)] * width
+                for line in range(lines):
+                    prefetch(cython.cast(cython.p_char, coming) + line * _LINE)
+                value, added = rows.values[entry], dense + rows.columns[entry] * width
+                for place in range(width):
+                    total[place] += value * added[place]
+
+
+def heaviest(matrix: Matrix, most: i64) -> Matrix:
+    """The matrix with only the `most` largest values of each row, largest first."""
+    rows = _Rows(matrix)
+    new_starts = np.append(0, np.minimum(np.diff(matrix.indptr), most).cumsum(dtype=np.int64))
+    parts = np.zeros(new_starts[-1], np.float32), np.zeros(new_starts[-1], np.int32)
+    starts, values, columns = i64s(new_starts), f32s(parts[0]), i32s(parts[1])
+    with cython.nogil:
+        for row in range(rows.starts.rows):
+            span, first = span_of(cython.address(rows.starts), row), starts[row]
+            last = starts[row + 1] - first - 1
+            for entry in range(span.start, span.end):
+                value, column = rows.values[entry], rows.columns[entry]
+                if value > values[first + last]:
+                    place = min(last, entry - span.start)
+                    _insert(values + first, columns + first, place, value, column)
+    return sparse.csr_array((*parts, new_starts.astype(matrix.indptr.dtype)), matrix.shape)
+
+
+def nearest(left: Matrix, right: Matrix, most: i64) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of the `most` largest entries in each row of `left @ right`.
+
+    The product is square, and its diagonal is left out.
+    """
+    if left.shape != right.shape[::-1]:
+        raise ValueError(f"a {left.shape} and a {right.shape} matrix have no square product")
+    if min(left.data.min(initial=0), right.data.min(initial=0)) < 0:
+        raise ValueError("nearest neighbours are found only among values that are not negative")
+    rows, others, size = _Rows(left), _Rows(right), left.shape[0]
+    found = np.zeros((size, most), np.int32), np.zeros((size, most), np.float32)
+    scratch = np.zeros(size, np.float32), np.zeros(size + 1, np.int32)
+    columns, values = i32s(found[0]), f32s(found[1])
+    sums, touched = f32s(scratch[0]), i32s(scratch[1])
+    with cython.nogil:
+        for row in range(rows.starts.rows):
+            count, first = _add_products(rows, row, others, sums, touched), row * most
+            sums[row] = 0
+            least: f32 = 0
+            for visit in range(count):
+                other = touched[visit]
+                value, sums[other] = sums[other], 0
+                if value > least:
+                    _insert(values + first, columns + first, most - 1, value, other)
+                    least = values[first + most - 1]
+    return found
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_products(rows: _Rows, row: i64, others: _Rows, sums: p_f32, touched: p_i32) -> i64:
+    """Add a row of the product to `sums`. Returns how many columns it has listed in `touched`."""
+    span, last = span_of(cython.address(rows.starts), row), rows.starts.values - 1
+    starts, columns, values = cython.address(others.starts), others.columns, others.values
+    count: i64 = 0
+    for entry in range(span.start, span.end):
+        prefetch_span(starts, rows.columns[min(entry + 2 * _AHEAD, last)])
+        coming = span_of(starts, rows.columns[min(entry + _AHEAD, last)])
+        for line in range((coming.end - coming.start + 15) // 16):
+            prefetch(columns + coming.start + 16 * line)
+            prefetch(values + coming.start + 16 * line)
+        theirs, value = span_of(starts, rows.columns[entry]), rows.values[entry]
+        for place in range(theirs.start, theirs.end):
+            other, added = columns[place], value * values[place]
+            touched[count] = other
+            count += (sums[other] == 0) & (added > 0)
+            sums[other] += added
+    return count
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _insert(values: p_f32, columns: p_i32, place: i64, value: f32, column: i32) -> cython.void:
+    """Put an entry into a descending list, over the one at `place` or else further up."""
+    while place and values[place - 1] < value:
+        values[place], columns[place] = values[place - 1], columns[place - 1]
+        place -= 1
+    values[place], columns[place] = value, column

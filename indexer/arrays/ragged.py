@@ -1,24 +1,11 @@
 """Ragged arrays: rows of any length, kept as their values and the offset at which each starts."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import islice, pairwise, repeat
-from typing import TypeVar
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-Key = TypeVar("Key", bound=Hashable)
-
 BLOCK_SIZE = 1 << 18  # values handled at a time, which bounds the temporary arrays
-
-
-def number_in(numbering: dict[Key, int], keys: Iterable[Key]) -> Iterator[int]:
-    """`numbering.setdefault(key, len(numbering))` for each key, with the loop in C."""
-    return map(numbering.setdefault, keys, map(len, repeat(numbering)))
-
-
-def newest(numbering: dict[Key, int], first: int) -> list[Key]:
-    """The keys from this number on, in order."""
-    return list(islice(reversed(numbering), len(numbering) - first))[::-1]
 
 
 def occurrences_of(numbers: np.ndarray, size: int) -> np.ndarray:

@@ -15,7 +15,6 @@ from indexer.arrays.large_matrices import sparse_product
 
 MAX_DEFAULT_RANK = 256
 _OVERSAMPLING = 16
-_WORTH_COMPILING = 200_000  # entries of a sparse matrix
 
 
 def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) -> np.ndarray:
@@ -99,8 +98,8 @@ def _transposed(X: Any) -> Any:
 
 def _times(X: Any, dense: np.ndarray) -> np.ndarray:
     """A sparse X is stored by rows."""
-    is_large = sparse.issparse(X) and X.nnz > _WORTH_COMPILING
-    return sparse_product(X, dense) if is_large else X @ dense
+    is_single = sparse.issparse(X) and X.dtype == dense.dtype == np.float32
+    return sparse_product(X, dense) if is_single else X @ dense
 
 
 def _compact(X: Any) -> tuple[Any, np.ndarray]:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from corpora.errors import InputError, UsageError
-from indexer.compiling import compiled
+from indexer.metric.sweeps import Projections
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # A difference this much shorter than the longest, in squared length, is rounding error.
 _NEGLIGIBLE = 1e-20
-_MAX_UNBLOCKED_RANK = 32  # above this, matrix products repay their overhead
-_BLOCK = 32
 
 
 @dataclass(frozen=True)
@@ -61,14 +59,12 @@ def solve(
     if not np.all((bounds > 0) & np.isfinite(bounds)):
         raise UsageError("Every bound must be a finite number above 0.")
 
-    rank = differences.shape[1]
-    matrix = np.eye(rank)
-    sweep = _sweep if rank <= _MAX_UNBLOCKED_RANK else _sweep_in_blocks
-    signs, inverse_bounds, duals = np.where(similar, 1.0, -1.0), 1 / bounds, np.zeros(len(bounds))
+    matrix = np.eye(differences.shape[1])
+    projections = Projections(matrix, differences, similar, bounds, gamma)
     sweeps, converged = 0, False
     while sweeps < max_sweeps and not converged:
-        change = sweep(matrix, differences, signs, inverse_bounds, duals, float(gamma))
-        sweeps, converged = sweeps + 1, bool(change <= tolerance * duals.sum())
+        change = projections.sweep()
+        sweeps, converged = sweeps + 1, bool(change <= tolerance * projections.duals.sum())
     return Solution(_root(matrix), sweeps, converged, len(usable) - len(differences))
 
 
@@ -82,86 +78,3 @@ def _root(matrix: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
     values = np.maximum(values, len(values) * _EPSILON * values.max(initial=0.0))
     return (vectors * np.sqrt(values)) @ vectors.T
-
-
-@compiled(fastmath=True)
-def _sweep(
-    M: np.ndarray,
-    Z: np.ndarray,
-    signs: np.ndarray,
-    inverse_bounds: np.ndarray,
-    duals: np.ndarray,
-    gamma: float,
-) -> float:
-    """Project M onto each row's constraint, in place. Return how far the duals moved in all."""
-    m, k = Z.shape
-    Mz = np.empty(k)
-    change = 0.0
-    for i in range(m):
-        p = 0.0
-        for row in range(k):
-            total = 0.0
-            for j in range(k):
-                total += M[row, j] * Z[i, j]
-            Mz[row] = total
-            p += total * Z[i, row]
-        delta = signs[i]
-        eta = min(duals[i], delta * gamma / (gamma + 1) * (1 / p - inverse_bounds[i]))
-        if p <= 0 or eta == 0:
-            continue
-        duals[i] -= eta
-        change += abs(eta)
-        inverse_bounds[i] += delta * eta / gamma
-        alpha = delta * eta / (1 - delta * eta * p)
-        for row in range(k):
-            weight = alpha * Mz[row]
-            for j in range(k):
-                M[row, j] += weight * Mz[j]
-    return change
-
-
-@compiled(fastmath=True)
-def _sweep_in_blocks(
-    M: np.ndarray,
-    Z: np.ndarray,
-    signs: np.ndarray,
-    inverse_bounds: np.ndarray,
-    duals: np.ndarray,
-    gamma: float,
-) -> float:
-    """`_sweep` for a large M, which is then visited twice a block instead of twice a pair.
-
-    A block's updates are held back, and reach M in one matrix product. Each pair's Mz is first
-    corrected for those held so far, so the result is that of one projection at a time.
-    """
-    m, k = Z.shape
-    held, scaled, update = np.empty((_BLOCK, k)), np.empty((_BLOCK, k)), np.empty((k, k))
-    change = 0.0
-    for start in range(0, m, _BLOCK):
-        products = Z[start : start + _BLOCK] @ M
-        count = 0
-        for i in range(start, start + len(products)):
-            z, Mz = Z[i], products[i - start]
-            for h in range(count):
-                weight = 0.0
-                for j in range(k):
-                    weight += scaled[h, j] * z[j]
-                for j in range(k):
-                    Mz[j] += weight * held[h, j]
-            p = 0.0
-            for j in range(k):
-                p += z[j] * Mz[j]
-            delta = signs[i]
-            eta = min(duals[i], delta * gamma / (gamma + 1) * (1 / p - inverse_bounds[i]))
-            if p <= 0 or eta == 0:
-                continue
-            duals[i] -= eta
-            change += abs(eta)
-            inverse_bounds[i] += delta * eta / gamma
-            alpha = delta * eta / (1 - delta * eta * p)
-            for j in range(k):
-                held[count, j], scaled[count, j] = Mz[j], alpha * Mz[j]
-            count += 1
-        if count:
-            M += np.dot(scaled[:count].T, held[:count], update)
-    return change

@@ -27,7 +27,7 @@ def stored_document(index: Retriever, id: str, query: str | None) -> schemas.Sto
             "headings": [schemas.Heading(**heading._asdict()) for heading in found.headings],
             "blocks": list(found.blocks),
             "fields": list(found.fields),
-            "marks": highlighter.spans([found.text[:_HIGHLIGHTED]])[0],
+            "marks": highlighter.spans(found.text[:_HIGHLIGHTED]),
         }
     return schemas.StoredDocument.model_construct(None, **fields)
 

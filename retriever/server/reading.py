@@ -143,8 +143,8 @@ def sought(index: Retriever, query: str, *, syntax: bool = False) -> Hits:
 
 def highlighter(index: Retriever, search: Hits) -> Highlighter:
     with index.searching(needs_tables=False) as searcher:
-        analyzer, compiled = searcher.model.analyzer, searcher.backend.compiled
-    return Highlighter(analyzer, search.marked_text, search.marked_terms, compiled=compiled)
+        analyzer = searcher.model.analyzer
+    return Highlighter(analyzer, search.marked_text, search.marked_terms)
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:

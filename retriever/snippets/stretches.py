@@ -14,7 +14,6 @@ _DENSE = _WIDTH - 2 * _LEAD  # the characters within which matches count as show
 _SLICE = 4_000  # a longer text is scanned a slice at a time
 _SCANNED = 10_000  # how far past the first match a better stretch is sought
 _FURTHEST = 5_000_000  # how far the first match is sought
-_AT_ONCE = 50  # texts, so that no pass keeps other threads waiting for long
 
 _LOCATION = [field.name for field in dataclasses.fields(Location)]  # `asdict` is slow
 _MARKDOWN = (".md", ".markdown", ".mdx")
@@ -33,28 +32,22 @@ class Snippet(NamedTuple):
 
 
 def snippets(highlighter: Highlighter, texts: Sequence[str]) -> list[Snippet]:
-    found: list[Snippet] = []
-    for first in range(0, len(texts), _AT_ONCE):
-        some = texts[first : first + _AT_ONCE]
-        shown = list(map(_stretch, some, _best_offsets(highlighter, some)))
-        found += map(Snippet, shown, map(tuple, highlighter.spans(shown)))
-    return found
+    shown = [_stretch(text, _best_offset(highlighter, text)) for text in texts]
+    return [Snippet(text, tuple(highlighter.spans(text))) for text in shown]
 
 
-def _best_offsets(highlighter: Highlighter, texts: Sequence[str]) -> list[int]:
-    """Where each text's earliest stretch with the most distinct terms starts."""
-    best, most, limits = [0] * len(texts), [0] * len(texts), [_FURTHEST] * len(texts)
-    unfinished = [(number, 0) for number, text in enumerate(texts) if len(text) > _WIDTH]
-    while unfinished:
-        slices = [(n, start, _word_start(texts[n], start + _SLICE)) for n, start in unfinished]
-        found = highlighter.densest([texts[n][start:end] for n, start, end in slices], _DENSE)
-        unfinished = []
-        for (n, start, end), (offset, held, first_match) in zip(slices, found, strict=True):
-            if held > most[n]:
-                limits[n] = limits[n] if most[n] else start + first_match + _SCANNED
-                best[n], most[n] = start + offset, held
-            if end < len(texts[n]) and end < limits[n] and most[n] < highlighter.choosing_terms:
-                unfinished.append((n, _word_start(texts[n], end - _WIDTH)))
+def _best_offset(highlighter: Highlighter, text: str) -> int:
+    """Where the earliest stretch with the most distinct terms starts."""
+    best, most, start, limit = 0, 0, 0, _FURTHEST
+    while len(text) > _WIDTH:
+        end = _word_start(text, start + _SLICE)
+        offset, held, first_match = highlighter.densest(text[start:end], _DENSE)
+        if held > most:
+            limit = limit if most else start + first_match + _SCANNED
+            best, most = start + offset, held
+        if end >= min(len(text), limit) or most == highlighter.choosing_terms:
+            break
+        start = _word_start(text, end - _WIDTH)
     return best
 
 

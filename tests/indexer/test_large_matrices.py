@@ -6,7 +6,7 @@ from indexer.arrays.large_matrices import sparse_product, stacked
 
 
 @pytest.mark.parametrize("density", [0, 0.2])
-@pytest.mark.parametrize("kind", [np.float32, np.int16])
+@pytest.mark.parametrize("kind", [np.float32, np.int16, np.int8])
 def test_the_product_is_that_of_the_dense_matrices(kind, density):
     rng = np.random.default_rng(0)
     matrix = rng.random((30, 20), np.float32) * (rng.random((30, 20)) < density)

@@ -10,13 +10,7 @@ ENGLISH = Analyzer.for_language("en")
 
 
 def snippet(analyzer, query, text, extra_terms=()):
-    """What the compiled kernels and their plain twins agree on."""
-    quick, plain = (
-        snippets(Highlighter(analyzer, query, extra_terms, compiled=compiled), [text])
-        for compiled in (True, False)
-    )
-    assert quick == plain
-    return quick[0]
+    return snippets(Highlighter(analyzer, query, extra_terms), [text])[0]
 
 
 def marked(query, text, extra_terms=(), analyzer=ENGLISH):
@@ -73,8 +67,7 @@ def test_a_better_stretch_is_sought_for_10_000_characters_past_the_first_match()
     assert marked("pump valve", text(15_000)) == ["pump"]
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-def test_each_text_of_a_page_gets_the_snippet_that_it_gets_alone(compiled):
+def test_each_text_of_a_page_gets_the_snippet_that_it_gets_alone():
     texts = [
         "a vitamin",
         "D is no neighbour of that",
@@ -82,7 +75,7 @@ def test_each_text_of_a_page_gets_the_snippet_that_it_gets_alone(compiled):
         "x " * 3000 + "vitamin D",
         "vitamin",
     ] * 25
-    together = snippets(Highlighter(ENGLISH, "vitamin D", (), compiled=compiled), texts)
+    together = snippets(Highlighter(ENGLISH, "vitamin D", ()), texts)
     assert together == [snippet(ENGLISH, "vitamin D", text) for text in texts]
     assert [len(each.marks) for each in together[:5]] == [1, 0, 0, 2, 1]
 

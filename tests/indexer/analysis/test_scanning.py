@@ -1,4 +1,4 @@
-import weakref
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.scanning import code_points, term_codes
 
 SAMPLE = Path(__file__).resolve().parents[3] / "corpora" / "sample"
 PIECES = [
@@ -22,9 +21,14 @@ ANALYZERS = {
 }
 
 
-def scanned(analyzer, text, terms):
-    found = analyzer.scanner.scan(text, code_points(text), term_codes(terms))
-    return found if found is None else [(a, b, terms[term]) for a, b, term in found.tolist()]
+def expected(analyzer, text, terms):
+    """From the analysis of the whole text."""
+    return sorted(
+        (start, end, term)
+        for start, word_end, token, extra_ends in analyzer.located(text)
+        for end, term in zip((word_end, *extra_ends), (token.term, *token.extras), strict=True)
+        if term in terms
+    )
 
 
 @pytest.mark.parametrize("name", ANALYZERS)
@@ -35,7 +39,7 @@ def test_a_scan_finds_what_the_analyser_does(name, text, choice):
     terms = sorted(set(analyzer.terms(text, stop_words=True)))
     # One term goes first, while chunks that are new can still be passed by.
     for sought in (terms[choice % (len(terms) or 1) :][:1], terms):
-        assert scanned(analyzer, text, sought) == analyzer.matches(text, set(sought))
+        assert analyzer.matches(text, set(sought)) == expected(analyzer, text, sought)
 
 
 @pytest.mark.parametrize("stemmer", ["porter", "snowball"])
@@ -46,23 +50,20 @@ def test_no_new_english_word_is_passed_by_that_holds_the_term(stemmer):
     for word in sorted(words | {"dying", "skies", "Wi-Fi", "1,000", "getURLs"}):
         for turn, term in enumerate(analyzer.terms(word, stop_words=True)):
             new = "_" * (turn + 1) + word  # a chunk that the table has not met
-            assert scanned(analyzer, new, [term]) == analyzer.matches(new, {term})
+            assert analyzer.matches(new, {term}) == expected(analyzer, new, {term})
 
 
-def test_threads_share_a_table_that_is_emptied_again_and_again(monkeypatch):
-    monkeypatch.setattr("indexer.analysis.scanning._ROWS", 64)
+def test_threads_share_a_cache_that_is_emptied_again_and_again(monkeypatch):
+    monkeypatch.setattr("indexer.analysis.analyzer._MIB", 1 << 10)
     analyzer = Analyzer.for_language("de")
-    texts = [f"Haus{n} und Häuser {n}-Haus" for n in range(500)]
+    texts = [f"Haus{n} und Häuser {n}-Haus " * 30 for n in range(200)]
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda text: scanned(analyzer, text, ["haus"]), texts))
-    for matches, text in zip(found, texts, strict=True):
-        assert matches in (None, analyzer.matches(text, {"haus"}))
-    assert 100 < sum(matches is not None for matches in found) < 500
-    assert scanned(analyzer, " ".join(texts), ["haus"]) is None
+        found = list(pool.map(lambda text: analyzer.matches(text, {"haus"}), texts))
+    assert found == [expected(analyzer, text, {"haus"}) for text in texts]
 
 
 def test_the_table_goes_as_soon_as_its_analyser_does():
     analyzer = Analyzer.for_language("en")
-    scanner = weakref.ref(analyzer.scanner)
+    scanner = analyzer.scanner
     del analyzer
-    assert scanner() is None
+    assert sys.getrefcount(scanner) == 2  # the name above, and the argument

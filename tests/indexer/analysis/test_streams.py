@@ -27,7 +27,6 @@ def size(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "many blocks":
             patch.setattr(recorder, "_BLOCK_SIZE", 30)
-            patch.setattr(numbering, "_WORTH_COMPILING", -1)
             patch.setattr(ragged, "BLOCK_SIZE", 5)
             patch.setattr(token_streams, "BLOCK_SIZE", 5)
         yield
@@ -88,12 +87,11 @@ def test_joining_some_rows_of_each_part_equals_recording_them_afresh(parts, rng)
 
 @pytest.mark.parametrize("most_chunk_bytes", [0, 1 << 27])
 def test_earlier_recordings_do_not_change_a_later_one(monkeypatch, most_chunk_bytes):
-    # Enough words, of lengths on both sides of a key's, to make the table of chunks grow twice.
+    # Enough words, of many lengths, to make the table of chunks grow several times.
     words = [f"{'Ab-é'[n % 4]}{'x' * (n % 9)}{n}," for n in range(1500)]
     passages = [[" ".join(words[n : n + 100]), words[n]] for n in range(0, 1500, 50)]
     expected = record(Analyzer.for_language("en"), passages, 2)
     assert replayed(expected) == [ENGLISH.tokens(text) for texts in passages for text in texts]
-    monkeypatch.setattr(numbering, "_WORTH_COMPILING", 5000)
     monkeypatch.setattr(numbering, "_MOST_CHUNK_BYTES", most_chunk_bytes)
     analyzer = Analyzer.for_language("en")
     for texts in passages[::-3]:
@@ -115,7 +113,7 @@ def test_an_analyzer_keeps_only_so_much_from_its_recordings(monkeypatch):
     analyzer = Analyzer.for_language("en")
     record(analyzer, [["pump"]], 1)
     assert len(analyzer.spare_numberings) == 1
-    record(analyzer, [[" ".join(map(str, range(1000)))]], 1)
+    record(analyzer, [[" ".join(map(str, range(10_000)))]], 1)
     assert not analyzer.spare_numberings
 
 
@@ -124,12 +122,12 @@ def test_a_passage_needs_a_text_for_each_field():
         Recorder(ENGLISH, 2).add(["alone"])
 
 
-def test_a_few_texts_are_recorded_without_scipy_or_numba():
+def test_a_few_texts_are_recorded_without_scipy():
     program = """if True:
         import sys
         from indexer.analysis.analyzer import Analyzer
         from indexer.analysis.recorder import record
         recorded = record(Analyzer.for_language("en"), [["Wi-Fi", "the pump"]] * 50, 2)
-        print(recorded.lengths([3, 1])[0], {"scipy", "numba"} & set(sys.modules))
+        print(recorded.lengths([3, 1])[0], "scipy" in sys.modules)
     """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "7.0 set()\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "7.0 False\n"

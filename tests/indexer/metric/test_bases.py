@@ -3,7 +3,6 @@ import pytest
 from scipy import sparse
 
 from corpora.errors import UsageError
-from indexer.metric import bases
 from indexer.metric.bases import class_means_basis, lsa_basis
 from indexer.metric.labels import membership_of
 
@@ -109,11 +108,8 @@ def test_a_row_counts_in_each_of_its_classes_and_an_unlabelled_row_in_none(rng):
 
 @precisions
 @pytest.mark.parametrize("shape", [(200, 90), (90, 200)])
-def test_a_large_sparse_matrix_gets_the_same_basis_from_compiled_code(
-    monkeypatch, shape, precision, rng
-):
-    X = sparse.csr_array(with_spectrum(shape, 0.7 ** np.arange(40), rng)[0].astype(precision))
+def test_a_sparse_matrix_gets_the_basis_of_the_dense_one(shape, precision, rng):
+    X = with_spectrum(shape, 0.7 ** np.arange(40), rng)[0].astype(precision)
     plain = lsa_basis(X, 4, np.random.default_rng(0))
-    monkeypatch.setattr(bases, "_WORTH_COMPILING", 0)
-    compiled = lsa_basis(X, 4, np.random.default_rng(0))
+    compiled = lsa_basis(sparse.csr_array(X), 4, np.random.default_rng(0))
     np.testing.assert_allclose(abs(compiled), abs(plain), atol=1e-4, strict=True)
