@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from corpora.errors import InputError, StorageError
 from retriever.engines.opensearch.rest_client import RestClient
-from retriever.engines.remote.http_client import ADMINISTERING, HttpError
+from retriever.engines.remote.http_client import ADMINISTERING, SCROLLING, HttpError
 
 _AT_ONCE = 500
 _KEPT = "10m"  # how long the reader may take over one page
@@ -29,9 +29,8 @@ def every_hit(client: RestClient, index: str, search: dict[str, Any]) -> Iterato
         while hits := page["hits"]["hits"]:
             yield from hits
             left -= len(hits)
-            # It is tried once, since a second try would skip the page whose answer was lost.
             asked = {"scroll": _KEPT, "scroll_id": page["_scroll_id"]}
-            page = client.request("POST", "_search/scroll", asked, ADMINISTERING)
+            page = client.request("POST", "_search/scroll", asked, SCROLLING)
     finally:
         with suppress(HttpError, KeyError):  # Otherwise it ends by itself.
             asked = {"scroll_id": page["_scroll_id"]}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +18,12 @@ _MALFORMED = (
     "'host=localhost dbname=database'; put a password in PGPASSWORD, or percent-encode it"
 )
 
+# pgvector may lie in a schema off the search path. This adds it, until the transaction ends.
+FIND_PGVECTOR = (
+    "SELECT set_config('search_path', concat_ws(',', nullif(current_setting('search_path'), ''), "
+    "extnamespace::regnamespace), true) FROM pg_extension WHERE extname = 'vector'"
+)
+
 Arguments = Sequence[Any] | Mapping[str, Any]
 
 
@@ -30,7 +36,7 @@ class PostgresError(StorageError):
 
 
 class Database:
-    """It may be used from many threads, each of which borrows a connection of its own."""
+    """It may be used from many threads and across a fork: each borrows a connection of its own."""
 
     def __init__(self, dsn: str) -> None:
         self._psycopg = require("psycopg", "postgres")
@@ -43,15 +49,21 @@ class Database:
         if "@" in host + name or not re.fullmatch(r"[\d,]*", port):
             raise UsageError(_MALFORMED)
         self.address = f"postgresql://{host}{':' * bool(port)}{port}/{name}"
-        self._settings = {"connect_timeout": _CONNECT_SECONDS, "application_name": "hdilr"} | given
+        seconds = os.environ.get("PGCONNECT_TIMEOUT") or _CONNECT_SECONDS
+        self._settings = {"connect_timeout": seconds, "fallback_application_name": "hdilr"} | given
         self._secrets = given.get("password"), os.environ.get("PGPASSWORD")
-        self._idle: deque[Any] = deque()
+        self._idle_by_process: dict[int, deque[Any]] = defaultdict(deque)
+
+    @property
+    def _idle(self) -> deque[Any]:
+        """A forked worker neither uses nor closes its parent's, whose sockets it shares."""
+        return self._idle_by_process[os.getpid()]
 
     def read(
         self, statement: str, arguments: Arguments = (), settings: Mapping[str, str] | None = None
     ) -> list[dict[str, Any]]:
         """`settings` hold for this statement alone."""
-        was_idle = bool(self._idle)
+        was_idle, settings = bool(self._idle), settings or {}
         try:
             return self._read(statement, arguments, settings)
         except PostgresError as error:
@@ -70,15 +82,16 @@ class Database:
             connection.close()
 
     def _read(
-        self, statement: str, arguments: Arguments, settings: Mapping[str, str] | None
+        self, statement: str, arguments: Arguments, settings: Mapping[str, str]
     ) -> list[dict[str, Any]]:
         with self._connection() as connection:
-            if not settings:
+            if not settings and "::vector" not in statement:
                 return connection.execute(statement, arguments or None).fetchall()
             with connection.transaction():
                 connection.execute(
                     "SELECT set_config(name, value, true) "
-                    "FROM unnest(%s::text[], %s::text[]) AS given (name, value)",
+                    "FROM unnest(%s::text[], %s::text[]) AS given (name, value) "
+                    f"UNION ALL {FIND_PGVECTOR}",
                     [list(settings), list(settings.values())],
                 )
                 return connection.execute(statement, arguments).fetchall()

@@ -9,7 +9,7 @@ from typing import Any
 
 from corpora.errors import StorageError, UsageError
 from indexer.model.model import Model
-from retriever.engines.postgres.connections import ENGINE, Database, quoted
+from retriever.engines.postgres.connections import ENGINE, FIND_PGVECTOR, Database, quoted
 from retriever.engines.postgres.table_collection import SWITCH_LOCK
 from retriever.engines.postgres.table_layout import TableLayout
 from retriever.engines.remote.entries import Entry
@@ -36,6 +36,7 @@ class SchemaSite:
         self._check_pgvector()
         layout = TableLayout(version, model)
         with self._database.transaction() as connection:
+            connection.execute(FIND_PGVECTOR)
             connection.execute(f"CREATE SCHEMA {quoted(version)}")
             connection.execute(f"COMMENT ON SCHEMA {quoted(version)} IS '{version}'")
             connection.execute(layout.create_tables())
@@ -75,17 +76,18 @@ class SchemaSite:
         self._database.close()
 
     def _check_pgvector(self) -> None:
-        try:
-            with self._database.transaction() as connection:
-                connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
-        except StorageError as error:
-            raise StorageError(
-                "publishing needs pgvector; install it on the server, and have a superuser run "
-                f"CREATE EXTENSION vector ({error})"
-            ) from None
-        (found,) = self._database.read(
-            "SELECT extversion FROM pg_extension WHERE extname = 'vector'"
-        )
+        """A managed service may refuse CREATE EXTENSION, even if there is nothing to create."""
+        installed = "SELECT extversion FROM pg_extension WHERE extname = 'vector'"
+        if not self._database.read(installed):
+            try:
+                with self._database.transaction() as connection:
+                    connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+            except StorageError as error:
+                raise StorageError(
+                    "publishing needs pgvector; install it on the server, and have a superuser "
+                    f"run CREATE EXTENSION vector ({error})"
+                ) from None
+        (found,) = self._database.read(installed)
         if tuple(map(int, found["extversion"].split(".")[:2])) < _OLDEST_PGVECTOR:
             raise StorageError(
                 f"publishing needs pgvector 0.8 or later, and {self._database.address} has "

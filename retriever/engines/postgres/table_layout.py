@@ -53,13 +53,14 @@ class TableLayout:
         """
 
     def create_indexes(self) -> str:
+        """Every table has a key, or logical replication would refuse to delete from it."""
         graph = f"CREATE INDEX ON {self.passages} USING hnsw (factor vector_ip_ops);"
         return f"""
             ALTER TABLE {self.documents} ADD PRIMARY KEY (name);
             ALTER TABLE {self.passages} ADD PRIMARY KEY (passage);
-            CREATE INDEX ON {self.postings} (term, passage) INCLUDE (weight);
+            ALTER TABLE {self.postings} ADD PRIMARY KEY (term, passage) INCLUDE (weight);
             CREATE INDEX ON {self.postings} (passage);
-            CREATE INDEX ON {self.labels} (label, passage);
+            ALTER TABLE {self.labels} ADD PRIMARY KEY (label, passage);
             CREATE INDEX ON {self.labels} (passage);
             {graph if self._has_factors and self._dimension <= _WIDEST_INDEXED else ""}
             ANALYZE {self.documents}, {self.passages}, {self.postings}, {self.labels};

@@ -6,6 +6,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from time import sleep
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
@@ -19,12 +20,18 @@ JSON = "application/json"
 
 _BATCH_BYTES = 2 << 20
 _CONNECT_SECONDS = 5
-_PASSING = (429, 500, 502, 503, 504, 510)  # 500 is also how a node reports another's death
+_PASSING = (0, 429, 500, 502, 503, 504, 510)  # 500 is also how a node reports another's death
+# A managed service's gateway gives these in words of its own.
+_GATEWAY_CAUSES = {
+    413: "the request is larger than it accepts; raise its limit, or index with --split",
+    429: "it has too many requests; try again later, or give the cluster more capacity",
+}
 
 
 class Patience(NamedTuple):
     pauses: tuple[float, ...] | None  # the seconds before each new try; None for a single try
     seconds: float  # to wait for an answer
+    passing: tuple[int, ...] = _PASSING  # the statuses that are worth a new try
 
 
 # A person waits for a read, and a write should outlast an election. A change to the cluster itself
@@ -32,6 +39,8 @@ class Patience(NamedTuple):
 READING = Patience((0.2, 1.0), 60)
 WRITING = Patience((0.5, 1.0, 2.0, 4.0, 8.0, 16.0), 600)
 ADMINISTERING = Patience(None, 600)
+# A second try would skip a page whose answer was lost. A request that was turned away read none.
+SCROLLING = Patience(WRITING.pauses, 600, passing=(429,))
 
 
 class HttpError(StorageError):
@@ -49,9 +58,13 @@ class HttpClient(ABC):
     example: ClassVar[str]  # of a URL, whose path is used if none is given
 
     def __init__(self, url: str) -> None:
-        self._user, self._password, self._token = (
-            f"HDILR_{self.engine.upper()}_{name}" for name in ("USER", "PASSWORD", "TOKEN")
+        self._user, self._password, self._token, self._api_key, self._ca_file = (
+            f"HDILR_{self.engine.upper()}_{name}"
+            for name in ("USER", "PASSWORD", "TOKEN", "API_KEY", "CA_FILE")
         )
+        self._authorities = os.environ.get(self._ca_file) or None
+        if self._authorities and not Path(self._authorities).is_file():
+            raise UsageError(f"{self._ca_file} names {self._authorities}, which is not a file")
         if "@" in url:  # no message repeats a URL before this is known
             raise UsageError(
                 f"keep credentials out of the URL; set {self._user} and {self._password}"
@@ -60,8 +73,17 @@ class HttpClient(ABC):
         self._current = 0
         self._headers = self._authorization()
         self._http = require("urllib3", self.engine.lower())
-        self._pool = self._http.PoolManager(maxsize=CONNECTIONS, retries=False)
+        self._pools: dict[int, Any] = {}
         self.url = ",".join(self._nodes)
+
+    @property
+    def _pool(self) -> Any:
+        """One for each process, since a forked worker shares its parent's sockets."""
+        if (process := os.getpid()) not in self._pools:
+            self._pools[process] = self._http.PoolManager(
+                maxsize=CONNECTIONS, retries=False, ca_certs=self._authorities
+            )
+        return self._pools[process]
 
     @abstractmethod
     def is_own(self, answer: Any) -> bool:
@@ -86,7 +108,7 @@ class HttpClient(ABC):
             try:
                 return self._once(self._nodes[place], method, path, body, kind, patience.seconds)
             except HttpError as error:
-                if not waits or error.status not in (0, *_PASSING):
+                if not waits or error.status not in patience.passing:
                     raise
                 if patience is WRITING:
                     progress.info("Trying again: %s", error)
@@ -120,7 +142,10 @@ class HttpClient(ABC):
             )
         except self._http.exceptions.HTTPError as error:
             reason = getattr(error.__cause__, "strerror", None) or error
-            raise HttpError(f"cannot reach {self.engine} at {node}: {self.told(reason)}") from None
+            message = f"cannot reach {self.engine} at {node}: {self.told(reason)}"
+            if "CERTIFICATE_VERIFY_FAILED" in message:
+                message += f"; to trust a private authority, name its PEM file in {self._ca_file}"
+            raise HttpError(message) from None
         try:
             answer = json.loads(response.data)
         except ValueError:
@@ -129,9 +154,13 @@ class HttpClient(ABC):
         if status == 200 and self.is_own(answer):
             return answer
         explanation = self.explained(node, status, answer)
+        if not explanation and status in _GATEWAY_CAUSES:
+            words = self.told(response.data.decode(errors="replace"))
+            cause = f"{_GATEWAY_CAUSES[status]} ({words or 'no reason given'})"
+            explanation = f"{self.engine} at {node} answered HTTP {status}: {cause}"
         if status == 401 or (status == 403 and not explanation):  # a read-only index gives 403 too
             fault = "refused the credentials in" if self._headers else "wants credentials; set"
-            names = f"{self._user} and {self._password}, or {self._token}"
+            names = f"{self._user} and {self._password}, or {self._token}, or {self._api_key}"
             raise HttpError(f"{self.engine} at {node} {fault} {names} (HTTP {status})", status)
         foreign = f"{node} answered HTTP {status}, and not as {self.engine} does; check the URL"
         raise HttpError(explanation or foreign, status)
@@ -148,20 +177,22 @@ class HttpClient(ABC):
         return f"{parts.scheme}://{parts.netloc}{path}"
 
     def _authorization(self) -> dict[str, str]:
-        names = self._user, self._password, self._token
-        user, password, token = (os.environ.get(name, "") for name in names)
-        if token and (user or password):
+        names = self._user, self._password, self._token, self._api_key
+        user, password, token, key = (os.environ.get(name, "") for name in names)
+        if sum(map(bool, (user or password, token, key))) > 1:
             raise UsageError(
-                f"set either {self._token}, or {self._user} and {self._password}, not both"
+                f"set either {self._token}, or {self._user} and {self._password}, or "
+                f"{self._api_key}, and not two of these"
             )
         if bool(user) != bool(password):
             raise UsageError(f"set both {self._user} and {self._password}")
         if user:
             pair = base64.b64encode(os.fsencode(f"{user}:{password}")).decode()
             return {"Authorization": f"Basic {pair}"}
-        if token and not re.fullmatch("[!-~]+", token.strip()):
-            raise UsageError(f"{self._token} holds a character that no token has")
-        return {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        name, scheme = (self._api_key, "ApiKey") if key else (self._token, "Bearer")
+        if (secret := key or token) and not re.fullmatch("[!-~]+", secret.strip()):
+            raise UsageError(f"{name} holds a character that no token has")
+        return {"Authorization": f"{scheme} {secret.strip()}"} if secret else {}
 
 
 def as_json(value: Any) -> bytes:

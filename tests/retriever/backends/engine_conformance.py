@@ -6,6 +6,7 @@ An engine's test file subclasses `EngineConformance`, and has a fixture `engine`
 import doctest
 import json
 import logging
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,27 @@ def while_publishing(action):
 
 
 class EngineConformance(Conformance):
+    @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+    def test_forked_workers_each_get_their_own_hits(self, serve):
+        local = Retriever.build([f"word{n} common" for n in range(8)], method="bm25")
+        served = serve(local, "forked")
+
+        def work(number):
+            expected = [hit.id for hit in local.search(f"word{number}", 1)]
+            for _ in range(15):
+                assert [hit.id for hit in served.search(f"word{number}", 1)] == expected
+            served.close()
+
+        served.search("common")  # The parent now has a connection to hand down.
+        context = multiprocessing.get_context("fork")
+        workers = [context.Process(target=work, args=[n], daemon=True) for n in range(1, 8)]
+        for worker in workers:
+            worker.start()
+        work(0)
+        for worker in workers:
+            worker.join(120)
+        assert [worker.exitcode for worker in workers] == [0] * 7
+
     def test_what_an_engine_cannot_do_is_refused_by_name(self, taught):
         _, served = taught
         for option in ("exact", "explain"):

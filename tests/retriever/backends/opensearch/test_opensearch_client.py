@@ -1,6 +1,9 @@
 """What a real cluster cannot be made to do on cue, a scripted server does here."""
 
 import base64
+import shutil
+import ssl
+import subprocess
 
 import pytest
 
@@ -20,7 +23,7 @@ def page(ids=(), total=0, **changes):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(http_client, "sleep", lambda seconds: None)
-    for name in ("USER", "PASSWORD", "TOKEN"):
+    for name in ("USER", "PASSWORD", "TOKEN", "API_KEY", "CA_FILE"):
         monkeypatch.delenv(f"HDILR_OPENSEARCH_{name}", raising=False)
     with scripted_server("", page()) as served:
         yield served
@@ -80,3 +83,45 @@ def test_credentials_are_sent_and_never_shown(server, monkeypatch, status):
 def test_a_command_takes_one_engine_and_its_collection(server, hdilr, options, message):
     code, _, err = hdilr("query", "parcel", *(o.replace("URL", server.url) for o in options))
     assert code and message in err and not server.seen
+
+
+def test_a_scroll_that_is_turned_away_asks_again(server):
+    server.script = [page("ab", 4), (429, "Too Many Requests"), page("cd", 4), page(total=4)]
+    assert [record["_id"] for record in read_documents(server.url, "c")] == list("abcd")
+
+
+@pytest.mark.parametrize(
+    "answer, cause",
+    [
+        ((413, {"Message": "Request size exceeded 10485760 bytes"}), "larger than.*10485760"),
+        ((429, "429 Too Many Requests /c/_bulk"), "too many requests; try again"),
+    ],
+)
+def test_a_gateways_refusal_names_its_cause(server, answer, cause):
+    server.script = [answer]
+    with pytest.raises(StorageError, match=cause):
+        RestClient(server.url).search("c", {})
+
+
+def test_an_api_key_is_sent_and_never_shown(server, monkeypatch):
+    monkeypatch.setenv("HDILR_OPENSEARCH_API_KEY", "a2V5")
+    server.script = [(400, {"error": {"type": "bad", "reason": "a2V5"}})]
+    with pytest.raises(StorageError, match=r"bad: \*\*\*"):
+        RestClient(server.url).search("c", {})
+    assert server.seen == ["ApiKey a2V5"]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="there is no openssl to make a certificate")
+def test_a_private_certificate_is_trusted_once_it_is_named(server, monkeypatch, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    command = [*making.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    url = server.url.replace("http:", "https:")
+    with pytest.raises(StorageError, match="HDILR_OPENSEARCH_CA_FILE"):
+        RestClient(url).search("c", {})
+    monkeypatch.setenv("HDILR_OPENSEARCH_CA_FILE", str(certificate))
+    assert RestClient(url).search("c", {})["hits"] == []

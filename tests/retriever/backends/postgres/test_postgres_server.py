@@ -4,6 +4,7 @@ These tests share one server, which is why they share one file.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from psycopg.rows import dict_row
 
 from corpora.records import Impression
 from retriever import Document, InputError, Retriever, SavedModel, StorageError, UsageError
+from retriever.engines.postgres.connections import Database
 from retriever.integrations import postgres
 from retriever.integrations.postgres import PostgresRetriever, publish
 from tests.retriever.backends.conformance import SAMPLE, assert_same
@@ -239,3 +241,33 @@ def test_reading_takes_names_as_names_and_cannot_write(server, sql):
     sql("CREATE SEQUENCE counter; CREATE VIEW counting AS SELECT nextval('counter')")
     with pytest.raises(StorageError, match="read-only transaction"):
         list(postgres.read_documents(server.dsn, "counting"))
+
+
+def test_a_managed_and_replicated_database_is_published_to_and_changed(server, sql, tmp_path):
+    """Its pgvector is off the search path, and only an administrator may ask for an extension."""
+    sql("CREATE DATABASE managed")
+    dsn = server.dsn.rpartition("/")[0] + "/managed"
+    with psycopg.connect(dsn, autocommit=True) as administrator:
+        administrator.execute("""
+            CREATE SCHEMA "Add ons";
+            CREATE EXTENSION vector SCHEMA "Add ons";
+            CREATE PUBLICATION everything FOR ALL TABLES;
+            CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql
+                AS 'BEGIN RAISE ''ask the administrator''; END';
+            CREATE EVENT TRIGGER managed ON ddl_command_start WHEN TAG IN ('CREATE EXTENSION')
+                EXECUTE FUNCTION refuse();
+        """)
+    local = Retriever.build(SAMPLE, tmp_path / "index")
+    publish(local, dsn, "help")
+    with PostgresRetriever(dsn, "help", tmp_path / "index") as served:
+        assert_same(served.search("late parcel"), local.search("late parcel"))
+        for text in ("A drone drops it.", "A zeppelin drops it."):
+            served.add([{"id": "air", "text": text, "kind": "new"}])
+        assert served.search("zeppelin")[0].id == "air"
+        assert served.remove("air").removed == 1
+
+
+def test_libpqs_own_timeout_is_obeyed(server, monkeypatch):
+    monkeypatch.setenv("PGCONNECT_TIMEOUT", "77")
+    with closing(Database(server.dsn)) as database, database.transaction() as connection:
+        assert b"77" in [o.val for o in connection.pgconn.info if o.keyword == b"connect_timeout"]
