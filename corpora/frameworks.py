@@ -6,6 +6,7 @@ from corpora.errors import InputError
 from corpora.records import Document
 
 SOURCE_FIELD = "ref_doc_id"  # the document that a LlamaIndex node was cut from
+LINK_FIELD = "source_node_id"  # the same, if the node's own metadata has that name
 # A LlamaIndex node's lists of the metadata that is kept out of prompts and out of embeddings.
 EXCLUDED_FIELDS = ("excluded_llm_metadata_keys", "excluded_embed_metadata_keys")
 
@@ -48,8 +49,11 @@ def from_framework(
         case kind:
             node = record if kind == "node" else record.node
             id, text, metadata = node.node_id, node.get_content(), dict(node.metadata)
-            if node.source_node and node.source_node.node_id != id:
-                metadata.setdefault(SOURCE_FIELD, node.source_node.node_id)
+            source = node.source_node.node_id if node.source_node else id
+            if SOURCE_FIELD in metadata:
+                metadata[LINK_FIELD] = source
+            elif source != id:
+                metadata[SOURCE_FIELD] = source
             metadata |= {name: keys for name in EXCLUDED_FIELDS if (keys := getattr(node, name))}
     if text is None:
         raise InputError(f"{origin} holds no text; convert it to text first")
@@ -58,7 +62,8 @@ def from_framework(
             raise InputError(f"{origin} has no {id_field!r} in its metadata to take as its id")
         id = metadata[id_field]
     name = title_field or "title"
-    title = metadata.pop(name) if isinstance(metadata.get(name), str) and metadata[name] else ""
+    # It keeps its place in the metadata too, since frameworks know a document by a hash of that.
+    title = metadata[name] if isinstance(metadata.get(name), str) else ""
     return Document("" if id is None else str(id), text, title, metadata)
 
 

@@ -9,6 +9,10 @@ from typing import Any, NamedTuple
 
 from corpora.limits import VALUE_LENGTH
 
+# The values of this field name a document's fields that are not missing, yet have no value that a
+# filter could compare: nested objects, and very long texts.
+UNLISTED = ""
+
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -45,9 +49,16 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def keys(metadata: Mapping[str, Any]) -> Iterator[Key]:
+    unlisted = set()
     for name, text in flattened(metadata):
         if 0 < len(text) <= VALUE_LENGTH:
             yield Key(name, text, as_number(text), as_time(text))
+        elif text:
+            unlisted.add(name)
+        while text and (name := name.rpartition(".")[0]):
+            unlisted.add(name)
+    for name in unlisted:
+        yield Key(UNLISTED, name, None, None)
 
 
 def field_name(name: str) -> str:

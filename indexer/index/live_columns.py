@@ -1,6 +1,6 @@
 """The columns of a snapshot's segments as one: counts of values, and keys to sort by."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
@@ -69,12 +69,12 @@ class LiveColumns:
         """The document of each passage."""
         return rows if self._row_documents is None else self._row_documents.take(rows)
 
-    def numbers_with(self, name: str, texts: Sequence[str]) -> list[int]:
-        """The store's numbers for the documents that have one of these values."""
-        numbers, wanted = [], set(texts)
+    def numbers_with(self, name: str, is_wanted: Callable[[str], bool]) -> list[int]:
+        """The store's numbers for the documents that have a wanted value."""
+        numbers = []
         for part in self._parts:
             column = part.get(name)
-            codes = [code for code, text in enumerate(column.values.texts) if text in wanted]
+            codes = [code for code, text in enumerate(column.values.texts) if is_wanted(text)]
             numbers += part.numbers[column.places()[np.isin(column.codes, codes)]].tolist()
         return numbers
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +12,38 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
-from indexer.analysis.tokens import is_stop
+from indexer.analysis.tokens import Token, is_stop
 from indexer.arrays.strings import Strings, Vocabulary
 from indexer.model.supervision import WHOLE_DOCUMENT, Judgments, PassageJudgments, query_key
 
-# These stop words turn a query into another question.
-_NEGATIONS = frozenset({"no", "not", "never", "without", "non", "nicht", "ohne", "sans", "sin"})
-_LETTERS_THAT_ARE_WORDS = frozenset("ais")  # with the "s" of a possessive
+# A rule that covers a search of another meaning does harm, and one that misses a rewording does
+# little. So only these words are ignored: articles, "of", "my" and "please".
+_FILLERS = {
+    "da": "en et min mit mine",
+    "de": "der die das den dem des ein eine einen einem einer mein meine meinen meinem bitte",
+    "en": "a an the of my please is are",
+    "es": "el la los las un una mi mis",
+    "fr": "le la les l un une mon ma mes",
+    "it": "il lo la i gli le l un uno una mio mia",
+    "nl": "de het een mijn",
+    "no": "en ei et min mitt mine",
+    "pt": "o os um uma meu minha",
+    "sv": "en ett min mitt mina",
+}
+# The endings that may differ. In other languages an ending can mean "from", "to" or "without".
+_ENDINGS = dict.fromkeys([*_FILLERS, "ca", "ro", "ru", "uk"], re.compile(r"..?$")) | {
+    "en": re.compile(r"(?:(?<=(.))\1)?(?:ing|ings|ied|ed|ies|es|s|e|y)?$")
+}
+_ASKING = re.compile(r"^how (?:to|(?:do|can) i) (?=\S)")
+_NAMED_BY_LETTERS = re.compile(
+    "annex|appendix|block|category|class|exhibit|form|grade|group|hepatitis|influenza|level|model|"
+    "option|part|phase|plan|schedule|section|series|size|tier|type|usb|vitamin|zone"
+)
+# What only ends a clause, or joins a word's parts. Any other sign may be an operator or a unit.
+_PUNCTUATION = re.compile(
+    r"[.,;:!?…]+(?=\s|$)|[¿¡。、，！？،؟।]|(?<=\s)[-–—](?=\s)|(?<=[^\W\d])(?:['’]s\b|[-_'’](?=\w))"
+)
+_QUOTE = re.compile('["“”„«]')
 
 
 class Verdict(NamedTuple):
@@ -100,21 +127,30 @@ class Verdicts:
 
 
 def wording(analyzer: Analyzer, key: str) -> str:
-    """What a query shares with its rewordings: its stems in order, without most stop words.
+    """What a query shares with those that mean the same: its words in order, and its signs."""
+    language = analyzer.language
+    text = unicodedata.normalize("NFKC", key)
+    text = " ".join(_PUNCTUATION.sub(" ", _ASKING.sub("", text)).split())
+    words = analyzer.located(text)
+    is_literal = _QUOTE.search(text) or all(is_stop(word.token.term) for word in words)
+    fillers = () if is_literal else _FILLERS.get(language, "").split()
+    pieces: list[str] = []
+    done, previous = 0, ""
+    for start, end, token, _ in words:
+        signs, written = text[done:start], text[start:end]
+        is_a_name = len(written) == 1 and (
+            end == len(text) or _NAMED_BY_LETTERS.fullmatch(previous)
+        )
+        if written not in fillers or signs.strip() or is_a_name:
+            pieces += (signs, _uninflected(token, language) if language in _ENDINGS else written)
+        else:
+            pieces.append(signs)
+        done, previous = max(done, end), written
+    return " ".join("".join([*pieces, text[done:]]).split()) or key
 
-    A lone letter stays, as "vitamin D" is not "vitamin C", and so does a negation.
-    """
-    tokens = analyzer.tokens(key)
-    if all(is_stop(token.term) for token in tokens):
-        return " ".join(token.term for token in tokens) or key
-    return " ".join(
-        token.term
-        for place, token in enumerate(tokens, 1)
-        if not is_stop(token.term)
-        or token.form in _NEGATIONS
-        or _is_a_name(token.form, is_last=place == len(tokens))
-    )
 
-
-def _is_a_name(form: str, *, is_last: bool) -> bool:
-    return len(form) == 1 and (is_last or form not in _LETTERS_THAT_ARE_WORDS)
+def _uninflected(token: Token, language: str) -> str:
+    """A stem alone would make one word of "universe" and "university"."""
+    if is_stop(token.term):
+        return token.form
+    return token.term + _ENDINGS[language].sub("", token.form, count=1)[len(token.term) :]

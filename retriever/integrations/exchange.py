@@ -10,7 +10,7 @@ from uuid import uuid4
 from corpora.errors import UsageError
 from corpora.records import Document
 from retriever.api import Retriever
-from retriever.hits import Hit
+from retriever.hits import Hit, Location
 from retriever.integrations.published_retriever import PublishedRetriever
 from retriever.saved_model import SavedModel
 
@@ -77,16 +77,23 @@ def embeddings_for(index: OpenIndex | SavedModel, documents: Iterable[Any]) -> l
 
 def unique_id(hit: Hit) -> str:
     """Frameworks merge results that share an id, as a document's passages would."""
-    return f"{hit.id}#{hit.location.start}" if hit.location else hit.id
+    return f"{hit.id}#{place.start}" if (place := _passage(hit)) else hit.id
+
+
+def _passage(hit: Hit) -> Location | None:
+    """A whole document also has a location, which is that of its best section."""
+    return hit.location if hit.best_text == hit.text else None
 
 
 def metadata_of(hit: Hit) -> dict[str, Any]:
     """The document's own fields, and what the frameworks have no other place for."""
-    added: dict[str, Any] = {"title": hit.title} if hit.title else {}
-    if place := hit.location:
+    texts = (value.split() for value in hit.metadata.values() if isinstance(value, str))
+    is_there = not hit.title or hit.title.split() in texts
+    added: dict[str, Any] = {} if is_there else {"title": hit.title}
+    if place := _passage(hit):
         added["passage"] = {"document": hit.id, "start": place.start, "end": place.end}
         added["passage"] |= {"line": place.line, "page": place.page}
-    return added | dict(hit.metadata)
+    return dict(hit.metadata) | {n: value for n, value in added.items() if n not in hit.metadata}
 
 
 def confidence_field(hit: Hit, min_confidence: float | None) -> dict[str, float]:

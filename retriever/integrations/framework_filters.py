@@ -1,10 +1,11 @@
 """A framework's tree of filters as `where`. What `where` cannot say is refused, never dropped."""
 
 from collections.abc import Iterable, Mapping
+from reprlib import repr as brief
 from typing import Any
 
 from corpora.errors import UsageError
-from retriever.query.filters import NOT_EQUAL, OPERATORS
+from retriever.query.filters import AND, NOT, NOT_EQUAL, OPERATORS, OR
 
 Filter = dict[str, Any]
 
@@ -14,8 +15,10 @@ def with_standing_filter(standing: Filter | None, given: Filter | None) -> Filte
     if given is None or not standing:
         return standing if given is None else given
     if not isinstance(given, Mapping):
-        raise UsageError(f'a filter is a dict, such as {{"year": 2020}}, not {given!r}')
-    return {**standing, **given}
+        raise UsageError(f'a filter is a dict, such as {{"year": 2020}}, not {brief(given)}')
+    groups = [{name: standing[name]} for name in (AND, OR, NOT) if name in standing]
+    fields = {name: test for name, test in standing.items() if name not in (AND, OR, NOT)}
+    return {AND: [*groups, fields | dict(given)]} if groups else fields | dict(given)
 
 
 def comparison(field: str, operator: str, value: Any) -> Filter:
@@ -30,7 +33,7 @@ def comparison(field: str, operator: str, value: Any) -> Filter:
     if operator in ("not in", "nin") and isinstance(value, list):
         return {field: {NOT_EQUAL: value}}
     raise UsageError(
-        f"hdilr cannot filter by {field} {operator} {value!r}; "
+        f"hdilr cannot filter by {field} {operator} {brief(value)}; "
         "use ==, !=, <, <=, > or >= with one value, or `in` or `not in` with a list"
     )
 
@@ -40,28 +43,37 @@ def combination(operator: str, filters: Iterable[Filter]) -> Filter:
         return _all_of(filters)
     if operator.upper() == "OR":
         return _any_of(list(filters))
-    raise UsageError(f"hdilr cannot combine filters by {operator.upper()}; use AND or OR")
+    if operator.upper() == "NOT":
+        return {NOT: _all_of(filters)}
+    raise UsageError(f"hdilr cannot combine filters by {operator.upper()}; use AND, OR or NOT")
 
 
 def _all_of(filters: Iterable[Filter]) -> Filter:
+    """Fields stay at the top where they can, so that a call's filter can replace them."""
     where: Filter = {}
+    more: list[Filter] = []
     for field, test in (entry for each in filters for entry in each.items()):
-        if field not in where:
+        if field == AND:
+            more += test
+        elif field not in where:
             where[field] = test
-        elif _is_range(where[field]) and _is_range(test) and where[field].keys().isdisjoint(test):
+        elif (
+            field != NOT
+            and _is_range(where[field])
+            and _is_range(test)
+            and where[field].keys().isdisjoint(test)
+        ):
             where[field] = where[field] | test
         else:
-            raise UsageError(f"hdilr can join two filters on {field!r} only as a range's two ends")
-    return where
+            more.append({field: test})
+    return where | {AND: more} if more else where
 
 
 def _any_of(filters: list[Filter]) -> Filter:
-    if len(filters) == 1:
-        return filters[0]
     fields = {field for each in filters for field in each}
     tests = [test for each in filters for test in each.values()]
-    if len(fields) != 1 or not all(filters) or any(map(_is_range, tests)):
-        raise UsageError("hdilr can join by OR only the values of one field")
+    if len(fields) != 1 or fields & {AND, OR} or not all(filters) or any(map(_is_range, tests)):
+        return filters[0] if len(filters) == 1 else {OR: filters}
     return {fields.pop(): [value for values in tests for value in values]}
 
 

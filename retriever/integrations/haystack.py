@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from reprlib import repr as brief
 from typing import Any, Self
 
 from corpora.errors import UsageError
@@ -27,6 +28,7 @@ from retriever.integrations.framework_filters import (
     comparison,
     with_standing_filter,
 )
+from retriever.query.filters import check_nesting
 from retriever.query.request import checked_k
 
 require("haystack", "haystack")
@@ -175,10 +177,11 @@ def _saved_path(given: Index | Ranker) -> str:
     return os.fspath(path)
 
 
-def _where(given: dict[str, Any]) -> Filter:
+def _where(given: dict[str, Any], depth: int = 0) -> Filter:
+    check_nesting(depth)
     match given:
         case {"operator": str(operator), "conditions": list(conditions)}:
-            return combination(operator, map(_where, conditions))
+            return combination(operator, [_where(each, depth + 1) for each in conditions])
         case {"field": str(field), "operator": str(operator), "value": value}:
             if not field.startswith("meta."):
                 raise UsageError(
@@ -186,6 +189,7 @@ def _where(given: dict[str, Any]) -> Filter:
                 )
             return comparison(field.removeprefix("meta."), operator, value)
     raise UsageError(
-        f"cannot read the filter {given!r}; write "
-        '{"field": "meta.year", "operator": ">=", "value": 2020}, or AND or OR over "conditions"'
+        f"cannot read the filter {brief(given)}; write "
+        '{"field": "meta.year", "operator": ">=", "value": 2020}, '
+        'or AND, OR or NOT over "conditions"'
     )

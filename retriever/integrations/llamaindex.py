@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from corpora.errors import UsageError
 from corpora.extras import require
-from corpora.frameworks import EXCLUDED_FIELDS, SOURCE_FIELD
+from corpora.frameworks import EXCLUDED_FIELDS, LINK_FIELD, SOURCE_FIELD
 from corpora.records import File
 from retriever import Retriever, SavedModel
 from retriever.hits import Hit
@@ -22,6 +22,7 @@ from retriever.integrations.exchange import (
     unique_id,
 )
 from retriever.integrations.framework_filters import Filter, combination, comparison
+from retriever.query.filters import NOT, check_nesting
 
 require("llama_index.core", "llamaindex")
 
@@ -131,7 +132,7 @@ def _node(hit: Hit) -> TextNode:
     # A passage's offsets are for the program. A field that the document calls "passage" is not.
     hidden = [] if "passage" in hit.metadata else ["passage"]
     metadata = metadata_of(hit)
-    source = str(metadata.pop(SOURCE_FIELD, hit.id))
+    source = str(metadata.pop(LINK_FIELD if LINK_FIELD in metadata else SOURCE_FIELD, hit.id))
     excluded: dict[str, Any] = {
         name: [*hidden, *metadata.pop(name, ())] for name in EXCLUDED_FIELDS
     }
@@ -144,9 +145,14 @@ def _node(hit: Hit) -> TextNode:
     )
 
 
-def _where(given: MetadataFilters | MetadataFilter) -> Filter:
+def _where(given: MetadataFilters | MetadataFilter, depth: int = 0) -> Filter:
+    check_nesting(depth)
     if isinstance(given, MetadataFilters):
         operator = given.condition.value if given.condition else "and"
-        return combination(operator, map(_where, given.filters))
-    operator = given.operator.value
+        parts = [_where(each, depth + 1) for each in given.filters]
+        if operator == "not":  # Here it means that none of them holds.
+            return {NOT: combination("or", parts)}
+        return combination(operator, parts)
+    if (operator := given.operator.value) == "is_empty":
+        return {given.key: [None]}
     return comparison(given.key, _SAME_AS.get(operator, operator), given.value)

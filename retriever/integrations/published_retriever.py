@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from corpora.errors import StorageError
+from corpora.errors import StorageError, UsageError
 from indexer.model.model import Model
 from indexer.store.manifest import Manifest
 from indexer.store.migration import open_store
 from indexer.store.model_file import read_lexicons, read_model
 from retriever.engines.remote.published import Published
 from retriever.engines.remote.remote_backend import RemoteBackend
+from retriever.query.filters import Where
 from retriever.query.request import checked_vectors
 from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
@@ -66,10 +67,13 @@ class PublishedRetriever(Searchable):
 
         return add(self._collection, source, self._manifest, self._folder, checked_vectors(vectors))
 
-    def remove(self, ids: str | Iterable[str]) -> "Counts":
+    def remove(self, ids: str | Iterable[str] = (), *, where: Where | None = None) -> "Counts":
         """Remove documents from the engine; if any id is unknown, remove none."""
         from retriever.engines.remote.updates import remove
 
+        if where is not None:
+            engine = self._collection.engine
+            raise UsageError(f"remove by a filter needs a local index; {engine} cannot do it")
         listed = [ids] if isinstance(ids, str | int) else ids
         return remove(self._collection, list(map(str, listed)))
 

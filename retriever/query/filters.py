@@ -1,20 +1,25 @@
 """`where`: conditions on metadata, and the rows that meet them."""
 
+import json
 import math
 import operator
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import reduce
+from fnmatch import fnmatchcase
+from functools import partial, reduce
+from itertools import chain
+from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from corpora.errors import UsageError
+from corpora.limits import VALUE_LENGTH
 from corpora.notes import log
 from indexer.fields.columns import TITLES
-from indexer.fields.metadata import as_number, as_text, as_time, field_name, is_day
+from indexer.fields.metadata import UNLISTED, as_number, as_text, as_time, field_name, is_day
 from indexer.fields.notations import EXACT_BELOW, exact_number, read_numbers, read_times
 from indexer.store.sql import Tables
 from indexer.store.store import Commit
@@ -23,8 +28,10 @@ T = TypeVar("T")
 Where = Mapping[str, Any]
 
 OPERATORS = (">=", "<=", ">", "<")
-NOT_EQUAL = "!="
-_CLAUSE = re.compile(r"([^=<>]+?)(!=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
+NOT_EQUAL, GLOB = "!=", "glob"
+AND, OR, NOT = "$and", "$or", "$not"
+MOST_NESTING = 20  # levels of those three
+_CLAUSE = re.compile(r"([^=<>]+?)(!=|~=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
 _COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _DAY = 86_400
@@ -40,25 +47,47 @@ class Range(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """Met if any value of the field is one of `texts`, or lies in one of `ranges`."""
+    """Met if a value of the field is one of `texts`, lies in one of `ranges` or fits a glob."""
 
     name: str
-    texts: tuple[str, ...]
-    ranges: tuple[Range, ...]
-    negated: bool = False  # then it is met if no value does, and so also without the field
+    texts: tuple[str, ...] = ()
+    ranges: tuple[Range, ...] = ()
+    globs: tuple[str, ...] = ()
+    any_value: bool = False  # then every value meets it
+
+
+class Group(NamedTuple):
+    """`$and` is met if all its parts are, `$or` if any is, and `$not` if none is."""
+
+    operator: str
+    parts: tuple["Condition | Group", ...]
+
+
+Clause = Condition | Group
+
+
+def leaves(clauses: Iterable[Clause]) -> Iterator[Condition]:
+    for clause in clauses:
+        yield from leaves(clause.parts) if isinstance(clause, Group) else [clause]
 
 
 def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
-    """Read `tag=a`, `tag=a,b`, `tag!=a`, `year>=2020` and `year=2019..2021`."""
+    """Read `tag=a,b`, `tag!=a`, `year>=2020`, `year=2019..2021`, `path~=src/**`, and JSON."""
     where: dict[str, Any] = {}
     for clause in clauses:
+        if clause.lstrip().startswith("{"):
+            where.setdefault(AND, []).append(where_from_json(clause))
+            continue
         match = _CLAUSE.fullmatch(clause)
         if not match or match[1] == "!":
             raise UsageError(
                 f"cannot read the filter {clause!r}; write FIELD=VALUE, FIELD=A,B, FIELD!=VALUE, "
-                "FIELD>=LOW or FIELD=LOW..HIGH"
+                "FIELD>=LOW, FIELD=LOW..HIGH, FIELD~=GLOB or a filter in JSON"
             )
         name, sign, value = field_name(match[1]), match[2], match[3].strip()
+        if sign == "~=":
+            where.setdefault(AND, []).append({name: {GLOB: value}})
+            continue
         ends = value.split("..")
         test: Any = [value, *value.split(",")]  # a value may itself hold a comma
         if sign in OPERATORS:
@@ -78,50 +107,96 @@ def parse_where(clauses: Iterable[str]) -> dict[str, Any]:
     return where
 
 
-def conditions(where: Where | None) -> tuple[Condition, ...]:
+def where_from_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"cannot read the filter {brief(text)} as JSON: {error}") from None
+
+
+def conditions(where: Where | None) -> tuple[Clause, ...]:
     """A document must meet them all."""
-    if where is None:
-        return ()
+    return () if where is None else tuple(_clauses(where, 0))
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MOST_NESTING:
+        raise UsageError(f"the filter is nested more than {MOST_NESTING} levels deep; flatten it")
+
+
+def _clauses(where: Any, depth: int) -> Iterator[Clause]:
+    check_nesting(depth)
     if not isinstance(where, Mapping):
-        raise UsageError(f'where takes a dict, such as {{"year": 2020}}, not {where!r}')
-    named = ((field_name(_storable(str(name))), test) for name, test in where.items())
-    return tuple(condition for name, test in named for condition in _on_field(name, test))
+        raise UsageError(f'where takes a dict, such as {{"year": 2020}}, not {brief(where)}')
+    for name, test in where.items():
+        if name not in (AND, OR, NOT):
+            if not (field := field_name(_storable(str(name)))):
+                raise UsageError("a filter needs the name of its field")
+            yield from _on_field(field, test)
+            continue
+        if name != NOT and not isinstance(test, list | tuple):
+            raise UsageError(f"{name} takes a list of filters, not {brief(test)}")
+        parts = [tuple(_clauses(each, depth + 1)) for each in ([test] if name == NOT else test)]
+        if name == AND:
+            yield from chain.from_iterable(parts)
+        else:
+            yield Group(name, tuple(p[0] if len(p) == 1 else Group(AND, p) for p in parts))
 
 
-def _on_field(name: str, test: Any) -> Iterator[Condition]:
+def _on_field(name: str, test: Any) -> Iterator[Clause]:
     if not isinstance(test, Mapping):
         yield _one_of(name, test)
         return
-    bounds = {sign: value for sign, value in test.items() if sign != NOT_EQUAL}
+    bounds = {sign: value for sign, value in test.items() if sign not in (NOT_EQUAL, GLOB)}
     if NOT_EQUAL in test:
-        yield _one_of(name, test[NOT_EQUAL])._replace(negated=True)
+        yield Group(NOT, (_one_of(name, test[NOT_EQUAL]),))
+    if GLOB in test:
+        globs = _listed(test[GLOB])
+        if not all(isinstance(glob, str) and 0 < len(glob) <= VALUE_LENGTH for glob in globs):
+            raise UsageError(f"a glob on {name!r} is a text such as 'src/**', not {brief(globs)}")
+        yield Condition(name, globs=tuple(map(as_text, globs)))
     if bounds or not test:
-        yield Condition(name, (), (_range(name, bounds),))
+        yield Condition(name, ranges=(_range(name, bounds),))
 
 
-def _one_of(name: str, test: Any) -> Condition:
+def _listed(test: Any) -> list[Any]:
+    return list(test) if isinstance(test, list | tuple | set | frozenset | range) else [test]
+
+
+def _comparable(name: str, value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = str(value) if isinstance(value, np.datetime64) else value.item()
+    if not isinstance(value, str | int | float | date | Decimal):
+        raise UsageError(f"the filter on {name!r} cannot compare {brief(value)}")
+    return value
+
+
+def _one_of(name: str, test: Any) -> Clause:
     texts: list[str] = []
     ranges: list[Range] = []
-    for value in test if isinstance(test, list | tuple | set | frozenset | range) else [test]:
-        if isinstance(value, np.generic):
-            value = str(value) if isinstance(value, np.datetime64) else value.item()
-        if not isinstance(value, str | int | float | date):
-            raise UsageError(f"the filter on {name!r} cannot compare {value!r}")
+    values = _listed(test)
+    for value in (_comparable(name, value) for value in values if value is not None):
         texts.append(text := _storable(as_text(value)))
         if whole := _WHOLE.fullmatch(text):  # tables often write 2020 as 2020.0
             texts += (whole[1] + zeros for zeros in ("", ".0", ".00"))
         # A day matches every time within it. Other strings match as written: 3.10 is not 3.1.
         elif (point := _point(text)) and (point.scale == "time" or isinstance(value, float)):
             ranges.append(point)
-    return Condition(name, tuple(dict.fromkeys(texts)), tuple(ranges))
+    listed = Condition(name, tuple(dict.fromkeys(texts)), tuple(ranges))
+    if all(value is not None for value in values):
+        return listed
+    missing = Group(NOT, (Condition(name, any_value=True), Condition(UNLISTED, (name,))))
+    return Group(OR, (listed, missing)) if texts else missing
 
 
 def _range(name: str, bounds: Mapping[str, Any]) -> Range:
     low, high, scales = -math.inf, math.inf, set()
     for sign, value in bounds.items():
         if sign not in OPERATORS:
-            raise UsageError(f"unknown operator {sign!r} for {name!r}; use !=, >=, <=, > or <")
-        if not (point := _point(as_text(value))):
+            raise UsageError(
+                f"unknown operator {sign!r} for {name!r}; use !=, >=, <=, >, < or glob"
+            )
+        if not (point := _point(as_text(_comparable(name, value)))):
             raise UsageError(
                 f"a range on {name!r} needs a number or a date such as 2024-01-31, not {value!r}"
             )
@@ -162,9 +237,14 @@ def allowed_rows(
     commit: Commit, where: Where | None, allowed: np.ndarray | None, *, quietly: bool = False
 ) -> np.ndarray | None:
     """Those of the `allowed` rows that pass the filter. None stands for all rows."""
-    outcomes = [_outcome(commit, condition) for condition in conditions(where)]
+    every = conditions(where)
+    outcomes = [_outcome(commit, clause) for clause in every]
     for note in () if quietly else _unread_notes(outcomes):
         log.warning(note)
+    if not quietly and len(every) == 1:  # A misspelt field would let every document pass.
+        for name in _negated_fields(every):
+            if not _has_field(commit, name):
+                log.warning(f"No document has the field {name!r}.")
     for outcome in outcomes:
         allowed = outcome.passing if allowed is None else allowed & outcome.passing
     return allowed
@@ -178,26 +258,51 @@ def known_under(commit: Commit, where: Where | None) -> dict:
 def why_none_pass(commit: Commit, where: Where | None) -> str | None:
     """A note, if no document passes the filter."""
     allowed = allowed_rows(commit, where, commit.snapshot.live, quietly=True)
-    if not where or allowed is None or allowed.any():
+    if not (every := conditions(where)) or allowed is None or allowed.any():
         return None
-    every, names = conditions(where), commit.tables.field_names()
-    note = none_pass(every, lambda name: name in names or _is_on_titles(commit, name))
+    note = none_pass(every, partial(_has_field, commit))
     return " ".join([note, *_unread_notes([_outcome(commit, each) for each in every])])
 
 
-def none_pass(every: Sequence[Condition], has_field: Callable[[str], bool]) -> str:
+def ids_to_remove(commit: Commit, where: Where) -> list[str]:
+    """A slip in a filter that lets every document pass must not empty the index."""
+    if not (every := conditions(where)):
+        raise UsageError("remove needs a filter with a condition; nothing was removed")
+    allowed = allowed_rows(commit, where, commit.snapshot.live)
+    assert allowed is not None
+    ids = list(dict.fromkeys(commit.snapshot.ids(allowed.nonzero()[0])))
+    for name in _negated_fields(every) if ids else ():
+        if not _has_field(commit, name):
+            raise UsageError(f"no document has the field {name!r}; nothing was removed")
+    return ids
+
+
+def _negated_fields(clauses: Iterable[Clause]) -> Iterator[str]:
+    for clause in clauses:
+        if isinstance(clause, Group) and clause.operator == NOT:
+            yield from (leaf.name for leaf in leaves([clause]) if leaf.name != UNLISTED)
+        elif isinstance(clause, Group):
+            yield from _negated_fields(clause.parts)
+
+
+def _has_field(commit: Commit, name: str) -> bool:
+    tables = commit.tables
+    is_listed = name in tables.field_names() or _is_on_titles(commit, name)
+    return is_listed or bool(tables.documents_with_values(UNLISTED, [name]))
+
+
+def none_pass(every: Sequence[Clause], has_field: Callable[[str], bool]) -> str:
     """Any condition may be the one that keeps a caller from the other documents.
 
     So the note quotes no document, and does not say which of several conditions failed.
     """
-    if len(every) > 1:
+    if len(every) > 1 or isinstance(only := every[0], Group):
         return "No document passes the filter. Check its fields, and the case of its values."
-    name, texts, _, negated = every[0]
-    if not has_field(name):
-        return f"No document has the field {name!r}."
-    if negated or not texts:
+    if not has_field(only.name):
+        return f"No document has the field {only.name!r}."
+    if not only.texts:
         return "No document passes the filter."
-    return f"No document's {name!r} is {texts[0][:80]!r}. A facet on it lists its values."
+    return f"No document's {only.name!r} is {only.texts[0][:80]!r}. A facet on it lists its values."
 
 
 def _unread_notes(outcomes: Sequence[_Outcome]) -> Iterator[str]:
@@ -209,17 +314,24 @@ def _unread_notes(outcomes: Sequence[_Outcome]) -> Iterator[str]:
                 yield note
 
 
-def _outcome(commit: Commit, condition: Condition) -> _Outcome:
-    def find() -> _Outcome:
-        mask, unread = commit.snapshot.mask, dict[str, list[int]]()
-        if _is_on_titles(commit, condition.name):
-            numbers = _documents_titled(commit, condition)
-        else:
-            numbers, unread = _documents_meeting(commit.tables, condition)
-        notes = [(_why_unread(condition.name, scale), mask(n)) for scale, n in unread.items()]
-        return _Outcome(mask(numbers) ^ condition.negated, notes)
+def _outcome(commit: Commit, clause: Clause) -> _Outcome:
+    return _cached(commit, clause, lambda: _evaluated(commit, clause))
 
-    return _cached(commit, condition, find)
+
+def _evaluated(commit: Commit, clause: Clause) -> _Outcome:
+    if isinstance(clause, Group):
+        is_all = clause.operator == AND
+        passing = np.full(commit.snapshot.rows, is_all)
+        for part in clause.parts:
+            outcome = _evaluated(commit, part)
+            passing = passing & outcome.passing if is_all else passing | outcome.passing
+        return _Outcome(passing ^ (clause.operator == NOT), [])
+    mask, (numbers, left) = commit.snapshot.mask, _documents_meeting(commit.tables, clause)
+    if _is_on_titles(commit, clause.name):
+        numbers += _documents_titled(commit, clause)
+    return _Outcome(
+        mask(numbers), [(_why_unread(clause.name, s), mask(n)) for s, n in left.items()]
+    )
 
 
 def _cached(commit: Commit, key: Hashable, find: Callable[[], T]) -> T:
@@ -234,15 +346,37 @@ def _cached(commit: Commit, key: Hashable, find: Callable[[], T]) -> T:
 
 
 def _is_on_titles(commit: Commit, name: str) -> bool:
-    """A metadata field of the same name comes first."""
-    title_field = commit.snapshot.model.settings.title_field or "title"
-    return name in ("title", field_name(title_field)) and name not in commit.tables.field_names()
+    return name in ("title", field_name(commit.snapshot.model.settings.title_field or "title"))
 
 
 def _documents_titled(commit: Commit, condition: Condition) -> list[int]:
-    if condition.ranges and not condition.texts:
+    """A document's own metadata field of the same name comes first."""
+    shadowed = set(chain.from_iterable(commit.tables.documents_by_value(condition.name).values()))
+    if condition.ranges and not condition.texts and not shadowed:
         raise UsageError(f"{condition.name!r} is the title, which takes values and no range")
-    return commit.snapshot.columns.numbers_with(TITLES, condition.texts)
+    numbers = commit.snapshot.columns.numbers_with(TITLES, partial(_is_met_by, condition))
+    return [number for number in numbers if number not in shadowed]
+
+
+def _is_met_by(condition: Condition, text: str) -> bool:
+    if condition.any_value or text in condition.texts:
+        return True
+    return any(_fits(text, glob) for glob in condition.globs)
+
+
+def _fits(text: str, glob: str) -> bool:
+    """It goes name by name, since one regular expression could take exponential time."""
+    names, reached = text.split("/"), {0}
+    if "/" not in glob:
+        return fnmatchcase(names[-1], glob)
+    for part in (glob + "**" * glob.endswith("/")).removeprefix("./").split("/"):
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+        if not reached:
+            return False
+    return len(names) in reached
 
 
 def _documents_meeting(
@@ -251,6 +385,9 @@ def _documents_meeting(
     """The documents that have a condition's values, and by scale, those that cannot be compared."""
     name, unread = condition.name, {}
     numbers = tables.documents_with_values(name, condition.texts)
+    if condition.globs or condition.any_value:
+        for text, some in tables.documents_by_value(name).items():
+            numbers += some if _is_met_by(condition, text) else ()
     for scale in dict.fromkeys(span.scale for span in condition.ranges):
         spans = [span for span in condition.ranges if span.scale == scale]
         if tables.all_on_scale(name, scale) and not any(span.exact for span in spans):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from reprlib import repr as brief
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def checked_fields(option: str, given: Any) -> tuple[str, ...]:
     is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
     names = tuple(given) if is_list else (given,)
     if not all(isinstance(name, str) and name.removeprefix("-").strip() for name in names):
-        raise UsageError(f"{option} takes a field's name or a list of names, not {given!r}")
+        raise UsageError(f"{option} takes a field's name or a list of names, not {brief(given)}")
     if len(names) > MOST_FIELDS:
         raise UsageError(f"{option} names {len(names):,} fields; the limit is {MOST_FIELDS}")
     return names

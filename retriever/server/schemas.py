@@ -3,9 +3,18 @@
 from collections import Counter
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from indexer.model.supervision import query_key
+from retriever.query.filters import AND, NOT, OR
 
 LONGEST_QUERY = 10_000  # characters
 LONGEST_ID = 4_000
@@ -59,14 +68,31 @@ Vector = Annotated[
     ),
 ]
 _Value = str | bool | int | float
-_Values = Annotated[list[_Value], Field(max_length=MOST_VALUES)]
-_Operators = dict[Literal["!=", ">=", "<=", ">", "<"], _Value | _Values]
+_Values = Annotated[list[_Value | None], Field(max_length=MOST_VALUES)]
+_Operators = dict[Literal["!=", ">=", "<=", ">", "<", "glob"], _Value | _Values | None]
+_TESTS = TypeAdapter(dict[str, _Value | _Values | _Operators | None])
+
+
+def _within_limits(where: dict[str, Any]) -> dict[str, Any]:
+    """The limit covers all the levels together. The library words what is wrong with a group."""
+    pending, count = [where], 0
+    while pending:
+        if isinstance(fields := pending.pop(), dict):
+            if (count := count + max(len(fields), 1)) > MOST_FILTERS:
+                raise ValueError(f"a filter may have at most {MOST_FILTERS} fields and groups")
+            for group in (fields[name] for name in (AND, OR, NOT) if name in fields):
+                pending += group if isinstance(group, list) else [group]
+            _TESTS.validate_python({n: t for n, t in fields.items() if n not in (AND, OR, NOT)})
+    return where
+
+
 Where = Annotated[
-    dict[str, _Value | _Values | _Operators],
+    dict[str, Any],
+    AfterValidator(_within_limits),
     Field(
-        max_length=MOST_FILTERS,
-        description="For each metadata field: a value, a list of values, a range of numbers or "
-        'ISO dates such as {">=": 2020}, or {"!=": value}. A hit meets them all.',
+        description="For each metadata field: a value, a list of values, null for none, a range of "
+        'numbers or ISO dates such as {">=": 2020}, {"!=": value} or {"glob": "src/**"}. A hit '
+        'meets them all. "$or" and "$and" take a list of such filters, and "$not" takes one.',
         examples=[{"folder": "billing"}],
     ),
 ]

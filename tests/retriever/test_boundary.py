@@ -31,6 +31,7 @@ OPTIONS = [
     {"where": A | {"salary": 1}},
     {"where": A | {"size": {">": 1}}, "count": True},
     {"where": {"tenant": "c"}},
+    {"where": A | {"$or": [{"salary": None}, {"colour": {"glob": "ver*"}}]}, "count": True},
 ]
 
 

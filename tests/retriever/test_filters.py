@@ -1,5 +1,6 @@
 import random
 from datetime import UTC, date, datetime
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -32,6 +33,10 @@ def passing(search, where):
     "clauses, ids",
     [
         ("year=2020", "b"),
+        ("tag~=*e*d", "ab"),
+        ('{"year": null}', "f"),
+        ('{"by": {"!=": null}}', "df"),
+        ('{"$or": [{"code": 7}, {"open": true}]};year=2019', "a"),
         ("YEAR == 2021", "c"),
         ("year=2022", "d"),
         ("year=2019.0", "a"),
@@ -120,7 +125,16 @@ def test_a_clause_that_makes_no_sense_is_refused(small, clauses):
 
 @pytest.mark.parametrize(
     "test",
-    [None, {}, {"$gt": 1}, {">": float("nan")}, {">": 1, "<": "2024-01-31"}, [[1]], b"red"],
+    [
+        {">": None},
+        {"glob": 1},
+        {},
+        {"$gt": 1},
+        {">": float("nan")},
+        {">": 1, "<": "2024-01-31"},
+        [[1]],
+        b"red",
+    ],
 )
 def test_a_test_that_makes_no_sense_is_refused_by_its_fields_name(small, test):
     with pytest.raises(UsageError, match="'year'"):
@@ -140,7 +154,7 @@ def test_a_filter_that_nothing_meets_says_so(small, caplog, where, note):
     assert note in caplog.text
 
 
-def test_the_title_is_filtered_by_either_name_unless_metadata_has_that_name():
+def test_the_title_is_filtered_by_either_name_unless_its_own_metadata_has_that_name():
     books = [{"id": id, "name": id.upper(), "text": "common"} for id in "abc"]
     search = Retriever.build(books, title_field="name", method="bm25")
     assert passing(search, {"title": "A"}) == passing(search, {"Name": "A"}) == "a"
@@ -148,7 +162,7 @@ def test_the_title_is_filtered_by_either_name_unless_metadata_has_that_name():
     with pytest.raises(UsageError, match="is the title"):
         passing(search, {"title": {">": 1}})
     search.add({"id": "d", "name": "D", "title": "A", "text": "common"})
-    assert (passing(search, {"title": "A"}), passing(search, {"name": "A"})) == ("d", "a")
+    assert (passing(search, {"title": "A"}), passing(search, {"name": "A"})) == ("ad", "a")
 
 
 def test_one_of_several_searched_fields_is_filtered_and_comes_back():
@@ -227,3 +241,66 @@ def test_values_in_other_notations_are_compared_or_noted(caplog, values, clause,
         assert passing(search, parse_where([clause])) == "".join(map(str, passed))
         assert "leaves out the values" in caplog.text if unread else not caplog.text
     assert search.check() == []
+
+
+def test_a_value_is_missing_if_it_is_absent_null_or_empty():
+    values = ["ann", None, "", [], "long " * 500, {"name": "Bo"}, 0, False]
+    records = [{"text": "common", "owner": value} for value in values] + [{"text": "common"}]
+    search = Retriever.build(records, method="bm25")
+    assert passing(search, {"owner": None}) == "1238"
+    assert passing(search, {"owner": {"!=": None}}) == "04567"
+    assert passing(search, {"owner": ["ann", None]}) == "01238"
+    search.remove(["4", "5"])
+    assert search.check() == []
+
+
+def test_boolean_filters_agree_with_pythons_own_logic():
+    rng = random.Random(0)
+    records = [{n: rng.randrange(3) for n in "xyz" if rng.random() < 0.8} for _ in range(10)]
+    search = Retriever.build([record | {"text": "common"} for record in records], method="bm25")
+
+    def drawn(depth):
+        kind = rng.choice(["$and", "$or", "$not", *"xyz"] if depth else "xyz")
+        if kind in "xyz":
+            value = rng.choice([0, 1, 2, None])
+            return {kind: value}, {n for n, r in enumerate(records) if r.get(kind) == value}
+        if kind == "$not":
+            where, met = drawn(depth - 1)
+            return {kind: where}, set(range(10)) - met
+        parts = [drawn(depth - 1) for _ in range(rng.randrange(4))]
+        join = all if kind == "$and" else any
+        met = {n for n in range(10) if join(n in each for _, each in parts)}
+        return {kind: [where for where, _ in parts]}, met
+
+    for where, met in (drawn(4) for _ in range(200)):
+        assert passing(search, where) == "".join(map(str, sorted(met))), where
+
+
+@pytest.mark.parametrize(
+    "glob, passed",
+    [
+        ("src/**", "01"),
+        ("src/", "01"),
+        ("src/*", "0"),
+        ("*.py", "013"),
+        ("**/deep/?.[pq]y", "1"),
+        (["*.md", "lib/**/*.py"], "23"),
+        ("*a" * 40 + "b", ""),
+    ],
+)
+def test_a_glob_matches_a_path(glob, passed):
+    paths = ["src/a.py", "src/deep/b.py", "srcs/c.md", "lib/src/d.py", "a" * 999]
+    search = Retriever.build([{"text": "common", "path": path} for path in paths], method="bm25")
+    assert passing(search, {"path": {"glob": glob}}) == passed
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: {"$not": x}, lambda x: {"$or": [x]}, lambda x: {"year": x}, lambda x: [x]]
+)
+def test_a_filter_that_is_nested_very_deep_is_refused(small, wrap):
+    deep = reduce(lambda part, _: wrap(part), range(5000), {"year": 1})
+    for where in (deep, {"year": deep}, {"year": {">": deep}}, {"year": {"!=": deep}}):
+        with pytest.raises(UsageError):
+            small.search("common", where=where)
+    with pytest.raises(UsageError, match="as JSON"):
+        parse_where(['{"$not":' * 5000])

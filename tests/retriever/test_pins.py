@@ -129,3 +129,34 @@ def test_the_command_line_pins_lists_and_takes_back(hdilr, sample):
     assert "neither pinned nor hidden" in hdilr("unpin", "money back", "hardware/wifi.md").err
     [left] = json.loads(hdilr("pins", "--json").out)
     assert left == {"query": "money back", "id": "billing/refunds.md", "hidden": True}
+
+
+@pytest.mark.parametrize(
+    "language, given, same, others",
+    [
+        ("en", "change address before dispatch", "How do I change my address, before dispatch?",
+         ["change address after dispatch", "change address dispatch"]),
+        ("en", "parcel -late", "Parcels -late",
+         ["parcel late", "parcel +late", '"parcel late"', "parcel late*", "parcel -the late"]),
+        ("en", "parcel late", "the parcel is late!", ["parcel OR late", "title:parcel late"]),
+        ("en", "flights to rome", "a flight to Rome", ["flights from rome", "flights via rome"]),
+        ("en", "turn wi-fi on", "turning wi fi on", ["turn wi-fi off", "don't turn wi-fi on"]),
+        ("en", "why cancel", "why cancelled", ["when cancel", "who cancels", "cancel"]),
+        ("en", "shoes < 50", "shoe < 50", ["shoes > 50", "shoes 50", "shoes -50", "shoes 50%"]),
+        ("en", "c++ jobs", "C++ job", ["c# jobs", "c jobs"]),
+        ("en", "vitamin a dose", "vitamin A doses", ["vitamin dose", "vitamin d dose"]),
+        ("en", "university news", "universities news", ["universe news"]),
+        ("en", "ann's 1.5 litre", "Ann 1.5 litres", ["ann's 15 litre", "ann's 1-5 litre"]),
+        ("de", "Adresse vor Versand", "die Adressen vor dem Versand", ["Adresse nach Versand"]),
+        ("fr", "café avec sucre", "le café avec sucre ?", ["café sans sucre"]),
+        ("ru", "адрес до отправки", "Адреса до отправки", ["адрес после отправки"]),
+        ("fi", "juna Helsinkiin", "Juna Helsinkiin?", ["juna Helsingistä", "juna Helsinki"]),
+        ("tr", "evde kargo", "Evde kargo.", ["evden kargo", "eve kargo"]),
+        ("vi", "mua bàn", "Mua bàn", ["mua bán"]),
+        ("ja", "東京から大阪", "東京から大阪。", ["東京まで大阪", "大阪から東京"]),
+    ],
+)  # fmt: skip
+def test_a_rule_covers_only_searches_that_mean_the_same(language, given, same, others):
+    index = Retriever.build([given, *others], language=language, method="bm25")
+    index.hide(given, index.ids()[0])
+    assert [text for text in [same, *others] if index.pins(text)] == [same]

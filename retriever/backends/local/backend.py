@@ -64,9 +64,8 @@ class LocalBackend:
         return replace(self, allowed=allowed)
 
     def words(self) -> WordSource:
-        if not self.where:
+        if not self.where or self.allowed is None:
             return LocalWords(self.snapshot, self.statistics, self.compiled)
-        assert self.allowed is not None
         return FilteredWords(self.snapshot, self.allowed, self.known, self.compiled)
 
     def why_no_hits(self) -> str | None:

@@ -39,7 +39,7 @@ class IndexScorer(ListScorer):
         """
         plan = self.plan
         clauses = len(plan.terms)
-        if clauses + sum(1 + len(test.ranges) for test in self.tests) <= _MOST_CLAUSES:
+        if clauses + sum(test.clauses for test in self.tests) <= _MOST_CLAUSES:
             query = self._by_features()
         else:
             query = self._scan([], self._term_script)

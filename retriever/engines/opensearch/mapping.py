@@ -10,7 +10,8 @@ from corpora.errors import InputError
 from indexer.model.model import Model
 from indexer.store.model_file import fingerprint
 from retriever.engines.remote.entries import Entry, record_of
-from retriever.engines.remote.filter_labels import LabelTest, labels_of
+from retriever.engines.remote.filter_labels import LabelGroup, LabelTest, labels_of
+from retriever.query.filters import AND, NOT, OR
 
 Json = dict[str, Any]
 
@@ -110,7 +111,12 @@ def holding(term: str, weight: float = 1.0) -> Json:
     return {"rank_feature": {"field": field, "linear": {}, "boost": max(weight, 0.0)}}
 
 
-def passing(test: LabelTest) -> Json:
+def passing(test: LabelTest | LabelGroup) -> Json:
+    if isinstance(test, LabelGroup):
+        if test.operator == OR and not test.parts:
+            return {"match_none": {}}
+        occurrence = {AND: "filter", OR: "should", NOT: "must_not"}[test.operator]
+        return {"bool": {occurrence: list(map(passing, test.parts))}}
     either: list[Json] = [{"terms": {"labels": test.labels}}]
     either += ({"range": {"labels": {"gte": low, "lte": high}}} for low, high in test.ranges)
-    return {"bool": {"must_not" if test.negated else "should": either}}
+    return {"bool": {"should": either}}

@@ -17,7 +17,8 @@ from retriever.engines.remote.entries import (
     on_unit_sphere,
     record_of,
 )
-from retriever.engines.remote.filter_labels import LabelTest, labels_of
+from retriever.engines.remote.filter_labels import LabelGroup, LabelTest, labels_of
+from retriever.query.filters import AND, NOT
 
 _VERSION = 1  # of this layout
 _AT_ONCE = 1000  # documents in one COPY
@@ -80,22 +81,27 @@ class TableLayout:
                         copy.write_row(row)
             yield (sent := sent + sum(len(entry.passages) for entry in batch))
 
-    def passing(self, tests: Sequence[LabelTest], arguments: dict[str, Any]) -> str:
+    def passing(self, tests: Sequence[LabelTest | LabelGroup], arguments: dict[str, Any]) -> str:
         """A condition on `found.passage`. The values that it needs are added to `arguments`."""
 
         def argument(value: Any) -> str:
             arguments[name := f"label{len(arguments)}"] = value
             return f"%({name})s"
 
-        conditions = ["true"]
-        for labels, ranges, negated in tests:
-            either = [f"label = ANY({argument(labels)}::text[])"] if labels else []
-            either += (f"label BETWEEN {argument(a)} AND {argument(b)}" for a, b in ranges)
-            conditions.append(
-                f"{'NOT ' * negated}EXISTS (SELECT FROM {self.labels} AS own "
+        def condition(test: LabelTest | LabelGroup) -> str:
+            if isinstance(test, LabelGroup):
+                parts = list(map(condition, test.parts))
+                if test.operator == AND:
+                    return f"({' AND '.join(parts) or 'true'})"
+                return f"{'NOT ' * (test.operator == NOT)}({' OR '.join(parts) or 'false'})"
+            either = [f"label = ANY({argument(test.labels)}::text[])"] if test.labels else []
+            either += (f"label BETWEEN {argument(a)} AND {argument(b)}" for a, b in test.ranges)
+            return (
+                f"EXISTS (SELECT FROM {self.labels} AS own "
                 f"WHERE own.passage = found.passage AND ({' OR '.join(either) or 'false'}))"
             )
-        return " AND ".join(conditions)
+
+        return condition(LabelGroup(AND, list(tests)))
 
     def _rows(self, entries: Sequence[Entry], streamed: bool) -> dict[str, list[tuple]]:
         documents: list[tuple] = []

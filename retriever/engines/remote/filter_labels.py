@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from retriever.engines.remote.entries import Entry, digest, name_of
 from retriever.engines.remote.published import Selection
-from retriever.query.filters import Range
+from retriever.query.filters import NOT, Clause, Group, Range
 
 _SIGN = 1 << 63
 
@@ -20,7 +20,21 @@ class LabelTest(NamedTuple):
 
     labels: list[str]
     ranges: list[tuple[str, str]]  # both ends are included
-    negated: bool = False
+
+    @property
+    def clauses(self) -> int:
+        return 1 + len(self.ranges)
+
+
+class LabelGroup(NamedTuple):
+    """The same as a filter's `Group`."""
+
+    operator: str
+    parts: list["LabelTest | LabelGroup"]
+
+    @property
+    def clauses(self) -> int:
+        return 1 + sum(part.clauses for part in self.parts)
 
 
 def labels_of(entry: Entry) -> list[str]:
@@ -33,19 +47,23 @@ def labels_of(entry: Entry) -> list[str]:
     return sorted(labels)
 
 
-def label_tests(selection: Selection) -> list[LabelTest]:
+def label_tests(selection: Selection) -> list[LabelTest | LabelGroup]:
     """A passage must pass them all."""
-    tests = [
-        LabelTest(
-            [_text_label(name, text) for text in texts],
-            [_label_range(name, span) for span in ranges if span.low <= span.high],
-            negated,
-        )
-        for name, texts, ranges, negated in selection.conditions
-    ]
+    tests = list(map(_test, selection.conditions))
     if selection.excluded_id is not None:
-        tests.append(in_documents([selection.excluded_id])._replace(negated=True))
+        tests.append(LabelGroup(NOT, [in_documents([selection.excluded_id])]))
     return tests
+
+
+def _test(clause: Clause) -> LabelTest | LabelGroup:
+    if isinstance(clause, Group):
+        return LabelGroup(clause.operator, list(map(_test, clause.parts)))
+    if clause.any_value:
+        return with_field(clause.name)
+    return LabelTest(
+        [_text_label(clause.name, text) for text in clause.texts],
+        [_label_range(clause.name, span) for span in clause.ranges if span.low <= span.high],
+    )
 
 
 def in_documents(ids: Iterable[str]) -> LabelTest:

@@ -10,7 +10,7 @@ from corpora.records import Document
 from indexer.model.model import Model
 from retriever.backends.interface import Scorer
 from retriever.engines.remote.entries import Entry, key_of
-from retriever.query.filters import Condition
+from retriever.query.filters import Clause
 from retriever.query.plan import Plan
 
 # A passage as an engine gives it back: "key" and "id", and where the model has a use for them,
@@ -25,7 +25,7 @@ CONNECTIONS = 4  # the searches that `search_many` runs at once
 class Selection(NamedTuple):
     """The documents that a search may find."""
 
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Clause, ...] = ()
     excluded_id: str | None = None
 
 

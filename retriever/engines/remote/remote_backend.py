@@ -19,7 +19,7 @@ from retriever.backends.interface import Matches, Scorer
 from retriever.engines.remote.published import CONNECTIONS, Published, Row, Selection
 from retriever.engines.remote.remote_scorer import best_first
 from retriever.engines.remote.words import RemoteWords
-from retriever.query.filters import Where, conditions, none_pass
+from retriever.query.filters import Where, conditions, leaves, none_pass
 from retriever.query.plan import Plan, Statistics
 from retriever.query.request import Request
 from retriever.query.tree import Query
@@ -64,7 +64,9 @@ class RemoteBackend:
         whole_number(f"offset for {engine}", request.offset, 0, LARGEST_K - request.k)
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "RemoteBackend":
-        for condition in (every := conditions(where)):
+        for condition in leaves(every := conditions(where)):
+            if condition.globs:
+                raise self._refusal("a filter by glob")
             if len(condition.ranges) > MOST_RANGES:
                 raise UsageError(
                     f"the filter on {condition.name!r} lists {len(condition.ranges):,} days, and "

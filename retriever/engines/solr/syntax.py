@@ -8,10 +8,11 @@ import numpy as np
 from retriever.engines.remote.entries import digest, name_of
 from retriever.engines.remote.published import Selection
 from retriever.engines.solr.schema import range_field
-from retriever.query.filters import Condition, Range
+from retriever.query.filters import AND, OR, Clause, Group, Range
 
 # Solr allows 1,024 clauses in a query, nested ones too. Filters take a few.
 MOST_CLAUSES = 1000
+_NOTHING = "+*:* -*:*"
 
 
 def weighted(field: str, terms: Sequence[str], weights: Iterable[float], boost: str) -> list[str]:
@@ -44,14 +45,18 @@ def filters(selection: Selection) -> list[str]:
     return found
 
 
-def _meeting(condition: Condition) -> str:
-    clauses = [_within(condition.name, r) for r in condition.ranges if r.low <= r.high]
-    if condition.texts:
-        digests = ",".join(digest(condition.name, text) for text in condition.texts)
-        clauses.append(f"{{!terms f=values v={digests}}}")
-    if condition.negated:
-        return f"(*:* -({' '.join(clauses)}))" if clauses else "*:*"
-    return f"({' '.join(clauses) or '-*:*'})"
+def _meeting(clause: Clause) -> str:
+    if isinstance(clause, Group):
+        parts = list(map(_meeting, clause.parts))
+        if clause.operator == OR:
+            return f"({' '.join(parts) or _NOTHING})"
+        sign = "+" if clause.operator == AND else "-"
+        return f"(+*:* {' '.join(sign + part for part in parts)})"
+    either = [_within(clause.name, r) for r in clause.ranges if r.low <= r.high]
+    digests = [digest(clause.name, text) for text in clause.texts]
+    if digests := digests + [digest(clause.name)] * clause.any_value:
+        either.append(f"{{!terms f=values v={','.join(digests)}}}")
+    return f"({' '.join(either) or _NOTHING})"
 
 
 def number(value: float) -> str:

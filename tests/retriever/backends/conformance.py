@@ -130,6 +130,10 @@ class Conformance:
         "where",
         [
             {"folder": "shipping"},
+            {"tags": None},
+            {"author": {"!=": None}, "tags": ["blue", None]},
+            {"$or": [{"year": 2016}, {"$not": {"tags": "red", "year": {">": 2017}}}, {"$or": []}]},
+            {"$not": {"$or": [{"tags": []}, {"$not": {"folder": "billing"}}]}},
             {"Year": ["2016", 2020.0], "tags": "red"},
             {"year": {">": 2017, "<=": 2021}},
             {"tags": {"!=": "red"}},

@@ -74,6 +74,12 @@ def while_publishing(action):
 
 
 class EngineConformance(Conformance):
+    def test_a_glob_and_removing_by_a_filter_are_refused_by_name(self, taught):
+        with pytest.raises(UsageError, match="by glob needs a local index"):
+            taught[1].search("parcel", where={"$not": {"folder": {"glob": "b*"}}})
+        with pytest.raises(UsageError, match="remove by a filter needs a local index"):
+            taught[1].remove(where={"folder": "billing"})
+
     @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
     def test_forked_workers_each_get_their_own_hits(self, serve):
         local = Retriever.build([f"word{n} common" for n in range(8)], method="bm25")

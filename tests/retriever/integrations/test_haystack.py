@@ -1,3 +1,5 @@
+from functools import reduce
+
 import pytest
 from haystack import Pipeline
 from haystack.components.joiners import DocumentJoiner
@@ -56,12 +58,22 @@ def test_a_runs_filters_replace_the_components_only_on_the_fields_they_name(samp
         {"folder": "billing"},
         BILLING | {"field": "content"},
         BILLING | {"operator": "not in"},
-        {"operator": "NOT", "conditions": [BILLING]},
+        {"operator": "XOR", "conditions": [BILLING]},
+        reduce(lambda part, _: {"operator": "AND", "conditions": [part]}, range(5000), BILLING),
     ],
 )
 def test_a_filter_that_cannot_be_met_exactly_is_refused(sample_index, filters):
     with pytest.raises(UsageError, match="filter"):
         HdilrRetriever(sample_index).run("card", filters)
+
+
+def test_a_runs_group_never_replaces_the_components(sample_index):
+    def outside(year):
+        own = {"field": "meta.year", "operator": "==", "value": year}
+        return {"operator": "NOT", "conditions": [own]}
+
+    found = HdilrRetriever(sample_index, top_k=99, filters=outside(2020)).run("card", outside(2021))
+    assert {document.meta.get("year") for document in found["documents"]} == {None, 2022, 2023}
 
 
 def test_passages_of_one_document_are_not_merged(split_manual):

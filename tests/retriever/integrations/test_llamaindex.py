@@ -1,7 +1,7 @@
 import pytest
 from llama_index.core.llms import MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.schema import MetadataMode
+from llama_index.core.schema import MetadataMode, TextNode
 from llama_index.core.vector_stores import MetadataFilters
 
 from retriever import UsageError
@@ -42,6 +42,14 @@ def test_it_feeds_a_query_engine(sample_index):
         (filters("and", ("year", "!=", 2020)), {"year": {"!=": 2020}}),
         (filters("and", ("year", "nin", [2020, 2021])), {"year": {"!=": [2020, 2021]}}),
         (MetadataFilters(filters=[filters("or", ("year", "<=", 2020))]), {"year": 2020}),
+        (
+            filters("not", ("year", "==", 2020), ("year", ">", 2021)),
+            {"year": {"!=": [2020, 2022, 2023]}},
+        ),
+        (filters("or", ("year", "<", 2021), ("year", ">", 2022)), {"year": [2020, 2023]}),
+        (filters("and", ("tags", "contains", "a"), ("tags", "contains", "fee")), {"tags": "a"}),
+        (filters("and", ("year", ">", 2022), ("year", ">", 2020)), {"year": 2023}),
+        (filters("and", ("year", "is_empty", None)), {"year": None}),
     ],
 )
 def test_filters_pass_through(sample_index, sample_ranking, given, where):
@@ -49,19 +57,27 @@ def test_filters_pass_through(sample_index, sample_ranking, given, where):
     assert ranking(found) == sample_ranking("card", where=where)
 
 
-@pytest.mark.parametrize(
-    "given",
-    [
-        filters("not", ("year", "==", 2020)),
-        filters("or", ("year", "==", 2020), ("folder", "==", "billing")),
-        filters("or", ("year", "<", 2021), ("year", ">", 2022)),
-        filters("and", ("tags", "contains", "a"), ("tags", "contains", "fee")),
-        filters("and", ("year", ">", 2022), ("year", ">", 2020)),
-    ],
-)
-def test_a_filter_that_cannot_be_met_exactly_is_refused(sample_index, given):
+def test_a_filter_that_cannot_be_met_exactly_is_refused(sample_index):
+    given = filters("and", ("folder", "text_match", "bill"))
     with pytest.raises(UsageError, match="hdilr can"):
         HdilrRetriever(sample_index, filters=given).retrieve("card")
+    for _ in range(5000):
+        given = MetadataFilters(filters=[given])
+    with pytest.raises(UsageError, match="nested more than"):
+        HdilrRetriever(sample_index, filters=given).retrieve("card")
+
+
+@pytest.mark.parametrize("title_field", [None, "name"])
+def test_nodes_come_back_with_the_same_hashes_so_that_fusion_joins_them(title_field):
+    long = "\n\n".join(f"Paragraph {n} on the card and its many fees." for n in range(400))
+    nodes = [
+        TextNode(text=" A card.\n", metadata={"z": 1, "title": " Cards ", "name": "C", "a": None}),
+        TextNode(text="card two", metadata={"ref_doc_id": "own", "b": [1.0, {"y": 1, "x": 2}]}),
+        TextNode(text=long, metadata={"page": "3", "name": "Long", "title": "Fees"}),
+    ]
+    retriever = HdilrRetriever.from_documents(nodes, title_field=title_field)
+    found = {each.node_id: each.node.hash for each in retriever.retrieve("card")}
+    assert found == {node.node_id: node.hash for node in nodes}
 
 
 def test_passages_of_one_document_are_not_merged(split_manual):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 
 import haystack
@@ -42,9 +43,15 @@ def test_their_documents_are_indexed_as_the_same_records_would_be(kind):
     records = [{"id": id, "text": text, **fields} for id, text, fields in ROWS]
     theirs, ours = Retriever.build(iter(made(kind)[:2])), Retriever.build(records[:2])
     assert theirs.add(made(kind)[2]).added == ours.add(records[2]).added == ["c"]
-    assert list(theirs.documents()) == list(ours.documents())
-    assert theirs.search("card", where={"year": 2024}) == ours.search("card", where={"year": 2024})
-    assert theirs.rerank("parcel", made(kind)) == ours.rerank("parcel", records)
+    assert [list(d.metadata.items()) for d in theirs.documents()] == [[*r[2].items()] for r in ROWS]
+
+    def bare(found):
+        return [replace(each, metadata={}) for each in found]
+
+    assert bare(theirs.documents()) == bare(ours.documents())
+    for where in ({"year": 2024}, {"title": "Refunds"}):
+        assert bare(theirs.search("card", where=where)) == bare(ours.search("card", where=where))
+    assert bare(theirs.rerank("parcel", made(kind))) == bare(ours.rerank("parcel", records))
 
 
 @pytest.mark.parametrize("kind", MAKERS)
