@@ -1,29 +1,13 @@
-"""Bytes to text. Beautiful Soup's `UnicodeDammit` chooses the encoding."""
+"""Bytes to text. chardet finds the encoding."""
 
 import codecs
-import logging
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 from corpora.errors import UsageError
 from corpora.notes import log
 
-# Printable ASCII reads alike in every usual encoding, so it says nothing about which is in use.
-_PLAIN = bytes(byte for byte in range(1, 128) if byte != 0x1B)
-_SAMPLE_SIZE = 65_536
-_CONTEXT_SIZE = 4096
-
-# The library logs that it replaced characters, but not where. `decode` names the file.
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
-
-
-class Encoding(NamedTuple):
-    """A Python codec, and whether it is a guess that the user should be told of."""
-
-    codec: str
-    guessed: bool = False
+_STATED = 0.95  # chardet's confidence in a charset that the file declares
 
 
 def check_encoding(name: str) -> str:
@@ -53,92 +37,43 @@ def codec_for(label: str) -> str | None:
     return "gb18030" if codec == "gbk" else codec
 
 
-def declared_encoding(markup: bytes) -> str | None:
-    """The codec that an HTML or XML file declares."""
-    from bs4.dammit import EncodingDetector
-
-    codec = codec_for(EncodingDetector.find_declared_encoding(markup[:8192], True, True) or "")
-    # A declaration that could be read as ASCII is not itself in UTF-16, whatever it says.
-    return None if codec is None or codec.startswith("utf") else codec
-
-
-def choose_encoding(
-    sample: bytes, declared: str | None = None, given: str | None = None
-) -> Encoding:
-    """The encoding of `sample`, which must not end inside a character.
-
-    A byte-order mark or sound UTF-8 comes first, because editors convert a file and leave its
-    declaration behind, and because a folder may mix UTF-8 with the encoding that the user gave.
-    """
-    from bs4.dammit import UnicodeDammit
-
-    # UTF-16 and ISO-2022 can pass for UTF-8, but only in bytes that are all ASCII.
-    preferred = [] if sample.isascii() else ["utf-8"]
-    preferred += [codec for codec in (given, declared) if codec]
-    found = UnicodeDammit(sample, user_encodings=preferred)
-    codec = codecs.lookup(found.original_encoding or "utf-8").name
-    if given and codec != "utf-8" and not found.detector.sniffed_encoding:
-        return Encoding(given)
-    if codec == "ascii":
-        return Encoding("utf-8")
-    return Encoding(codec, guessed=codec != declared and not codec.startswith("utf"))
-
-
-def decode(
-    blocks: Iterable[bytes], name: str, declared: str | None = None, given: str | None = None
-) -> Iterator[str]:
-    """Decode a stream, and tell the user of a guess and of bytes that had to be replaced.
-
-    `declared` is the codec that the file claims, and `given` the one that the user named.
-    The choice waits for the first bytes that are not plain ASCII.
-    """
+def decode(blocks: Iterable[bytes], name: str, codec: str | None = None) -> Iterator[str]:
+    """Decode a stream. `codec` comes from the user or from a label, and yields only to Unicode."""
     blocks = iter(blocks)
     for block in blocks:
-        if block.translate(None, _PLAIN) or (given or declared) == "utf-7":
+        # ASCII says nothing of the encoding, though UTF-16, ISO-2022 and UTF-7 can pass for it.
+        if not block.isascii() or b"\x00" in block or b"\x1b$" in block or codec == "utf-7":
             break
         yield block.decode("ascii")
     else:
         return
-    start = max(0, len(block) - len(block.lstrip(_PLAIN)) - _CONTEXT_SIZE)
-    while len(block) < start + 2 * _SAMPLE_SIZE and (more := next(blocks, b"")):
-        block += more
-    codec, guessed = choose_encoding(_sample(block[start:]), declared, given)
-    decoder = codecs.getincrementaldecoder(codec)()
-    faulty = False
-    for count, part in enumerate(chain([block], blocks, [b""])):
-        state = decoder.getstate()
-        try:
-            text = decoder.decode(part, final=not part)
-        except UnicodeError:
-            decoder.errors, faulty = "replace", True
-            decoder.setstate(state)
-            text = decoder.decode(part, final=not part)
-        yield text if count else text.removeprefix("\ufeff")
+    import chardet
+
+    block += next(blocks, b"")  # The first may end inside its only accent.
+    found = chardet.detect(block, max_bytes=len(block) + 1, compat_names=False)
+    detected = found["encoding"] or "utf-8"
+    is_unicode = detected.startswith("utf") and found["encoding"] is not None
+    guessed = not (codec or detected.startswith("utf") or found["confidence"] == _STATED)
+    codec = detected if is_unicode else codec or codec_for(detected) or detected
+    decoder = codecs.getincrementaldecoder(codec)("replace")
+    replaced = False
+    for part in chain([block], blocks, [b""]):
+        text = decoder.decode(part, final=not part)
+        replaced = replaced or text.count("\ufffd") > part.count("\ufffd".encode())
+        yield text
     # These notes come last, so that a file which proves not to be text gets none.
     if guessed:
         log.warning(
             "%s is not UTF-8, so it was read as %s; if that guess is wrong, name its --encoding",
             *(name, codec),
         )
-    elif faulty:
+    elif replaced:
         log.warning("%s has bytes that are not %s; each was read as \ufffd", name, codec)
 
 
-def decode_bytes(
-    data: bytes, name: str, declared: str | None = None, given: str | None = None
-) -> str:
+def decode_bytes(data: bytes, name: str, codec: str | None = None) -> str:
     """As `decode`, for bytes that are already in memory."""
-    return "".join(decode([data], name, declared, given))
-
-
-def _sample(data: bytes) -> bytes:
-    """The start of `data`, cut between two characters."""
-    for boundary in (rb"[\n ,]", rb"[^\x80-\xbf]"):
-        if found := re.compile(boundary).search(data, _SAMPLE_SIZE):
-            end = found.start()
-            # In big-endian UTF-16, a separator is the second byte of its character.
-            return data[: end + 1 if data[end - 1] == 0 and end % 2 else end]
-    return data
+    return "".join(decode([data], name, codec))
 
 
 def encodable(text: str) -> str:

@@ -2,7 +2,8 @@
 
 import datetime
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
@@ -13,6 +14,7 @@ from corpora import limits
 from corpora.columns import Names, as_id, find, listing, plain, spellings
 from corpora.decoding import encodable
 from corpora.errors import InputError
+from corpora.formats.markup import rich_text, without_markup
 from corpora.notes import log
 from corpora.records import Document, new_document
 from corpora.streams import UnreadableError, quote
@@ -27,6 +29,15 @@ TEXT: Names = (
 )
 # How many records may lack a text field before the file is taken to have none.
 _PATIENCE = 1000
+# What heads the names in a table that has no usual text field.
+NAME: Names = (
+    *TITLE,
+    *([name] for name in ("name", "product_name", "item_name", "product", "item", "titel")),
+    *([name] for name in ("titre", "título", "titolo", "nom", "nombre", "nome", "bezeichnung")),
+)
+_WORDS = re.compile(r"(?!\S+://)(?:.*\s)?[^\W\d_]{2,}(?![^\s\d]*\d)", re.DOTALL)
+_TEXT_NAMES = spellings(TEXT)
+_JIRA = spellings([["issue_key", "issue_type"]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,7 @@ class Fields:
     text: tuple[str, ...] = ()
     title: str | None = None
     weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
+    chosen: bool = False  # whether the text and the title were chosen by what a table holds
 
     @property
     def named(self) -> list[str]:
@@ -59,6 +71,7 @@ class Layout(NamedTuple):
     title: str | None
     text: tuple[str, ...]
     metadata: tuple[str, ...]
+    has_markup: bool = False  # whether its text may be HTML, as an export's is
 
 
 def document_from_record(
@@ -78,10 +91,12 @@ def documents_from_records(
     name: str,
     id_prefix: str,
     unit: str = "line",
+    reject: Callable[[InputError], None] | None = None,
 ) -> Iterator[Document]:
     """The documents in a file's records, each given with the number of its line or other `unit`.
 
-    A record with no id gets `id_prefix` and its count.
+    A record with no id gets `id_prefix` and its count. `reject` takes a record's fault in place
+    of the caller.
     """
     layouts: dict[tuple[str, ...], Layout] = {}
     # Documents are held back until one has a text field, so that a file of something else,
@@ -91,23 +106,22 @@ def documents_from_records(
     named = fields.named
     for count, (line, record) in enumerate(records, 1):
         origin = f"{name}, {unit} {line}"
-        if type(record) is not dict:
-            if not isinstance(record, str):
-                problem = f"expected an object with a text field, not {quote(record)}"
-                if count == 1:
-                    raise UnreadableError(origin, problem)
-                raise InputError(f"{origin}: {problem}")
-            record = {fields.first_text: record}
-        elif "_source" in record and isinstance(record["_source"], dict):  # Elasticsearch's hits
-            record = {key: record[key] for key in ("_id",) if key in record} | record["_source"]
-        record = with_nested(record, named)
-        keys = tuple(record)
-        layout = layouts.get(keys)
-        if layout is None:
-            if len(layouts) > _PATIENCE:
-                layouts.clear()
-            layout = layouts[keys] = _layout_at(keys, fields, origin)
-        document = _document(record, layout, f"{id_prefix}{count}", origin)
+        if count == 1 and not isinstance(record, dict | str):
+            raise UnreadableError(origin, _no_record(record))
+        try:
+            record = _opened(record, fields, named, origin)
+            keys = tuple(record)
+            layout = layouts.get(keys)
+            if layout is None:
+                if len(layouts) > _PATIENCE:
+                    layouts.clear()
+                layout = layouts[keys] = _layout_at(keys, fields, origin)._replace(has_markup=True)
+            document = _document(record, layout, f"{id_prefix}{count}", origin)
+        except InputError as error:
+            if reject is None:
+                raise
+            reject(error)
+            continue
         if not layout.text and layout.title is None:
             empty.append(origin)
         if held is None:
@@ -117,7 +131,7 @@ def documents_from_records(
         if layout.text or _needs_no_text(layout, fields):
             yield from held
             held = None
-        elif count == _PATIENCE:
+        elif count >= _PATIENCE:
             break
     seen = dict.fromkeys(key for keys in layouts for key in keys)
     if held:
@@ -127,6 +141,65 @@ def documents_from_records(
     for wanted in (fields.title, *fields.text):
         if wanted and seen and not find(seen, [[wanted]], "field", name, "rename one"):
             log.warning("%s has no field %s; its fields: %s", name, quote(wanted), listing(seen))
+
+
+def _no_record(value: object) -> str:
+    return f"expected an object with a text field, not {quote(value)}"
+
+
+def _opened(record: Any, fields: Fields, named: list[str], origin: str) -> Mapping[str, Any]:
+    """The record's fields, out of the envelope in which some programs export them."""
+    if type(record) is not dict:
+        if not isinstance(record, str):
+            raise InputError(f"{origin}: {_no_record(record)}")
+        return {fields.first_text: record}
+    if "_source" in record and isinstance(record["_source"], dict):  # Elasticsearch's hits
+        record = {key: record[key] for key in ("_id",) if key in record} | record["_source"]
+    record = with_nested(record, named)
+    for key in ("fields", "attributes"):  # Jira, Airtable and Django; JSON:API
+        if key in record and type(inner := record[key]) is dict:
+            own = {name: value for name, value in record.items() if name != key}
+            wanted = spellings([fields.text]) or _TEXT_NAMES
+            if wanted.isdisjoint(map(plain, own)) and (
+                not fields.weighted or not wanted.isdisjoint(map(plain, inner))
+            ):
+                return with_nested(inner | own, named)
+    return record
+
+
+def lacks_text(record: Any, fields: Fields) -> bool:
+    """Whether this is an object with no usual text field, in its envelope or out of it."""
+    if fields.text or type(record) is not dict:
+        return False
+    return _TEXT_NAMES.isdisjoint(map(plain, _opened(record, Fields(), [], "a record")))
+
+
+def with_chosen_columns(fields: Fields, rows: Sequence[Mapping[str, Any]], place: str) -> Fields:
+    """If the first `rows` have no text field, the fields that hold words are searched instead.
+
+    A table of figures gets none: it has no column of names, and no cell of several words.
+    """
+    rows = [_opened(row, fields, fields.named, place) for row in rows]
+    keys = tuple(dict.fromkeys(key for row in rows for key in row if key))
+    if fields.text or not keys or (fields.id and plain(fields.id) not in map(plain, keys)):
+        return fields
+    layout = _layout_at(keys, fields, place)
+    if layout.text or _needs_no_text(layout, fields):
+        return fields
+    title = layout.title or find(layout.metadata, NAME, "title", place, "give --title-field")
+    wordy = {}
+    for key in layout.metadata:
+        cells = [row[key] for row in rows if row.get(key)]
+        texts = [cell for cell in cells if isinstance(cell, str) and _WORDS.match(cell[:200])]
+        if key != title and 2 * len(texts) > len(cells):
+            wordy[key] = any(" " in text or len(text.encode()) > 2 * len(text) for text in texts)
+    if title is None and not any(wordy.values()):
+        return fields
+    log.warning(
+        "%s has no usual text field, so these are searched: %s; choose others with --text-field",
+        *(place, listing(filter(None, [title, *wordy]))),
+    )
+    return replace(fields, title=title, text=tuple(wordy), chosen=True)
 
 
 def with_nested(record: Mapping[str, Any], names: Iterable[str]) -> Mapping[str, Any]:
@@ -169,7 +242,7 @@ def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:
 def _needs_no_text(layout: Layout, fields: Fields) -> bool:
     """Whether the titles are all there is, or the user has said what else to search."""
     others = set(map(plain, layout.metadata))
-    is_meant = not others or not others.isdisjoint(map(plain, fields.weighted))
+    is_meant = fields.chosen or not others or not others.isdisjoint(map(plain, fields.weighted))
     return layout.title is not None and is_meant and not fields.text
 
 
@@ -203,26 +276,31 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> Layout:
     if not fields.title:  # a field may be both the id and the title
         free = [key for key in keys if key not in text]
         title = find(free, TITLE, "title", "", "choose with --title-field")
+        if title is None and not _JIRA.isdisjoint(map(plain, keys)):
+            title = usual([["summary"]], "title")
     if not fields.id:
         id_key = usual(ID, "id")
-    metadata = tuple(key for key in keys if key not in (id_key, title, *text))
+    # A lone column that was chosen for the user stays fit for filters, as several would.
+    taken = (id_key, title, *(() if fields.chosen and len(text) == 1 else text))
+    metadata = tuple(key for key in keys if key not in taken)
     return Layout(id_key, title, text, metadata)
 
 
 def _document(record: Mapping[str, Any], layout: Layout, default_id: str, origin: str) -> Document:
-    id_key, title_key, text_keys, others = layout
+    id_key, title_key, text_keys, others, has_markup = layout
+    as_text = _as_words if has_markup else _as_text
     spans: tuple[tuple[str, int, int], ...] = ()
     if len(text_keys) == 1:
-        text = _as_text(record[text_keys[0]], text_keys[0], origin)
+        text = as_text(record[text_keys[0]], origin)
     else:
-        texts = {key: _as_text(record[key], key, origin) for key in text_keys}
+        texts = {key: as_text(record[key], origin) for key in text_keys}
         text, spans = _joined(texts)
         # Once joined, the fields could not be filtered or shown apart, so the short ones stay.
         others += tuple(key for key in text_keys if len(texts[key]) <= limits.VALUE_LENGTH)
     return new_document(
         default_id if id_key is None else _as_document_id(record[id_key], origin),
         text,
-        "" if title_key is None else _as_text(record[title_key], title_key, origin),
+        "" if title_key is None else as_text(record[title_key], origin),
         {encodable(str(key)): json_value(record[key], origin) for key in others} if others else {},
         (),
         origin,
@@ -246,14 +324,15 @@ def _as_document_id(value: object, origin: str) -> str:
     return as_id(value, origin)
 
 
-def _as_text(value: object, key: str, origin: str) -> str:
+def _as_text(value: object, origin: str) -> str:
     if isinstance(value, str):
         return value if value.isascii() else encodable(value)
-    value = json_value(value, origin)
-    parts = value if isinstance(value, list) else [value]
-    if any(isinstance(part, list | dict) for part in parts):
-        raise InputError(f"{origin}: the field {quote(key)} must hold text, not {quote(value)}")
-    return "\n".join(str(part) for part in parts if part is not None)
+    return rich_text(json_value(value, origin))
+
+
+def _as_words(value: object, origin: str) -> str:
+    text = _as_text(value, origin)
+    return without_markup(text) if "<" in text or "&" in text else text
 
 
 def json_value(value: Any, origin: str, depth: int = 1) -> Any:

@@ -23,8 +23,6 @@ VALUE_LENGTH = 1000
 # The processor time and the memory for a file that is read whole: a base, and a share by its size.
 SECONDS, SECONDS_PER_MIB = 15, 5
 MEMORY, MEMORY_PER_BYTE = 1024 * MIB, 100
-# How much of a file in a folder is held back, so that a fault in it can skip the whole file.
-HELD_LENGTH, HELD_DOCUMENTS = 32 * MIB, 50_000
 
 
 class LimitError(InputError):

@@ -9,9 +9,8 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from corpora import tabular
-from corpora.decoding import declared_encoding
 from corpora.extras import check_installed
-from corpora.fields import Fields, documents_from_records
+from corpora.fields import Fields
 from corpora.formats import json_values, smart, tables, trec
 from corpora.formats.unread import advice_for
 from corpora.records import Document
@@ -27,24 +26,27 @@ class _Reader(NamedTuple):
 
 
 _MARKDOWN = _Reader("markdown", "read_markdown")
-_RESTRUCTURED = _Reader("restructured", "read_restructured")
 _HTML = _Reader("web", "read_html", "selectolax")
 _PDF = _Reader("pdf", "read_pdf", "pypdfium2")
+_XML = _Reader("texts", "read_xml")
 _NOTEBOOK = _Reader("notebooks", "read_notebook", "nbformat")
 _SHEETS = _Reader("sheets", "read_sheets", "python_calamine")
 
 _MARKED_UP = {
     **dict.fromkeys([".md", ".markdown", ".mdx", ".mdown", ".qmd", ".rmd"], _MARKDOWN),
-    **dict.fromkeys([".rst", ".rest"], _RESTRUCTURED),
+    **dict.fromkeys([".rst", ".rest"], _Reader("texts", "read_restructured")),
+    **dict.fromkeys([".tex", ".ltx", ".bib"], _Reader("texts", "read_tex")),
+    **dict.fromkeys([".srt", ".vtt"], _Reader("texts", "read_subtitles")),
 }
 _PACKAGED = {
-    **dict.fromkeys([".docx", ".docm", ".dotx"], _Reader("word", "read_word")),
-    **dict.fromkeys([".pptx", ".pptm"], _Reader("slides", "read_slides", "pptx")),
+    **dict.fromkeys([".docx", ".docm", ".dotx", ".dotm"], _Reader("word", "read_word")),
+    **dict.fromkeys([".pptx", ".pptm", ".ppsx", ".potx"], _Reader("slides", "read_slides")),
     **dict.fromkeys([".odt", ".odp"], _Reader("opendocument", "read_opendocument")),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], _SHEETS),
-    ".epub": _Reader("epub", "read_epub", "selectolax"),
+    ".epub": _Reader("web", "read_epub", "selectolax"),
 }
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+_XML_SUFFIXES = (".xml", ".rss", ".atom", ".dita", ".dbk")
 _HTML_START = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?<(?:!doctype\s+html|html[\s>])", re.IGNORECASE)
 _HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+\r?\n")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -53,11 +55,13 @@ _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 def read_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[Document]:
     suffix, magic = stream.suffix, stream.magic
     if suffix in (".parquet", ".pq") or (magic.startswith(b"PAR1") and b"\x00" in magic):
-        return tabular.parquet_documents(stream, file_id, fields)
+        from corpora.formats.parquet import read_parquet
+
+        return tabular.record_documents(read_parquet(stream), stream, file_id, fields, "row")
     reader = _whole_file_reader(stream)
     if reader is _SHEETS:
         sheets = _read_whole(reader, stream, file_id)
-        return tabular.sheet_documents(sheets, stream.name, file_id, fields)
+        return tabular.sheet_documents(sheets, stream, file_id, fields)
     if reader is not None:
         return iter([_read_whole(reader, stream, file_id)])
     message = suffix == ".eml" or (suffix != ".txt" and _is_message(magic))
@@ -70,8 +74,6 @@ def read_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[Doc
             return mail.read_mailbox(stream, file_id)
     if magic.startswith(b"{\\rtf"):
         raise UnreadableError(stream.name, str(advice_for(".rtf")))
-    if suffix in _HTML_SUFFIXES or magic.lstrip().startswith(b"<"):
-        stream.declared_encoding = declared_encoding(magic)
     return _textual_documents(stream, file_id, fields)
 
 
@@ -102,7 +104,11 @@ def _read_whole(reader: _Reader, stream: Stream, file_id: str) -> Any:
         check_installed(reader.library, "files")
     module = import_module(f"corpora.formats.{reader.module}")
     read: Callable[[Stream, str], Any] = getattr(module, reader.function)
-    if reader in (_MARKDOWN, _RESTRUCTURED) and len(stream.magic) < BLOCK_SIZE:
+    if (
+        reader.module in ("markdown", "texts")
+        and not reader.library
+        and len(stream.magic) < BLOCK_SIZE
+    ):
         return read(stream, file_id)  # So short a file cannot come near the limits.
     from corpora.isolation import read_isolated
 
@@ -128,7 +134,7 @@ def _textual_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator
         or json_values.starts_with_record(head, names)
     ):
         records = json_values.read_records(stream, names)
-        return documents_from_records(records, fields, stream.name, f"{file_id}#")
+        return tabular.record_documents(records, stream, file_id, fields, "line")
     if smart.is_smart(head):
         return (document for _, document in smart.read_smart(stream))
     if trec.is_documents(head):
@@ -138,6 +144,8 @@ def _textual_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator
         raise UnreadableError(stream.name, reason)
     if suffix in _HTML_SUFFIXES or _HTML_START.match(head):
         return iter([_read_whole(_HTML, stream.as_utf8(), file_id)])
+    if suffix in _XML_SUFFIXES or head.startswith("<?xml"):
+        return iter([_read_whole(_XML, stream.as_utf8(), file_id)])
     # Spreadsheets save tab-separated tables as .txt.
     first_cells = re.split(r'[\t,;|"]', head[:1000].lstrip().partition("\n")[0])
     if tables.count_known(first_cells, names) > 1 or stream.piped:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from corpora import limits
 from corpora.decoding import check_encoding
 from corpora.errors import InputError, MissingExtraError
 from corpora.fields import Fields, document_from_record
 from corpora.folders import SourceFile, list_files, supervision_hint
+from corpora.notes import log
 from corpora.recognition import read_documents
 from corpora.records import Document
 from corpora.skipped import Skipped
-from corpora.streams import display_name, open_stream
+from corpora.streams import LineError, display_name, open_stream
 
 __all__ = [
     "Fields",
@@ -23,43 +23,38 @@ __all__ = [
     "supervision_hint",
 ]
 
+_NAMED_FAULTS = 5
+
 
 def read_file(
     file: SourceFile, fields: Fields, skipped: Skipped, encoding: str | None = None
 ) -> Iterator[Document]:
     """The documents in one file. `encoding` is that of text which is not UTF-8.
 
-    A file that was only found in a folder goes into `skipped`, whole, if it cannot be read. To
-    that end its documents are held back, up to a limit. A fault beyond that point, or in a file
-    that the user named, is an error: part of a file is never dropped.
+    Any fault in a file that the user named is an error. One that was only found in a folder goes
+    into `skipped` if it holds nothing to read, and a broken record in it costs that record alone.
+    A fault that hides the records after it is an error there too.
     """
-    name = display_name(file.path)
-    may_skip = not file.named
+    name, count = display_name(file.path), 0
+    faults: list[str] = []
     try:
         with open_stream(file.path, encoding) as stream:
-            documents = read_documents(stream, file.id, fields)
-            held = _first_documents(documents) if may_skip else []
-            may_skip = False
-            yield from held
-            yield from documents
+            stream.faults = None if file.named else faults
+            for document in read_documents(stream, file.id, fields):
+                count += 1
+                yield document
+        if faults and not count:
+            raise InputError(faults[0])
     except (InputError, MissingExtraError) as error:
-        if may_skip:
+        if not (file.named or count or isinstance(error, LineError)):
             skipped.add(file.path, str(error).removeprefix(name).lstrip(":, "))
-        elif isinstance(error, MissingExtraError):
+            return
+        if isinstance(error, MissingExtraError):
             raise MissingExtraError(f"{name}: {error}") from error
-        else:
+        if file.named:
             raise
-
-
-def _first_documents(documents: Iterator[Document]) -> list[Document]:
-    held, length = [], 0
-    for document in documents:
-        held.append(document)
-        length += len(document.text) + sum(map(_weight, document.metadata.values()))
-        if length > limits.HELD_LENGTH or len(held) == limits.HELD_DOCUMENTS:
-            break
-    return held
-
-
-def _weight(value: object) -> int:
-    return len(value) if isinstance(value, str | list | dict) else 1
+        raise InputError(f"{error}. Mend the file, or leave it out with --exclude") from error
+    for fault in faults[:_NAMED_FAULTS]:
+        log.warning("%s. That record was left out.", fault)
+    if more := len(faults[_NAMED_FAULTS:]):
+        log.warning("%s has %d more broken records, which were left out.", name, more)

@@ -37,6 +37,10 @@ class UnreadableError(InputError):
         return f"{self.name}: {self.reason}"
 
 
+class LineError(InputError):
+    """A fault at one line of a file of records, past which the file cannot be read."""
+
+
 def printable(path: str | Path) -> str:
     """A path as text. Bytes that are not UTF-8 become escapes, so two names stay distinct."""
     return os.fsencode(path).decode("utf-8", "backslashreplace")
@@ -71,7 +75,7 @@ class Stream:
         self.suffix = suffix_of(path)
         self.magic = next(blocks, b"")
         self.given_encoding = encoding
-        self.declared_encoding: str | None = None
+        self.faults: list[str] | None = None  # if a list, broken records are left out
         self._path = path
         self._blocks = chain([self.magic], blocks)
         self._data: bytes | None = None
@@ -90,13 +94,20 @@ class Stream:
 
     def as_utf8(self) -> "Stream":
         """The same text as a fresh stream, for a reader in another process."""
-        return Stream(self._path, iter([codecs.BOM_UTF8 + self.text().encode()]))
+        data = self.text().encode()
+        return Stream(self._path, iter([data if data.isascii() else codecs.BOM_UTF8 + data]))
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
-    def error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self.place(line)}: {problem}")
+    def error(self, line: int, problem: str) -> LineError:
+        return LineError(f"{self.place(line)}: {problem}")
+
+    def reject(self, error: InputError) -> None:
+        """Report a broken record that does not keep the next one from being read."""
+        if self.faults is None:
+            raise error from None
+        self.faults.append(str(error))
 
     def data(self) -> bytes:
         if self._data is None:
@@ -115,7 +126,7 @@ class Stream:
         if self.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             advice = "an Office file or archive that is not read here; save it as CSV or text"
             raise UnreadableError(self.name, advice_for(self.suffix) or advice)
-        pieces = decode(self._blocks, self.name, self.declared_encoding, self.given_encoding)
+        pieces = decode(self._blocks, self.name, self.given_encoding)
         first = next(pieces, "")
         if _is_binary(first[:8192]):
             raise UnreadableError(self.name, advice_for(self.suffix, self.magic) or NOT_READ)

@@ -1,11 +1,21 @@
-"""Tables to documents, a row at a time: CSV, spreadsheets and Parquet."""
+"""Records to documents, one at a time: CSV, spreadsheets, JSON and Parquet."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
-from corpora.fields import Fields, Layout, documents_from_records, table_layout
+from corpora.columns import as_number, plain, spellings
+from corpora.fields import (
+    NAME,
+    Fields,
+    Layout,
+    documents_from_records,
+    lacks_text,
+    table_layout,
+    with_chosen_columns,
+)
 from corpora.formats import tables
 from corpora.notes import log
 from corpora.records import Document
@@ -17,6 +27,13 @@ if TYPE_CHECKING:
 Records = Iterator[tuple[int, dict[str, str]]]  # each with the number of its line or row
 
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|totale|totaal|合计|合計):?", re.I)
+# A figure with any unit, whose last mark can only be a decimal one: 90,50 or $1,200.5.
+_DECIMAL = re.compile(
+    r"[^\w.,]{0,3}(?:\d+([.,])(?:\d\d?|\d{4,})|(?:0|\d{4,})([.,])\d{3}"
+    r"|\d{1,3}(?:\.\d{3})+(,)\d+|\d{1,3}(?:,\d{3})+(\.)\d+)(?: ?[^\d.,]{1,3})?"
+)
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # about one, or about a thousand
+_ROWS_OF_EVIDENCE = 1000
 
 
 def is_regular(table: tables.Table) -> bool:
@@ -41,46 +58,110 @@ def table_documents(table: tables.Table, file_id: str, fields: Fields) -> Iterat
     records = table.records(header)
     if header is None and table.sample:
         full = tables.first_full_row(list(enumerate(table.sample)))
-        layout = table_layout(table.header or table.sample[full], fields, name)
-        records = _without_remarks(records, layout, f"{name}, line")
-    return _without_empty_cells(documents_from_records(records, fields, name, f"{file_id}#"))
+        names, *rows = table.sample[0 if table.header else full :]
+        fields = _choosing(fields, names, rows, name)
+        layout = table_layout(names, fields, name)
+        if not table.header:  # The header has no usual name, and may lie below a title.
+            records = table.below(full).records()
+        records = _without_remarks(_ungrouped(records, layout, table), layout, f"{name}, line")
+    documents = documents_from_records(
+        records, fields, name, f"{file_id}#", reject=table.stream.reject
+    )
+    return _without_empty_cells(documents)
 
 
 def sheet_documents(
-    sheets: list["Sheet"], name: str, file_id: str, fields: Fields
+    sheets: list["Sheet"], stream: Stream, file_id: str, fields: Fields
 ) -> Iterator[Document]:
-    """The rows of each sheet that has a text field. If several have, rows gain a `sheet` field."""
-    from corpora.formats.sheets import find_header, records
+    """The rows of each sheet that has text. If several have, rows gain a `sheet` field."""
+    from corpora.formats.sheets import records
 
-    usable, refusals = [], []
+    name, usable, refusals = stream.name, [], []
+    wanted = {plain(column) for column in (*fields.named, *fields.weighted)}
     for sheet in sheets:
-        header = find_header(sheet, fields.names())
         place = f"{name}, sheet {quote(sheet.name)}"
+        names, rows = records(sheet, fields.names(), wanted, place)
+        top = list(islice(rows, tables.SAMPLE_ROWS))
+        own = _choosing(fields, names, [[row[key] for key in names] for _, row in top], place)
         try:
-            layout = table_layout(header[1], fields, place)
+            layout = table_layout(names, own, place)
         except UnreadableError as refusal:
             refusals.append(refusal)
         else:
-            rows = _without_remarks(records(sheet, header), layout, f"{place}, row")
-            usable.append((sheet, rows, place))
-    if not usable:
-        if refusals:
-            raise UnreadableError(
-                name, "; ".join(str(r).removeprefix(f"{name}, ") for r in refusals[:3])
-            )
-        return
+            rows = _without_remarks(chain(top, rows), layout, f"{place}, row")
+            usable.append((sheet.name, rows, own, place))
+    if refusals and not usable:
+        reasons = (str(refusal).removeprefix(f"{name}, ") for refusal in refusals[:3])
+        raise UnreadableError(name, "; ".join(reasons))
     for skipped in refusals:
         log.warning("%s was not read: %s", skipped.name, skipped.reason)
-    for sheet, rows, place in usable:
-        prefix = f"{file_id}#{sheet.name}!" if len(usable) > 1 else f"{file_id}#"
-        documents = documents_from_records(rows, fields, place, prefix, "row")
-        yield from _without_empty_cells(documents, sheet.name if len(usable) > 1 else "")
+    # A row's count keeps its short form beside a sheet that has no usual text field.
+    alone = len(usable) == 1 or sum(not own.chosen for _, _, own, _ in usable) == 1
+    homes: dict[str, str] = {}  # the sheet on which each id was first seen
+    for title, rows, own, place in usable:
+        is_main = alone and (len(usable) == 1 or not own.chosen)
+        prefix = f"{file_id}#" if is_main else f"{file_id}#{title}!"
+        documents = documents_from_records(rows, own, place, prefix, "row", stream.reject)
+        for document in _without_empty_cells(documents, title if len(usable) > 1 else ""):
+            if len(usable) > 1 and homes.setdefault(document.id, title) != title:
+                document = replace(document, id=f"{file_id}#{title}!{document.id}")
+            yield document
 
 
-def parquet_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[Document]:
-    from corpora.formats.parquet import read_parquet
+def record_documents(
+    records: Iterator[tuple[int, Any]], stream: Stream, file_id: str, fields: Fields, unit: str
+) -> Iterator[Document]:
+    """For JSON and Parquet. One object by itself is more likely settings than a table."""
+    top = list(islice(records, 2))
+    if len(top) > 1 and all(lacks_text(record, fields) for _, record in top):
+        top += islice(records, _ROWS_OF_EVIDENCE - 2)
+        if all(lacks_text(record, fields) for _, record in top):
+            fields = with_chosen_columns(fields, [record for _, record in top], stream.name)
+    return documents_from_records(
+        chain(top, records), fields, stream.name, f"{file_id}#", unit, stream.reject
+    )
 
-    return documents_from_records(read_parquet(stream), fields, stream.name, f"{file_id}#", "row")
+
+def _choosing(fields: Fields, names: list[str], rows: list[list[str]], place: str) -> Fields:
+    """Columns are chosen only under a sure header, or a table without one would lose a row."""
+    cells = [dict(zip(names, row, strict=False)) for row in rows]
+    is_header = tables.count_known(names, fields.names() | spellings(NAME)) or (
+        all(as_number(name) is None for name in names)
+        and any(all(as_number(row.get(name)) is not None for row in cells) for name in names)
+    )
+    return with_chosen_columns(fields, cells, place) if is_header else fields
+
+
+def _ungrouped(records: Records, layout: Layout, table: tables.Table) -> Records:
+    """Write `1.200` or `1,200` as 1200 where its column, or else its file, shows it to be that."""
+    top = list(islice(records, _ROWS_OF_EVIDENCE))
+    marks = {
+        key: {
+            found[found.lastindex or 0] for _, row in top if (found := _DECIMAL.fullmatch(row[key]))
+        }
+        for key in layout.metadata
+    }
+    in_file = set().union(*marks.values())
+    if table.delimiter == ";" and "," in in_file:  # A point there is likely that of a version.
+        in_file = {","}
+    grouping = {
+        key: "." if "," in used else ","
+        for key, own in marks.items()
+        if len(used := own or in_file) == 1
+    }
+    if table.delimiter == ";" and not in_file:
+        doubts = ((line, row[key]) for line, row in top for key in marks)
+        for line, cell in islice((d for d in doubts if _DOUBTFUL.fullmatch(d[1])), 1):
+            log.warning(
+                "%s: nothing shows whether %s has decimals or thousands; "
+                "save the numbers without a mark between thousands",
+                *(table.stream.place(line), quote(cell)),
+            )
+    for line, row in chain(top, records):
+        for key, mark in grouping.items():
+            if mark in row[key] and _DOUBTFUL.fullmatch(row[key]):
+                row[key] = row[key].replace(mark, "")
+        yield line, row
 
 
 def _without_remarks(records: Records, layout: Layout, place: str) -> Records:

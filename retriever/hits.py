@@ -11,7 +11,11 @@ from indexer.analysis.sections import section_at
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """Where a passage lies: `start` and `end` count characters of the document's text."""
+    """Where a passage lies. `start` and `end` count characters of the text that was indexed.
+
+    That text has lost its markup. A text or Markdown file keeps its lines, so `line` and
+    `end_line` cite the passage in the file itself.
+    """
 
     source: str  # the file, with the record's line if it holds many documents
     start: int
@@ -20,6 +24,7 @@ class Location:
     page: int | None
     heading: str = ""  # the nearest one above the passage
     anchor: str = ""  # what a link to that heading puts after its "#"
+    end_line: int = 0  # the passage's last
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,8 +102,9 @@ def make_hit(
     line = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
+    end_line = line + text.count("\n", start, end)
     location = _new_location(
-        document.origin, start, end, line, page, section.heading, section.anchor
+        document.origin, start, end, line, page, section.heading, section.anchor, end_line
     )
     shown = text[start:end] if is_split else text
     return _new_hit(

@@ -9,12 +9,13 @@ from typing import Any
 from corpora import limits
 from corpora.columns import plain
 from corpora.errors import InputError
-from corpora.streams import Stream
+from corpora.streams import LineError, Stream
 
 SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonlines"})
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string is harmless
 _START = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*(\[\s*)?"[^\n]*"\s*[,\]]')
+_ARRAY_OF_RECORDS = re.compile(r'[^\[]{0,1000}\[\s*\{\s*"')
 _GAP = re.compile(r"(?:[\s\ufeff]+|(?://|#)[^\n]*\n|```\w{0,9}(?=\s))*")
 
 
@@ -24,25 +25,30 @@ def is_json(stream: Stream) -> bool:
 
 def starts_with_record(head: str, names: frozenset[str]) -> bool:
     """Whether the first line is a whole JSON object with one of `names`."""
-    try:
-        value = _DECODER.decode(head.lstrip().partition("\n")[0])
-    except (ValueError, RecursionError):
-        return False
+    value = _whole(head.lstrip().partition("\n")[0])
     return isinstance(value, dict) and any(plain(key) in names for key in value)
 
 
 def read_values(stream: Stream) -> Iterator[tuple[int, Any]]:
     """Each top-level value, or each item of a top-level array, with the line where it starts."""
-    first, _, rest = stream.head.lstrip().partition("\n")
-    if rest.strip() and first.startswith(("{", "[")):
-        try:
-            value = _DECODER.decode(first)
-        except (ValueError, RecursionError):
-            pass
-        else:
-            if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
-                return _lines(stream)
+    first, *rest = stream.head.lstrip().split("\n", 20)
+    value = _whole(first) if "".join(rest).strip() else None
+    is_array = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    if value is not None and not is_array:
+        return _lines(stream)
+    # The first line may be the broken one, but the lines within a value are indented.
+    records = [line for line in rest[:-1] if line.startswith("{") and _whole(line)]
+    if records and not first.startswith("[") and not first.rstrip().endswith("["):
+        return _lines(stream)
     return _Scanner(stream).values()
+
+
+def _whole(line: str) -> Any:
+    """The object or array that fills the line, or None."""
+    try:
+        return _DECODER.decode(line) if line.lstrip().startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def sole_object(
@@ -60,7 +66,13 @@ def read_records(stream: Stream, names: frozenset[str]) -> Iterator[tuple[int, A
     `{"count": 2, "items": [{...}, {...}]}` gives its items, and `{"a": {...}, "b": {...}}` its
     values, with their keys as `_id`. `names` are the fields by which a record is recognised.
     """
-    sole, values = sole_object(read_values(stream))
+    try:
+        sole, values = sole_object(read_values(stream))
+    except LineError as error:
+        keys = re.findall(r'"(\w+)"\s*:', stream.head)
+        if _ARRAY_OF_RECORDS.match(stream.head) and not names.isdisjoint(map(plain, keys)):
+            raise
+        raise InputError(str(error)) from None  # It may be a file of settings, with no records.
     inner = None if sole is None else _unwrap(sole, names, stream.name)
     if inner is None:
         return values
@@ -89,7 +101,8 @@ def _unwrap(sole: dict[str, Any], names: frozenset[str], name: str) -> list[Any]
             record if any(plain(key) == "id" for key in record) else {"_id": key, **record}
             for key, record in sole.items()
         ]
-    inner = [value for value in sole.values() if isinstance(value, dict)]
+    # An object under a usual name is a text in a tree of its own.
+    inner = [v for key, v in sole.items() if isinstance(v, dict) and plain(key) not in names]
     return _unwrap(inner[0], names, name) if len(inner) == 1 and not own else None
 
 
@@ -102,12 +115,14 @@ def _lines(stream: Stream) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decode(line)
         except (ValueError, RecursionError) as error:
-            if line.startswith(("#", "//", "```")):
-                continue
-            raise _broken(stream, number, error) from None
-        if end != len(line) and line[end:] != ",":
-            raise stream.error(number, f"broken JSON: more follows the record, at column {end + 1}")
-        yield number, value
+            if not line.startswith(("#", "//", "```")):
+                stream.reject(_broken(stream, number, error))
+            continue
+        if end == len(line) or line[end:] == ",":
+            yield number, value
+        else:
+            problem = f"broken JSON: more follows the record, at column {end + 1}"
+            stream.reject(stream.error(number, problem))
 
 
 def _broken(stream: Stream, line: int, error: Exception, start: int | None = None) -> InputError:

@@ -143,8 +143,7 @@ class _MessageReader:
 
     def _decoded(self, data: bytes, charset: str | None) -> str:
         declared = codec_for(charset.partition("*")[0]) if charset else None
-        given = None if declared else self._encoding
-        return encodable(decode_bytes(data, self._origin, declared, given))
+        return encodable(decode_bytes(data, self._origin, declared or self._encoding))
 
 
 def _charset(part: Message) -> str | None:

@@ -13,8 +13,8 @@ from markdown_it.common.html_blocks import block_names
 from corpora.formats.outline import Line
 
 _INLINE_TAGS = frozenset(
-    "a abbr b bdi big cite code del dfn em font i ins kbd mark q s samp small span strike strong "  # noqa: SIM905
-    "sub sup time tt u var wbr".split()
+    "a abbr b bdi big cite code del dfn em font i ins kbd mark q rb ruby s samp small span "  # noqa: SIM905
+    "strike strong sub sup time tt u var wbr".split()
 )
 _TAGS = _INLINE_TAGS | {*block_names, "audio", "br", "button", "img", "input", "picture", "pre"}
 
@@ -56,7 +56,7 @@ _MARKUP = re.compile(
         (?P<literal>\\[!-~] | (?P<ticks>`++)   # an escape, or code within one paragraph
           (?:(?:[^`\n]++|\n(?![ \t]*\n)|(?!(?P=ticks)(?!`))`++){{0,400}}+(?P=ticks))?)
       | (?P<unseen><!--(?s:.*?)(?:-->|\Z)
-          | <(?P<hidden>script|style|svg)\b[^<>]*+(?<!/)>
+          | <(?P<hidden>script|style|svg|rt|rp)\b[^<>]*+(?<!/)>
             (?:[^<]++|<(?!/?(?P=hidden)))*+</(?P=hidden)>
           | \{{![^\n]{{0,500}}?!\}} | \{{\*[ ][^\n]{{0,500}}?\*\}} | \{{/\*[^{{]*?\*/\}}
           | \{{%(?s:.{{0,500}}?)%\}} | \{{\{{[<%\#](?s:.{{0,500}}?)\}}\}}

@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 import zipfile
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -24,7 +25,7 @@ class Package:
     """An archive whose unpacked size, pictures aside, is known to be within the limit."""
 
     def __init__(self, data: bytes, name: str) -> None:
-        self._name = name
+        self.name = name
         self._archive = zipfile.ZipFile(io.BytesIO(data))
         entries = self._archive.infolist()
         self._entries = {entry.filename.replace("\\", "/").lower(): entry for entry in entries}
@@ -38,7 +39,7 @@ class Package:
 
     def open(self, part: str) -> IO[bytes]:
         entry = self._entries[part.lower()]
-        limits.check_length(entry.file_size, self._name, "the unpacked text")
+        limits.check_length(entry.file_size, self.name, "the unpacked text")
         return self._archive.open(entry)
 
     def read(self, part: str) -> bytes:
@@ -48,14 +49,25 @@ class Package:
     def xml(self, part: str) -> ElementTree.Element:
         """The part as a tree, with no namespaces on its tags and attributes."""
         data = self.read(part)
-        limits.check_tags(data.count(b"<") - data.count(b"</"), 0, self._name)
+        limits.check_tags(data.count(b"<") - data.count(b"</"), 0, self.name)
         if b"<!ENTITY" in data:
             raise ValueError("it defines XML entities, which could expand without end")
         root = ElementTree.fromstring(data)
         for element in root.iter():
             element.tag = _local(element.tag)
-            element.attrib = {_local(key): value for key, value in element.attrib.items()}
+            # Of `id` and `r:id`, the one with a namespace sorts last, and so is kept.
+            element.attrib = {_local(key): value for key, value in sorted(element.items())}
         return root
+
+    def elements(self, part: str, *tags: str) -> Iterator[ElementTree.Element]:
+        """As `xml`, for a part too large to hold: each element with one of `tags`, as it ends."""
+        with self.open(part) as file:
+            for _, element in ElementTree.iterparse(file):
+                element.tag = _local(element.tag)
+                element.attrib = {_local(key): value for key, value in element.items()}
+                if element.tag in tags:
+                    yield element
+                    element.clear()
 
     def relationships(self, part: str = "") -> dict[str, Relationship]:
         """The parts to which `part` links, by id. With no part, those of the whole file."""
@@ -71,6 +83,11 @@ class Package:
 
     def related(self, kind: str, part: str = "") -> list[str]:
         return [link.part for link in self.relationships(part).values() if link.kind == kind]
+
+    def title(self) -> str:
+        """The title among an Office file's properties, or ""."""
+        titles = (self.xml(part).findtext("title", "") for part in self.related("core-properties"))
+        return next(titles, "").strip()
 
 
 def resolve(part: str, target: str) -> str:

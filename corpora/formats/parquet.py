@@ -19,7 +19,9 @@ def read_parquet(stream: Stream) -> Iterator[tuple[int, dict[str, Any]]]:
     with path.open("rb") if path else io.BytesIO(stream.data()) as source:
         size = source.seek(0, io.SEEK_END)
         try:
-            yield from enumerate(_records(parquet.ParquetFile(source), size, stream.name), 1)
+            # In nanoseconds, the dates of Spark and Hive wrap around past the year 2262.
+            table = parquet.ParquetFile(source, coerce_int96_timestamp_unit="us")
+            yield from enumerate(_records(table, size, stream.name), 1)
         except limits.LimitError:
             raise
         except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:

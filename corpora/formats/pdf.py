@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -20,7 +21,17 @@ _BROKEN_WORD = re.compile(r"\b(\w*+)[\ufffe\x02](\w*)")
 _ENDINGS = re.compile(
     r"(ing|[st]ion|ment|ed|er|ly|ness|it(y|ie)|[ai]ble|[st]ive|[ae]nce|ture|ful)s?"
 )
-_NUMBER_AFTER_WORD = re.compile(r"(?<=[^\W\d]{2})\d{1,3}\b")
+_MARKS = dict(
+    zip(
+        "`´ˆ^˜~¯ˉ˘˙¨˚˝ˇ¸˛",
+        "\u0300\u0301\u0302\u0302\u0303\u0303\u0304\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
+_TO_MEND = re.compile(
+    rf"(?=[ \d{''.join(_MARKS)}])(?:(?<=[^\W\d]{{2}})\d{{1,3}}\b"
+    rf"|(?P<before> ?)(?P<accent>[{''.join(_MARKS)}])(?: ?(?P<after>[A-Za-zı]))?)"
+)
 _STREAM_START = re.compile(rb"stream(?<!endstream)\r?\n")
 
 
@@ -75,7 +86,8 @@ def _check_streams(data: bytes, name: str) -> None:
 
 
 def _layer_text(api: Any, layer: Any) -> str:
-    """The page's text, with a space between a word and a footnote's raised number."""
+    """The page's text, with a footnote's raised number off its word, and accents on letters."""
+    text = layer.get_text_range()
 
     def parted(number: re.Match[str]) -> str:
         place = api.FPDFText_GetCharIndexFromTextIndex(layer, number.start())
@@ -88,7 +100,27 @@ def _layer_text(api: Any, layer: Any) -> str:
         raised = digit_top - digit_bottom < 0.9 * height and digit_bottom > bottom + height / 5
         return " " + number[0] if raised else number[0]
 
-    return _NUMBER_AFTER_WORD.sub(parted, layer.get_text_range())
+    def span(offset: int) -> tuple[float, float]:
+        place = api.FPDFText_GetCharIndexFromTextIndex(layer, offset)
+        return layer.get_charbox(place, loose=True)[::2] if place >= 0 else (0, 0)
+
+    def joined(found: re.Match[str]) -> str:
+        """TeX draws an accent by itself. It belongs to the neighbour that it is drawn over."""
+        if not found["accent"]:
+            return parted(found)
+        middle, mark = sum(span(found.start("accent"))) / 2, _MARKS[found["accent"]]
+        previous = found.start() - 1
+        start, end = span(previous) if previous >= 0 else (0, 0)
+        if start < middle < end and text[previous].isalpha():
+            return mark + text[found.end("accent") : found.end()]
+        left, right = span(found.start("after")) if found["after"] else (0, 0)
+        if not left < middle < right:
+            return found[0]
+        is_apart = abs(left - end) > (right - left) / 3
+        return found["before"] * is_apart + found["after"].replace("ı", "i") + mark
+
+    mended = _TO_MEND.sub(joined, text)
+    return mended if mended == text else unicodedata.normalize("NFC", mended)
 
 
 def _typed_in(api: Any, pdf: Any, page: Any) -> Iterator[str]:

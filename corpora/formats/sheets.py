@@ -8,18 +8,21 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from corpora.columns import listing, plain
 from corpora.extras import require
 from corpora.formats import tables
 from corpora.formats.packages import Package
+from corpora.formats.sheet_looks import Look, read_looks
 from corpora.notes import log
 from corpora.streams import Stream, UnreadableError, quote
 
 
 class Sheet(NamedTuple):
-    """The rows that are not blank. Each is kept as JSON, which is far smaller than a list."""
+    """The rows that show anything. Each is kept as JSON, which is far smaller than a list."""
 
     name: str
     packed_rows: list[str]
+    hidden_columns: set[int]
 
     def rows(self) -> Iterator[tables.Row]:
         return map(json.loads, self.packed_rows)
@@ -29,14 +32,13 @@ def read_sheets(stream: Stream, _file_id: str) -> list[Sheet]:
     """The sheets that are visible and not empty."""
     calamine = require("python_calamine", "files")
     data = stream.data()
-    if data.startswith(b"PK"):
-        Package(data, stream.name)  # It checks the unpacked size.
+    package = Package(data, stream.name) if data.startswith(b"PK") else None  # checks the size
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
     except calamine.PasswordError as error:
         reason = "no readable text, as it is locked with a password"
         raise UnreadableError(stream.name, reason) from error
-    sheets = []
+    looks, sheets = dict(read_looks(package, data)), []
     for about in workbook.sheets_metadata:
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
@@ -44,23 +46,40 @@ def read_sheets(stream: Stream, _file_id: str) -> list[Sheet]:
             log.warning(
                 "%s: the sheet %s is hidden, so it was not read", stream.name, quote(about.name)
             )
-        elif rows := list(map(json.dumps, _rows(workbook.get_sheet_by_name(about.name)))):
-            sheets.append(Sheet(about.name, rows))
+            continue
+        sheet, look = workbook.get_sheet_by_name(about.name), looks[about.name]
+        rows, hidden = [], 0
+        for number, cells in _rows(sheet, look):
+            if number - 1 in look.hidden_rows:
+                hidden += 1
+            else:
+                rows.append(json.dumps((number, cells)))
+        if hidden:
+            place = f"{stream.name}, sheet {quote(about.name)}"
+            log.warning("%s: rows that are hidden or filtered out were not read: %d", place, hidden)
+        if rows:
+            columns = {column - sheet.start[1] for column in look.hidden_columns}
+            sheets.append(Sheet(about.name, rows, columns))
     return sheets
 
 
-def _rows(sheet: Any) -> Iterator[tables.Row]:
+def _rows(sheet: Any, look: Look) -> Iterator[tables.Row]:
     if sheet.start is None:
         return
     left = sheet.start[1]
     # A cell that is merged down a column has its value in each of those rows.
     merged: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, right) in (
+        sheet.merged_cell_ranges or () if look.merged is None else look.merged
+    ):
         if column == right and 0 <= column - left < sheet.width:
             merged.setdefault(top, []).append((column - left, bottom))
     carried: dict[int, tuple[str, int]] = {}
     for number, values in enumerate(sheet.iter_rows()):
         cells = [value.strip() if type(value) is str else _as_text(value) for value in values]
+        for column, show in look.shown.get(number, ()):
+            if 0 <= column - left < len(cells):
+                cells[column - left] = show(cells[column - left])
         blank = not any(cells)
         for column, (text, bottom) in carried.items():
             if number <= bottom:
@@ -89,7 +108,7 @@ def _as_text(value: object) -> str:
     return str(value)
 
 
-def find_header(sheet: Sheet, names: frozenset[str]) -> tables.Row:
+def _find_header(sheet: Sheet, names: frozenset[str]) -> tables.Row:
     """The row that names the columns: one with some of `names`, or else the first full row."""
     sample = list(islice(sheet.rows(), tables.SAMPLE_ROWS))
     full = tables.first_full_row(sample)
@@ -101,19 +120,34 @@ def find_header(sheet: Sheet, names: frozenset[str]) -> tables.Row:
     return sample[place][0], sample[place][1]
 
 
-def records(sheet: Sheet, header: tables.Row) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row below `header` by column name. A column with no name is called by its place."""
-    first, names = header
+def records(
+    sheet: Sheet, usual: frozenset[str], wanted: set[str], place: str
+) -> tuple[list[str], Iterator[tuple[int, dict[str, str]]]]:
+    """The names of the columns, and each row below them by name.
+
+    A column with no name is called by its place. A hidden one is left out, unless it is `wanted`.
+    """
+    first, names = _find_header(sheet, usual)
+    asked_for = {at for at, name in enumerate(names) if plain(name) in wanted}
+    hidden = sheet.hidden_columns - asked_for
+    if unread := [name for at, name in enumerate(names) if name and at in hidden]:
+        log.warning("%s: hidden columns were not read: %s", place, listing(unread))
     repeats: Counter[str] = Counter()
-    keys = []
-    for name in names:
-        repeats[name] += 1
-        keys.append(f"{name} ({repeats[name]})" if name and repeats[name] > 1 else name)
-    for number, cells in sheet.rows():
-        if number > first and cells != names:
-            record = dict.fromkeys(filter(None, keys), "")
-            for place, cell in enumerate(cells):
-                if cell:
-                    key = keys[place] if place < len(keys) else ""
-                    record[key or f"column {place + 1}"] = cell
-            yield number, record
+    keys = {}
+    for at, name in enumerate(names):
+        if name and at not in hidden:
+            repeats[name] += 1
+            keys[at] = f"{name} ({repeats[name]})" if repeats[name] > 1 else name
+
+    def rows() -> Iterator[tuple[int, dict[str, str]]]:
+        for number, cells in sheet.rows():
+            if number > first and cells != names:
+                filled = {
+                    keys.get(at) or f"column {at + 1}": cell
+                    for at, cell in enumerate(cells)
+                    if cell and at not in hidden
+                }
+                if filled:
+                    yield number, dict.fromkeys(keys.values(), "") | filled
+
+    return list(keys.values()), rows()

@@ -4,14 +4,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
 from corpora import limits
 from corpora.columns import plain
 from corpora.notes import log
-from corpora.streams import Stream, quote
+from corpora.streams import Stream, UnreadableError, quote
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".psv"})
 
@@ -28,8 +28,12 @@ class Table:
     stream: Stream
     delimiter: str
     header: list[str] | None
-    first_line: int  # of the header, or else of the data
-    sample: list[list[str]]  # the first rows from there on
+    sample: list[list[str]]  # the first rows, from the header on
+    sample_lines: list[int]
+
+    @property
+    def first_line(self) -> int:
+        return self.sample_lines[0] if self.sample_lines else 1
 
     def rows(self) -> Iterator[Row]:
         """The rows from `first_line` on, with their cells stripped, but for blank ones."""
@@ -39,6 +43,11 @@ class Table:
             if any(cells := [cell.strip() for cell in cells]):
                 yield line, cells
 
+    def below(self, count: int) -> "Table":
+        """The same table without the first rows of its sample."""
+        lines, sample = self.sample_lines[count:], self.sample[count:]
+        return replace(self, sample_lines=lines, sample=sample)
+
     def records(self, header: list[str] | None = None) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row by column name. `header` names the columns of a table that has none."""
         rows = self.rows()
@@ -47,7 +56,7 @@ class Table:
             repeated = [name for name, count in Counter(header).items() if name and count > 1]
             if repeated:
                 problem = f"two columns are named {quote(repeated[0])}; rename one"
-                raise self.stream.error(line, problem)
+                raise UnreadableError(self.stream.place(line), problem)
         width = max((at for at, name in enumerate(header, 1) if name), default=0)
         columns = [(at, name) for at, name in enumerate(header) if name]
         short: list[int] = []
@@ -57,11 +66,12 @@ class Table:
             if len(cells) < width and is_remark(cells):
                 continue
             if any(cells[width:]) or len(cells) == 1 < width:
-                raise self.stream.error(
-                    line,
+                problem = (
                     f"expected {width} cells but found {len(cells)}, starting {quote(cells[0])}; "
-                    f"a cell that holds {self.delimiter!r} or a line break needs double quotes",
+                    f"a cell that holds {self.delimiter!r} or a line break needs double quotes"
                 )
+                self.stream.reject(self.stream.error(line, problem))
+                continue
             if len(cells) < width:
                 short.append(line)
                 cells += [""] * (width - len(cells))
@@ -86,8 +96,8 @@ def find_table(stream: Stream, names: frozenset[str] = frozenset()) -> Table:
     if not known:
         delimiter = max(delimiters, key=lambda d: _regularity(samples[d]))
     rows = samples[delimiter][at:]
-    line, first = rows[0] if rows else (1, [])
-    return Table(stream, delimiter, first if known else None, line, [cells for _, cells in rows])
+    sample = [cells for _, cells in rows]
+    return Table(stream, delimiter, sample[0] if known else None, sample, [n for n, _ in rows])
 
 
 def count_known(cells: Iterable[str], names: frozenset[str]) -> int:

@@ -4,7 +4,7 @@ NOT_READ = "not text, nor a format that hdilr reads"
 
 _ADVICE = {
     "doc dot rtf pages wpd wps fodt": "a document format that is not read; save it as .docx or PDF",
-    "ppt pps ppsx potx": "a slide format that is not read; save it as .pptx or PDF",
+    "ppt pps pot": "a slide format that is not read; save it as .pptx or PDF",
     "numbers fods": "a spreadsheet format that is not read; save it as .xlsx or CSV",
     "mobi azw azw3 djvu chm xps oxps eps ps": "a format that is not read; convert it to PDF",
     "msg pst ost": "Outlook's own format; export the mail as .eml or mbox",

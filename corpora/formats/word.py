@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from corpora import limits
-from corpora.decoding import declared_encoding, decode_bytes
+from corpora.decoding import decode_bytes
 from corpora.formats.outline import Line, Outline
 from corpora.formats.packages import Package
+from corpora.formats.slides import chart_lines
 from corpora.notes import log
 from corpora.records import Document
 from corpora.streams import Stream
@@ -40,10 +41,10 @@ def _word_document(data: bytes, file_id: str, name: str, depth: int) -> Document
         parts = [part for kind in kinds for part in package.related(kind, main)]
         for part in dict.fromkeys([main, *parts] if target is outline else parts):
             _PartReader(package, part, name, levels, target, depth).read()
+    for chart in package.related("chart", main):
+        outline.add_new(chart_lines(package.xml(chart)))
     outline.add_new(margins.document("", "", "").text.split("\n"))
-    titles = (package.xml(part).findtext("title") for part in package.related("core-properties"))
-    title = next(filter(None, titles), "").strip()
-    return outline.document(file_id, title or outline.top_heading(), name)
+    return outline.document(file_id, package.title() or outline.top_heading(), name)
 
 
 def _style_levels(package: Package, main: str) -> dict[str, int]:
@@ -72,6 +73,7 @@ class _Paragraph:
     line: Line = field(default_factory=Line)
     level: int = _BODY_LEVEL
     raised: bool = False  # whether the current run is a superscript
+    hidden: bool = False  # likewise
 
 
 class _PartReader:
@@ -122,7 +124,9 @@ class _PartReader:
         if name == "p":
             self._paragraphs.append(_Paragraph())
         elif name == "r":
-            paragraph.raised = False
+            paragraph.raised = paragraph.hidden = False
+        elif name == "vanish":
+            paragraph.hidden = _attribute(attributes, "val") not in ("0", "false", "off")
         elif name == "vertAlign":
             paragraph.raised = _attribute(attributes, "val") == "superscript"
         elif name in _MARKS and self._open[-1:] == ["r"]:
@@ -151,7 +155,7 @@ class _PartReader:
                 self._outline.add(text)
 
     def _characters(self, text: str) -> None:
-        if self._open[-1] == "t" and not self._repeats:
+        if self._open[-1] == "t" and not self._repeats and not self._paragraphs[-1].hidden:
             self._paragraphs[-1].line.add(text, raised=self._paragraphs[-1].raised)
 
     def _embedded(self, part: str) -> Document:
@@ -169,7 +173,7 @@ class _PartReader:
             return Document("", "")
         if part.lower().endswith((".mht", ".mhtml")) or data.startswith(b"MIME-Version:"):
             return message_document(data, "", name)
-        text = decode_bytes(data, name, declared_encoding(data))
+        text = decode_bytes(data, name)
         if part.lower().endswith(("htm", "html")) or text.lstrip().startswith("<"):
             return html_document(text, "", name)
         return Document("", text.replace("\r\n", "\n").strip())

@@ -17,13 +17,15 @@ def as_query(value: object, place: str) -> str:
     return "" if value is None else encodable(" ".join(str(value).split()))
 
 
-def as_ids(value: object, place: str) -> tuple[str, ...]:
+def as_ids(value: object, place: str, *, gaps: bool = False) -> tuple[str, ...]:
+    """With `gaps`, an item that has no id is passed over."""
     if isinstance(value, str) and re.fullmatch(r"(?s)\s*\[.*\]\s*", value):
         value = _list_in_cell(value.strip(), place)
     elif isinstance(value, str):
         separator = next((mark for mark in "|;,\n" if mark in value), None)
         value = [part for part in value.split(separator) if part.strip()]
     items = value if isinstance(value, list) else [] if value is None else [value]
+    items = [item for item in items if not gaps or item not in (None, "", "null")]
     return tuple(dict.fromkeys(as_id(item, place, "document id") for item in items))
 
 

@@ -136,13 +136,31 @@ def _grade(value: object, place: str) -> int:
 def _judgments(stream: Stream) -> tuple[Iterable[Judgment], bool]:
     """The judgments, and whether they come as bare columns, with no names."""
     if json_values.is_json(stream):
-        if ratings.is_workbench(stream):
-            return ratings.from_workbench(stream), False
+        if ratings.is_export(stream):
+            return ratings.from_export(stream), False
         return _from_records(stream, _json_records(stream)), False
     table = tables.find_table(stream, _NAMES)
+    if table.header and (own := _quepid_columns(table.header)):
+        rows = islice(table.rows(), 1, None)
+        records = (
+            (line, {name: "".join(cells[at : at + 1]) for name, at in own.items()})
+            for line, cells in rows
+        )
+        return _from_records(stream, records), False
     if table.header and tables.count_known(table.header, _NAMES) > 1:
         return _from_records(stream, table.records()), False
     return _from_columns(stream, tables.bare_rows(stream)), True
+
+
+def _quepid_columns(header: list[str]) -> dict[str, int]:
+    """Where Quepid's own columns are, if it adds the displayed fields, which may have any name."""
+    names = list(map(plain, header))
+    query = "querytext" if "querytext" in names else "query"
+    if len(names) < 4 or not {query, "docid", "rating"} <= set(names):
+        return {}
+    own = {name: names.index(name) for name in (query, "docid", "rating")}
+    rivals = spellings(_QUERY[:1], _GRADE[:1] if query == "query" else ())
+    return {} if rivals & set(names[: own["rating"]]) else own
 
 
 def _json_records(stream: Stream) -> Iterable[tuple[int, Any]]:

@@ -3,7 +3,9 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -17,7 +19,10 @@ from corpora.streams import Stream, quote
 from corpora.supervision.cells import as_query
 
 _WORKBENCH_KEY = "judgmentRatings"
+# The Workbench writes `query#reference answer`. A # may also be the query's own: c# api, #1, c#.net
+_REFERENCE = re.compile(r"(?<=\S)#(?![ #]|\Z|(?<=\b[CcFf]#)[\d.,/]).*", re.DOTALL)
 _NOT_JUDGES = spellings([["rank", "position", "doc_position", "pos", "id", "count", "clicks"]])
+_ID_AND_RATING = itemgetter("doc_id", "rating")
 _TOP_GRADE = 3  # what a rating of 1 becomes when the ratings are fractions of 1
 
 
@@ -36,6 +41,7 @@ class _Rated(NamedTuple):
     text: str
     document: Any
     ratings: list[float]  # one for each judge who gave one
+    by_clicks: bool = False  # then any rating above 0 says that people chose the document
 
 
 def format_quepid(judgments: Qrels) -> str:
@@ -102,38 +108,64 @@ def _judges(stream: Stream, records: list[tuple[int, Any]], query: str, document
     return judges
 
 
-def is_workbench(stream: Stream) -> bool:
-    return f'"{_WORKBENCH_KEY}"' in stream.head or all(
-        f'"{key}"' in stream.head for key in ("query", "ratings", "docId")
+def is_export(stream: Stream) -> bool:
+    """Whether this is JSON from the Workbench or from Quepid."""
+    keys = set(re.findall(r'"(\$?\w+)"\s*:', stream.head))
+    return bool(keys & {_WORKBENCH_KEY, "query_doc_pairs", "$query"}) or (
+        "ratings" in keys and bool(keys & {"query", "query_text"})
     )
 
 
-def from_workbench(stream: Stream) -> Iterator[Judgment]:
-    """Judgment lists as they are imported, or as the cluster returns them."""
-    rated = []
+def from_export(stream: Stream) -> Iterator[Judgment]:
+    rated: dict[tuple[str, str], _Rated] = {}
     for line, value in json_values.read_values(stream):
         place = stream.place(line)
         try:
-            for entry in _workbench_entries(value):
-                text = as_query(entry["query"], place)
-                for row in entry["ratings"]:
-                    given = [] if row["rating"] in ("", None) else [row["rating"]]
-                    numbers = [_rating(v, f"{place}, query {quote(text)}") for v in given]
-                    rated.append(_Rated(line, text, row["docId"], numbers))
+            for query, document, given, by_clicks in _exported(value):
+                text = as_query(query, place)
+                row = _Rated(line, text, document, [], by_clicks)
+                rated.setdefault((text, str(document)), row).ratings.extend(
+                    _rating(v, f"{place}, query {quote(text)}")
+                    for v in given
+                    if v not in ("", None)
+                )
         except (AttributeError, KeyError, TypeError):
             raise InputError(
-                f"{place}: each of {_WORKBENCH_KEY} needs a 'query', and 'ratings' that each "
-                "have a 'docId' and a 'rating'"
+                f"{place}: each query needs its text, and 'ratings' that each have a 'docId' and "
+                "a 'rating'; from Quepid, export the basic CSV of the ratings"
             ) from None
-    return _graded(stream, rated)
+    rows = list(rated.values())
+    # In the Workbench, a model rates up to 1 and people in whole numbers. Clicks give any ratio.
+    if '"docId"' in stream.head and any(r > 1 for row in rows for r in row.ratings):
+        rows = [row._replace(by_clicks=True) for row in rows]
+    return _graded(stream, rows)
 
 
-def _workbench_entries(value: Any) -> list[Any]:
-    if "hits" in value:
-        lists = [hit["_source"] for hit in value["hits"]["hits"]]
-        return [entry for judgments in lists for entry in judgments[_WORKBENCH_KEY]]
-    value = value.get("_source", value)
-    return value.get(_WORKBENCH_KEY, [value])
+def _exported(value: Any) -> Iterator[tuple[Any, Any, list[Any], bool]]:
+    """Each query and document, with its ratings and whether clicks gave them."""
+    match value:
+        case {"hits": {"hits": inner}} | {"queries": inner} | {"query_doc_pairs": inner}:
+            for each in inner:
+                yield from _exported(each)
+        case {"_source": inner}:
+            yield from _exported(inner)
+        case {"judgmentRatings": entries}:
+            by_clicks = value.get("type") == "UBI_JUDGMENT"
+            for entry in entries:
+                query = entry["query"] if by_clicks else _REFERENCE.sub("", entry["query"])
+                for row in entry["ratings"]:
+                    yield query, row["docId"], [row["rating"]], by_clicks
+        case {"query": _, "ratings": [{"docId": _}, *_]}:
+            yield from _exported({_WORKBENCH_KEY: [value]})
+        case {"query_text": query, "doc_id": document}:  # of a book
+            yield query, document, [j.get("rating") for j in value.get("judgements", ())], False
+        case {"placeholders": {"$query": query}}:  # for the Rated Ranking Evaluator
+            for rating, documents in value.get("relevant_documents", {}).items():
+                yield from ((query, document, [rating], False) for document in documents)
+        case _:  # of a case
+            query, rows = value.get("query_text") or value["query"], value.get("ratings") or []
+            pairs = rows.items() if isinstance(rows, dict) else map(_ID_AND_RATING, rows)
+            yield from ((query, document, [rating], False) for document, rating in pairs)
 
 
 def _rating(value: object, place: str) -> float:
@@ -157,5 +189,7 @@ def _graded(stream: Stream, rows: list[_Rated]) -> Iterator[Judgment]:
         scale = _TOP_GRADE if max(ratings) <= 1 else 1
         change = f"scaled from 0 to 1 to grades 0 to {scale}" if scale > 1 else "rounded"
         log.warning("%s has ratings that are not whole numbers; they were %s", stream.name, change)
-    for line, text, document, given in rated:
-        yield Judgment(line, text, document, math.floor(scale * fmean(given) + 0.5), text)
+    for line, text, document, given, by_clicks in rated:
+        least = 1 if by_clicks and fmean(given) > 0 else -math.inf
+        grade = max(least, math.floor(scale * fmean(given) + 0.5))
+        yield Judgment(line, text, document, grade, text)

@@ -16,6 +16,7 @@ from corpora.streams import Stream, quote
 from corpora.supervision.cells import as_ids, as_query
 
 _HITS = ("query_response_hit_ids", "query_response_object_ids")
+_INDEX = "event_attributes.position.ordinal.index"
 _MARK = re.compile(rf"\b({'|'.join(_HITS)}|event_attributes)\b")
 _NAMES = spellings([["query_id", "user_query", "action_name", *_HITS]])
 _CHOICES = spellings([["click", "click_through", "add_to_cart", "purchase"]])
@@ -59,14 +60,20 @@ def read_ubi(streams: Iterable[Stream], name: str) -> list[Impression]:
         if action is None:
             searches[id_] = searches.pop(id_)  # the queries set the order, wherever the events are
             search.text = text or search.text
-            search.hits += as_ids(record.get(_HITS[0]) or record.get(_HITS[1]), place)
+            search.hits += as_ids(record.get(_HITS[0]) or record.get(_HITS[1]), place, gaps=True)
             continue
         search.text = search.text or text
         if (document := _attribute(record, "object", "object_id", place)) in ("", None):
             unplaced += is_choice
         elif is_choice:
             search.chosen.add(as_id(document, place, "object_id"))
-        elif (position := as_number(_attribute(record, "position", "ordinal", place))) is not None:
+        else:
+            ordinal = _attribute(record, "position", "ordinal", place)
+            if isinstance(ordinal, dict):
+                ordinal = ordinal.get("index")
+            position = as_number(record.get(_INDEX, ordinal))
+            # An event that gives only a point on the screen keeps its place in the log.
+            position = len(search.impressions) if position is None else position
             search.impressions.setdefault(as_id(document, place, "object_id"), position)
 
     impressions = [_impression(search) for search in searches.values()]
@@ -95,7 +102,10 @@ def read_ubi(streams: Iterable[Stream], name: str) -> list[Impression]:
 
 def _impression(search: _Search) -> Impression:
     seen = sorted(search.impressions, key=search.impressions.__getitem__)
-    shown = tuple(dict.fromkeys(search.hits or seen))
+    # The engine may list its own numbers for the hits, where the page reports the real ids.
+    known = {*seen, *search.chosen}
+    are_ids = 2 * len(known.intersection(search.hits)) > len(known)
+    shown = tuple(dict.fromkeys(search.hits if are_ids or not seen else seen))
     return Impression(search.text, shown, tuple(id_ for id_ in shown if id_ in search.chosen))
 
 

@@ -242,6 +242,7 @@ class Passage(BaseModel):
     page: int | None = None
     heading: str = Field(default="", description="The nearest heading above it.")
     anchor: str = Field(default="", description="What a link to that heading puts after its #.")
+    end_line: int = Field(default=0, description="The passage's last line.")
 
 
 class Part(BaseModel):

@@ -94,6 +94,65 @@ def test_a_superscript_is_no_part_of_its_word(write, read):
     assert mail.text.replace(" ,", ",") == "warranty 1, the 2nd H2O"
 
 
+@pytest.mark.parametrize("name", ["a.html", "a.md", "a.xml"])
+def test_a_reading_does_not_split_its_word(write, read, name):
+    markup = "<ruby>京<rp>(</rp><rt>きょう</rt><rp>)</rp>都<rt>と</rt></ruby>に行く"
+    assert read(write(name, markup))[0].text == "京都に行く"
+
+
+MENU = "<a href=/w>Warranty</a> <a href=/r>Returns</a>"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"<nav>{MENU}</nav><h1>Pans</h1><p>Oil them.</p><footer>© Quill</footer>",
+        f"<div>Sale! {MENU}</div><h1>Pans</h1><main><nav>{MENU}</nav>Oil them.</main>Quill",
+        f"<header><h1><a href=/>Quill</a></h1>{MENU}</header><h1>Pans</h1><p class=menu>Oil them.",
+        f"<div class=has-sidebar><ul id=NavBar><li>{MENU}</ul><h1>Pans</h1>Oil them.</div>",
+        f"<main></main><div role=navigation><nav>{MENU}</nav></div><h1>Pans</h1>Oil them.",
+    ],
+)
+def test_a_page_gives_its_main_content_without_its_menus(write, read, page):
+    assert read(write("a.html", page)) == [Document("a.html", "Pans\nOil them.", "Pans")]
+
+
+def test_xml_gives_its_words(write, read):
+    feed = (
+        '<?xml version="1.0"?><!-- no --><rss><title>Caf&#233; news</title><item id="7">'
+        "<a:body><![CDATA[<p>Salt &amp; pepper</p>]]></a:body><note>1 &lt; 2</note>"
+        '<row name="Iron pan" url="http://a.example/b"/></item></rss>'
+    )
+    text = "Café news\nSalt & pepper\n1 < 2\nIron pan"
+    assert read(write("a.xml", feed)) == [Document("a.xml", text, "Café news")]
+
+
+@pytest.mark.parametrize(
+    ("name", "cues"),
+    [
+        ("a.srt", "1\n{0},000 --> {0},500\n<i>We'll always</i>\n\n2\n{0},500 --> {0},900\nhave 42"),
+        (
+            "a.vtt",
+            "WEBVTT\n\nNOTE no\n\nx\n{0}.000 --> {0}.500 line:0\n \n<v Rick>We'll<{0}.2> always\n\n"
+            "{0}.500 --> {0}.900\nWe'll always\nhave 42\n",
+        ),
+    ],
+)
+def test_subtitles_are_running_text(write, read, name, cues):
+    assert read(write(name, cues.format("00:00:01")))[0].text == "We'll always have 42"
+
+
+def test_tex_has_letters_in_place_of_their_commands(write, read):
+    source = r"G\"{o}del {\'E}mile na\"\i ve Fran\c cois Stra\ss e {\o}l \item \url{a} \\'a"
+    text = r"Gödel Émile naïve François Straße øl \item \url{a} \\'a"
+    assert read(write("a.tex", source))[0].text == text
+
+
+def test_a_pdfs_apostrophe_or_backquote_is_no_accent(write, read):
+    text = read(write("a.pdf", pdf(["run \\301ls\\301 or don\\302t, a^b"])))[0].text
+    assert text.strip() == "run `ls` or don´t, a^b"
+
+
 def sections(document):
     for heading in document.headings:
         assert heading.start == 0 or document.text[heading.start - 1] == "\n"

@@ -174,6 +174,12 @@ def test_a_book_is_read_in_the_order_of_its_spine(write, read):
     assert sections(document) == [("Flow", 1, "flow"), ("Ebb", 2, "two")]
 
 
+def test_a_chapter_may_use_what_only_xml_allows(write, read):
+    chapter = "<html><body><noscript/><h2/><p><![CDATA[a <b> & c]]></p><script/>end</body></html>"
+    (document,) = read(write("a.epub", archive(BOOK | {"b/a.xhtml": chapter})))
+    assert document.text == "Flow\nmarée\na <b> & c\nend"
+
+
 def test_a_locked_book_says_so(write, read):
     lock = {"META-INF/encryption.xml": '<e><CipherReference URI="b/a.xhtml"/></e>'}
     with pytest.raises(InputError, match="locked by DRM"):

@@ -36,6 +36,38 @@ RATINGS = {
     "imported.json": json.dumps(workbench(JUDGED), indent=1),
     "returned.json": json.dumps({"hits": {"hits": [{"_source": workbench(JUDGED)}]}}),
     "entries.json": json.dumps(workbench(JUDGED)["judgmentRatings"]),
+    "detailed.csv": "Case ID,Query Text,Doc ID,Title,Rating,grade,query_id,Title\n"
+    '1,lost parcel,007,A,3,0,x,A\n1,lost parcel,b,B,0,2,x,B\n1,"-5 off, red",c,C,1,A+,x,C\n',
+    "references.json": json.dumps(workbench({f"{q}#It is #1": row for q, row in JUDGED.items()})),
+    "ratings.json": json.dumps(
+        {"queries": [{"query": q, "ratings": r} for q, r in JUDGED.items()]}
+    ),
+    "case.json": json.dumps(
+        {
+            "case_name": "shop",
+            "queries": [
+                {"query_text": q, "ratings": [{"doc_id": d, "rating": r} for d, r in row.items()]}
+                for q, row in (JUDGED | {"unrated": {}}).items()
+            ],
+        }
+    ),
+    "book.json": json.dumps(
+        {
+            "query_doc_pairs": [
+                {"query_text": q, "doc_id": d, "judgements": [{"rating": r}, {"rating": None}]}
+                for q, row in JUDGED.items()
+                for d, r in row.items()
+            ]
+        }
+    ),
+    "rre.json": json.dumps(
+        {
+            "queries": [
+                {"placeholders": {"$query": q}, "relevant_documents": {r: [d] for d, r in rated}}
+                for q, rated in ((q, row.items()) for q, row in JUDGED.items())
+            ]
+        }
+    ),
     "fractions.json": json.dumps(
         workbench({"lost parcel": {"007": 0.9, "b": 0.1}, "-5 off, red": {"c": 0.4}})
     ),
@@ -49,6 +81,25 @@ def test_ratings_carry_their_queries(write, name):
     assert read_supervision(qrels=path) == read_supervision({t: t for t in JUDGED}, JUDGED)
     by_id = read_qrels(path, {"1": "Lost parcel", "2": "-5 off, red"})
     assert by_id == dict(zip("12", JUDGED.values(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("written", "query"),
+    [
+        *((text, text) for text in ("c# api", "learn c#", "c#.net", "size #10", "#sale")),
+        ("c##A language", "c#"),
+        ("vitamin c#An acid", "vitamin c"),
+    ],
+)
+def test_a_querys_own_hash_sign_starts_no_reference_answer(write, written, query):
+    assert list(read_qrels(write("a.json", json.dumps(workbench({written: {"a": 1}}))))) == [query]
+
+
+@pytest.mark.parametrize(("kind", "best"), [({}, 1.2), ({"type": "UBI_JUDGMENT"}, 0.4)])
+def test_any_click_rating_above_zero_is_relevant(write, kind, best):
+    ratings = workbench({"pan": {"a": 0.45, "b": best, "c": 0.05, "d": 0}}) | kind
+    grades = read_qrels(write("a.json", json.dumps(ratings)))
+    assert grades == {"pan": {"a": 1, "b": 1, "c": 1, "d": 0}}
 
 
 def test_a_file_with_ids_and_texts_gives_both(write):
@@ -135,6 +186,14 @@ def test_queries_and_events_are_joined(write, caplog, content):
     assert read_clicks(write("log", content)) == SEARCHES
     assert "does not show their query and result: 2" in caplog.text
     assert "not counted as clicks: 1, named 'on_hover'" in caplog.text
+
+
+@pytest.mark.parametrize("hits", [["x", None, "z"], [None, None], ["12", "40"], [12, "z"]])
+def test_impressions_stand_in_for_hits_that_are_no_ids(write, hits):
+    query = {"query_id": "c", "user_query": "fee", "query_response_hit_ids": hits}
+    shown = [event("c", "impression", id_, {"index": n}) for id_, n in (("z", 2), ("x", 1))]
+    log = lines([query, *shown, event("c", "click", "z", {"index": 2})])
+    assert read_clicks(write("log", log)) == SEARCHES[2:]
 
 
 def test_a_log_may_be_two_files_or_a_folder(write, tmp_path):

@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corpora import limits
 from corpora.errors import InputError
 from corpora.fields import documents_from_records
 from corpora.formats.json_values import read_values
@@ -85,8 +84,7 @@ def test_piped_prose_is_one_document_and_a_piped_table_is_not(read, pipe):
     prose = "Dear Ann, hello.\nThe text, as promised.\n"
     assert read(pipe(prose)) == [Document("stdin", prose)]
     assert read(pipe("")) == []
-    with pytest.raises(InputError, match=r"'sku', 'blurb'.*--text-field"):
-        read(pipe("sku,blurb\n1,a kettle\n2,a pan\n"))
+    assert [d.text for d in read(pipe("sku,blurb\n1,a kettle\n2,a pan\n"))] == ["a kettle", "a pan"]
 
 
 def test_an_elasticsearch_response_gives_its_sources(write, read):
@@ -137,22 +135,16 @@ def test_a_streamed_array_equals_json_loads(values, indent, size):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", '{"text": "x"}\n' * 40 + '{"text": "x"\n', r"a\.jsonl, line 41: broken JSON"),
-        ("a.json", "[\n" + '{"text": "x"},\n' * 39 + "{text}]", r"a\.json, line 41: broken JSON"),
-        ("a.json", '[{"text": "x"},\n', "line 2: broken JSON: the file ends"),
-        ("a.jsonl", '{"text": "x"}\n[1]\n', "line 2: expected an object"),
+        ("a.json", '{"a": 1, /* why */}', "line 1: broken JSON"),
         ("a.jsonl", '{"id": null, "text": "x"}', "line 1: the id is empty"),
         ("a.jsonl", '{"id": true, "text": "x"}', "the id must be text or a whole number"),
-        ("a.jsonl", '{"text": {"en": "x"}}', "'text' must hold text"),
         ("a.csv", "id,text\n1,a, b\n", "line 2: expected 2 cells but found 3"),
-        ("a.csv", "id,text\n1,a\nb\n", "line 3: expected 2 cells but found 1"),
-        ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quoted cell is not closed"),
         ("a.csv", "text,text\na,b\n", "two columns are named 'text'"),
         ("a.csv", "id,body,content\n1,a,b\n", "'body', 'content' could be the text.*--text-field"),
         ("a.csv", "docid,docno,text\n1,2,b\n", "'docid', 'docno' could be the id.*--id-field"),
     ],
 )
-def test_a_broken_file_is_an_error_if_named_and_skipped_whole_if_found(
+def test_a_file_with_no_sound_record_is_an_error_if_named_and_skipped_if_found(
     write, read, skipped, name, content, message
 ):
     path = write(name, content)
@@ -163,10 +155,42 @@ def test_a_broken_file_is_an_error_if_named_and_skipped_whole_if_found(
     assert re.search(message, skipped.summary().replace(f"{name} (", f"{name}, "))
 
 
-def test_a_fault_deep_in_a_large_file_is_an_error_even_in_a_folder(write, read, monkeypatch):
-    monkeypatch.setattr(limits, "HELD_DOCUMENTS", 10)
-    with pytest.raises(InputError, match="line 41: broken JSON"):
-        read(write("a.jsonl", '{"text": "x"}\n' * 40 + "{\n").parent)
+@pytest.mark.parametrize("place", [0, 1, 40])
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [
+        ("a.jsonl", '{"id": "cut", "te'),
+        ("a.jsonl", '{"text": "x"} and more'),
+        ("a.jsonl", '{"id": null, "text": "x"}'),
+        ("a.csv", "x,too,many"),
+        ("a.csv", "alone"),
+    ],
+)
+def test_a_broken_record_in_a_folder_costs_only_itself(write, read, caplog, name, broken, place):
+    form, header = ('{"id": %d, "text": "x"}', []) if name == "a.jsonl" else ("%d,x", ["id,text"])
+    lines = [form % number for number in range(40)]
+    path = write(name, "\n".join([*header, *lines[:place], broken, *lines[place:]]))
+    fault = f"{name}, line {len(header) + place + 1}: "
+    assert [document.id for document in read(path.parent)] == list(map(str, range(40)))
+    assert fault in caplog.text
+    with pytest.raises(InputError, match=fault):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", "[\n" + '{"text": "x"},\n' * 39 + "{text}]", "line 41: broken JSON"),
+        ("a.json", '[{"text": x},\n{"text": "y"}]', "line 1: broken JSON"),
+        ("a.json", '{"items": [{"text": "x"},\n', "line 2: broken JSON"),
+        ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quoted cell is not closed"),
+    ],
+)
+def test_a_fault_that_hides_other_records_is_an_error_even_in_a_folder(
+    write, read, name, content, message
+):
+    with pytest.raises(InputError, match=f"{message}.*--exclude"):
+        read(write(name, content).parent)
 
 
 @pytest.mark.parametrize(
@@ -183,12 +207,90 @@ def test_a_table_of_figures_is_skipped_for_its_lack_of_text(write, read, skipped
     assert re.search(r"sales\.csv \(no text field among .*'region', 'amount'", skipped.summary())
 
 
-def test_a_table_with_no_text_is_refused_if_named_and_skipped_if_found(write, read, skipped):
-    path = write("a.csv", "id,title,blurb\n1,Pan,fries eggs\n")
-    with pytest.raises(InputError, match=r"'id', 'title', 'blurb'.*--text-field"):
-        read(path)
-    assert read(path.parent) == []
-    assert "'blurb'; name the one to search with --text-field" in skipped.summary()
+BOOKS = [
+    {"Title": "Dune", "Author": "Frank Herbert", "ISBN": "0441013597", "Publisher": "Chilton"},
+    {"Title": "Emma", "Author": "Jane Austen", "ISBN": "014143958X", "Publisher": "John Murray"},
+]
+BOOK_TABLE = "".join(",".join(row) + "\n" for row in [BOOKS[0], *map(dict.values, BOOKS)])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", BOOK_TABLE), ("b.csv", f"Our books\n\n{BOOK_TABLE}"), ("a.json", json.dumps(BOOKS))],
+)
+def test_a_table_with_no_usual_text_field_is_searched_by_its_words(
+    write, read, caplog, name, content
+):
+    dune, _ = read(write(name, content).parent)
+    assert (dune.title, dune.text) == ("Dune", "Frank Herbert\n\nChilton")
+    assert dune.metadata.keys() == {"Author", "ISBN", "Publisher"}
+    assert "searched: 'Title', 'Author', 'Publisher'; choose others" in caplog.text
+
+
+def test_columns_are_chosen_under_any_sure_header_and_under_no_other(write, read):
+    (pan,) = read(write("a.csv", "Katalog\n\nArtikel;Marke;Preis\nPfanne;Le Creuset;90,50\n"))
+    assert (pan.text, pan.metadata["Marke"]) == ("Pfanne\n\nLe Creuset", "Le Creuset")
+    assert read(write("a.csv", "Name,Price\nPan,9\n"))[0].title == "Pan"
+    with pytest.raises(InputError, match="--text-field"):
+        read(write("a.csv", "Dune,Frank Herbert\nEmma,Jane Austen\n"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "stock"),
+    [
+        ("text;price;stock\na;90,50;1.200", "1200"),
+        ("text;price;version;stock\na;1.090,50 €;2.1;1.200", "1200"),
+        ("text;price;stock\na;90.50;1.200", "1.200"),
+        ('text,price,stock\na,$9.50,"1,200"', "1200"),
+        ("text;price;stock\na;90,50;1.200\nb;3;0.25", "1.200"),
+    ],
+)
+def test_a_files_other_figures_show_what_parts_its_thousands(write, read, rows, stock):
+    assert read(write("a.csv", rows))[0].metadata["stock"] == stock
+
+
+def test_a_figure_that_nothing_settles_is_named(write, read, caplog):
+    read(write("a.csv", "text;stock\na;5\nb;1.200"))
+    assert "line 3: nothing shows whether '1.200'" in caplog.text
+
+
+def paragraph(*runs):
+    return {"type": "paragraph", "content": list(runs)}
+
+
+JIRA = {
+    "type": "doc",
+    "version": 1,
+    "content": [
+        paragraph({"type": "text", "text": "Un"}, {"type": "text", "text": "able", "marks": []}),
+        paragraph({"type": "mention", "attrs": {"id": "5b", "text": "@Ann"}}),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("<p><strong>Cr&egrave;me</strong> fra<i>î</i>che</p><p>cold", "Crème fraîche\ncold"),
+        ("Salt &amp; pepper, R&D &copy=1", "Salt & pepper, R&D &copy=1"),
+        ("&lt;p&gt;Escaped&lt;/p&gt;", "Escaped"),
+        ("one<br>two <ann@example.com>", "one\ntwo <ann@example.com>"),
+        ({"rendered": "<p>A post</p>", "protected": False}, "A post"),
+        ({"en": "pan", "fr": "poêle"}, "pan\npoêle"),
+        (JIRA, "Unable\n@Ann"),
+        *((text, text) for text in ("List<String> a <b", "Write `<b>x</b>`", "if a:\n    '</p>'")),
+    ],
+)
+def test_a_field_of_html_or_rich_text_gives_its_words_and_code_stays(write, read, value, text):
+    assert read(write("a.jsonl", json.dumps({"text": value})))[0].text == text
+
+
+def test_jiras_issues_are_read_out_of_their_envelopes(write, read):
+    fields = {"summary": "No login", "description": JIRA, "issuetype": {"name": "Bug"}}
+    path = write("a.json", json.dumps({"total": 1, "issues": [{"id": "7", "fields": fields}]}))
+    expected = Document("7", "Unable\n@Ann", "No login", {"issuetype": {"name": "Bug"}})
+    assert read(path) == [expected]
+    assert read(path, text=("fields.description",))[0].text == expected.text
 
 
 def test_named_fields_win_and_the_rest_is_metadata(write, read):

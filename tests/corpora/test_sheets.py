@@ -98,11 +98,45 @@ def test_each_sheet_with_text_is_read_and_the_others_are_named(write, read, capl
 
 
 def test_a_workbook_with_no_text_field_lists_its_columns(write, read):
-    rows = [["Summary"], ["SKU", "Blurb"], [1, "fries eggs"], [2, "boils"]]
+    rows = [["Summary"], ["SKU", "Blurb"], [1, "fries"], [2, "boils"]]
     path = write("a.xlsx", saved(workbook(Data=rows)))
     with pytest.raises(InputError, match=r"'SKU', 'Blurb'.*--text-field"):
         read(path)
-    assert read(path, id="sku", text=("blurb",))[0] == Document("1", "fries eggs")
+    assert read(path, id="sku", text=("blurb",))[0] == Document("1", "fries")
+
+
+def test_a_sheet_with_no_usual_text_field_is_searched_by_its_words(write, read, caplog):
+    book = workbook(Data=[["Title", "Author", "Publisher"], ["Dune", "Frank Herbert", "Chilton"]])
+    (dune,) = read(write("a.xlsx", saved(book)).parent)
+    assert (dune.id, dune.title, dune.text) == ("a.xlsx#1", "Dune", "Frank Herbert\n\nChilton")
+    assert "searched: 'Title', 'Author', 'Publisher'" in caplog.text
+
+
+def test_a_hidden_column_is_read_only_if_it_is_named(write, read):
+    book = workbook(Data=[[None, "sku", "cost", "text", "body"], [None, "p1", 4, "secret", "pan"]])
+    book["Data"].column_dimensions.group("B", "D", hidden=True)
+    path = write("a.xlsx", saved(book))
+    assert read(path) == [Document("a.xlsx#1", "pan")]
+    assert read(path, id="sku") == [Document("p1", "pan")]
+
+
+@pytest.mark.parametrize(
+    ("mask", "value", "shown"),
+    [
+        ("00000", 1234567, "1234567"),
+        ("00000\\-0000", 21341001, "02134-1001"),
+        ('"INV-"0000', 42, "INV-0042"),
+        ("00000", 2.5, "2.5"),
+        ("#,##0.00", 1200, "1200"),
+        ("0%", 0.15, "0.15"),
+        ('0" kg"', 3, "3"),
+        (";;;", 4, None),
+    ],
+)
+def test_a_code_is_read_as_shown_and_an_amount_by_its_value(write, read, mask, value, shown):
+    book = workbook(Data=[["text", "value"], ["a", value]])
+    book["Data"]["B2"].number_format = mask
+    assert read(write("a.xlsx", saved(book)))[0].metadata.get("value") == shown
 
 
 def test_merged_cells_and_columns_without_names_lose_nothing(write, read):
@@ -140,6 +174,14 @@ def test_parquet_keeps_its_types_and_leaves_out_bytes(write, read, caplog, pack)
         Document(str(2**60 + 1), "words", "", metadata)
     ]
     assert "the column 'image' holds bytes" in caplog.text
+
+
+def test_parquet_dates_in_sparks_form_may_be_far_off(write, read):
+    days = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
+    table = pyarrow.table({"text": ["a", "b"], "until": days})
+    pyarrow.parquet.write_table(table, file := io.BytesIO(), use_deprecated_int96_timestamps=True)
+    found = [document.metadata["until"] for document in read(write("a.parquet", file.getvalue()))]
+    assert found == ["9999-12-31T00:00:00", "0001-01-01T00:00:00"]
 
 
 def test_parquet_that_swells_is_refused(write, read):

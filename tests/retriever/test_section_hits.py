@@ -73,6 +73,16 @@ def test_html_and_word_have_sections_too(search, query, wanted, heading):
     assert (hit.id, hit.location.heading) == (wanted, heading)
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("split", [None, 12])
+def test_a_hits_lines_cite_it_in_its_file(tmp_path, newline, split):
+    (tmp_path / "pump.md").write_text(f"\ufeff{MANUAL}", newline=newline)
+    where = Retriever.build(tmp_path, split=split).search("gasket")[0].location
+    cited = MANUAL.split("\n")[where.line - 1 : where.end_line]
+    assert "Drain the pump, and lift out the **gasket**." in cited
+    assert cited[0].startswith(("#", "Drain")) and cited[-1].endswith(("```", "**."))
+
+
 def test_a_short_document_has_no_location(search):
     assert search.search("hose")[0].location is None
 
