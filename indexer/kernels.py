@@ -13,6 +13,7 @@ KERNELS = (
     # Keep these in order, one to a line.
     "indexer/analysis/numbering",
     "indexer/analysis/scanning",
+    "indexer/analysis/tokenizer",
     "indexer/arrays/large_matrices",
     "indexer/arrays/strings",
     "indexer/metric/sweeps",

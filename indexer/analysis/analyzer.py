@@ -3,21 +3,49 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from indexer.analysis import languages
-from indexer.analysis.caching import ChunkCache
 from indexer.analysis.folding import normalize, strip_accents
 from indexer.analysis.numbering import TokenNumbering
 from indexer.analysis.scanning import Scanner, Sought
-from indexer.analysis.stemming import choose_stemmer
 from indexer.analysis.tokenizer import Tokenizer
 from indexer.analysis.tokens import Located, Match, Token, is_stop
 
+Item = TypeVar("Item")
+
 _MIB = 1 << 20
+_LONGEST_KEPT = 64  # bytes; longer chunks, such as Chinese sentences, do not come again
+_ENTRY_BYTES = 250  # at least what a key and its place in the table take
+
+
+class _ChunkCache(dict[bytes, tuple[Item, ...]]):
+    """Computes a chunk's items on first use, and forgets everything when it outgrows its budget.
+
+    A hit costs one look-up in a dict. There is no lock, which a fork could leave held: at worst,
+    two threads compute the same value, or one entry goes uncounted.
+    """
+
+    def __init__(
+        self, compute: Callable[[bytes], tuple[Item, ...]], item_bytes: int, budget_bytes: int
+    ) -> None:
+        self._compute = compute
+        self._item_bytes = item_bytes
+        self._budget_bytes = budget_bytes
+        self._used_bytes = 0
+
+    def __missing__(self, chunk: bytes) -> tuple[Item, ...]:
+        items = self._compute(chunk)
+        if len(chunk) <= _LONGEST_KEPT:
+            if self._used_bytes > self._budget_bytes:
+                self._used_bytes = 0
+                self.clear()
+            self._used_bytes += _ENTRY_BYTES + self._item_bytes * len(items)
+            self[chunk] = items
+        return items
 
 
 class Analyzer:
@@ -35,9 +63,9 @@ class Analyzer:
         self.tokenizer = Tokenizer(language, stemmer, self.stop_words)
         # A recorder takes one for itself and gives it back, so that threads need no lock.
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
-        self._tokens = ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
-        self._terms = ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
-        matches = ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
+        self._tokens = _ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
+        self._terms = _ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
+        matches = _ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
         self.scanner = Scanner(self.tokenizer, matches, is_english=language == "en")
 
     @classmethod
@@ -46,7 +74,7 @@ class Analyzer:
         # "für" is a stop word however it is typed, but "té" is not one for being like "te".
         stop_words = set(map(normalize, languages.stop_words(code)))
         stop_words |= set(map(strip_accents, stop_words))
-        return cls(code, choose_stemmer(code, stemmer), stop_words)
+        return cls(code, languages.choose_stemmer(code, stemmer), stop_words)
 
     @property
     def setup(self) -> dict[str, Any]:

@@ -1,9 +1,12 @@
-"""The languages that an index can be analysed in, and their stop words."""
+"""The languages that an index can be analysed in, and their stop words and stemmers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+import Stemmer
 
 from corpora.errors import UsageError
 
+STEMMERS = ("porter", "nltk-porter", "snowball", "none")
 NAMES = {
     "ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german",
     "el": "greek", "en": "english", "eo": "esperanto", "es": "spanish", "et": "estonian",
@@ -111,3 +114,25 @@ def _usual_list(code: str) -> Iterable[str]:
     name = NAMES[code]
     words = lists.get_stop_words(name) if name in lists.AVAILABLE_LANGUAGES else []
     return words if len(set(words)) <= _LONGEST_LIST else ()
+
+
+def choose_stemmer(language: str, wanted: str | None) -> str:
+    """The name of the stemmer that is wanted or, if none is, of the language's usual one."""
+    usual = "snowball" if NAMES[language] in Stemmer.algorithms() else "none"
+    stemmer = wanted or ("porter" if language == "en" else usual)
+    if stemmer not in STEMMERS:
+        raise UsageError(f"unknown stemmer {stemmer!r}; choose from {', '.join(STEMMERS)}")
+    if language != "en" and stemmer not in (usual, "none"):
+        raise UsageError(f"the {stemmer} stemmer does not know {language!r}; use {usual}")
+    return stemmer
+
+
+def load_stemmer(stemmer: str, language: str) -> Callable[[str], str]:
+    if stemmer == "none":
+        return str
+    if stemmer == "nltk-porter":
+        from nltk.stem.porter import PorterStemmer
+
+        return PorterStemmer(PorterStemmer.ORIGINAL_ALGORITHM).stem
+    algorithm = "porter" if stemmer == "porter" else NAMES[language]
+    return Stemmer.Stemmer(algorithm, 0).stemWord  # its own cache is not safe across threads

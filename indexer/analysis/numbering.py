@@ -32,7 +32,7 @@ from cython.cimports.indexer.arrays.pointers import (
 )
 from cython.cimports.libc.string import memcmp, memcpy
 
-from indexer.analysis.tokens import EDGES, TokenFields
+from indexer.analysis.tokens import EDGES, Token
 from indexer.arrays.ragged import gather
 from indexer.arrays.strings import Strings
 
@@ -196,7 +196,7 @@ class TokenTable:
     def nbytes(self) -> int:
         return self._words.nbytes + self._tokens.nbytes
 
-    def number(self, tokens: Iterable[TokenFields]) -> np.ndarray:
+    def number(self, tokens: Iterable[Token]) -> np.ndarray:
         """Each token's number. Those that are new are added."""
         return np.array([self.number_one(token) for token in tokens], np.int32)
 
@@ -285,12 +285,11 @@ class TokenNumbering:
 
     @cython.cfunc
     def _analyze_new_chunks(self) -> cython.void:
-        rows, new = self._chunks.rows, []
+        rows, analyze = self._chunks.rows, self._tokenizer.tokens
         for row in range(self._tokens.count, rows.count):
             text = cython.cast(cython.p_char, rows.values.data + rows.start(row))
-            new.append(PyBytes_FromStringAndSize(text, rows.start(row + 1) - rows.start(row)))
-        for tokens in self._tokenizer.tokens_of_each(new):
-            for token in tokens:
+            chunk = PyBytes_FromStringAndSize(text, rows.start(row + 1) - rows.start(row))
+            for token in analyze(chunk):
                 self._tokens.values.add_i32(self.table.number_one(token))
             self._tokens.end_row()
 

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import regex
 
 from corpora.records import Document
-from indexer.analysis.splitting import WORD, count_words, has_unspaced, run_of
+from indexer.analysis.folding import UNSPACED
+from indexer.analysis.tokenizer import after_words
 
 # Paragraphs, sentences and lines, each sought backward from the end of a run of words.
 _BREAKS = [regex.compile(rf"(?rs){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[。！？](?=.)", r"\n")]
+_WORD = rf"(?>[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+)"
 # A heading's line, the underline or blank lines after it, and the first word of its text.
-_LEAD = regex.compile(rf"[^\n]*+(?:\n[ \t]*+[=-]++(?!\S))?\s*+({WORD})?")
+_LEAD = regex.compile(rf"[^\n]*+(?:\n[ \t]*+[=-]++(?!\S))?\s*+({_WORD})?")
 _SCRAP = 5  # what is left after the last cut joins the piece before, if this many times too small
 _INK = regex.compile(r"\S")
-_ASCII_INK = bytes(range(33, 127))
 
 
 class Section(NamedTuple):
@@ -46,16 +47,16 @@ def sections(document: Document, sizes: SectionSizes) -> list[Section]:
     text = document.text
     is_flat = len(document.headings) < 2
     most_uncut = sizes.whole if is_flat else sizes.most
-    if is_flat and len(document.pages) < 2 and _fits(text, most_uncut):
+    if is_flat and len(document.pages) < 2 and _fits(text, 0, len(text), most_uncut):
         return [Section(0, len(text))]
     outline, spans = _Outline(document), []
     for page in _pages(document):
         for start, end in outline.between_headings(*page):
-            if _fits(text[start:end], most_uncut):
+            if _fits(text, start, end, most_uncut):
                 spans.append((start, end))
                 continue
             pieces = list(outline.cut(start, end, sizes.most, strict=False))
-            if len(pieces) > 1 and _fits(text[pieces[-1][0] : end], sizes.most // _SCRAP):
+            if len(pieces) > 1 and _fits(text, pieces[-1][0], end, sizes.most // _SCRAP):
                 pieces[-2:] = [(pieces[-2][0], end)]
             spans += pieces
     return _trimmed(document, spans)
@@ -99,7 +100,6 @@ class _Outline:
 
     def __init__(self, document: Document) -> None:
         self._text = text = document.text
-        self._unspaced = has_unspaced(text)
         self._starts = [heading.start for heading in document.headings]
         leads = []
         for start, limit in pairwise([*self._starts, len(text)]):
@@ -118,9 +118,10 @@ class _Outline:
 
     def cut(self, start: int, limit: int, words: int, strict: bool) -> Iterator[tuple[int, int]]:
         """Spans of at most `words` words. Unless `strict`, a longer code block stays whole."""
-        while run := run_of(words, self._unspaced).search(self._text, start, limit):
-            start, end = run.span()
-            if run_of(1, self._unspaced).search(self._text, end, limit):
+        while ink := _INK.search(self._text, start, limit):
+            start = ink.start()
+            end = after_words(self._text, start, limit, words)
+            if _INK.search(self._text, end, limit):
                 end = min(self._best_end(start, end, strict), limit)
             yield start, end
             start = end
@@ -166,9 +167,5 @@ def _pages(document: Document) -> Iterator[tuple[int, int]]:
     return pairwise(sorted({0, *document.pages, len(document.text)}))
 
 
-def _fits(text: str, words: int) -> bool:
-    if len(text) <= words:
-        return True
-    # Each word but the first takes a blank or a byte beyond ASCII, and those are quicker to count.
-    others = text.encode("utf-8", "surrogatepass").translate(None, _ASCII_INK)
-    return len(others) < words or count_words(text, beyond=words) <= words
+def _fits(text: str, start: int, end: int, words: int) -> bool:
+    return end - start <= words or not _INK.search(text, after_words(text, start, end, words), end)

@@ -22,10 +22,6 @@ class Token(NamedTuple):
     widths: tuple[int, ...] = ()
 
 
-# Equal to the Token with the same fields, but quicker to make, and of no cost to the collector.
-TokenFields = tuple[str, str, tuple[str, ...], tuple[int, ...]]
-
-
 class Located(NamedTuple):
     """A token, with the offsets of its word, and the offset at which each of its extras ends."""
 

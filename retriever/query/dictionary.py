@@ -83,7 +83,7 @@ class Dictionary:
 
     def terms_of(self, forms: list[str]) -> list[str]:
         """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""
-        found = self.analyzer.tokenizer.tokens_of_each(list(map(str.encode, forms)))
+        found = map(self.analyzer.tokenizer.tokens, map(str.encode, forms))
         return [tokens[0][1] if len(tokens) == 1 else "" for tokens in found]
 
     def places_of_words(self, forms: list[str]) -> Iterator[int]:
@@ -166,7 +166,7 @@ class FilteredLexicon:
         forms = [word.form for lexicon in self.whole for word in look_up(lexicon)]
         if not forms:
             return []
-        found = self.analyzer.tokenizer.tokens_of_each(list(map(str.encode, forms)))
+        found = map(self.analyzer.tokenizer.tokens, map(str.encode, forms))
         # A code such as a hash is one token in the text, and its own term.
         terms = (t[0][1] if len(t) == 1 else form for form, t in zip(forms, found, strict=True))
         words = self.written(list(dict.fromkeys(terms)))

@@ -2,6 +2,7 @@ import gc
 import json
 import pickle
 import random
+import re
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -157,11 +158,17 @@ def test_passing_chunks_by_loses_no_match(query, text):
     assert analyzer.matches(text, terms) == sorted(expected)
 
 
-@settings(max_examples=500)
-@given(st.text("aaEE1-./_#,", max_size=7))
-def test_the_short_cuts_for_common_shapes_change_nothing(chunk):
-    slowly = tuple(each.token for each in ENGLISH.tokenizer.located(chunk))
-    assert ENGLISH.tokenizer.tokens(chunk.encode()) == slowly
+@settings(max_examples=500, derandomize=True)
+@given(st.text("aaaEE1-./_", max_size=10))
+def test_a_compound_is_cut_where_a_regular_expression_cuts_it(chunk):
+    expected = []
+    for atom in re.findall(r"[^\W_]+", chunk):
+        runs = re.findall(r"\d+|\D+", atom)
+        new_word = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+        parts = [p for run in runs for p in (re.split(new_word, run) if run[3:] else [run])]
+        is_hash = len(runs) > 3 and len(atom) < 3 * len(parts)
+        expected += [atom] if is_hash else parts
+    assert [chunk[start:end] for start, end, *_ in ENGLISH.located(chunk)] == expected
 
 
 def test_threads_share_an_analyzer():

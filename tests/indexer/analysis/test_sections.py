@@ -4,15 +4,21 @@ import re
 from itertools import pairwise
 
 import pytest
+import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpora.formats.markdown import markdown_document
 from corpora.records import Document, Heading
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
-from indexer.analysis.splitting import count_words
+from indexer.analysis.tokenizer import after_words
 
 SIZES = SectionSizes(whole=20, most=12)
+WORD = regex.compile(r"\p{Han}{1,2}|[^\s\p{Han}]+")
+
+
+def count_words(text):
+    return len(WORD.findall(text))
 
 
 def markdown(*paragraphs):
@@ -143,6 +149,8 @@ def test_real_manuals_keep_their_headings_and_code_together(data, manual):
             assert not any(start < cut < end and page.text[cut:end].strip() for cut in cuts)
 
 
-@pytest.mark.parametrize("text", ["one two three", " one two three \n", "一二三四 three"])
-def test_a_count_that_may_stop_early_still_tells_whether_a_text_fits(text):
-    assert [count_words(text, beyond=most) <= most for most in (1, 2, 3, 4)] == [0, 0, 1, 1]
+@settings(derandomize=True)
+@given(st.text("ab \n\u3000一二。", max_size=20), st.integers(0, 20), st.integers(0, 6))
+def test_words_are_counted_as_a_regular_expression_counts_them(text, limit, most):
+    ends = [0, *(word.end() for word in WORD.finditer(text, 0, limit))]
+    assert after_words(text, 0, limit, most) == ends[: most + 1][-1]
