@@ -1,6 +1,8 @@
 """Make the spellings of one word equal, in two steps with the stemmer between them."""
 
 import unicodedata
+from functools import cache
+from typing import Any
 
 import regex
 
@@ -34,6 +36,27 @@ _PLAIN = str.maketrans(
     | dict(zip("أإآٱىیکةۀँ", "ااااييكههं", strict=True))  # Arabic, Persian and Hindi variants
     | {"װ": "וו", "ױ": "וי", "ײ": "יי"}  # Yiddish ligatures
 )
+# Hindi writes a nasal before a consonant as a half letter, or as a dot: हिन्दी and हिंदी.
+_HALF_NASAL = "(?:ङ्(?=[क-घ])|ञ्(?=[च-झ])|ण्(?=[ट-ढ])|न्(?=[क-घच-झट-ढत-धशस])|म्(?=[प-भ]))"
+
+
+def folded_character(character: str) -> str:
+    """Katakana as hiragana, and a traditional ideograph as a simplified one.
+
+    Each is folded by itself, so that a word has the same terms in any context.
+    """
+    if "ァ" <= character <= "ヶ" or character in "ヽヾ":
+        return chr(ord(character) - 0x60)
+    if not ("\u3400" <= character <= "\u9fff" or character >= "\U00020000"):
+        return character
+    return _simplifier().convert(_simplifier().convert(character))[0]  # A few go by a variant.
+
+
+@cache
+def _simplifier() -> Any:
+    from opencc import OpenCC
+
+    return OpenCC("t2s")
 
 
 def normalize(word: str) -> str:
@@ -50,4 +73,6 @@ def strip_accents(word: str) -> str:
     if word.isascii():
         return word
     bare = _ACCENTS.sub("", unicodedata.normalize("NFD", word))
+    if "\u094d" in bare:
+        bare = regex.sub(_HALF_NASAL, "\u0902", bare)
     return unicodedata.normalize("NFC", bare).translate(_PLAIN)

@@ -12,6 +12,8 @@ TITLE, HEADING, FILE_NAME, BODY = STANDARD_FIELDS = "title", "heading", "filenam
 
 _FILE = re.compile(r"(?:(?:.*/)?([^/]+)/)?([^/]+)\.[A-Za-z][A-Za-z0-9]{0,7}", re.DOTALL)
 _NAMED_BY_FOLDER = ("index", "readme")
+_FRONT_MATTER = ("aliases", "alias", "keywords", "tags", "description", "author")
+_PEOPLE = ("from", "to", "cc")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Layout:
         standard = [
             document.title,
             "" if section.heading == document.title else section.heading,
-            _file_name(document) if "." in document.id else "",
+            self._names(document) if "." in document.id or "from" in document.metadata else "",
             document.text[section.start : section.end],
         ]
         if tuple(self.field_weights) == STANDARD_FIELDS:
@@ -48,6 +50,20 @@ class Layout:
         if not self.field_weights.keys() <= texts.keys():
             texts |= self._own_fields(document, section)
         return [texts.get(name, "") for name in self.field_weights]
+
+    def _names(self, document: Document) -> str:
+        """What a document is known by: its file's name and front matter, or a mail's people."""
+        name = _file_name(document)
+        if not document.metadata:
+            return name
+        is_mail = "@" in str(document.metadata.get("from", ""))
+        wanted = _PEOPLE if is_mail else _FRONT_MATTER if name else ()
+        values = (
+            value
+            for field, value in flattened(document.metadata if wanted else {})
+            if field in wanted and field not in self.field_weights
+        )
+        return "\n".join([name, *values])
 
     def _own_fields(self, document: Document, section: Section) -> dict[str, str]:
         """The user's fields, and the body without those that were joined into it."""

@@ -273,7 +273,12 @@ class TokenNumbering:
             while after < size and text[after] != 32:
                 after += 1
             end, after = after, after + 1
-            while end - start > 1 and _IS_EDGE[text[start]]:
+            is_dotted = (  # as .NET is
+                end - start > 1
+                and text[start] == ord(".")
+                and ord("a") <= text[start + 1] | 32 <= ord("z")
+            )
+            while end - start > 1 and _IS_EDGE[text[start]] and not is_dotted:
                 start += 1
             # What follows a # decides whether it ends a name such as C#.
             while end - start > 1 and _IS_EDGE[text[end - 1]] and text[end - 2] != ord("#"):

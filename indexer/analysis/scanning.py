@@ -92,7 +92,7 @@ class Sought:
     @cython.cfunc
     @cython.exceptval(check=False)
     def may_start_in(self, text: cython.p_Py_UCS4, start: i64, end: i64) -> cython.bint:
-        """Whether a chunk has more than ASCII, or a head where one of its parts could start."""
+        """Whether a chunk has more than ASCII, a padded number, or a head at a part's start."""
         latest: u64 = 0  # the last letters and digits, a byte each
         part_starts: u32 = 0  # a bit for each of those
         was_small = was_digit = cython.cast(cython.bint, False)
@@ -104,6 +104,8 @@ class Sought:
             if is_small or is_digit or ord("A") <= point <= ord("Z"):
                 latest = latest << 8 | point | 32
                 continues = (is_small and was_small) or (is_digit and was_digit)
+                if is_digit and part_starts & 1 and latest >> 8 & 0xFF == ord("0"):
+                    return True  # It may have a term without that leading zero.
                 part_starts = part_starts << 1 | (not continues)
                 for earlier in range(4):
                     head = latest & cython.cast(u64, 0xFFFFFFFF) >> 24 - 8 * earlier

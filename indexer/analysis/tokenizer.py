@@ -13,11 +13,11 @@ from typing import Any
 import cython
 import regex
 from cython.cimports.indexer.analysis.tokenizer import Gap, Kind
-from cython.cimports.indexer.arrays.pointers import i64, u16
+from cython.cimports.indexer.arrays.pointers import i64, u16, u32
 
-from indexer.analysis.folding import SILENT, UNSPACED, normalize, strip_accents
+from indexer.analysis.folding import SILENT, UNSPACED, folded_character, normalize, strip_accents
 from indexer.analysis.languages import load_stemmer
-from indexer.analysis.tokens import LONGEST_TERM, STOP_MARK, Located, Token
+from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token
 
 _CHUNKING = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "-._/+#&,:'" else 32
@@ -42,6 +42,7 @@ _KIND_PATTERNS = {
     )
 }
 _KINDS = cython.declare(u16[0x110000])  # of each code point, worked out when it is first met
+_FOLDED = cython.declare(u32[0x110000])  # likewise
 
 # What joins the parts of a compound only in some places.
 _JOINER = regex.compile(
@@ -57,6 +58,7 @@ _DASHED_DIGITS = regex.compile(r"(?=.{8})\d+(?:(-)\d+)+")  # a telephone number 
 _SEPARATORS = str.maketrans("\u2010\u2011\uff0d\uff0e\u066b\u066c\xa0\u2009\u202f", "---..,,,,")
 _MOST_JOINED = cython.declare(i64, 8)  # parts; no one types a longer compound as one word
 _MOST_JOINED_OVER_SLASHES = cython.declare(i64, 3)  # for I/O, 3/4in or a date, but few paths
+_SHORTEST_CODE = 5  # digits
 
 # PDFs often have a Kangxi radical in place of the ideograph that looks like it.
 _CHARACTER = rf"[[[{UNSPACED}]&&[\p{{L}}\p{{Nl}}]]\uff70\u2f00-\u2fd5]"
@@ -99,6 +101,7 @@ class Tokenizer:
     _stop_words: frozenset
     _stem: Any
     _is_porter: cython.bint
+    _simplifies: cython.bint
 
     def __init__(self, language: Any, stemmer: Any, stop_words: frozenset[str]) -> None:
         self._language = language
@@ -107,6 +110,8 @@ class Tokenizer:
         if stemmer == "snowball" and language in _ENDINGS:
             self._stem = _with_endings(self._stem, _ENDINGS[language])
         self._is_porter = stemmer.endswith("porter")
+        # Japanese and Korean tell apart some ideographs that simplified Chinese writes alike.
+        self._simplifies = language not in ("ja", "ko")
 
     def spaced(self, text: Any) -> bytes:
         """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
@@ -138,7 +143,7 @@ class Tokenizer:
                 at = self._add_compound(chunk, at, parts)
             elif chunk[at] > "\x7f" and (piece := _RUN_OR_SIGN.match(chunk, at)):
                 if piece[1]:
-                    _add_characters(piece[1], at, parts)
+                    _add_characters(piece[1], at, parts, self._simplifies)
                 else:  # Some signs stand for letters: ㎏ is kg.
                     sign = normalize(piece[0])
                     token = self._token("".join(filter(str.isalnum, sign)) or sign)
@@ -165,6 +170,7 @@ class Tokenizer:
                 break
             at += 1
         self._add_joined_forms(parts)
+        self._add_other_spellings(chunk, parts)
         if at < len(chunk) and chunk[at] in "+#" and (suffix := _SUFFIX.match(chunk, at)):
             at = suffix.end()
             if parts:
@@ -192,6 +198,22 @@ class Tokenizer:
                 ):
                     digits = word.replace(found[found.lastindex], "")
                     _extend(head, self._token(digits), after - first, last.end)
+
+    @cython.cfunc
+    def _add_other_spellings(self, chunk: str, parts: list) -> cython.void:
+        """A code is also known without its zeros, as INV-42, and a name with its dot, as .NET."""
+        part: _Part
+        is_padded = False
+        for place in range(len(parts)):
+            part = parts[place]
+            if _is_padded(part, parts[place - 1] if place else None):
+                part.word, is_padded = part.word.lstrip("0"), True
+                _extend(part, self._token(part.word), 1, part.end)
+            elif _is_dotted(chunk, part, place == 0):
+                name = f".{part.token.form}"
+                _extend(part, Token(name, name), 1, part.end)
+        if is_padded:
+            self._add_joined_forms(parts)
 
     @cython.cfunc
     def _token(self, word: str) -> Any:
@@ -357,6 +379,27 @@ def _is_joinable(parts: list, first: i64, after: i64) -> cython.bint:
 
 
 @cython.cfunc
+def _is_padded(part: _Part, previous: _Part | None) -> cython.bint:
+    """A short number counts only after a word, which leaves out 007 and the parts of dates."""
+    if part.word[0] != "0" or not part.word.lstrip("0").isdigit() or part.separator not in "-":
+        return False
+    return len(part.word) >= _SHORTEST_CODE or (previous is not None and previous.word.isalpha())
+
+
+@cython.cfunc
+def _is_dotted(text: str, part: _Part, is_first: cython.bint) -> cython.bint:
+    """Whether a dot is part of its name, as in .env and ASP.NET, but not in "so...net"."""
+    if not part.start or text[part.start - 1] != ".":
+        return False
+    written = text[part.start : part.end]
+    if not (written.isascii() and written.isalpha()) or part.token.term.startswith(STOP_MARK):
+        return False
+    if is_first:
+        return part.start == 1 or text[part.start - 2].encode() not in EDGES
+    return written.isupper()
+
+
+@cython.cfunc
 def _extend(part: _Part, joined: Any, width: i64, end: i64) -> cython.void:
     """Give the part the terms of a joined form that starts at it."""
     form, term, extras, widths = part.token[:]
@@ -377,11 +420,11 @@ def _with_suffix(part: _Part, suffix: str) -> _Part:
 
 
 @cython.cfunc
-def _add_characters(run: str, offset: i64, parts: list) -> cython.void:
+def _add_characters(run: str, offset: i64, parts: list, simplifies: cython.bint) -> cython.void:
     """The tokens of text without spaces, in which any two neighbours may be a word.
 
-    An ideograph is often a word by itself, so it is the term and the pair that it starts is an
-    extra. A syllable or a letter is not, so the pair is the term.
+    An ideograph, or a Thai letter with its marks, is often a word by itself, so it is the term and
+    the pair that it starts is an extra. A bare letter or a syllable is not: the pair is the term.
     """
     units: Sequence[str]
     edges: Sequence[int]
@@ -391,12 +434,13 @@ def _add_characters(run: str, offset: i64, parts: list) -> cython.void:
         written = _GRAPHEMES.findall(run)
         units = [_normalized_grapheme(unit[:_LONGEST_GRAPHEME]) for unit in written]
         edges = list(accumulate(map(len, written), initial=offset))
+    units = [_folded(unit, simplifies) for unit in units]
     last = len(units) - 1
-    last_is_token = last == 0 or _is_ideograph(units[last])
+    last_is_token = last == 0 or _may_be_word(units[last])
     for number in range(last):
         unit, end = units[number], edges[number + 2]
         pair = unit + units[number + 1]
-        if _is_ideograph(unit):
+        if _may_be_word(unit):
             widths = (2,) if number + 1 < last or last_is_token else (1,)
             part = _part(edges[number], edges[number + 1], _new_token(unit, unit, (pair,), widths))
             part.extra_ends = (end,)
@@ -410,8 +454,22 @@ def _add_characters(run: str, offset: i64, parts: list) -> cython.void:
         parts.append(_part(edges[last], edges[last + 1], Token(units[last], units[last])))
 
 
-def _is_ideograph(unit: str) -> bool:
-    return "\u3400" <= unit <= "\u9fff" or unit >= "\U00020000"
+@cython.cfunc
+def _folded(unit: str, simplifies: cython.bint) -> str:
+    if len(unit) > 1:
+        return unit
+    point: cython.uint = ord(unit[0])
+    if point >= 0x3400 and not simplifies:
+        return unit
+    if not _FOLDED[point]:
+        _FOLDED[point] = ord(folded_character(unit))
+    return unit if _FOLDED[point] == point else chr(_FOLDED[point])
+
+
+def _may_be_word(unit: str) -> bool:
+    if "\u3400" <= unit <= "\u9fff" or unit >= "\U00020000":
+        return True
+    return len(unit) > 1 and "\u0e00" <= unit < "\u1800"  # Thai, Lao, Burmese and Khmer
 
 
 @functools.lru_cache(4096)

@@ -1,10 +1,10 @@
 """The columns of a snapshot's segments as one: counts of values, and keys to sort by."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from indexer.fields.metadata import field_name
 from indexer.fields.notations import EXACT_BELOW, read_numbers, read_times
 from indexer.index.counting_kernels import count_codes
 from indexer.index.segment import Segment
+
+_DIGITS = re.compile("0*([0-9]+)")
 
 
 class Field(NamedTuple):
@@ -168,22 +170,31 @@ class LiveColumns:
         # Only live values count, so that the order does not depend on what was once removed.
         used = np.unique(field.codes[self._live[field.holders]]).tolist()
         texts = [field.texts[code] for code in used]
-        if not (read := _as_one_kind(texts)):
-            return field.holders, field.codes.astype(float), []
+        read = _orderable(texts)
         ranks = {value: rank for rank, value in enumerate(sorted(set(read.values())))}
         points = np.full(len(field.texts), np.nan)
         points[used] = [ranks[read[text]] if text in read else np.nan for text in texts]
         return field.holders, points.take(field.codes), [text for text in texts if text not in read]
 
 
-def _as_one_kind(texts: Sequence[str]) -> Mapping[str, Decimal | float]:
+def _orderable(texts: Sequence[str]) -> Mapping[str, Any]:
     """The values as numbers or as times, if at least half are such. Otherwise they are texts."""
-    possible = [text for text in texts if not text[0].isalpha()]
+    possible = [text for text in texts if _DIGITS.search(text)]
     if 2 * len(possible) >= len(texts):
-        for read in (read_numbers, read_times):
+        # A value with two readings counts, though it is left out. Its letters would misplace it.
+        for read, example in ((read_numbers, "0.5"), (read_times, "31/01/2000")):
             if 2 * len(values := read(possible)) >= len(texts):
                 return values
-    return {}
+            is_kind = 2 * (len(read([*possible, example])) - 1) >= len(texts)
+            if is_kind and (values or read is read_times):
+                return values
+    return {text: _natural(text) for text in texts}
+
+
+def _natural(text: str) -> tuple[str, str]:
+    """Each number is led by its length, so that "Part 2" comes before "Part 10"."""
+    folded, _ = _alphabetical(text)
+    return _DIGITS.sub(lambda digits: f"{len(digits[1]):03}{digits[1]}", folded), text
 
 
 def _alphabetical(text: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from indexer.fields.notations import read_numbers, read_times
 
 _KNOTS = 65
 _Reader = Callable[[Collection[str]], Mapping[str, Decimal | float]]
-_READERS: dict[int, _Reader] = {NUMBER: read_numbers, TIME: read_times}
+_READERS: dict[int, _Reader] = {NUMBER: partial(read_numbers, with_unit=False), TIME: read_times}
 _DOUBTFUL = {NUMBER: "1,200", TIME: "01/02/2003"}  # each has two readings
 
 
@@ -95,7 +96,7 @@ def _example(values: Values, kind: int) -> str:
     """Plainly written values need none."""
     texts = list(values.texts) if (values.kinds != kind).any() else []
     read, doubtful = _READERS[kind], _DOUBTFUL[kind]
-    known = read([text for text in texts if not text[0].isalpha()])
+    known = read(texts)
     if all(values.kinds[place] == kind for place, text in enumerate(texts) if text in known):
         return ""
     return next((text for text in known if doubtful in read([text, doubtful])), "")
@@ -106,6 +107,6 @@ def _points(values: Values, kind: int, example: str) -> np.ndarray:
     points = np.where(values.kinds == kind, values.points, np.nan)
     read, examples = _READERS[kind], [example] if example else []
     for place in range(len(points)) if example else np.isnan(points).nonzero()[0].tolist():
-        if not (text := values.texts[place])[0].isalpha():
-            points[place] = float(read([*examples, text]).get(text, np.nan))
+        text = values.texts[place]
+        points[place] = float(read([*examples, text]).get(text, np.nan))
     return points

@@ -14,6 +14,7 @@ import numpy as np
 
 from corpora.records import Document, Heading
 from indexer.fields import metadata
+from indexer.fields.notations import with_points
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 from indexer.model.weighting import sublinear
@@ -138,4 +139,4 @@ def _weights(model: Model, segment: Segment, row: int, counts: np.ndarray) -> np
 def _filterable(document: Document, title_field: str | None) -> list[metadata.Key]:
     names = {"title", metadata.field_name(title_field or "title")}
     titles = dict.fromkeys(names - set(map(metadata.field_name, document.metadata)), document.title)
-    return list(metadata.keys({**document.metadata, **titles}))
+    return list(map(with_points, metadata.keys({**document.metadata, **titles})))

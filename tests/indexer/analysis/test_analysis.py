@@ -70,12 +70,15 @@ def test_case_accents_and_width_are_folded(spelling):
         ("H₂O", "_h[h2o:3] 2 _o"),
         ("10² 1½", "10[10^2:2] 2 1[1^1/2:2] 1/2"),
         ("go🚀👍🏽🇩🇪 ✓ ─", "go 🚀 👍 🇩🇪 ✓"),
-        ("हिन्दी", "हिन्दी"),
-        ("東京のカメラ", "東[東京:2] 京[京の:2] のカ カメ メラ"),
+        ("हिन्दी", "हिंदी"),
+        ("INV-00042 007", "inv[inv00042:2][inv42:2] 00042[42:1] 007"),
+        ("1.05 2024-01-05", "1[1.05:2] 05 2024[2024-01-05:3][20240105:3] 01 05"),
+        (".NET ASP.NET so...net", "net[.net:1] asp[aspnet:2] net[.net:1] _so net"),
+        ("東京のカメラ", "东[东京:2] 京[京の:2] のか かめ めら"),
         ("ปี๒๕๖๗", "ปี 2567"),
         ("\u2f08口 𠮷田", "人[人口:2] 口 𠮷[𠮷田:2] 田"),
-        ("カ\xadメ\u2060ラ", "カメ メラ"),
-        ("ｶﾞｲﾄﾞ 책", "ガイ イド 책"),
+        ("カ\xadメ\u2060ラ", "かめ めら"),
+        ("ｶﾞｲﾄﾞ 책", "がい いど 책"),
     ],
 )
 def test_the_parts_of_a_compound_are_tokens_and_its_joined_forms_are_extras(text, tokens):
@@ -186,8 +189,13 @@ def test_the_caches_stay_within_their_budget(monkeypatch):
         for _ in range(300):
             size, first = rng.choice([4, 20, 60]), rng.choice([0x4E00, 0xAC00])  # or Korean
             text = "東" + "".join(chr(rng.randrange(first, first + 9000)) for _ in range(size))
-            assert analyzer.matches(text, {"東"}) and analyzer.tokens(text)
+            assert analyzer.matches(text, {"东"}) and analyzer.tokens(text)
         gc.collect()
         assert tracemalloc.get_traced_memory()[0] < 24 << 14
     finally:
         tracemalloc.stop()
+
+
+def test_japanese_keeps_apart_the_ideographs_that_chinese_writes_alike():
+    assert ENGLISH.terms("機") == ENGLISH.terms("机")
+    assert Analyzer.for_language("ja").terms("機 机") == ["機", "机"]

@@ -12,6 +12,7 @@ SAMPLE = Path(__file__).resolve().parents[3] / "corpora" / "sample"
 PIECES = [
     *"  \n-._/+#&,:'’()1207aesEXé\xad\u0301。、ー東京都のカ한국ไทย🚀\ud800\U00020000",
     *("the", "dying", "happy", "Wi", "Fi", "HTML", "Parser", "häuser", "possibility", "deploy"),
+    *("NET", "00042", "電腦", "リンゴ", "น้ำ"),
 ]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 ANALYZERS = {
@@ -47,7 +48,9 @@ def test_no_new_english_word_is_passed_by_that_holds_the_term(stemmer):
     analyzer = Analyzer.for_language("en", stemmer)
     words = {word for file in SAMPLE.rglob("*.md") for word in file.read_text().split()}
     assert len(words) > 500
-    for word in sorted(words | {"dying", "skies", "Wi-Fi", "1,000", "getURLs"}):
+    for word in sorted(
+        words | {"dying", "skies", "Wi-Fi", "1,000", "getURLs", "INV-0042", "x.NET"}
+    ):
         for turn, term in enumerate(analyzer.terms(word, stop_words=True)):
             new = "_" * (turn + 1) + word  # a chunk that the table has not met
             assert analyzer.matches(new, {term}) == expected(analyzer, new, {term})
