@@ -249,7 +249,7 @@ class Retriever(Searchable):
 
     def info(self) -> dict[str, Any]:
         with self.store.reading() as commit:
-            return describe(commit, self.store.folder)
+            return describe(commit, self.store.origin)
 
     def check(self) -> list[str]:
         """Verify every checksum, and return a line for each damaged file."""

@@ -1,6 +1,6 @@
-"""What the first release offered keeps working. Additions pass, and removals fail.
+"""What the last release offered keeps working. Additions pass, and removals fail.
 
-`released_surface.json` was recorded by running this file with that release first on the path:
+`released_surface.json` was recorded by running this file with commit 5343155 first on the path:
 `PYTHONPATH=RELEASE python tests/test_released_surface.py > tests/released_surface.json`.
 """
 
@@ -11,7 +11,6 @@ import os
 import re
 import tempfile
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,24 +20,24 @@ os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
 
 ROOT = Path(__file__).resolve().parent.parent
 DOCUMENTED = {
-    "retriever": "BusyError Document HdilrError Hit InputError MissingExtraError Retriever "
+    "retriever": "BusyError Document HdilrError Hit Hits InputError MissingExtraError Retriever "
     "SavedModel StorageError UsageError",
     "retriever.evaluation": "Evaluation evaluate",
-    "retriever.integrations.haystack": "HdilrRetriever",
+    "retriever.integrations.haystack": "HdilrReranker HdilrRetriever",
     "retriever.integrations.langchain": "HdilrReranker HdilrRetriever",
-    "retriever.integrations.llamaindex": "HdilrRetriever",
+    "retriever.integrations.llamaindex": "HdilrReranker HdilrRetriever",
+    "retriever.integrations.opensearch": "OpenSearchRetriever publish read_clicks read_documents "
+    "rerank",
+    "retriever.integrations.postgres": "PostgresRetriever publish read_clicks read_documents "
+    "rerank",
     "retriever.integrations.pyterrier": "HdilrReranker HdilrRetriever",
     "retriever.integrations.solr": "SolrRetriever publish",
     "indexer": "HDILR HDLR",
     "corpora.svmlight": "read_svmlight",
 }
-NEVER_CONSTRUCTED = ("Evaluation", "Retriever", "SavedModel")  # users get them from functions
+# Users get these from functions.
+NEVER_CONSTRUCTED = ("Evaluation", "Hits", "Retriever", "SavedModel")
 OURS = ("corpora", "indexer", "retriever")
-
-
-def moved(name, released_as):
-    """An internal module, which had another name in the release."""
-    return import_module(name if find_spec(name) else released_as)
 
 
 def parameters(name, function):
@@ -90,7 +89,8 @@ def commands():
         for word, below in getattr(command, "commands", {}).items():
             yield from flags(f"{name} {word}", below)
 
-    app = moved("retriever.commands.registry", released_as="retriever.commands.app").app
+    from retriever.commands.registry import app
+
     return flags("hdilr", typer.main.get_command(app))
 
 
@@ -108,8 +108,9 @@ def fields(name, schema, whole):
 
 
 def routes(index):
-    module = moved("retriever.server.application", released_as="retriever.server.app")
-    whole = module.create_app(index).app.openapi()
+    from retriever.server.application import create_app
+
+    whole = create_app(index).app.openapi()
     for path, verbs in whole["paths"].items():
         for verb, route in verbs.items():
             name = f"{verb.upper()} {path}"
@@ -171,12 +172,16 @@ def record():
     """Print the surface of the release on the path, less the members that its docs do not show."""
     release = Path(import_module("retriever").__file__).parents[1]
     pages = [release / "README.md", *release.glob("docs/*.md")]
+    pages.remove(release / "docs" / "architecture.md")  # which is not for users
     code = re.findall(r"```.*?```|`.*?`", "".join(map(Path.read_text, pages)), re.DOTALL)
     shown = {"__init__", *re.findall(r"\w+", " ".join([*code, *DOCUMENTED.values()]))}
     with tempfile.TemporaryDirectory() as scratch:
         parts = surface(scratch)
     parts["library"] = [
-        entry for entry in parts["library"] if re.match(r"[\w.]*\.(\w+)", entry)[1] in shown
+        entry
+        for entry in parts["library"]
+        if re.match(r"[\w.]*\.(\w+)", entry)[1] in shown
+        and not entry.endswith("Retriever.model")  # The docs show only an argument of that name.
     ]
     print(json.dumps(parts, indent=0))
 

@@ -18,7 +18,7 @@ from indexer.analysis.passages import Encoded, Passages
 from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
-from indexer.store import codec, database, files
+from indexer.store import codec, files
 from indexer.store.manifest import FORMAT, Manifest
 from indexer.store.packs import pack, unpack
 from indexer.store.pins import reword_pins
@@ -31,24 +31,30 @@ _LEAST_SAMENESS = 0.99  # the cosine of two vectors that one encoder made of one
 
 
 def open_store(folder: Path, encoder: GivenEncoder | None = None) -> Store:
+    """An older index that cannot be written, as on a full disk, is migrated in memory."""
     store = Store(folder, encoder)
-    if not (old := _old_manifest(store)):
-        return store
-    assert store.folder
-    if all(os.access(path, os.W_OK) for path in (store.folder, store.folder / database.NAME)):
+    try:
         migrate(store)
         return store
+    except StorageError as error:
+        refusal = str(error)
+        if not _old_manifest(store):
+            raise
+    copy = _ReadOnlyCopy(store, encoder, refusal)
     log.warning(
-        f"{store.folder} is in format {old.format} and is read-only, so it is migrated in memory "
-        "each time that it is opened. To migrate it for good, open it once where it can be written."
+        f"{store.folder} has an older format, and is migrated in memory each time that it is "
+        f"opened, until it can be written ({refusal})."
     )
-    return _ReadOnlyCopy(store, encoder)
+    return copy
 
 
 def migrate(store: Store) -> None:
     """Of several processes, one does the work and the others wait for it."""
     has_waited = False
     while _old_manifest(store):
+        assert store.database.path
+        if not os.access(store.database.path, os.W_OK):
+            raise StorageError(f"cannot write {store.database.path}; check its permissions")
         try:
             with store.locked("migrate"):
                 if old := _old_manifest(store):
@@ -86,10 +92,10 @@ def _migrate_in_place(store: Store, old: Manifest) -> None:
 class _ReadOnlyCopy(Store):
     """An index that is migrated in memory. It refuses changes, as they would be lost."""
 
-    def __init__(self, source: Store, encoder: GivenEncoder | None) -> None:
+    def __init__(self, source: Store, encoder: GivenEncoder | None, refusal: str) -> None:
         super().__init__(None, encoder)
         assert source.folder
-        self._origin = source.folder
+        self.origin, self._refusal = source.folder, refusal
         with source.database.transaction(write=False) as connection:
             tables = Tables(connection)
             manifest, snapshot = _rebuilt(source.folder, source.manifest(tables), tables)
@@ -103,19 +109,16 @@ class _ReadOnlyCopy(Store):
         self._loaded = writable._loaded
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_store, (self._origin, self._encoder)
+        return open_store, (self.origin, self._encoder)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Store:
         return self
 
     def locked(self, purpose: str, *, create: bool = False) -> AbstractContextManager[None]:  # type: ignore[override]
-        raise self._refusal()
+        raise StorageError(self._refusal)
 
     def changing(self) -> AbstractContextManager[Tables]:  # type: ignore[override]
-        raise self._refusal()
-
-    def _refusal(self) -> StorageError:
-        return StorageError(f"cannot write {self._origin}: it is read-only; check its permissions")
+        raise StorageError(self._refusal)
 
 
 def _commit(store: Store, manifest: Manifest, snapshot: Snapshot) -> None:

@@ -50,6 +50,7 @@ class Store:
 
     def __init__(self, folder: Path | None, encoder: GivenEncoder | None = None) -> None:
         self.folder = folder and folder.expanduser().absolute()
+        self.origin = self.folder  # which one that was migrated in memory has too
         self.database = database.Database(self.folder)
         self._encoder = encoder  # which every model that is read gets
         self._loaded: _Loaded | None = None

@@ -169,7 +169,7 @@ class HdilrReranker:
 
 def _saved_path(given: Index | Ranker) -> str:
     """A relative path is saved as it was given, so that a project's folder can be moved."""
-    path = given.store.folder if isinstance(given, Retriever) else given
+    path = given.store.origin if isinstance(given, Retriever) else given
     if not isinstance(path, str | os.PathLike):
         raise UsageError(
             "what is in memory or in an engine cannot be saved in a pipeline; give it a path"

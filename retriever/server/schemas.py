@@ -360,7 +360,7 @@ class About(BaseModel):
     logs: bool = Field(description="Whether searches and clicks are logged.")
     commit: int
     documents: int
-    counts: bool = Field(description="Whether totals, facets, sorting and pins are on offer.")
+    counts: bool = Field(description="Always true: totals, facets, sorting and pins are on offer.")
     marks_passages: bool = Field(description="Whether a hit is a passage, to be marked as such.")
     marks: int | None = None
     learning: bool | None = None

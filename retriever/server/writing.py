@@ -89,7 +89,7 @@ class Writer:
 
     @asynccontextmanager
     async def _changing_the_model(self) -> AsyncIterator[Path]:
-        folder = self._index.store.folder
+        folder = self._index.store.origin
         assert folder
         self._model_changes += 1
         try:

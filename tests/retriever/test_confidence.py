@@ -1,6 +1,5 @@
 import json
 import math
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from corpora.supervision.queries import read_queries
 from indexer.model.presets import CONFIDENCE_WEIGHTS, PRESETS
 from retriever import Retriever, SavedModel, UsageError
+from tests.releases import unpacked
 
 ON_TOPIC = ["how do I reset my password?", "refund to my card", "my parcel is late"]
 OFF_TOPIC = [
@@ -41,11 +41,9 @@ def test_every_method_is_surer_of_its_own_subject(sample, method):
     assert_tells_topics_apart(Retriever.build(sample, method=method, labels=labels))
 
 
-@pytest.mark.parametrize("case", ["auto", "auto-judged", "bm25", "hdilr"])
+@pytest.mark.parametrize("case", ["labelled", "taught", "bm25", "hdilr"])
 def test_an_index_of_the_first_release_gives_it_without_learning_again(case, tmp_path):
-    with tarfile.open(Path(__file__).with_name("golden") / "indexes.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    with Retriever.open(tmp_path / case) as old:
+    with Retriever.open(unpacked(1, case, tmp_path) / "index") as old:
         assert_tells_topics_apart(old)
 
 

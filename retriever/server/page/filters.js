@@ -137,7 +137,7 @@ export function showFilters({ where, sort = "", q, like }, counts) {
   if (!orders.some(([value]) => value === sort)) orders.push([sort, sort]);
   $("sort").replaceChildren(...orders.map(([value, label]) => new Option(label, value)));
   $("sort").value = sort;
-  $("sorting").hidden = Boolean(like) || !(about.counts || sort);
+  $("sorting").hidden = Boolean(like);
 }
 
 function ordersBy({ name, kind }) {

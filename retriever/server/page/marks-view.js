@@ -3,7 +3,7 @@
 import { addressOf } from "./address.js";
 import { $, button, counted, element, titleOf } from "./dom.js";
 import { markButtons, pin, storedMarks, unpin } from "./marking.js";
-import { about, ask, events } from "./server.js";
+import { ask, events } from "./server.js";
 
 const AT_ONCE = 50; // searches
 
@@ -11,7 +11,7 @@ let groups = [];
 
 export async function showMarks(_, { isCurrent }) {
   const marks = await storedMarks({ titles: true });
-  const { pins } = about.counts ? await ask("GET", "pins") : { pins: [] };
+  const { pins } = await ask("GET", "pins");
   if (!isCurrent()) return;
   groups = [...Map.groupBy([...pins, ...marks], ({ query }) => query.toLowerCase())].map(([query, entries]) => ({
     query,

@@ -38,8 +38,7 @@ async function fetchFacets(place, name) {
 async function fetchAll(place, { isLogged, typing }) {
   const { q, like } = place;
   const k = Math.min(Math.max(Math.floor(place.n) || PAGE, PAGE), MOST_HITS);
-  if (!q && !like && !about.counts) return { hits: [], k, note: "Type to search." };
-  const counting = !like && about.counts;
+  const counting = !like;
   const options = {
     k,
     ...(counting && { count: true, facets: facetNames(), facet_limit: FACET_LIMIT }),
@@ -114,7 +113,7 @@ function itemFor(hit, results) {
     mayTune && markButtons({ query, id: hit.id, start: startOf(hit) }, markOn(hit, marks)),
     withKey("m", element("a", { href: addressOf({ like: hit.id, where }) }, "More like this")),
     mayTune && !sort && withKey("w", button("Why here?", ({ target }) => toggleWhy(hit, results, item, target), { className: "link", ariaExpanded: "false" })),
-    ...(mayTune && about.counts ? pinButtons(query, hit) : []),
+    ...(mayTune ? pinButtons(query, hit) : []),
   ];
   const fields = [sort?.replace(/^-/, ""), ...fieldNames()];
   const item = hitItem(hit, { query: results.searched, fields, actions, onOpen: () => onOpen(hit, results).catch(() => {}) });
@@ -204,7 +203,7 @@ function searchFor(text, typing) {
 }
 
 async function suggest(text) {
-  const { suggestions } = text.trim() && about.counts ? await ask("POST", "suggest", { body: { query: text, k: 5, where: currentPlace().where } }) : {};
+  const { suggestions } = text.trim() ? await ask("POST", "suggest", { body: { query: text, k: 5, where: currentPlace().where } }) : {};
   if (text !== $("query").value || !isTyping) return;
   const others = (suggestions ?? []).filter((each) => each.toLowerCase() !== text.trim().toLowerCase());
   const choose = (each) => {

@@ -10,7 +10,6 @@ import multiprocessing
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,6 +25,8 @@ from corpora.supervision.queries import read_queries
 from retriever import Document, InputError, Retriever, StorageError, UsageError
 from retriever.engines.remote import updates
 from retriever.evaluation import evaluate
+from tests.releases import recorded, replay, unpacked
+from tests.releases.write import STREAMED, answers
 from tests.retriever.backends.conformance import (
     SAMPLE,
     TEACHING,
@@ -117,12 +118,35 @@ class EngineConformance(Conformance):
         with pytest.raises(UsageError, match="give a range"):
             served.search("parcel", where={"date": days})
 
-    def test_an_index_of_the_first_release_ranks_as_it_does_locally(self, serve, tmp_path):
-        with tarfile.open(ROOT / "tests/retriever/golden/indexes.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
-        with Retriever.open(tmp_path / "auto-judged") as local:
-            assert local.model.supervised.similar_queries
-            assert_same_answers(serve(local, "released"), local)
+    def test_a_migrated_index_is_published_with_what_it_was_taught(self, serve, tmp_path):
+        with Retriever.open(unpacked(1, "taught", tmp_path) / "index") as local:
+            served = serve(local, "migrated")
+            for text in ("my parcel is late", "money back soon"):
+                assert [hit.id for hit in served.search(text, 2)] == [
+                    hit.id for hit in local.search(text, 2)
+                ]
+
+    @pytest.mark.parametrize("case", ["untaught", "taught"])
+    @pytest.mark.parametrize("format", [1, 2])
+    def test_a_collection_that_a_release_published_stays_in_use(
+        self, engine, format, case, tmp_path
+    ):
+        if not (record := recorded(format, f"{case}.{engine.command}.json")):
+            pytest.skip(f"the release with format {format} could not publish to {engine.command}")
+        replay(record["writes"], engine.address)
+        folder = unpacked(format, case, tmp_path)
+        for model in ("saved.model", "index"):
+            served = engine.open(f"release{format}_{case}", folder / model)
+            assert served.search("airship rides")[0].id == STREAMED["id"]
+            for query, hits in answers(served).items():
+                assert record["answers"][query][0][0] in [id for id, _ in hits[:3]], query
+        if format > 1:
+            assert served.search("pasword").corrected == "password"
+        assert served.add([{"id": "newer", "text": "balloon trips"}]).added == 1
+        assert served.remove(STREAMED["id"]).removed == 1
+        assert served.search("balloon rides")[0].id == "newer"
+        with pytest.raises(StorageError, match="not published with this model"):
+            engine.open(f"release{format}_{case}", unpacked(format, "lsa", tmp_path) / "index")
 
     def test_the_users_encoder_and_vectors_serve_in_the_engine(self, engine, tmp_path):
         local = Retriever.build(DOCUMENTS, tmp_path / "index", encoder=embed)
