@@ -12,6 +12,7 @@ from cython.cimports.cpython.bytearray import (
 )
 from cython.cimports.cpython.bytes import PyBytes_FromStringAndSize
 from cython.cimports.cpython.unicode import PyUnicode_AsUTF8AndSize
+from cython.cimports.indexer.analysis.numbering import Key, Slot
 from cython.cimports.indexer.arrays.pointers import (
     Offsets,
     f32s,
@@ -19,11 +20,11 @@ from cython.cimports.indexer.arrays.pointers import (
     i32s,
     i64,
     i64s,
+    leading_zeros,
     offsets_of,
     p_i32,
     p_i64,
     p_u8,
-    p_u64,
     prefetch,
     span_of,
     u8,
@@ -115,46 +116,64 @@ class _Distinct:
 
     rows: _Rows
     table: np.ndarray
-    # Open addressing. A slot is 0, or holds the high half of a hash above a number plus 1.
-    slots: p_u64
-    mask: u64
+    slots: cython.pointer[Slot]  # with open addressing
+    mask: i64
+    shift: i64  # Only a product's highest bits depend on all of a code's.
 
     def __init__(self) -> None:
-        self.rows, self.table = _Rows(), np.zeros(256, np.uint64)
-        self.slots, self.mask = u64s(self.table), 255
+        self.rows = _Rows()
+        self._make_slots(256)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def first_slot(self, code: u64) -> i64:
+        return code * _GOLDEN >> self.shift
 
     @cython.cfunc
     @cython.inline
     @cython.exceptval(-1)
-    def number(self, key: p_u8, size: i64, code: u64) -> i32:
-        """`code` is the key's `_hash`."""
-        rows, slot = self.rows, code & self.mask
-        while self.slots[slot]:
-            if self.slots[slot] >> 32 == code:
-                number = cython.cast(i32, self.slots[slot]) - 1
-                start = rows.start(number)
-                is_as_long = rows.start(number + 1) - start == size
-                if is_as_long and not memcmp(rows.values.data + start, key, size):
-                    return number
-            slot = slot + 1 & self.mask
-        memcpy(rows.values.room(size), key, size)
-        rows.end_row()
-        self.slots[slot] = code << 32 | rows.count
-        if cython.cast(u64, 2 * rows.count) > self.mask:
+    def number(self, key: Key) -> i32:
+        place, size = self.first_slot(key.code), cython.cast(i32, min(key.size, 1 << 30)) + 1
+        while self.slots[place].size:
+            slot = self.slots[place]
+            if slot.code == key.code and slot.size == size and self._is_row(key, slot.number):
+                return slot.number
+            place = place + 1 & self.mask
+        self.slots[place] = Slot(key.code, size, self.rows.count)
+        memcpy(self.rows.values.room(key.size), key.text, key.size)
+        self.rows.end_row()
+        if 3 * self.rows.count > 2 * self.mask:
             self._double()
-        return rows.count - 1
+        return self.rows.count - 1
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def _is_row(self, key: Key, row: i32) -> cython.bint:
+        if key.size <= 8:
+            return True
+        start, end = self.rows.start(row), self.rows.start(row + 1)
+        text = self.rows.values.data + start
+        return end - start == key.size and not memcmp(text, key.text, key.size)
+
+    @cython.cfunc
+    def _make_slots(self, count: i64) -> cython.void:
+        self.table, self.mask = np.zeros(2 * count, np.uint64), count - 1
+        self.shift = leading_zeros(self.mask)
+        self.slots = cython.cast(cython.pointer[Slot], u64s(self.table))
 
     @cython.cfunc
     def _double(self) -> cython.void:
-        table, mask = np.zeros(2 * len(self.table), np.uint64), 2 * self.mask + 1
-        slots = u64s(table)
-        for old in range(self.mask + 1):
-            if self.slots[old]:
-                slot = self.slots[old] >> 32 & mask
-                while slots[slot]:
-                    slot = slot + 1 & mask
-                slots[slot] = self.slots[old]
-        self.table, self.slots, self.mask = table, slots, mask
+        table, slots, count = self.table, self.slots, self.mask + 1
+        self._make_slots(2 * count)
+        for old in range(count):
+            if slots[old].size:
+                place = self.first_slot(slots[old].code)
+                while self.slots[place].size:
+                    place = place + 1 & self.mask
+                self.slots[place] = slots[old]
+        del table  # only now, since it holds the old slots
 
     @property
     def nbytes(self) -> int:
@@ -164,12 +183,11 @@ class _Distinct:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _hash(key: p_u8, size: i64) -> u64:
-    """Of 32 bits."""
-    code: u64 = size
+def _key(text: p_u8, size: i64) -> Key:
+    code: u64 = 0
     for place in range(size):
-        code = (code ^ key[place]) * _GOLDEN
-    return code >> 32
+        code = code << 8 | text[place] if size <= 8 else (code ^ text[place]) * _GOLDEN
+    return Key(text, size, code)
 
 
 @cython.final
@@ -180,10 +198,10 @@ class TokenTable:
     _words: _Distinct
     # A key holds 32-bit numbers: the form, the term, and then each extra and its width.
     _tokens: _Distinct
-    _key: _Buffer
+    _fields: _Buffer
 
     def __init__(self) -> None:
-        self._words, self._tokens, self._key = _Distinct(), _Distinct(), _Buffer()
+        self._words, self._tokens, self._fields = _Distinct(), _Distinct(), _Buffer()
 
     def __len__(self) -> int:
         return self._tokens.rows.count
@@ -204,21 +222,21 @@ class TokenTable:
     @cython.exceptval(-1)
     def number_one(self, token: Any) -> i32:
         form, term, extras, widths = token[0], token[1], token[2], token[3]
-        key, word = self._key, self._number_word(form)
+        key, word = self._fields, self._number_word(form)
         key.size = 0
         key.add_i32(word)
         key.add_i32(word if term == form else self._number_word(term))
         for extra in range(len(extras)):
             key.add_i32(self._number_word(extras[extra]))
             key.add_i32(widths[extra])
-        return self._tokens.number(key.data, key.size, _hash(key.data, key.size))
+        return self._tokens.number(_key(key.data, key.size))
 
     @cython.cfunc
     @cython.exceptval(-1)
     def _number_word(self, word: Any) -> i32:
         size: cython.Py_ssize_t = 0
         text = cython.cast(p_u8, PyUnicode_AsUTF8AndSize(word, cython.address(size)))
-        return self._words.number(text, size, _hash(text, size))
+        return self._words.number(_key(text, size))
 
     def strings(self, words: np.ndarray) -> Strings:
         text, starts = self._words.rows.take(words, np.uint8)
@@ -265,28 +283,23 @@ class TokenNumbering:
 
     @cython.cfunc
     def _number_chunks(self, spaced: bytearray, numbers: _Buffer) -> cython.void:
-        """The chunks "word", "word," and "Word" are one, as their tokens are."""
         text, size = cython.cast(p_u8, PyByteArray_AS_STRING(spaced)), len(spaced)
+        known = self._chunks
+        ahead = cython.declare(Key[32])  # cut while their slots are fetched
         after: i64 = 0
         while after < size:
-            start = after
-            while after < size and text[after] != 32:
+            count: i64 = 0
+            while after < size and count < 32:
+                start = after
+                while after < size and text[after] != ord(" "):
+                    after += 1
+                if after > start:
+                    ahead[count] = _chunk_key(text + start, after - start)
+                    prefetch(known.slots + known.first_slot(ahead[count].code))
+                    count += 1
                 after += 1
-            end, after = after, after + 1
-            is_dotted = (  # as .NET is
-                end - start > 1
-                and text[start] == ord(".")
-                and ord("a") <= text[start + 1] | 32 <= ord("z")
-            )
-            while end - start > 1 and _IS_EDGE[text[start]] and not is_dotted:
-                start += 1
-            # What follows a # decides whether it ends a name such as C#.
-            while end - start > 1 and _IS_EDGE[text[end - 1]] and text[end - 2] != ord("#"):
-                end -= 1
-            if end > start:
-                _lower_if_capitalized(text + start, end - start)
-                code = _hash(text + start, end - start)
-                numbers.add_i32(self._chunks.number(text + start, end - start, code))
+            for chunk in range(count):
+                numbers.add_i32(known.number(ahead[chunk]))
 
     @cython.cfunc
     def _analyze_new_chunks(self) -> cython.void:
@@ -320,12 +333,21 @@ class TokenNumbering:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _lower_if_capitalized(word: p_u8, size: i64) -> cython.void:
-    if ord("A") <= word[0] <= ord("Z"):
-        for place in range(1, size):
-            if not ord("a") <= word[place] <= ord("z"):
-                return
-        word[0] += ord("a") - ord("A")
+def _chunk_key(text: p_u8, size: i64) -> Key:
+    """The chunks "word", "word," and "Word" are one, as their tokens are."""
+    is_dotted = size > 1 and text[0] == ord(".") and ord("a") <= text[1] | 32 <= ord("z")  # .NET
+    while size > 1 and _IS_EDGE[text[0]] and not is_dotted:
+        text, size = text + 1, size - 1
+    # What follows a # decides whether it ends a name such as C#.
+    while size > 1 and _IS_EDGE[text[size - 1]] and text[size - 2] != ord("#"):
+        size -= 1
+    if ord("A") <= text[0] <= ord("Z"):
+        small: i64 = 1
+        while small < size and ord("a") <= text[small] <= ord("z"):
+            small += 1
+        if small == size:
+            text[0] += ord("a") - ord("A")
+    return _key(text, size)
 
 
 def in_order_of_appearance(stream: np.ndarray, size: i64) -> np.ndarray:

@@ -60,7 +60,7 @@ class TokenStreams:
         commonest = _commonest_first(in_order_of_appearance(listed[0], table.words), frequencies)
         renumbering = _inverse(commonest, table.words)
         return cls(
-            Vocabulary.build(list(table.strings(commonest))),
+            Vocabulary.of(table.strings(commonest)),
             table.strings(forms),
             renumbering[token_terms],
             extra_starts.astype(np.int32),

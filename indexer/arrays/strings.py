@@ -73,15 +73,20 @@ class Vocabulary(Strings):
 
     @classmethod
     def build(cls, strings: Sequence[str]) -> Self:
-        encoded = [string.encode() for string in strings]
-        size = len(encoded) + 1
-        bucket = np.fromiter(map(crc32, encoded), np.int64, len(encoded)) % size
-        starts = np.concatenate([[0], np.bincount(bucket, minlength=size).cumsum()])
-        table = {
-            "buckets": starts.astype(np.int32),
-            "members": bucket.argsort(kind="stable").astype(np.int32),
-        }
-        return cls(_packed(encoded) | table)
+        return cls.of(Strings.build(strings))
+
+    @classmethod
+    def of(cls, strings: Strings) -> Self:
+        size = strings.offsets.rows + 1
+        hashed = new_i64s(size - 1)
+        buckets = i64s(hashed)
+        for number in range(size - 1):
+            span = span_of(cython.address(strings.offsets), number)
+            buckets[number] = _checksum(strings.text + span.start, span.end - span.start) % size
+        starts = np.append(0, np.bincount(hashed, minlength=size).cumsum()).astype(np.int32)
+        members = np.sort(hashed << 32 | np.arange(size - 1)).astype(np.int32)  # the low halves
+        offsets = narrowed(strings.arrays["offsets"])
+        return cls({**strings.arrays, "offsets": offsets, "buckets": starts, "members": members})
 
     def renamed(self, new_names: Mapping[str, str | None]) -> Self:
         """Every string keeps its number. One that is renamed to None, or displaced, is hidden."""
@@ -115,15 +120,24 @@ class Vocabulary(Strings):
         return numbers
 
     def find_bytes(self, sought: cython.pointer[cython.const[u8]], size: i64) -> i64:
-        checksum: u32 = 0xFFFFFFFF
-        for place in range(size):
-            checksum = _CRC_STEPS[(checksum ^ sought[place]) & 255] ^ checksum >> 8
-        bucket = span_of(cython.address(self.buckets), ~checksum % max(self.buckets.rows, 1))
+        number = _checksum(sought, size) % max(self.buckets.rows, 1)
+        bucket = span_of(cython.address(self.buckets), number)
         for member in range(bucket.start, bucket.end):
             span = span_of(cython.address(self.offsets), self.members[member])
             if span.end - span.start == size and not memcmp(self.text + span.start, sought, size):
                 return self.members[member]
         return -1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _checksum(text: cython.pointer[cython.const[u8]], size: i64) -> u32:
+    checksum: u32 = 0xFFFFFFFF
+    for place in range(size):
+        checksum = _CRC_STEPS[(checksum ^ text[place]) & 255] ^ checksum >> 8
+    return ~checksum
 
 
 def narrowed(starts: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from indexer.arrays.large_matrices import sparse_product
 from indexer.arrays.lazy_sparse import sparse
 from indexer.compiling import Twins, compiled
 
@@ -60,14 +61,8 @@ add_rows = Twins(_add_rows, _add_rows_plain)
 def weighted_sums(
     matrix: np.ndarray, scales: np.ndarray | None, weights: sparse.csr_array
 ) -> np.ndarray:
-    """The product of `weights` and the matrix. Only the rows that it uses are converted."""
+    """The product of `weights` and the matrix."""
     if scales is None:
         return weights @ matrix
-    is_used = np.zeros(len(matrix), bool)
-    is_used[weights.indices] = True
-    used, places = np.flatnonzero(is_used), is_used.cumsum(dtype=weights.indices.dtype) - 1
-    narrow = sparse.csr_array(
-        (weights.data * scales.take(weights.indices), places.take(weights.indices), weights.indptr),
-        shape=(weights.shape[0], len(used)),
-    )
-    return narrow @ matrix.take(used, axis=0).astype(np.float32)
+    scaled = weights.data * scales.take(weights.indices), weights.indices, weights.indptr
+    return sparse_product(sparse.csr_array(scaled, weights.shape), matrix)
