@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from corpora.errors import InputError, UsageError
 from corpora.formats.smart import is_smart
 from corpora.formats.unread import NOT_READ, advice_for
-from corpora.globs import Globs
+from corpora.globs import Globs, Patterns, spelled
 from corpora.skipped import Skipped
 from corpora.streams import (
     STANDARD_INPUT,
@@ -24,6 +25,8 @@ from corpora.streams import (
 )
 
 Parts = tuple[str, ...]  # the names along a path
+# Each .gitignore that applies, nearest first, with the number of names in its folder's path.
+Ignores = tuple[tuple[int, Patterns], ...]
 
 # Other binary files are known by their content. These are spared the look, or pass for text.
 _NOT_DOCUMENTS = re.compile(
@@ -69,6 +72,7 @@ def list_files(
     index_folder: Path | None = None,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    no_ignore: bool = False,
     skipped: Skipped,
 ) -> list[SourceFile]:
     """The files of `sources`, each once, in the order given and then by name.
@@ -77,12 +81,11 @@ def list_files(
     `sources`. `include` and `exclude` are patterns as in .gitignore, for paths from the source
     folder. They choose among the files that are found there, not among those given by name.
     """
-    globs = Globs(include, exclude)
+    walk = Walk(Globs(include, exclude), skipped, index_folder, no_ignore=no_ignore)
     paths = [_existing(source) for source in sources]
     folders = [path for path in paths if path != STANDARD_INPUT and path.is_dir()]
     leads = _leads(folders if roots is None else roots)
     resolve = cache(Path.resolve)  # Many sources share their parents.
-    index_folder = index_folder.resolve() if index_folder else None
     files: dict[Path, SourceFile] = {}
     for path in paths:
         if path == STANDARD_INPUT:
@@ -94,7 +97,7 @@ def list_files(
         if not path.is_dir():
             files[path] = SourceFile(path, place(path).id, named=True)
             continue
-        for found, _ in _walk(path, inside, index_folder, globs, skipped):
+        for found in walk.files(top, path):
             files.setdefault(found, SourceFile(found, place(found).id))
     return list(files.values())
 
@@ -114,8 +117,9 @@ def supervision_hint(sources: Sequence[str | Path]) -> str | None:
                 f"--queries {_argument(queries[0])} --qrels {_argument(best)}"
             )
     for folder in folders:
-        files = _walk(folder, (), None, Globs(), Skipped())
-        tops = {parts[0] for _, parts in files if len(parts) > 1}
+        top = folder.resolve()
+        files = Walk(Globs(), Skipped()).files(top, top)
+        tops = {file.parts[len(top.parts)] for file in files if file.parent != top}
         if len(tops) > 1:
             return f"the {len(tops)} sub-folders could be learned from: add --labels folder"
     return None
@@ -178,42 +182,106 @@ def _locate(
     return path, (path.name,), ()
 
 
-def _walk(
-    top: Path, inside: Parts, index_folder: Path | None, globs: Globs, skipped: Skipped
-) -> Iterator[tuple[Path, Parts]]:
-    """Each file under `top`, and its path from the source folder. That of `top` is `inside`."""
-    real_top = top.resolve()
-    seen: set[Path] = set()
-    pending = [(top, inside, True)]
-    while pending:
-        path, parts, is_folder = pending.pop()
-        if not is_folder:
-            yield path, parts
-            continue
-        real = path.resolve()
-        linked = path != top and path.is_symlink()
-        if real in seen or (linked and (real.is_relative_to(real_top) or real in real_top.parents)):
-            skipped.add(path, "a link to a folder that is already read")
-            continue
-        seen.add(real)
+class Walk:
+    """Looks through source folders. A `root` is one of those, with its links resolved."""
+
+    def __init__(
+        self,
+        globs: Globs,
+        skipped: Skipped,
+        index_folder: Path | None = None,
+        *,
+        no_ignore: bool = False,
+    ) -> None:
+        self._globs, self._skipped, self._no_ignore = globs, skipped, no_ignore
+        self._index_folder = index_folder and index_folder.resolve()
+        self._entries = cache(self._scan)
+        self._ignores = cache(self._read_ignores)
+
+    def files(self, root: Path, top: Path) -> Iterator[Path]:
+        """Each file to read under `top`, which is `root` or a folder in it."""
+        real_top, pending = top.resolve(), [(top, True, False)]
+        while pending:
+            path, is_folder, is_link = pending.pop()
+            if is_link and not self._is_followed(root, top, path.resolve(), real_top):
+                self._skipped.add(path, "a link out of the folder, or to what is skipped")
+            elif not is_folder:
+                yield path
+            elif is_link:
+                self._skipped.add(path, "a link to a folder that is already read")
+            else:
+                try:
+                    entries = self._entries(root, path)
+                except OSError as error:
+                    if path == top:
+                        raise InputError(f"{display_name(top)}: {describe(error)}") from error
+                    self._skipped.add(path, describe(error), out_of_reach=True)
+                else:
+                    pending += [(path / name, *kind) for name, kind in reversed(entries.items())]
+
+    def reaches(self, root: Path, top: Path, path: Path) -> bool:
+        """Whether a walk from `top` comes to `path`, and by no link."""
         try:
-            with os.scandir(path) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-        except OSError as error:
-            if path == top:
-                raise InputError(f"{display_name(top)}: {describe(error)}") from error
-            skipped.add(path, describe(error))
-            continue
-        if real == index_folder or any(entry.name == "index.sqlite" for entry in entries):
-            skipped.add(path, "an index")
-            continue
-        allowed = [
-            entry
-            for entry in entries
-            if globs.allows((*parts, entry.name), is_folder=_kind(entry)[0])
-        ]
-        chosen = list(_chosen(allowed, globs, skipped))
-        pending += [(found, (*parts, found.name), folder) for found, folder in reversed(chosen)]
+            for name in path.relative_to(top).parts:
+                if self._entries(root, top)[name][1]:
+                    return False
+                top /= name
+        except (KeyError, OSError):
+            return False
+        return True
+
+    def _is_followed(self, root: Path, top: Path, target: Path, real_top: Path) -> bool:
+        """A link must not bring in what would otherwise stay out."""
+        if target.is_relative_to(root):
+            return self.reaches(root, root, target)
+        return target.is_relative_to(real_top) and self.reaches(
+            root, top, top / target.relative_to(real_top)
+        )
+
+    def _scan(self, root: Path, folder: Path) -> dict[str, tuple[bool, bool]]:
+        """The entries that are worth reading, and whether each is a folder, and a link."""
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+        if folder.resolve() == self._index_folder or any(e.name == "index.sqlite" for e in entries):
+            self._skipped.add(folder, "an index")
+            return {}
+        ignores, allowed = self._ignores(root, folder), []
+        for entry in entries:
+            parts, is_folder = (*folder.parts, entry.name), _kind(entry)[0]
+            if not self._globs.allows(parts[len(root.parts) :], is_folder=is_folder):
+                continue
+            if _is_ignored(ignores, parts, is_folder) and not self._globs.asks_for(entry.name):
+                self._skipped.add(Path(entry.path), "in .gitignore; --no-ignore reads them")
+            else:
+                allowed.append(entry)
+        chosen = _chosen(allowed, self._globs, self._skipped)
+        return {entry.name: (_kind(entry)[0], entry.is_symlink()) for entry in chosen}
+
+    def _read_ignores(self, root: Path, folder: Path) -> Ignores:
+        """Git's rules for the entries of a folder, from the top of its repository if it has one."""
+        if self._no_ignore:
+            return ()
+        ignores: Ignores = ()
+        names = [".gitignore"]
+        if os.path.lexists(folder / ".git"):
+            names.insert(0, ".git/info/exclude")
+        elif root in folder.parents or any(os.path.lexists(up / ".git") for up in folder.parents):
+            ignores = self._ignores(root, folder.parent)
+            if _is_ignored(ignores, folder.parts, True):  # So it is read only as it was asked for.
+                ignores = ()
+        for name in names:
+            with suppress(OSError):
+                if (folder / name).is_file():
+                    lines = os.fsdecode((folder / name).read_bytes()).lstrip("\ufeff")
+                    ignores = ((len(folder.parts), Patterns(re.split("\r?\n", lines))), *ignores)
+        return ignores
+
+
+def _is_ignored(ignores: Ignores, parts: Parts, is_folder: bool) -> bool:
+    for depth, patterns in ignores:
+        if (verdict := patterns.verdict(spelled(parts[depth:], is_folder=is_folder))) is not None:
+            return verdict
+    return False
 
 
 def _kind(entry: os.DirEntry[str]) -> tuple[bool, bool]:
@@ -226,8 +294,8 @@ def _kind(entry: os.DirEntry[str]) -> tuple[bool, bool]:
 
 def _chosen(
     entries: list[os.DirEntry[str]], globs: Globs, skipped: Skipped
-) -> Iterator[tuple[Path, bool]]:
-    """The entries of one folder that are worth reading, and whether each is a folder."""
+) -> Iterator[os.DirEntry[str]]:
+    """The entries of one folder that their names and kinds do not rule out."""
     corpus = _corpus_files(entries)
     judged = any(_is_qrels(entry.name) for entry in entries)
     for entry in entries:
@@ -237,7 +305,7 @@ def _chosen(
         )
         is_folder, is_file = _kind(entry)
         if name in corpus or (globs.asks_for(name) and (is_folder or is_file)):
-            yield path, is_folder
+            yield entry
         elif name.startswith((".", "~$")) or name.endswith("~") or name in _CLUTTER:
             skipped.add(path, "hidden or generated")
         elif corpus:
@@ -252,7 +320,7 @@ def _chosen(
         elif is_file and _NOT_DOCUMENTS.fullmatch(suffix_of(path)):
             skipped.add(path, NOT_READ)
         else:
-            yield path, is_folder
+            yield entry
 
 
 def _corpus_files(entries: list[os.DirEntry[str]]) -> list[str]:

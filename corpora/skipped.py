@@ -12,9 +12,12 @@ class Skipped:
 
     def __init__(self) -> None:
         self.paths: set[Path] = set()
+        self.out_of_reach: set[Path] = set()  # those that may be sound, but cannot be read just now
         self._by_reason: dict[str, list[Path]] = {}
 
-    def add(self, path: Path, reason: str) -> None:
+    def add(self, path: Path, reason: str, *, out_of_reach: bool = False) -> None:
+        if out_of_reach:
+            self.out_of_reach.add(path)
         if path not in self.paths:
             self.paths.add(path)
             self._by_reason.setdefault(reason, []).append(path)

@@ -47,7 +47,9 @@ def read_file(
             raise InputError(faults[0])
     except (InputError, MissingExtraError) as error:
         if not (file.named or count or isinstance(error, LineError)):
-            skipped.add(file.path, str(error).removeprefix(name).lstrip(":, "))
+            reason = str(error).removeprefix(name).lstrip(":, ")
+            passing = isinstance(error, MissingExtraError) or isinstance(error.__cause__, OSError)
+            skipped.add(file.path, reason, out_of_reach=passing)
             return
         if isinstance(error, MissingExtraError):
             raise MissingExtraError(f"{name}: {error}") from error

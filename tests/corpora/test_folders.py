@@ -1,4 +1,8 @@
 import os
+import random
+import shutil
+import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -161,3 +165,79 @@ def test_the_samples_supervision_names_its_documents(read, skipped):
     assert {id_ for row in qrels.values() for id_ in row} <= known
     assert {id_ for pair in read_pairs(judged / "pairs.csv") for id_ in pair[:2]} == known
     assert {id_ for search in read_clicks(judged / "clicks.jsonl") for id_ in search.shown} <= known
+
+
+NAMES = ["a.md", "b.txt", "keep.md", "x y.md", "[1].md"]
+FOLDERS = ["", "docs/", "docs/old/", "docs/old/docs/", "src/", "src/a.md.d/"]
+PATTERNS = r"""
+    * */ ** **/ *.md *.txt docs docs/ /docs /docs/ docs/* docs/** docs/**/ docs/*/ docs/keep.md
+    docs/old docs/old/** **/docs **/docs/** docs/**/a.md **/old/**/*.md /*.md /* */*.md a.* keep.md
+    ?.md [ab].* [!a].* [^a-c]* [[:alpha:]].txt \[1].md x?y.md *.m*d* src/*/b.txt d**s ***/b.txt
+""".split()  # noqa: SIM905
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "core.excludesFile=", "-C", folder, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def untracked(folder, *options):
+    names = git(folder, "ls-files", "-zo", *options).split("\0")
+    return sorted(name for name in names if name and ".gitignore" not in name)
+
+
+def some_patterns(rng):
+    return [rng.choice(["", "!"]) + pattern for pattern in rng.sample(PATTERNS, rng.randint(1, 5))]
+
+
+@pytest.fixture
+def repository(write, tmp_path):
+    if not shutil.which("git"):
+        pytest.skip("git, the oracle, is not installed")
+    for folder, name in product(FOLDERS, NAMES):
+        write(folder + name, "words")
+    git(tmp_path, "init")
+    return tmp_path
+
+
+def test_excludes_leave_out_what_git_does(repository):
+    rng = random.Random(0)
+    known = [["docs/**", "!docs/keep.md"], ["*", "!*/", "!*.md"], ["docs/", "!docs/keep.md"]]
+    for patterns in [*known, *(some_patterns(rng) for _ in range(300))]:
+        expected = untracked(repository, *(f"--exclude={pattern}" for pattern in patterns))
+        assert sorted(ids(repository, exclude=patterns)) == expected, patterns
+
+
+def test_gitignore_files_at_every_level_apply_as_in_git(repository, write):
+    rng = random.Random(1)
+    for _ in range(100):
+        for name in (".git/info/exclude", ".gitignore", "docs/.gitignore", "docs/old/.gitignore"):
+            write(name, "\r\n".join(["# a.md", "[", *(p + " " for p in some_patterns(rng)[:2])]))
+        assert sorted(ids(repository)) == untracked(repository, "--exclude-standard")
+        if expected := untracked(repository / "docs", "--exclude-standard"):
+            assert sorted(ids(repository / "docs")) == expected
+    assert len(ids(repository, no_ignore=True)) == len(FOLDERS) * len(NAMES)
+
+
+def test_an_ignored_folder_is_read_if_it_is_asked_for(repository, write):
+    write(".gitignore", "src/\n*.md\n")
+    assert len(ids(repository / "src")) == 2 * len(NAMES)
+    assert "src/b.txt" in ids(repository, include=["src/**"])
+
+
+def test_a_link_brings_in_nothing_that_would_stay_out(write, read, skipped, tmp_path):
+    for name in ("d/a.txt", "d/.hidden/b.txt", "d/secret.txt", ".private/c.txt"):
+        write(name, "words")
+    write("d/.gitignore", "secret.txt")
+    targets = [
+        "../.private",
+        "../.private/c.txt",
+        ".hidden",
+        ".hidden/b.txt",
+        "secret.txt",
+        "a.txt",
+    ]
+    for number, target in enumerate(targets):
+        (tmp_path / f"d/link{number}").symlink_to(target)
+    assert [document.id for document in read(tmp_path / "d")] == ["a.txt", "link5"]
+    assert skipped.summary().startswith("skipped 8: ")
