@@ -49,6 +49,7 @@ class Fields:
     title: str | None = None
     weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
     chosen: bool = False  # whether the text and the title were chosen by what a table holds
+    skipped: tuple[str, ...] = ()  # never chosen as the id, the title or the text
 
     @property
     def named(self) -> list[str]:
@@ -180,7 +181,8 @@ def with_chosen_columns(fields: Fields, rows: Sequence[Mapping[str, Any]], place
     A table of figures gets none: it has no column of names, and no cell of several words.
     """
     rows = [_opened(row, fields, fields.named, place) for row in rows]
-    keys = tuple(dict.fromkeys(key for row in rows for key in row if key))
+    unwanted = spellings([fields.skipped])
+    keys = tuple(dict.fromkeys(k for row in rows for k in row if k and plain(k) not in unwanted))
     if fields.text or not keys or (fields.id and plain(fields.id) not in map(plain, keys)):
         return fields
     layout = _layout_at(keys, fields, place)
@@ -241,7 +243,7 @@ def table_layout(names: Iterable[str], fields: Fields, place: str) -> Layout:
 
 def _needs_no_text(layout: Layout, fields: Fields) -> bool:
     """Whether the titles are all there is, or the user has said what else to search."""
-    others = set(map(plain, layout.metadata))
+    others = set(map(plain, layout.metadata)) - spellings([fields.skipped])
     is_meant = fields.chosen or not others or not others.isdisjoint(map(plain, fields.weighted))
     return layout.title is not None and is_meant and not fields.text
 
@@ -264,9 +266,10 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> Layout:
         return find(keys, [[name]], what, "", "give its exact spelling") if name else None
 
     def usual(names: Names, what: str) -> str | None:
-        free = [key for key in keys if key not in (id_key, title, *text)]
+        free = [key for key in usable if key not in (id_key, title, *text)]
         return find(free, names, what, "", f"choose with --{what}-field")
 
+    usable = [key for key in keys if plain(key) not in map(plain, fields.skipped)]
     id_key, title = named(fields.id, "id"), named(fields.title, "title")
     text = tuple(key for name in fields.text if (key := named(name, "text")) is not None)
     if fields.id and id_key is None:
@@ -274,7 +277,7 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> Layout:
     if not fields.text and (key := usual(TEXT, "text")) is not None:
         text = (key,)
     if not fields.title:  # a field may be both the id and the title
-        free = [key for key in keys if key not in text]
+        free = [key for key in usable if key not in text]
         title = find(free, TITLE, "title", "", "choose with --title-field")
         if title is None and not _JIRA.isdisjoint(map(plain, keys)):
             title = usual([["summary"]], "title")

@@ -29,7 +29,7 @@ from retriever.searchable import Searchable
 
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
     from indexer.write.intake import Changes, Record
-    from indexer.write.writer import Source
+    from indexer.write.sources import Source
 
 _HIGHEST_GRADE = 100
 
@@ -60,6 +60,7 @@ class Retriever(Searchable):
         qrels: Qrels | File | None = None,
         pairs: Iterable[tuple[str, str, bool]] | File | None = None,
         clicks: Iterable[Any] | File | None = None,
+        fresh: bool = False,
         **options: Any,
     ) -> Self:
         """Index a file, a folder, a list of `Path`s, or an iterable of strings or dicts.
@@ -67,13 +68,13 @@ class Retriever(Searchable):
         An index at `path` is replaced only once the new one is whole; with no path, the index
         stays in memory. `options` are those of the `index` command, with `_` for `-`.
         `encoder` may also be a function from texts to vectors, or an embedding object; `vectors`
-        is an array or a .npy file with a row for each document.
+        is an array or a .npy file with a row for each document. An empty list makes an empty
+        index. `fresh` takes over no option or added document from the index that is replaced.
         """
         from retriever import build as building
-        from retriever.training.supervision_input import read_supervision
 
         store = Store(None if path is None else Path(path))
-        building.build(store, source, options, read_supervision(queries, qrels, pairs, clicks))
+        building.build(store, source, options, (queries, qrels, pairs, clicks), fresh=fresh)
         return cls(store)
 
     @classmethod
@@ -136,21 +137,21 @@ class Retriever(Searchable):
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Changes":
         """Add what `build` would take, with any `vectors`. A known id replaces its document."""
-        from indexer.write.writer import add
+        from indexer.write.changes import add
 
         return add(self.store, source, checked_vectors(vectors))
 
     def remove(self, ids: str | Iterable[str]) -> "Changes":
         """Remove documents; if any id is unknown, remove none."""
-        from indexer.write.writer import remove
+        from indexer.write.changes import remove
 
         return remove(self.store, list(map(str, [ids] if isinstance(ids, str | int) else ids)))
 
-    def sync(self) -> "Changes":
-        """Follow new, changed and deleted files in the indexed sources."""
-        from indexer.write.writer import sync
+    def sync(self, *, force: bool = False) -> "Changes":
+        """Follow new, changed and deleted files in the sources; with `force`, also emptied ones."""
+        from indexer.write.changes import sync
 
-        return sync(self.store)
+        return sync(self.store, force=force)
 
     def learn(
         self,
@@ -160,23 +161,24 @@ class Retriever(Searchable):
         pairs: Iterable[tuple[str, str, bool]] | File | None = None,
         clicks: Iterable[Any] | File | None = None,
         forget: bool = False,
+        erase: bool = False,
         **options: Any,
     ) -> dict[str, Any]:
         """Learn again from stored and new supervision, and return `info()["learning"]`.
 
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
-        gamma, seed, weight, boost, synonyms, compress, and the encoder and its prompts.
+        gamma, seed, weight, boost, synonyms, compress, and the encoder and its prompts. `erase`
+        leaves nothing of any removed document in the index's files, and so no way back.
         """
         from retriever import build as building
-        from retriever.training.supervision_input import read_supervision
 
-        given = read_supervision(queries, qrels, pairs, clicks)
-        building.learn(self.store, options, given, forget)
+        teaching = queries, qrels, pairs, clicks
+        building.learn(self.store, options, teaching, forget=forget, erase=erase)
         return self.info()["learning"]
 
     def undo_learning(self) -> None:
         """Go back to the model that the last `learn` replaced. Documents and feedback stay."""
-        from indexer.write.rollback import roll_back
+        from indexer.write.models import roll_back
 
         roll_back(self.store)
 
@@ -235,11 +237,12 @@ class Retriever(Searchable):
 
     def save_model(self, path: File) -> None:
         """Write the model without the documents, for `SavedModel.load`."""
+        from indexer.store.files import file_mode
         from indexer.store.model_file import write_model
 
         with self.store.reading() as commit:
-            snapshot = commit.snapshot
-            write_model(snapshot.model, Path(path).expanduser(), snapshot.lexicons())
+            snapshot, mode = commit.snapshot, file_mode(self.store.folder)
+            write_model(snapshot.model, Path(path).expanduser(), snapshot.lexicons(), mode)
 
     def backup(self, path: File) -> None:
         """Copy the latest commit to a new or empty folder. Writes may go on meanwhile."""

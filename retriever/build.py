@@ -1,163 +1,354 @@
-"""Turn the options of `index` and `learn` into settings, and hand the builder a trainer."""
+"""Build an index, and learn again. Each reads, analyses, trains and commits, in that order."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.random import default_rng
 
-from corpora.errors import InputError, UsageError
-from corpora.globs import Globs
-from corpora.notes import log
-from corpora.sources import check_encoding, supervision_hint
-from corpora.synonyms import parse_synonyms, read_synonyms
+from corpora.errors import InputError, StorageError, UsageError
+from corpora.ids import match_ids
+from corpora.notes import log, progress
+from corpora.records import Document
+from corpora.sources import supervision_hint
+from indexer.analysis.layout import STANDARD_FIELDS
 from indexer.analysis.passages import Passages
+from indexer.encoders import EncoderIdentity
 from indexer.encoders.arrays import read_vectors
-from indexer.encoders.function import name_of
-from indexer.encoders.given import GivenEncoder
+from indexer.encoders.given import BlankQueries, GivenEncoder
+from indexer.fields.metadata import field_name
 from indexer.index.snapshot import Snapshot
+from indexer.model.blank import blank_for_vectors, blank_model, same_encoder, without_encoder
 from indexer.model.classes import Classes
 from indexer.model.model import Model
-from indexer.model.presets import PRESETS
-from indexer.model.settings import Settings
-from indexer.model.supervision import Supervision
-from indexer.store.store import Store
-from indexer.write import builder
-from indexer.write.writer import Source, paths_or_records
-from retriever.encoder_hint import encoder_hint
+from indexer.model.supervision import Supervision, describe_unmatched
+from indexer.store import journal, salvage
+from indexer.store.check import damaged_files
+from indexer.store.files import Privacy
+from indexer.store.manifest import Manifest
+from indexer.store.migration import migrate
+from indexer.store.pins import reword_pins
+from indexer.store.sql import Tables
+from indexer.store.store import Commit, Store
+from indexer.store.stored_supervision import (
+    erase_unmatched,
+    store_supervision,
+    stored_labels,
+    stored_supervision,
+    unmatched_counts,
+)
+from indexer.write.analyzing import analyze_again, with_vectors
+from indexer.write.encoding import Encoding, Fetch, KnownVectors, stored_vectors
+from indexer.write.models import after_learning
+from indexer.write.rebuild import Rebuild
+from indexer.write.sources import Source, is_same_collection, paths_or_records
+from retriever.options import encoder_apart, settings_for_build, settings_for_learning
 from retriever.training.from_labels import label_constraints
+from retriever.training.supervision_input import read_supervision
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
-_FIXED = (
-    *("language", "stemmer", "split", "id_field", "title_field", "text_field"),
-    *("include", "exclude", "encoding", "vectors"),
-)
+# An encoder helps most with short, everyday texts.
+# A short text has few words for a query to share, and stop words mark it as sentences rather than
+# a catalogue's codes and names. The limits are set around the collections in docs/encoders.md.
+_LONGEST_MEDIAN = 100  # words in a document
+_LEAST_STOP_SHARE = 0.2
+_FEWEST_DOCUMENTS = 50
+_SAMPLE = 2000  # passages
+_SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"  # It knows only English.
 
 
-def build(store: Store, source: Source, options: dict[str, Any], given: Supervision) -> None:
-    options, encoder = _encoder_apart(options)
+def build(
+    store: Store, source: Source, options: dict[str, Any], teaching: Sequence[Any], *, fresh: bool
+) -> None:
+    """Replace every document. `teaching` is the queries, qrels, pairs and clicks.
+
+    Where encoding will take long and no whole index is there to answer meanwhile, the words are
+    committed first.
+    """
+    given, (paths, records) = read_supervision(*teaching), paths_or_records(source)
+    options, encoder = encoder_apart(options)
     vectors = options.pop("vectors", None)
-    settings = _settings(Settings(), options, given)
-    if vectors is not None:
-        if not PRESETS[settings.method].encoder_weight:
-            raise UsageError(f"--vectors works with --method auto, not with {settings.method}")
-        vectors = read_vectors(vectors, np.float16)
-    supervision = PRESETS[settings.method].supervision
-    if supervision == "required" and not (given or settings.labels):
+    vectors = None if vectors is None else read_vectors(vectors, np.float16)
+    last = None if fresh else _last_manifest(store)
+    is_again = last is not None and is_same_collection(paths, last)
+    settings = settings_for_build(last, is_again, options, given)
+    if vectors is not None and options["encoder"] is None:
+        blank = blank_for_vectors(without_encoder(settings), vectors.shape[1])
+    else:
+        blank = blank_model(settings, encoder=encoder)  # A bad encoder fails before any reading.
+    needs_teaching = blank.config.supervision == "required" and not (given or settings.labels)
+    if needs_teaching and not is_again:
         raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
-    Globs(settings.include, settings.exclude)  # These two fail before anything is written.
-    if settings.encoding is not None:
-        check_encoding(settings.encoding)
-    paths, records = paths_or_records(source)
-    hints = []
+    encodes = blank.settings.encoder is not None and vectors is None
+    encoding = Encoding(blank, store.folder, "index")
+    is_damaged = salvage.make_writable(store)
+    if encodes:  # An older index's vectors may spare the encoder its work.
+        with suppress(StorageError):
+            migrate(store)
 
-    def train(inputs: builder.TrainingInput) -> Snapshot:
-        if settings.encoder is None and vectors is None:
-            hints.append(encoder_hint(inputs.blank, inputs.passages))
-        return _train(inputs, labels_required=True)
+    with store.locked("index", create=True):
+        _keep_private(store, [*teaching, options.get("synonyms")])
+        old_index_answers, known = _old_index(store, blank) if encodes else (False, {})
+        with store.changing() as tables:
+            kept = tables.supervision_counts()
+            keeps_added = (is_again or is_damaged) and vectors is None
+            rebuild = Rebuild(store, tables, blank, keeps_added=keeps_added, is_damaged=is_damaged)
+            passages, manifest = rebuild.read(paths, records, may_empty=fresh)
+            _check_weighted_fields(blank, passages)
+            unmatched, given = unmatched_counts(tables), _checked(given, passages)
+            store_supervision(tables, given)
+            supervision = stored_supervision(tables, given) if needs_teaching else given
+            supervision = _with_labels(supervision, tables, blank, passages, options)
 
-    embeddings = builder.Embeddings(encoder, vectors)
-    if kept := builder.build(store, paths or records, settings, embeddings, given, train):
+            first, fetch = blank, tables.documents_by_number
+            if encodes:
+                encoding.prepare(passages.numbers, passages.spans, fetch, known)
+            if encoding.is_long and store.folder and not old_index_answers:
+                assert blank.encoder_identity
+                first = blank_model(without_encoder(blank.settings), previous=blank)
+                manifest = replace(manifest, awaited_encoder=asdict(blank.encoder_identity))
+            elif encodes:
+                passages = replace(passages, encodings=encoding.run(fetch))
+            else:
+                passages = with_vectors(passages, blank, fetch, vectors)
+                manifest = replace(manifest, borrowed_vectors=vectors is not None)
+            hint = _encoder_hint(blank, passages)
+
+            snapshot = trained(first, passages, supervision)
+            awaiting = passages if manifest.awaited_encoder else None
+            del passages  # They are larger than the index, and writing needs room too.
+
+            progress.info("Writing the index")
+            rebuild.rescue()
+            store.commit(tables, manifest, snapshot)
+        store.use_encoder(blank.given_encoder)
+        if awaiting:
+            del snapshot  # which would hold its memory for all of the encoding
+            _complete(store, blank, awaiting, supervision, encoding)
+        journal.discard(store.folder)
+
+    if rebuild.last and blank.settings.encoder is None:
+        _note_lost_encoder(rebuild.last)
+    if unmatched:
+        log.warning(describe_unmatched(unmatched))
+    if kept and not needs_teaching:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kept.items())
         log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
-    elif not (given or settings.labels) and supervision == "optional":
-        hint = supervision_hint(paths)
-        if hint:
-            log.info(f"Untaught; {hint}")
-    for hint in filter(None, hints):
+    elif not (given or settings.labels) and blank.config.supervision == "optional":
+        if found := supervision_hint(paths):
+            log.info(f"Untaught; {found}")
+    if hint:
         log.info(hint)
 
 
-def learn(store: Store, options: dict[str, Any], given: Supervision, forget: bool) -> None:
-    for name in _FIXED:
-        if options.get(name) is not None:
-            raise UsageError(f"{name} is fixed when an index is built; run `index` to change it")
-    options, encoder = _encoder_apart(options)
+def learn(
+    store: Store, options: dict[str, Any], teaching: Sequence[Any], *, forget: bool, erase: bool
+) -> None:
+    """Train on the stored documents and supervision, and finish any encoding that `build` left.
 
-    def change_settings(stored: Settings) -> Settings:
-        before = without_labels(stored) if forget else stored
-        return _settings(for_method(before, options.get("method")), options, given)
+    `forget` drops that supervision first. `erase` leaves nothing of any removed document.
+    """
+    given = read_supervision(*teaching)
+    options, encoder = encoder_apart(options)
+    with store.locked("learn"):
+        _keep_private(store, [*teaching, options.get("synonyms")])
+        with store.reading() as commit:
+            old, tables = _with_awaited_encoder(commit), commit.tables
+            settings = settings_for_learning(old.settings, options, given, forget=forget)
+            if not (commit.snapshot.size or erase):
+                raise InputError("the index holds no documents to learn from; `add` some first")
 
-    train = partial(_train, labels_required=options.get("labels") is not None)
-    builder.learn(store, change_settings, encoder, given, train, forget=forget)
+            blank = blank_model(settings, previous=old, encoder=encoder)
+            encoding = Encoding(blank, store.folder, "learn")
+            passages = analyze_again(commit.snapshot, tables, blank, encoding, from_text=erase)
+            _check_weighted_fields(blank, passages)
+            given = _checked(given, passages)
+            supervision = given if forget else stored_supervision(tables, given)
+            supervision = _with_labels(supervision, tables, blank, passages, options)
+            if not (forget or erase) and (unmatched := unmatched_counts(tables)):
+                log.warning(describe_unmatched(unmatched))
+
+        # No transaction is open meanwhile, so feedback can still be stored.
+        snapshot = trained(blank, passages, supervision)
+
+        with store.changing() as changed:
+            if forget:
+                changed.clear_supervision()
+            reword_pins(changed, blank.analyzer)
+            store_supervision(changed, given)
+            if erase:
+                erase_unmatched(changed)
+                changed.erase_traces()
+            manifest = after_learning(commit, snapshot.model, keep_old=not (forget or erase))
+            store.commit(changed, manifest, snapshot)
+        store.use_encoder(blank.given_encoder)
+        encoding.committed()
+        if commit.manifest.awaited_encoder or erase:
+            journal.discard(store.folder)
+        if erase:
+            store.vacuum()
+    if erase and store.folder and (saved := salvage.saved_files(store.folder)):
+        names = ", ".join(map(str, saved))
+        log.warning(f"What was saved from an earlier index is left for you to delete: {names}.")
 
 
-def _train(inputs: builder.TrainingInput, *, labels_required: bool) -> Snapshot:
-    """Labels that were asked for earlier are left out if the documents no longer bear them."""
-    blank, passages, supervision, read_labels = inputs
-    settings = blank.settings
-    if PRESETS[settings.method].supervision == "unused":
-        if supervision:
-            log.warning(
-                f"{settings.method} does not use the stored supervision; --method auto does."
-            )
-    elif settings.labels is not None and labels_required:
-        supervision = replace(supervision, labels=read_labels(settings.labels))
-    elif settings.labels is not None:
-        try:
-            labels = read_labels(settings.labels)
-            label_constraints(Classes.build(passages, labels), default_rng(0))
-            supervision = replace(supervision, labels=labels)
-        except InputError as error:
-            log.warning(f"The labels in {settings.labels!r} are left out: {error}")
-    return taught(blank, passages, supervision)
-
-
-def taught(blank: Model, passages: Passages, supervision: Supervision) -> Snapshot:
+def trained(blank: Model, passages: Passages, supervision: Supervision) -> Snapshot:
+    """An empty index keeps its blank model, until the first documents fit it."""
+    if not len(passages):
+        return Snapshot(blank, [])
     if not passages.has_terms.any():
         raise InputError(
             "no document holds a searchable word; check --text-field and --language, or add some"
         )
-    return Snapshot.build(passages, teach(blank, passages, supervision))
+    if supervision and blank.config.supervision == "unused":
+        method = blank.settings.method
+        log.warning(f"{method} does not use the stored supervision; --method auto does.")
+    identity, teachable = blank.encoder_identity, blank
+    if identity and identity.is_unknown and not blank.can_encode:
+        # The vectors came with no encoder, so only the words of the queries can teach.
+        teachable = replace(blank, given_encoder=GivenEncoder(BlankQueries(identity.dimension)))
+    model = teach(teachable, passages, supervision)
+    return Snapshot.build(passages, replace(model, given_encoder=blank.given_encoder))
 
 
-def for_method(settings: Settings, method: str | None) -> Settings:
-    """The settings, less those that were chosen for another method."""
-    if method is None or method == settings.method:
-        return settings
-    chosen = ("rank", "basis", "gamma", "encoder", "query_prompt", "passage_prompt")
-    unset: dict[str, Any] = dict.fromkeys(chosen)
-    return replace(settings, method=method, boost=(), **unset)
+def _with_labels(
+    supervision: Supervision, tables: Tables, blank: Model, passages: Passages, options: dict
+) -> Supervision:
+    """Labels that were asked for earlier are left out if the documents no longer bear them."""
+    name = blank.settings.labels
+    if name is None or blank.config.supervision == "unused" or not len(passages):
+        return supervision
+    if options.get("labels") is not None:
+        return replace(supervision, labels=stored_labels(tables, name))
+    try:
+        labels = stored_labels(tables, name)
+        label_constraints(Classes.build(passages, labels), default_rng(0))
+    except InputError as error:
+        log.warning(f"The labels in {name!r} are left out: {error}")
+        return supervision
+    return replace(supervision, labels=labels)
 
 
-def without_labels(settings: Settings) -> Settings:
-    return replace(settings, labels=None, basis=None if settings.basis != "lsa" else "lsa")
+def _complete(
+    store: Store, blank: Model, passages: Passages, supervision: Supervision, encoding: Encoding
+) -> None:
+    """Encode the passages whose words are committed, and commit again with their vectors."""
+    log.info(
+        "The index answers by words from now on, while its passages are encoded. If this is "
+        "stopped, `learn` or the same `index` goes on from where it was."
+    )
+    passages = replace(passages, encodings=encoding.run(_fetcher(store)))
+    snapshot = trained(blank, passages, supervision)
+    progress.info("Writing the index")
+    with store.changing() as tables:
+        manifest = replace(store.manifest(tables), model_file=None, awaited_encoder=None)
+        store.commit(tables, manifest, snapshot)
 
 
-def _settings(before: Settings, options: dict[str, Any], given: Supervision) -> Settings:
-    if options.get("encoder") not in (None, before.encoder):  # Prompts belong to one encoder.
-        before = replace(before, query_prompt=None, passage_prompt=None)
-    if options.get("synonyms") is not None:
-        options = options | {"synonyms": _synonym_rules(options["synonyms"])}
-    settings = before.updated(options)
-    if (given or options.get("labels") is not None) and PRESETS[
-        settings.method
-    ].supervision == "unused":
-        raise UsageError(
-            f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
+def _last_manifest(store: Store) -> Manifest | None:
+    """Whatever keeps it from being read, the write itself will mend or report."""
+    with suppress(StorageError), store.database.transaction(write=False) as connection:
+        return store.last_manifest(Tables(connection))
+    return None
+
+
+def _keep_private(store: Store, inputs: Iterable[Any]) -> None:
+    """The index stores what these hold, so each that is a file counts as a source."""
+    privacy = Privacy(store.folder)
+    for given in inputs:
+        for each in given if isinstance(given, list) else [given]:
+            if isinstance(each, os.PathLike) or (isinstance(given, str) and given != "-"):
+                privacy.follow(Path(each).expanduser().resolve())
+
+
+def _old_index(store: Store, blank: Model) -> tuple[bool, KnownVectors]:
+    """Whether a whole and sound index is there, and its vectors if they are this encoder's."""
+    try:
+        with store.database.transaction(write=False) as connection:
+            manifest = store.last_manifest(Tables(connection))
+        # The files are verified before they are opened, as a rebuild must get past any damage.
+        if manifest is None or manifest.awaited_encoder or any(damaged_files(store, manifest)):
+            return False, {}
+        with store.reading() as (tables, _, snapshot):
+            is_same = snapshot.model.recognises_encoder and same_encoder(snapshot.model, blank)
+            if manifest.borrowed_vectors or not is_same:
+                return True, {}
+            return True, stored_vectors(snapshot, tables.documents_by_number)
+    except StorageError:
+        return False, {}
+
+
+def _with_awaited_encoder(commit: Commit) -> Model:
+    """The commit's model, with the encoder that its build asked for."""
+    model = commit.snapshot.model
+    if not commit.manifest.awaited_encoder:
+        return model
+    identity = EncoderIdentity(**commit.manifest.awaited_encoder)
+    settings = replace(
+        model.settings,
+        encoder=identity.name,
+        query_prompt=identity.query_prompt or None,
+        passage_prompt=identity.passage_prompt or None,
+    )
+    return replace(model, settings=settings, encoder_identity=identity)
+
+
+def _fetcher(store: Store) -> Fetch:
+    """It keeps no transaction open between calls, so feedback can be stored meanwhile."""
+
+    def fetch(numbers: list[int]) -> dict[int, Document]:
+        with store.reading() as commit:
+            return commit.tables.documents_by_number(numbers)
+
+    return fetch
+
+
+def _checked(given: Supervision, passages: Passages) -> Supervision:
+    if given:
+        given = replace(given, judgments=match_ids(given.judgments, passages.rows_by_id))
+        given.check_against(passages.rows_by_id)
+    return given
+
+
+def _check_weighted_fields(blank: Model, passages: Passages) -> None:
+    """A weight for a field that no document has is most likely a slip."""
+    if not len(passages):
+        return
+    streams = passages.streams
+    sizes = np.diff(streams.starts).reshape(-1, streams.fields).sum(axis=0)
+    empty = {name for name, size in zip(blank.config.field_weights, sizes, strict=True) if not size}
+    for name, _ in blank.settings.weight:
+        if field_name(name) in empty - set(STANDARD_FIELDS):
+            log.warning(
+                f"No document has a field {name!r} to give a weight to. If that is the documents' "
+                "only text field, call it 'body'."
+            )
+
+
+def _note_lost_encoder(last: Manifest) -> None:
+    awaited = last.awaited_encoder or {}
+    if name := awaited.get("name") or last.model["settings"].get("encoder"):
+        log.warning(
+            f"The old index also ranked with {name}, and the new one does not. To have that back, "
+            "build it again with --encoder or --vectors."
         )
-    return settings
 
 
-def _encoder_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenEncoder | None]:
-    """The options with only a name as the encoder, and the user's own code if it was that."""
-    source = options.get("encoder")
-    if not isinstance(source, str | os.PathLike | None):
-        return options | {"encoder": name_of(source)}, GivenEncoder(source)
-    if source and Path(source).is_dir():  # to be found from any folder
-        source = str(Path(source).resolve())
-    return options | {"encoder": source}, None
-
-
-def _synonym_rules(given: Any) -> list[str]:
-    """The rules themselves are stored, so the file is not needed again."""
-    if isinstance(given, str | os.PathLike):
-        return [rule.line() for rule in read_synonyms(Path(given).expanduser())]
-    lines = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
-    if not all(isinstance(line, str) for line in lines):
-        raise UsageError('synonyms takes a file, or a list of rules such as ["couch, sofa"]')
-    return [rule.line() for rule in parse_synonyms(lines)]
+def _encoder_hint(model: Model, passages: Passages) -> str | None:
+    if model.settings.encoder or not model.config.encoder_weight or model.analyzer.language != "en":
+        return None
+    streams = passages.streams
+    words = np.bincount(passages.numbers, np.diff(streams.starts[:: streams.fields]))
+    if len(words) < _FEWEST_DOCUMENTS or not 0 < np.median(words) <= _LONGEST_MEDIAN:
+        return None
+    tokens = streams.take(np.arange(0, len(passages), len(passages) // _SAMPLE + 1)).tokens
+    if streams.is_stop[streams.token_terms[tokens]].sum() <= _LEAST_STOP_SHARE * len(tokens):
+        return None
+    return (
+        "On short, everyday texts like these, an encoder is likely to help: "
+        f"`learn --encoder {_SUGGESTED}`."
+    )

@@ -8,6 +8,7 @@ from indexer.store.store import Commit
 from indexer.store.stored_supervision import unmatched_counts
 
 # Past this share of changed documents, enough words lack a factor that learning again pays.
+# That holds only for the paper's metrics, since a write refits the other methods.
 DRIFT = 0.2
 
 
@@ -27,6 +28,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "sources": list(manifest.sources),
         "include": list(settings.include),
         "exclude": list(settings.exclude),
+        "skip_field": list(settings.skip_field),
         "encoding": settings.encoding,
         "fields": tables.field_names(),
         "method": settings.method,
@@ -45,7 +47,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "unmatched": unmatched_counts(tables),
         "learning": {kind: dict(outcome) for kind, outcome in model.report.items()},
         "drift": drift,
-        "learn_again": drift >= DRIFT and model.config.uses_vectors,
+        "learn_again": drift >= DRIFT and model.config.supervision == "required",
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from corpora.errors import UsageError
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import BODY, TITLE
 from indexer.encoders import EncoderIdentity, load_encoder
@@ -40,6 +41,14 @@ def blank_model(
         encoder_identity=identity,
         given_encoder=encoder,
     )
+
+
+def blank_for_vectors(settings: Settings, width: int) -> Model:
+    """For documents whose vectors were made elsewhere, and come with no encoder."""
+    if not PRESETS[settings.method].encoder_weight:
+        raise UsageError(f"--vectors works with --method auto, not with {settings.method}")
+    identity = EncoderIdentity(name="vectors made elsewhere", dimension=width)
+    return blank_model(replace(settings, encoder=identity.name), identity=identity)
 
 
 def same_encoder(first: Model, second: Model) -> bool:

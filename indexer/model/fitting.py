@@ -1,14 +1,17 @@
 """Fit what needs no supervision: the statistics, and the LSA and encoder spaces."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from corpora.errors import InputError
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
 from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.ragged import occurrences_of
+from indexer.arrays.strings import Vocabulary
 from indexer.fields.columns import Columns
 from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
@@ -67,6 +70,48 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     if model.settings.boost:
         config = _with_boosts(config, model.settings.boost, passages)
     return replace(model, config=config, spaces=tuple(spaces))
+
+
+def refitted(old: Model, passages: Passages) -> Model:
+    """The untaught parts fitted to these passages, with all that `old` was taught."""
+    without_boosts = replace(old, settings=replace(old.settings, boost=()), published_as=None)
+    rng = np.random.default_rng(old.settings.seed)
+    new = untaught(base_model(without_boosts, passages), passages, rng)
+    config, boosts = new.config, {boost.signal: boost for boost in old.config.boosts}
+    columns = Columns.gathered(passages.columns, np.unique(passages.numbers))
+    for field in old.settings.boost:
+        with suppress(InputError):  # The documents so far may lack the field.
+            boost = Boost.fit(field, columns)
+            boosts[boost.signal] = boost
+    weights = {name: config.boost_weight / len(old.settings.boost) for name in boosts}
+    weights = {
+        **config.signal_weights,
+        **weights,
+        **(old.config.signal_weights if old.size else {}),
+    }
+    config = replace(config, boosts=tuple(boosts.values()), signal_weights=weights)
+    spaces, supervised = list(new.spaces), old.supervised
+    for place, space in enumerate(old.spaces):
+        if space.root is not None:
+            spaces[place] = _with_metric_of(space, old.vocabulary, spaces[place], new.vocabulary)
+    if projection := supervised.projection:
+        moved = projection.moved(old.vocabulary, new.vocabulary, config.basis_terms or 0)
+        supervised = replace(supervised, projection=moved)
+    return replace(
+        new, settings=old.settings, config=config, spaces=tuple(spaces), supervised=supervised
+    )
+
+
+def _with_metric_of(old: Space, old_terms: Vocabulary, new: Space, new_terms: Vocabulary) -> Space:
+    """M stretches the same directions among the terms as before, and leaves the new ones be."""
+    assert old.root is not None
+    if old.kind == "encoder":
+        return replace(new, root=old.root)
+    columns = new_terms.find_all(old_terms.take(range(len(old.basis))))
+    shared = np.flatnonzero((columns >= 0) & (columns < len(new.basis)))
+    turn = new.rows(columns[shared]).T @ old.rows(shared)
+    root = np.eye(new.rank) + turn @ (old.root - np.eye(old.rank)) @ turn.T
+    return replace(new, root=root.astype(np.float32))
 
 
 def _usual_cosine(encodings: np.ndarray) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
+from corpora.columns import plain
 from corpora.errors import UsageError
 from indexer.fields.metadata import field_name
 from indexer.model.presets import PRESETS
@@ -36,6 +37,8 @@ class Settings:
     text_field: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    no_ignore: bool = False
+    skip_field: tuple[str, ...] = ()
     encoding: str | None = None
     query_prompt: str | None = None
     passage_prompt: str | None = None
@@ -63,7 +66,7 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.gamma not in (None, "cv"):
             object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        for name in ("text_field", "boost", "include", "exclude", "synonyms"):
+        for name in ("text_field", "boost", "include", "exclude", "skip_field", "synonyms"):
             object.__setattr__(self, name, _strings(name, getattr(self, name)))
         for name in ("query_prompt", "passage_prompt"):
             if not isinstance(value := getattr(self, name), str | None):
@@ -77,6 +80,14 @@ class Settings:
                 raise UsageError(f"--encoder works with --method auto, not with {self.method}")
         if self.boost:
             _check_boosts(self.boost, self.method)
+        if self.no_ignore not in (True, False):
+            raise UsageError(f"no_ignore takes True or False, not {self.no_ignore!r}")
+        object.__setattr__(self, "no_ignore", bool(self.no_ignore))
+        used = [self.id_field, self.title_field, self.labels, *self.text_field, *self.boost]
+        used += dict(self.weight)
+        for name in self.skip_field:
+            if plain(name) in map(plain, filter(None, used)):
+                raise UsageError(f"--skip-field {name} drops a field that another option uses")
         if self.basis == "class-means" and self.labels is None:
             raise UsageError("--basis class-means needs classes; add --labels FIELD")
 

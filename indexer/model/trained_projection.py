@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,18 @@ class TrainedProjection:
 
     def passage_factors(self, tfidf: sparse.csr_array) -> np.ndarray:
         return unit(weighted_sums(self.basis, self.scales, tfidf[:, : self._common]))
+
+    def moved(self, old: Vocabulary, new: Vocabulary, most: int) -> TrainedProjection:
+        """The same row for each term, with the commonest, up to `most`, in their `new` order."""
+        terms = [*old.take(range(self._common)), *self.query_terms]
+        common, rows = min(len(new), max(self._common, most)), new.find_all(terms)
+        rare = np.flatnonzero((rows < 0) | (rows >= common))
+        rows[rare] = common + np.arange(len(rare))
+        basis = np.zeros((common + len(rare), self.rank), self.basis.dtype)
+        scales = np.zeros(len(basis), self.scales.dtype)
+        basis[rows], scales[rows] = self.basis, self.scales
+        query_terms = Vocabulary.build([terms[place] for place in rare])
+        return replace(self, basis=basis, scales=scales, query_terms=query_terms)
 
     @property
     def _common(self) -> int:

@@ -25,7 +25,10 @@ def backup(store: Store, destination: Path) -> None:
         if not is_new and (destination.is_file() or not files.is_vacant(destination)):
             raise UsageError(f"{destination} is in use; give the backup a new or empty folder")
         destination.mkdir(parents=True, exist_ok=True)
-        (destination / _PARTIAL).touch(exist_ok=False)  # This stops a second backup to it.
+        mode = files.file_mode(store.folder)
+        if mode != 0o666:
+            destination.chmod(destination.stat().st_mode & (mode | mode >> 2 & 0o111))
+        (destination / _PARTIAL).touch(mode, exist_ok=False)  # This stops a second backup to it.
         try:
             _copy_latest_commit(store, destination)
             files.sync_folder(destination)
@@ -36,6 +39,7 @@ def backup(store: Store, destination: Path) -> None:
                 with suppress(OSError):
                     destination.rmdir()
             raise
+        files.ignore_in_git(destination)
         files.sync_folder(destination)
         files.sync_folder(destination.absolute().parent)
     except OSError as error:
@@ -65,7 +69,8 @@ def _copy_latest_commit(store: Store, destination: Path) -> None:
             _copy_tables(commit, destination)
             for entry, file in zip(entries, opened, strict=True):
                 blocks = iter(partial(file.read, _BLOCK), b"")
-                if files.write_synced(destination / entry["name"], blocks)[1] != entry["sha256"]:
+                copy, mode = destination / entry["name"], files.file_mode(destination)
+                if files.write_synced(copy, blocks, mode)[1] != entry["sha256"]:
                     raise _failure(destination, f"{file.name} fails its checksum")
             return
 

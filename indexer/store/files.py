@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from corpora.errors import StorageError
 _OURS = re.compile(r"(model|segment|factors|live)-[0-9a-f]{16}\.(pack|faiss)")
 # What a folder may hold before an index is put in it.
 HARMLESS = (".DS_Store", ".gitignore", ".gitkeep", "lost+found")
+_GROUP, _OTHERS = 0o070, 0o007
 
 
 class Entry(TypedDict):
@@ -25,20 +27,69 @@ class Entry(TypedDict):
 
 def write(folder: Path, kind: str, pieces: Iterable[bytes | memoryview]) -> Entry:
     name = f"{kind}-{os.urandom(8).hex()}.{'faiss' if kind == 'factors' else 'pack'}"
-    size, checksum = write_synced(folder / name, pieces)
+    size, checksum = write_synced(folder / name, pieces, file_mode(folder))
     return {"name": name, "size": size, "sha256": checksum}
 
 
-def write_synced(path: Path, pieces: Iterable[bytes | memoryview]) -> tuple[int, str]:
+def write_synced(path: Path, pieces: Iterable[bytes | memoryview], mode: int) -> tuple[int, str]:
     """Write a new file through to the disk, and return its size and checksum."""
     digest = hashlib.sha256()
-    with path.open("xb") as file:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         for piece in pieces:
             file.write(piece)
             digest.update(piece)
         file.flush()
         os.fsync(file.fileno())
         return file.tell(), digest.hexdigest()
+
+
+def file_mode(folder: Path | None) -> int:
+    """For a file of this index, or a copy of it: closed to those who cannot enter its folder."""
+    mode = folder.stat().st_mode if folder else 0o777
+    return 0o666 & ~sum(bits for bits in (_GROUP, _OTHERS) if not mode & bits)
+
+
+class Privacy:
+    """Keeps an index's folder and files closed to whoever cannot read one of its sources."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder = folder and folder.resolve()
+        self._open = _GROUP | _OTHERS if folder else 0
+        self._group = folder.stat().st_gid if folder else None
+        self._passed = set(folder.parents if folder else ())  # These guard the index too.
+
+    def follow(self, source: Path) -> None:
+        if not self._open:
+            return
+        try:
+            closed = self._closed(source, 0o444)
+            for above in (source.resolve() if source.is_symlink() else source).parents:
+                if above in self._passed:
+                    break
+                self._passed.add(above)
+                closed |= self._closed(above, 0o111)
+        except OSError:
+            return  # Nothing will be read from it.
+        if self._folder and closed & self._open:
+            self._open &= ~closed
+            for path in (self._folder, *self._folder.iterdir()):
+                with suppress(FileNotFoundError):  # SQLite's log comes and goes.
+                    if (mode := path.stat().st_mode) & closed and path.name != "lost+found":
+                        path.chmod(stat.S_IMODE(mode) & ~closed)
+
+    def _closed(self, path: Path, needed: int) -> int:
+        status = path.stat()
+        granted = status.st_mode & needed
+        if granted & _OTHERS and granted & _GROUP:
+            return 0
+        return _OTHERS if granted & _GROUP and status.st_gid == self._group else _GROUP | _OTHERS
+
+
+def ignore_in_git(folder: Path) -> None:
+    """An index holds all its documents' text, and must not be committed by accident."""
+    with suppress(OSError):  # A full disk must not stop a removal.
+        if not (path := folder / ".gitignore").exists() or not path.stat().st_size:
+            path.write_text("*\n")
 
 
 def sync_folder(folder: Path) -> None:

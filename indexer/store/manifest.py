@@ -25,17 +25,21 @@ class Manifest:
     roots: list[str] = field(default_factory=list)  # those that ids are relative to
     learned_from: int = 0  # documents held when the model was learned
     changed: int = 0  # documents added, replaced or removed since
+    changed_passages: int = 0
     # While the words are in and the vectors are not, the identity of the encoder that makes them.
     awaited_encoder: dict[str, Any] | None = None
     borrowed_vectors: bool = False  # whether any is not what the encoder makes of that very passage
     # The model that the last `learn` replaced: its header and file, and its two counts.
     previous: dict[str, Any] | None = None
+    # The header and file of each published model that a refit has replaced, newest first.
+    published: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def files(self) -> list[Entry]:
         named = [self.model_file, self.live_file, *(e for s in self.segments for e in s)]
-        named += [self.previous["model_file"]] if self.previous else []
-        return [entry for entry in named if entry]
+        earlier = [self.previous, *self.previous.get("published", ())] if self.previous else []
+        named += [kept["model_file"] for kept in (*earlier, *self.published)]
+        return list({entry["name"]: entry for entry in named if entry}.values())
 
     def dumps(self) -> str:
         """The keys are the stored format, and stay as they are if an attribute is renamed."""
@@ -56,6 +60,8 @@ class Manifest:
                 "awaited_encoder": self.awaited_encoder,
                 "borrowed_vectors": self.borrowed_vectors,
                 "previous": self.previous,
+                "changed_passages": self.changed_passages,
+                "published": self.published,
             }
         )
 
@@ -79,6 +85,8 @@ class Manifest:
             awaited_encoder=stored.get("awaited_encoder"),
             borrowed_vectors=stored.get("borrowed_vectors", False),
             previous=stored.get("previous"),
+            changed_passages=stored.get("changed_passages", stored["changed"]),
+            published=stored.get("published", []),
         )
 
 

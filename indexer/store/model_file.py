@@ -13,7 +13,9 @@ from indexer.store.manifest import FORMAT, check_format
 from indexer.store.packs import checksum, pack, unpack
 
 
-def write_model(model: Model, path: Path, lexicons: Sequence[Lexicon] = ()) -> None:
+def write_model(
+    model: Model, path: Path, lexicons: Sequence[Lexicon] = (), mode: int = 0o666
+) -> None:
     """A file that is already there is replaced only once the new one is whole.
 
     The `lexicons` go with the model, so that queries to another engine can be corrected.
@@ -25,7 +27,7 @@ def write_model(model: Model, path: Path, lexicons: Sequence[Lexicon] = ()) -> N
     partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
     try:
         try:
-            files.write_synced(partial, pack(arrays, whole))
+            files.write_synced(partial, pack(arrays, whole), mode)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

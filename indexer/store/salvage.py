@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime
 from itertools import product
@@ -63,21 +63,17 @@ def make_writable(store: Store) -> bool:
     return True
 
 
-def rescue_documents(store: Store, tables: Tables) -> list[Document]:
-    """Write the documents that no file can give again as JSONL, and return those with no file."""
-    assert store.folder
-    gone = {n for path, (n, _) in tables.files().items() if not os.path.exists(path)}  # noqa: PTH110
-    without_file = list(tables.documents_by_number(tables.numbers_from({None}).values()).values())
-    orphans = tables.documents_by_number(tables.numbers_from(gone).values()).values()
-    if documents := [*without_file, *orphans]:
-        path = store.folder / f"rescued-{_unique_name()}.jsonl"
-        records = ({**d.metadata, "_id": d.id, "title": d.title, "text": d.text} for d in documents)
-        files.write_synced(path, (json.dumps(record).encode() + b"\n" for record in records))
-        log.warning(
-            f"The old index is damaged. Its documents that no source file holds "
-            f"({len(documents):,}) are saved in {path}, which `add` can read."
-        )
-    return without_file
+def rescue(folder: Path, documents: Iterable[Document]) -> Path:
+    """Write documents that no file can give again as JSONL, which `add` can read."""
+    path = folder / f"rescued-{_unique_name()}.jsonl"
+    records = ({**d.metadata, "_id": d.id, "title": d.title, "text": d.text} for d in documents)
+    lines = (json.dumps(record).encode() + b"\n" for record in records)
+    files.write_synced(path, lines, files.file_mode(folder))
+    return path
+
+
+def saved_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("rescued-*.jsonl"), *folder.glob("damaged-*")])
 
 
 def _replace_database(folder: Path) -> None:

@@ -146,6 +146,11 @@ def clicked_ids(tables: Tables) -> set[str]:
     return {id for (id,) in rows}
 
 
+def shown_ids(tables: Tables) -> set[str]:
+    rows = tables.execute("SELECT hits FROM searches") if _exists(tables) else ()
+    return {id for (hits,) in rows for id in json.loads(hits)}
+
+
 def rename_documents(tables: Tables, new_ids: Mapping[str, str]) -> None:
     """All ids change at once, so two documents may swap theirs."""
     if not (new_ids and _exists(tables)):

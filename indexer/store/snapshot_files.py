@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,12 @@ def read_snapshot(
     if manifest.live_file:
         live = unpack(files.whole(folder, manifest.live_file))[0]["live"]
     return Snapshot(model, segments, live)
+
+
+def read_kept_model(folder: Path, kept: dict[str, Any]) -> Model:
+    """One of the earlier models that a manifest names."""
+    files.verify(folder, kept["model_file"])
+    return codec.read_model(kept["model"], unpack(folder / kept["model_file"]["name"])[0])
 
 
 def _write_segment(folder: Path, segment: Segment, model: Model) -> list[files.Entry]:

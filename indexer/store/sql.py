@@ -101,6 +101,20 @@ class Tables:
         rows = self.execute("SELECT id, number, file FROM documents") if files else ()
         return {id: number for id, number, file in rows if file in files}
 
+    def numbers_by_file(self, files: Collection[int]) -> dict[int, dict[str, int]]:
+        found: dict[int, dict[str, int]] = {file: {} for file in files}
+        for id, number, file in (
+            self.execute("SELECT id, number, file FROM documents") if files else ()
+        ):
+            if file in found:
+                found[file][id] = number
+        return found
+
+    def paths_of(self, numbers: Iterable[int]) -> dict[int, bytes]:
+        """The source file of each of these documents that has one."""
+        select = "SELECT d.number, path FROM documents d JOIN files ON file = files.number"
+        return dict(self._among(f"{select} WHERE d.number", numbers))
+
     def ids(self) -> list[str]:
         return [id for (id,) in self.execute("SELECT id FROM documents ORDER BY number")]
 
@@ -183,6 +197,15 @@ class Tables:
         if not self._codec and self.execute(sizes).fetchone()[0] >= WORTH_COMPRESSING:
             self._compress()
 
+    def erase_traces(self) -> None:
+        """Drop what is left of removed documents, and the dictionary, which quotes them."""
+        self._clear("departed")
+        for id in self.loose_files():
+            if self.path_behind(id) is None:
+                self.execute("DELETE FROM loose_files WHERE id = ?", [id])
+        if self._codec:
+            self._rewrite_documents(None)
+
     def files(self) -> dict[bytes, tuple[int, str]]:
         """Each source file's number and stamp, by its path."""
         rows = self.execute("SELECT path, number, stamp FROM files")
@@ -215,6 +238,18 @@ class Tables:
 
     def put_loose_file(self, id: str, path: bytes) -> None:
         self._put("loose_files", [(id, path)])
+
+    def loose_files(self) -> dict[str, bytes]:
+        return dict(
+            self.execute("SELECT id, path FROM loose_files") if self.has("loose_files") else ()
+        )
+
+    def is_published(self, model: str) -> bool:
+        select = "SELECT 1 FROM published WHERE model = ?"
+        return self.has("published") and bool(self.execute(select, [model]).fetchall())
+
+    def put_published(self, model: str) -> None:
+        self._put("published", [(model,)])
 
     def departed(self) -> dict[str, Any]:
         rows = self.execute("SELECT id, body FROM departed") if self.has("departed") else ()
@@ -342,7 +377,7 @@ class Tables:
         samples = (record_of(self.documents_by_number([n])[n]) for n in numbers)
         self._rewrite_documents(TextCodec.train(samples))
 
-    def _rewrite_documents(self, codec: TextCodec) -> None:
+    def _rewrite_documents(self, codec: TextCodec | None) -> None:
         """Rows are verified first, since their new checksums would hide any damage."""
         for row in self.execute("SELECT * FROM structure") if self.has("structure") else ():
             verified("structure", row)
@@ -356,7 +391,7 @@ class Tables:
             self._put_records(records, codec)
             first = rows[-1][0] + 1
         self._clear("dictionary")
-        self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES])
+        self._put("dictionary", [(copy, codec.dictionary) for copy in _COPIES] if codec else [])
         self._codec = codec
 
     def _clear(self, *tables: str) -> None:

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from corpora.errors import StorageError, UsageError
+from corpora.errors import BusyError, StorageError, UsageError
 from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
@@ -130,9 +130,11 @@ class Store:
                 yield
             return
         try:
-            new = self._claim(self.folder, create)
-            with lock.held(self.folder, purpose):
+            with lock.turn(self.folder, "documents"), ExitStack() as stack:
+                new = self._claim(self.folder, create)
+                stack.enter_context(lock.held(self.folder, purpose))
                 try:
+                    files.ignore_in_git(self.folder)
                     if create:
                         self.database.create()
                     self._clear_leftovers(self.folder)  # first, since their room may be needed
@@ -147,7 +149,8 @@ class Store:
     @contextmanager
     def changing(self) -> Iterator[Tables]:
         """Change the tables; unless the block calls `commit`, nothing is kept."""
-        with self.database.transaction(write=True) as connection:
+        turn = lock.turn(self.folder, "tables") if self.folder else nullcontext()
+        with turn, self.database.transaction(write=True) as connection:
             yield Tables(connection)
 
     def manifest(self, tables: Tables) -> Manifest:
@@ -176,6 +179,25 @@ class Store:
                 files.delete(files.leftovers(self.folder, manifest.files))
         else:
             self._loaded = _Loaded(token, manifest, snapshot)
+
+    def vacuum(self) -> None:
+        """Write the SQLite file afresh and empty its log, so that neither holds a deleted row."""
+        with self.changing() as tables:
+            body = tables.manifest()
+            assert body
+            tables.commit()
+            tables.execute("VACUUM")
+            tables.execute("BEGIN IMMEDIATE")
+            token = tables.put_manifest(body)  # VACUUM may have changed the commit's token.
+            tables.commit()
+            self._loaded = (
+                None if self.folder else self._loaded and self._loaded._replace(token=token)
+            )
+            if tables.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise BusyError(
+                    f"a long read keeps old rows in the log of {self.folder}; erase again when it "
+                    "has finished"
+                )
 
     def close(self) -> None:
         self.database.close()
@@ -242,7 +264,9 @@ class Store:
             self.database.close()  # which gives back the log's room
             return
         self.database.close()
-        files.delete(folder / name for name in (*database.FILES, lock.HOLDER, lock.LOCK))
+        files.delete(
+            folder / name for name in (*database.FILES, lock.HOLDER, lock.LOCK, ".gitignore")
+        )
         files.delete(files.leftovers(folder, ()))
         folder.rmdir()
 

@@ -127,6 +127,18 @@ def rename_in_supervision(tables: Tables, new_ids: Mapping[str, str]) -> None:
         tables.put_supervision(kind, rows)
 
 
+def erase_unmatched(tables: Tables) -> None:
+    """Drop what is said about absent documents. Where one was only shown, it loses its id."""
+    named = supervised_ids(tables) | search_log.shown_ids(tables) | {r[1] for r in tables.pins()}
+    absent = named - tables.numbers_by_id(named).keys()
+    for kind, ids in _NAMED_IDS.items():
+        for key, value in list(tables.supervision(kind)):
+            if absent.intersection(value[2] if kind == "clicks" else ids(key, value)):
+                tables.delete_supervision(kind, key)
+    tables.replace_pins([row for row in tables.pins() if row[1] not in absent])
+    rename_in_supervision(tables, {id: f"(erased {n})" for n, id in enumerate(sorted(absent))})
+
+
 def _click_rows(log: Iterable[Impression], taken: set[tuple]) -> list[tuple[Any, Any]]:
     """A line's key is its digest and a serial number, since a repeat is more evidence."""
     serials: dict[str, count[int]] = {}

@@ -45,6 +45,8 @@ OPTIONAL_TABLES = {
             wording TEXT, id TEXT, query TEXT, hidden INTEGER, serial INTEGER, checksum INTEGER,
             PRIMARY KEY (wording, id))""",
     ),
+    # The checksum of the file of each model that was published.
+    "published": ("CREATE TABLE published (model TEXT PRIMARY KEY, checksum INTEGER)",),
     # The search log. `key` is the text without case or spacing, and `hits` the ids that were shown.
     "searches": (
         """CREATE TABLE searches (

@@ -50,11 +50,18 @@ def with_vectors(
 
 
 def analyze_again(
-    snapshot: Snapshot, tables: Tables, model: Model, encoding: Encoding | None = None
+    snapshot: Snapshot,
+    tables: Tables,
+    model: Model,
+    encoding: Encoding | None = None,
+    *,
+    from_text: bool = False,
 ) -> Passages:
     """An index's passages under a new model. It needs no source file, and no second encoding."""
     old, fetch = snapshot.model, tables.documents_by_number
-    if old.analyzer is model.analyzer and old.layout == model.layout:
+    if not snapshot.size:
+        return Passages.build((), model.analyzer, model.layout)
+    if old.analyzer is model.analyzer and old.layout == model.layout and not from_text:
         passages = snapshot.passages()
     else:
         passages = Passages.build(tables.documents(), model.analyzer, model.layout)

@@ -1,7 +1,9 @@
 """Take documents into the tables, from files or from a program, and analyse their passages."""
 
+import hashlib
 import json
 import os
+import re
 import sqlite3
 import stat
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,16 +12,18 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from corpora.columns import plain
 from corpora.errors import InputError
 from corpora.frameworks import FrameworkDocument, from_framework, is_framework_document
 from corpora.notes import log
 from corpora.records import Document, Heading
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
-from corpora.streams import STANDARD_INPUT, display_name, printable
+from corpora.streams import STANDARD_INPUT, UnreadableError, display_name, printable
 from indexer.analysis.passages import Passages
 from indexer.fields.metadata import field_name
 from indexer.model.model import Model
 from indexer.model.settings import Settings
+from indexer.store.files import Privacy
 from indexer.store.sql import Tables
 from indexer.store.stored_supervision import stored_marks
 from indexer.write.renames import Turnover
@@ -28,6 +32,11 @@ Record = str | Mapping[str, Any] | Document | FrameworkDocument
 Incoming = tuple[Document, int | None]  # with its source file's number; an id of "" is made up
 
 _BATCH = 500
+# A manual's placeholder has no such run of base64. JSON may have left its line ends as `\n`.
+_PRIVATE_KEY = re.compile(
+    r"(?:BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY|PuTTY-User-Key-File-\d)(?s:.{0,400}?)[A-Za-z0-9+/]{48}"
+    r"|AGE-SECRET-KEY-1[A-Z0-9]{50}|client-key-data: LS0t"
+)
 
 
 class Listed(NamedTuple):
@@ -53,8 +62,15 @@ class Changes:
 class Intake:
     """One write's changes to the documents. A document that is the same as before is left be."""
 
-    def __init__(self, tables: Tables, settings: Settings, next_number: int) -> None:
+    def __init__(
+        self, tables: Tables, settings: Settings, next_number: int, folder: Path | None = None
+    ) -> None:
+        """`folder` is that of the tables, which is closed to whoever cannot read a source."""
         self.tables, self.settings, self.next_number = tables, settings, next_number
+        self.privacy = Privacy(folder)
+        self.fruitful: set[Path] = set()  # the files that gave a document
+        self.dropped_fields: set[str] = set()  # those of `skip_field` that some document had
+        self._reread: dict[int, bytes] = {}  # known files that have changed, by their numbers
         self.changes = Changes()
         self.deleted: list[int] = []  # document numbers
         self.seen: set[str] = set()
@@ -69,21 +85,45 @@ class Intake:
         self._loose_paths: dict[str, bytes] = {}  # by id, of those read in this write
         self._displaced: list[tuple[str, str]] = []  # an id, and where its old document came from
 
-    def from_files(self, listed: Iterable[Listed], *, restamp: bool = False) -> Iterator[Incoming]:
-        """Only a caller that also removes what a file has lost may `restamp` a known one."""
+    def from_files(self, listed: Iterable[Listed], *, is_sync: bool = False) -> Iterator[Incoming]:
         known = self.tables.files()
         spare = count(max((number for number, _ in known.values()), default=0) + 1)
         for file, folder, followed in listed:
-            number, path, stamped = None, os.fsencode(file.path), stamp(file.path)
+            number, path, stamped = None, os.fsencode(file.path), _stamp(file.path)
             if stamped and followed:
                 number = known[path][0] if path in known else next(spare)
-            for document in self._read(file, stamped, loose=bool(stamped) and not followed):
-                if folder and "folder" not in map(field_name, document.metadata):
-                    document = replace(document, metadata={"folder": folder, **document.metadata})
-                yield document, number
-            read = file.path not in self.skipped.paths
-            if number and read and (restamp or path not in known):
+            try:
+                for document in self._read(file, stamped, loose=bool(stamped) and not followed):
+                    if folder and "folder" not in map(field_name, document.metadata):
+                        metadata = {"folder": folder, **document.metadata}
+                        document = replace(document, metadata=metadata)
+                    yield without_skipped(document, self.settings, self.dropped_fields), number
+            except UnreadableError as error:  # An error would leave its old text to be served.
+                if not is_sync or isinstance(error.__cause__, OSError):
+                    raise
+                self.skipped.add(file.path, error.reason)
+            if number and file.path not in self.skipped.paths:
                 self.tables.put_file(number, path, stamped)
+                if path in known and known[path][1] != stamped:
+                    self._reread[number] = path
+
+    def is_unchanged(self, path: Path, number: int, stored: str) -> bool:
+        """Whether a known file has the bytes that it was last read with."""
+        self.privacy.follow(path)
+        status, _, digest = stored.partition("|")
+        is_untouched = status == status_of(path)
+        if is_untouched and digest:
+            return True
+        stamped = _stamp(path)
+        if is_same := is_untouched or bool(digest and digest == stamped.partition("|")[2]):
+            self.tables.put_file(number, os.fsencode(path), stamped)
+        return is_same
+
+    def leave_lost_records_to_sync(self) -> None:
+        """`add` removes no record, so a file that has lost some must still count as changed."""
+        for number, held in self.tables.numbers_by_file(self._reread).items():
+            if held.keys() - self.seen:
+                self.tables.put_file(number, self._reread[number], "changed")
 
     def _read(self, file: SourceFile, stamped: str, *, loose: bool) -> Iterator[Document]:
         """A file's documents, with a record of those whose ids the file's name gives."""
@@ -91,10 +131,18 @@ class Intake:
         if loose:
             file = replace(file, id=self._loose_id(file))
         holder = path if self._fresh else self.tables.path_behind(file.id)
-        changed = self._former_stamps.get(path) != stamped
+        changed = self._former_stamps.get(path, "").partition("|")[2] != stamped.partition("|")[2]
+        changed |= not stamped
         named_any = False
         fields, encoding = fields_of(self.settings), self.settings.encoding
         for document in read_file(file, fields, self.skipped, encoding):
+            if _holds_private_key(document, is_named=file.named):
+                record = "" if document.id == file.id else f" ({document.id})"
+                self.skipped.add(Path(f"{file.path}{record}"), "a private key")
+                continue
+            if stamped and file.path not in self.fruitful:
+                self.privacy.follow(file.path)
+                self.fruitful.add(file.path)
             is_row = document.id.startswith(f"{file.id}#")
             if is_row and changed:
                 self._row_ids.add(document.id)
@@ -125,7 +173,7 @@ class Intake:
 
     def from_records(self, records: Iterable[Record]) -> Iterator[Incoming]:
         try:
-            for document in as_documents(records, self.settings):
+            for document in as_documents(records, self.settings, self.dropped_fields):
                 yield document, None
         except (OSError, sqlite3.Error) as error:  # the caller's, and so not the index's fault
             raise InputError(f"cannot read the documents: {error}") from error
@@ -146,16 +194,16 @@ class Intake:
     def remove_all(self) -> None:
         """Empty the index for a rebuild. Its supervision stays."""
         if self.tables.supervision_counts() or self.tables.pins():
-            for number, document in self.tables.documents():
-                self.turnover.record_departure(number, document)
+            for _, document in self.tables.documents():
+                self.turnover.record_departure(document)
             self._former_stamps = {path: file[1] for path, file in self.tables.files().items()}
         self.tables.clear_documents()
 
     def _delete(self, numbers: list[int]) -> None:
         for start in range(0, len(numbers), _BATCH):
             documents = self.tables.documents_by_number(numbers[start : start + _BATCH])
-            for number, document in documents.items():
-                self.turnover.record_departure(number, document)
+            for document in documents.values():
+                self.turnover.record_departure(document)
             self.tables.delete_documents(documents)
         self.deleted += numbers
 
@@ -230,11 +278,53 @@ def _same(stored: Document, given: Document) -> bool:
 
 def fields_of(settings: Settings) -> Fields:
     weighted = tuple(name for name, _ in settings.weight)
-    return Fields(settings.id_field, settings.text_field, settings.title_field, weighted)
+    return Fields(
+        settings.id_field,
+        settings.text_field,
+        settings.title_field,
+        weighted,
+        skipped=settings.skip_field,
+    )
 
 
-def as_documents(records: Iterable[Record], settings: Settings) -> Iterator[Document]:
+def _holds_private_key(document: Document, *, is_named: bool) -> bool:
+    """A file that the user named is taken at their word, unless it is itself a key."""
+    if is_named:
+        start = document.title[:200] + document.text[:600]
+        return start.startswith(("--", "PuTTY")) and bool(_PRIVATE_KEY.search(start))
+    whole = f"{document.title}\n{document.text}\n{document.metadata}"
+    return any(word in whole for word in ("KEY", "-Key-", "-key-")) and bool(
+        _PRIVATE_KEY.search(whole)
+    )
+
+
+def without_skipped(document: Document, settings: Settings, dropped: set[str]) -> Document:
+    """The document without the fields of `skip_field`. Those that it had go into `dropped`."""
+    if not settings.skip_field:
+        return document
+    names = {plain(name): name for name in settings.skip_field}
+
+    def kept(value: Any, path: str) -> Any:
+        if isinstance(value, list | tuple):
+            return [kept(item, path) for item in value]
+        if not isinstance(value, Mapping):
+            return value
+        inner = {key: path + plain(key) for key in value}
+        dropped.update(names[name] for name in inner.values() if name in names)
+        return {key: kept(value[key], name) for key, name in inner.items() if name not in names}
+
+    return replace(document, metadata=kept(document.metadata, ""))
+
+
+def as_documents(
+    records: Iterable[Record], settings: Settings, dropped: set[str] | None = None
+) -> Iterator[Document]:
     """A record that gives no id gets ""."""
+    dropped = set() if dropped is None else dropped
+    return (without_skipped(each, settings, dropped) for each in _documents(records, settings))
+
+
+def _documents(records: Iterable[Record], settings: Settings) -> Iterator[Document]:
     for place, record in enumerate(records):
         origin = f"item {place}"
         is_theirs = not isinstance(record, str | Document | Mapping) and is_framework_document(
@@ -286,7 +376,7 @@ def _with_offsets_of(given: Document, read: Document) -> Document:
     return document
 
 
-def stamp(path: Path) -> str:
+def status_of(path: Path) -> str:
     """Changes whenever the file may have; "" for what cannot be read again, such as a pipe."""
     try:
         status = path.stat()
@@ -295,3 +385,17 @@ def stamp(path: Path) -> str:
     if path == STANDARD_INPUT or not stat.S_ISREG(status.st_mode):
         return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _stamp(path: Path) -> str:
+    """The status, which spares most files a second reading, and then a digest of the bytes."""
+    if not (status := status_of(path)):
+        return ""
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.sha256()
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError:
+        return status  # Reading its documents will name the error.
+    return f"{status}|{digest.hexdigest()[:32]}"

@@ -128,18 +128,35 @@ def index(
     exclude: Annotated[
         list[str] | None, _option(_TEXT, "GLOB", "Leave out these files of a folder. Repeatable.")
     ] = None,
+    no_ignore: Annotated[
+        bool | None,
+        typer.Option(
+            "--no-ignore/--ignore",
+            help="Also read what .gitignore names.",
+            show_default=False,
+            rich_help_panel=_TEXT,
+        ),
+    ] = None,
+    skip_field: Annotated[
+        list[str] | None,
+        _option(_TEXT, "FIELD", "Neither store nor search this field. Repeatable."),
+    ] = None,
     encoding: Annotated[
         str | None,
         _option(
             _TEXT, "NAME", "The encoding of files that are not UTF-8; by default it is guessed."
         ),
     ] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Take no option or added document from the old index.")
+    ] = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Build an index. An old one is replaced only once the new one is whole."""
     options = {name: value for name, value in locals().items() if name not in ("sources", "index")}
     options["weight"] = _weights(weight)
     options["boost"] = [field for field in boost if field] if boost else None
+    options["skip_field"] = [field for field in skip_field if field] if skip_field else None
     started = time.monotonic()
     from retriever import Retriever
 
@@ -158,6 +175,14 @@ def learn(
         typer.Option(
             "--forget",
             help="Drop all stored supervision first, feedback too.",
+            rich_help_panel=_TEACH,
+        ),
+    ] = False,
+    erase: Annotated[
+        bool,
+        typer.Option(
+            "--erase",
+            help="Leave nothing of any removed document in the index's files, and no way back.",
             rich_help_panel=_TEACH,
         ),
     ] = False,

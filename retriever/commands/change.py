@@ -55,10 +55,15 @@ def remove(
         (_report_remote if remote else _report)(opened.remove(ids), opened)
 
 
-def sync(index: IndexPath = DEFAULT_INDEX) -> None:
+def sync(
+    force: Annotated[
+        bool, typer.Option("--force", help="Also follow a source that is suddenly empty.")
+    ] = False,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
     """Follow new, changed and deleted files in the indexed sources."""
     with open_index(index) as opened:
-        _report(opened.sync(), opened)
+        _report(opened.sync(force=force), opened)
 
 
 def _report(changes: "Changes", opened: "Retriever") -> None:

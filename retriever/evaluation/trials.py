@@ -10,8 +10,9 @@ from indexer.analysis.passages import Passages
 from indexer.model.blank import blank_model
 from indexer.store.stored_supervision import stored_labels
 from indexer.write.analyzing import analyze_again
-from retriever import build as building
 from retriever.api import Retriever
+from retriever.build import trained
+from retriever.options import for_method, without_labels
 from retriever.training.supervision_input import read_supervision
 
 
@@ -27,17 +28,17 @@ def learn_afresh(
     """All the documents or `only` some, taught by just what is given here."""
     supervision = read_supervision(queries, qrels)
     with retriever.store.reading() as (tables, _, snapshot):
-        settings = building.for_method(snapshot.model.settings, method)
+        settings = for_method(snapshot.model.settings, method)
         if labels:
             settings = replace(settings, labels=labels)
             supervision = replace(supervision, labels=stored_labels(tables, labels))
         else:
-            settings = building.without_labels(settings)
+            settings = without_labels(settings)
         blank = blank_model(settings, previous=snapshot.model)
         passages = analyze_again(snapshot, tables, blank)
     if only is not None:
         kept = set(only)
         rows = np.flatnonzero([id in kept for id in passages.ids])
         passages = Passages.joined([passages.take(rows)])
-    view = retriever.store.viewed_as(building.taught(blank, passages, supervision))
+    view = retriever.store.viewed_as(trained(blank, passages, supervision))
     return Retriever(view, with_pins=False)

@@ -19,7 +19,7 @@ from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
 
 if TYPE_CHECKING:
-    from indexer.write.writer import Source
+    from indexer.write.sources import Source
     from retriever.engines.remote.updates import Counts
 
 

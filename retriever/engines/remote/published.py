@@ -22,6 +22,10 @@ Sending = Generator[int, None, None]
 CONNECTIONS = 4  # the searches that `search_many` runs at once
 
 
+class OtherModelError(StorageError):
+    """The collection was published with another model."""
+
+
 class Selection(NamedTuple):
     """The documents that a search may find."""
 
@@ -126,7 +130,7 @@ def no_collection(collection: Published, command: str) -> StorageError:
 
 
 def another_model(collection: Published) -> StorageError:
-    return StorageError(
+    return OtherModelError(
         f"the collection {collection.name!r} was not published with this model; use the "
         "index or saved model that it came from, or publish again"
     )

@@ -1,5 +1,6 @@
 """Copy an index into a new version of a collection, and switch to that once it is whole."""
 
+import os
 import re
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -16,6 +17,7 @@ from retriever.engines.remote.published import Site
 def publish_store(store: Store, site: Site, collection: str) -> str:
     """Returns the name of the new version, for which `collection` is now an alias."""
     alias = checked_name(collection)
+    _keep_model(store)
     with closing(site), store.reading() as commit:
         model, size = commit.snapshot.model, commit.snapshot.size
         if (before := site.serving(alias)) is not None and not is_version(before, alias):
@@ -54,6 +56,19 @@ def publish_store(store: Store, site: Site, collection: str) -> str:
                 "were then. For the same scores in both, run `learn` and publish again."
             )
     return version
+
+
+def _keep_model(store: Store) -> None:
+    """Have the index keep its model through later refits, for clients that name its folder."""
+    if not (store.folder and os.access(store.folder, os.W_OK)):
+        return
+    try:
+        with store.changing() as tables:
+            if file := store.manifest(tables).model_file:
+                tables.put_published(file["sha256"])
+                tables.commit()
+    except StorageError as error:
+        log.warning(f"Give clients a saved model, as the index may not keep this one: {error}")
 
 
 def checked_name(name: Any) -> str:

@@ -16,7 +16,7 @@ from indexer.store.manifest import Manifest
 from indexer.store.store import Store
 from indexer.write.analyzing import analyze_unstored
 from indexer.write.intake import Incoming, Intake
-from indexer.write.writer import Source, incoming, no_documents, paths_or_records
+from indexer.write.sources import Source, incoming, no_documents, paths_or_records
 from retriever.engines.remote.entries import entries
 from retriever.engines.remote.published import Published
 

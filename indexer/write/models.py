@@ -1,0 +1,145 @@
+"""Refit an index's model as its documents change, and keep the earlier ones that are still needed.
+
+One is the way back from the last `learn`. The others were published, so that a client which names
+the index's folder goes on searching its collection.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from corpora.errors import UsageError
+from indexer.analysis.passages import Passages
+from indexer.index.segment import Segment
+from indexer.index.snapshot import Snapshot
+from indexer.model.fitting import refitted
+from indexer.model.model import Model
+from indexer.store import codec
+from indexer.store.manifest import Manifest
+from indexer.store.packs import checksum
+from indexer.store.snapshot_files import read_kept_model
+from indexer.store.sql import Tables
+from indexer.store.store import Commit, Store
+from indexer.write.analyzing import analyze_again, keeps_vectors
+
+# A refit is due once this share of the passages has changed. Its cost is in proportion to all the
+# passages, so each change pays for a constant number of them, however the index grows.
+REFIT_SHARE = 0.2
+_MOST_PUBLISHED = 4
+
+
+def is_refit_due(manifest: Manifest, model: Model) -> bool:
+    """The paper's two metrics have no untaught part."""
+    is_stale = manifest.changed_passages >= max(REFIT_SHARE * model.size, 1)
+    return is_stale and model.config.supervision != "required"
+
+
+def refit(
+    tables: Tables | None, manifest: Manifest, kept: Snapshot, new: Passages | None
+) -> tuple[Manifest, Snapshot]:
+    """The `kept` passages and the `new` ones, under a model that is fitted to them."""
+    parts = [part for part in (kept.size and kept.passages(), new) if part]
+    if not any(part.has_terms.any() for part in parts):
+        return manifest, (
+            kept.followed_by(Segment.build(new, kept.model)) if new else kept
+        ).merged()
+    passages = Passages.joined(parts)
+    del parts
+    if tables:
+        manifest = with_model_replaced(tables, manifest, kept.model)
+    if previous := manifest.previous:
+        previous = previous | _changes_since(previous, manifest)
+    manifest = replace(
+        manifest, learned_from=manifest.documents, changed=0, changed_passages=0, previous=previous
+    )
+    return manifest, Snapshot.build(passages, refitted(kept.model, passages))
+
+
+def with_model_replaced(tables: Tables, manifest: Manifest, old: Model) -> Manifest:
+    """For a change of the model that the user did not ask for, which must turn no client away."""
+    published, file = manifest.published, manifest.model_file
+    if file and (old.published_as or tables.is_published(file["sha256"])):
+        published = [{"model": manifest.model, "model_file": file}, *published][:_MOST_PUBLISHED]
+    return replace(manifest, model_file=None, published=published)
+
+
+def after_learning(commit: Commit, new: Model, *, keep_old: bool) -> Manifest:
+    """The manifest for a model that `learn` has made."""
+    manifest, old = commit.manifest, commit.snapshot.model
+    previous, published = None, []
+    if keep_old and _digest(new) == _digest(old):
+        previous, published = manifest.previous, manifest.published
+    if previous:
+        previous = previous | _changes_since(previous, manifest)
+    elif keep_old:
+        previous = _way_back(manifest, old, new)
+    return replace(
+        manifest,
+        model_file=None,
+        learned_from=manifest.documents,
+        changed=0,
+        changed_passages=0,
+        awaited_encoder=None,
+        previous=previous,
+        published=published,
+        borrowed_vectors=manifest.borrowed_vectors and keeps_vectors(old, new),
+    )
+
+
+def roll_back(store: Store) -> None:
+    """A commit like any other. Supervision stays stored, so `learn` would use it again."""
+    with store.locked("learn"):
+        with store.reading() as (tables, manifest, snapshot):
+            if not (store.folder and (previous := manifest.previous)):
+                raise UsageError("the index keeps no earlier model to go back to")
+            model = _restored(store.folder, previous, snapshot.model)
+            passages = analyze_again(snapshot, tables, model)
+            manifest = replace(
+                manifest,
+                model=previous["model"],
+                model_file=previous["model_file"],
+                learned_from=previous["learned_from"],
+                previous=None,
+                published=previous.get("published", []),
+                **_changes_since(previous, manifest),
+            )
+            restored = Snapshot(model, [])
+            if is_refit_due(manifest, model):
+                manifest, restored = refit(tables, manifest, restored, passages)
+            elif passages:
+                restored = Snapshot.build(passages, model)
+        with store.changing() as tables:
+            store.commit(tables, manifest, restored)
+
+
+def _way_back(manifest: Manifest, old: Model, new: Model) -> dict[str, Any] | None:
+    """There is none across a change of the passages' encodings, since those are not kept."""
+    if not manifest.model_file or manifest.awaited_encoder:
+        return None
+    same_encodings = (
+        keeps_vectors(old, new)
+        and old.encoder_identity == new.encoder_identity
+        and old.layout == new.layout
+    )
+    if old.settings.encoder is not None and not same_encodings:
+        return None
+    kept = ("model", "model_file", "learned_from", "changed", "changed_passages", "published")
+    return {name: getattr(manifest, name) for name in kept}
+
+
+def _changes_since(previous: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
+    counts = ("changed", "changed_passages")
+    return {name: previous.get(name, 0) + getattr(manifest, name) for name in counts}
+
+
+def _restored(folder: Path, previous: dict[str, Any], current: Model) -> Model:
+    model = read_kept_model(folder, previous)
+    if model.settings.encoder is not None:
+        model = replace(model, given_encoder=current.given_encoder)
+    if model.analyzer.setup == current.analyzer.setup:  # The stored tokens serve.
+        model = replace(model, analyzer=current.analyzer)
+    return model
+
+
+def _digest(model: Model) -> str:
+    return checksum(codec.model_arrays(model), codec.model_header(model))

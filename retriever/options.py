@@ -1,0 +1,108 @@
+"""From the options of `index` and `learn`, and those that an index has stored, to its settings."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from corpora.errors import UsageError
+from corpora.globs import Globs
+from corpora.notes import log
+from corpora.sources import check_encoding
+from corpora.synonyms import parse_synonyms, read_synonyms
+from indexer.encoders.function import name_of
+from indexer.encoders.given import GivenEncoder
+from indexer.model.blank import without_encoder
+from indexer.model.presets import PRESETS
+from indexer.model.settings import Settings
+from indexer.model.supervision import Supervision
+from indexer.store.manifest import Manifest
+
+_FIXED = (
+    *("language", "stemmer", "split", "id_field", "title_field", "text_field", "skip_field"),
+    *("include", "exclude", "no_ignore", "encoding", "vectors"),
+)
+
+
+def settings_for_build(
+    last: Manifest | None, is_again: bool, options: dict[str, Any], given: Supervision
+) -> Settings:
+    """What was left out of the `last` index stays out. If it `is_again`, all its options stay."""
+    before = Settings()
+    if last:
+        stored, encoder = last.model["settings"], last.model.get("encoder")
+        names = asdict(before) if is_again else ("exclude", "skip_field")
+        before = Settings(**{name: stored[name] for name in names if name in stored})
+        if encoder and not encoder["fingerprint"]:  # It cannot be loaded by its name.
+            before = without_encoder(before)
+        if options.get("language") not in (None, before.language):
+            before = replace(before, stemmer=None)
+        before = for_method(before, options.get("method"))
+    defaults = vars(Settings())
+    if kept := [n for n, v in vars(before).items() if v != defaults[n] and options.get(n) is None]:
+        listed = ", ".join(f"--{name.replace('_', '-')}" for name in kept)
+        log.info(f"Kept from the old index: {listed}. `--fresh` starts from the defaults.")
+    settings = _updated(before, options, given)
+    Globs(settings.include, settings.exclude)  # These two fail before anything is written.
+    if settings.encoding is not None:
+        check_encoding(settings.encoding)
+    return settings
+
+
+def settings_for_learning(
+    stored: Settings, options: dict[str, Any], given: Supervision, *, forget: bool
+) -> Settings:
+    for name in _FIXED:
+        if options.get(name) is not None:
+            raise UsageError(f"{name} is fixed when an index is built; run `index` to change it")
+    before = without_labels(stored) if forget else stored
+    return _updated(for_method(before, options.get("method")), options, given)
+
+
+def for_method(settings: Settings, method: str | None) -> Settings:
+    """The settings, less those that were chosen for another method."""
+    if method is None or method == settings.method:
+        return settings
+    chosen = ("rank", "basis", "gamma", "encoder", "query_prompt", "passage_prompt")
+    unset: dict[str, Any] = dict.fromkeys(chosen)
+    return replace(settings, method=method, boost=(), **unset)
+
+
+def without_labels(settings: Settings) -> Settings:
+    return replace(settings, labels=None, basis=None if settings.basis != "lsa" else "lsa")
+
+
+def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> Settings:
+    if options.get("encoder") not in (None, before.encoder):  # Prompts belong to one encoder.
+        before = replace(before, query_prompt=None, passage_prompt=None)
+    if options.get("synonyms") is not None:
+        options = options | {"synonyms": _synonym_rules(options["synonyms"])}
+    settings = before.updated(options)
+    if (given or options.get("labels") is not None) and PRESETS[
+        settings.method
+    ].supervision == "unused":
+        raise UsageError(
+            f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
+        )
+    return settings
+
+
+def encoder_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenEncoder | None]:
+    """The options with only a name as the encoder, and the user's own code if it was that."""
+    source = options.get("encoder")
+    if not isinstance(source, str | os.PathLike | None):
+        return options | {"encoder": name_of(source)}, GivenEncoder(source)
+    if source and Path(source).is_dir():  # to be found from any folder
+        source = str(Path(source).resolve())
+    return options | {"encoder": source}, None
+
+
+def _synonym_rules(given: Any) -> list[str]:
+    """The rules themselves are stored, so the file is not needed again."""
+    if isinstance(given, str | os.PathLike):
+        return [rule.line() for rule in read_synonyms(Path(given).expanduser())]
+    lines = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
+    if not all(isinstance(line, str) for line in lines):
+        raise UsageError('synonyms takes a file, or a list of rules such as ["couch, sofa"]')
+    return [rule.line() for rule in parse_synonyms(lines)]
