@@ -73,7 +73,7 @@ def state(path: Path) -> Any:
 
 
 def leftovers(path: Path) -> set[str]:
-    store, named = Store(path), {*database.FILES, lock.LOCK}
+    store, named = Store(path), {*database.FILES, lock.LOCK, ".gitignore"}
     with suppress(StorageError), store.reading() as commit:
         named |= {entry["name"] for entry in commit.manifest.files}
     store.close()

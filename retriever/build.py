@@ -135,12 +135,12 @@ def build(
         _note_lost_encoder(rebuild.last)
     if unmatched:
         log.warning(describe_unmatched(unmatched))
+    is_untaught = not (given or settings.labels) and blank.config.supervision == "optional"
     if kept and not needs_teaching:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kept.items())
         log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
-    elif not (given or settings.labels) and blank.config.supervision == "optional":
-        if found := supervision_hint(paths):
-            log.info(f"Untaught; {found}")
+    elif is_untaught and (found := supervision_hint(paths)):
+        log.info(f"Untaught; {found}")
     if hint:
         log.info(hint)
 

@@ -104,7 +104,7 @@ def no_documents(paths: Sequence[Path], intake: Intake) -> InputError:
 
 
 def is_same_collection(paths: Sequence[Path], last: Manifest) -> bool:
-    """Whether `paths` are the sources of the `last` build again, though moved, copied or widened."""
+    """Whether `paths` are the sources of the `last` build again, if moved, copied or widened."""
     old = {Path(source) for source in last.sources}
     new = {path.resolve() for path in paths if path != STANDARD_INPUT}
     return bool(new) and (
@@ -129,7 +129,7 @@ def _outermost(paths: Sequence[Path], keep: int = 0) -> list[str]:
 
 
 def _passed_over(paths: Sequence[Path], sources: Sequence[str], intake: Intake) -> list[str]:
-    """The `paths` within a source that its walk would skip. `sync` must know that they are wanted."""
+    """The `paths` within a source that its walk would skip. `sync` must go on reading them."""
     settings, known, found = intake.settings, set(sources), []
     walk = Walk(Globs(settings.include, settings.exclude), Skipped(), no_ignore=settings.no_ignore)
     for path in (Path(os.path.abspath(path)) for path in paths if path != STANDARD_INPUT):  # noqa: PTH100

@@ -83,7 +83,7 @@ def _change(figures: dict[str, Any], examples: str) -> str:
 
 def drift_line(facts: dict[str, Any]) -> str:
     advice = "`learn` would pay" if facts["learn_again"] else "no need to `learn` yet"
-    return f"Changes since the model was fitted come to {facts['drift']:.0%} of the documents; {advice}."
+    return f"Changes since the last fit come to {facts['drift']:.0%} of the documents; {advice}."
 
 
 def check(index: IndexPath = DEFAULT_INDEX) -> None:

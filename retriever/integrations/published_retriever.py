@@ -11,7 +11,8 @@ from indexer.model.model import Model
 from indexer.store.manifest import Manifest
 from indexer.store.migration import open_store
 from indexer.store.model_file import read_lexicons, read_model
-from retriever.engines.remote.published import Published
+from indexer.store.snapshot_files import read_kept_model
+from retriever.engines.remote.published import OtherModelError, Published
 from retriever.engines.remote.remote_backend import RemoteBackend
 from retriever.query.filters import Where
 from retriever.query.request import checked_vectors
@@ -39,10 +40,12 @@ class PublishedRetriever(Searchable):
     ) -> None:
         path, self._manifest = Path(model).expanduser(), Manifest()
         self._folder = path.absolute() if path.is_dir() else None
+        earlier: list[Model] = []  # which were published, and which a refit has replaced since
         if self._folder:
             with closing(open_store(self._folder)) as store, store.reading() as commit:
                 loaded, self._manifest = commit.snapshot.model, commit.manifest
                 self._words = commit.snapshot.lexicons()
+                earlier = [read_kept_model(path, kept) for kept in self._manifest.published]
         elif path.exists():
             loaded, self._words = read_model(path), read_lexicons(path)
         else:
@@ -50,8 +53,15 @@ class PublishedRetriever(Searchable):
                 f"there is no index or saved model at {path}; a search needs the model that was "
                 "published, so name either with --index"
             )
-        self._collection = open_collection(loaded.with_encoder(encoder))
-        self._collection.check_model()
+        for candidate in (*earlier, loaded):
+            self._collection = open_collection(candidate.with_encoder(encoder))
+            try:
+                self._collection.check_model()
+                break
+            except OtherModelError:
+                self._collection.close()
+                if candidate is loaded:
+                    raise
 
     @property
     def model(self) -> Model:

@@ -86,3 +86,11 @@ def test_forgetting_keeps_no_model_that_remembers(index):
     learn_a_low_hit(index)
     index.learn(forget=True)
     assert len(list(index.store.folder.glob("model-*"))) == 1
+
+
+def test_learning_nothing_new_keeps_the_way_back(index):
+    before = ranking(index)
+    learn_a_low_hit(index)
+    index.learn(), index.learn()
+    index.undo_learning()
+    assert ranking(index) == before

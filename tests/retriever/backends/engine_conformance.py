@@ -257,6 +257,14 @@ class EngineConformance(Conformance):
         assert engine.versions("busy")[-1] == publishing.result()
         assert "hidden documents are not published" in caplog.text
 
+    def test_a_client_that_names_the_index_outlasts_its_refits(self, engine, tmp_path):
+        local = Retriever.build(["old parcel"], path := tmp_path / "index")
+        local.add(["lost password"])
+        engine.publish(local, "growing")
+        local.add(["new parcel"]), local.add(["late invoice"])
+        local.learn(), local.undo_learning()
+        assert [hit.text for hit in engine.open("growing", path).search("parcel")] == ["old parcel"]
+
     def test_another_model_or_a_missing_collection_is_refused(
         self, engine, taught, articles, tmp_path
     ):
