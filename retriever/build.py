@@ -183,7 +183,7 @@ def learn(
             if erase:
                 erase_unmatched(changed)
                 changed.erase_traces()
-            manifest = after_learning(commit, snapshot.model, keep_old=not (forget or erase))
+            manifest = after_learning(store, commit, snapshot.model, keep_old=not (forget or erase))
             store.commit(changed, manifest, snapshot)
         store.use_encoder(blank.given_encoder)
         encoding.committed()

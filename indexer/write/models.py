@@ -15,6 +15,7 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.fitting import refitted
 from indexer.model.model import Model
 from indexer.store import codec
+from indexer.store.check import damaged_files
 from indexer.store.manifest import Manifest
 from indexer.store.packs import checksum
 from indexer.store.snapshot_files import read_kept_model
@@ -63,11 +64,11 @@ def with_model_replaced(tables: Tables, manifest: Manifest, old: Model) -> Manif
     return replace(manifest, model_file=None, published=published)
 
 
-def after_learning(commit: Commit, new: Model, *, keep_old: bool) -> Manifest:
-    """The manifest for a model that `learn` has made."""
+def after_learning(store: Store, commit: Commit, new: Model, *, keep_old: bool) -> Manifest:
+    """The manifest for a model that `learn` has made. If it is the old one, the way back stays."""
     manifest, old = commit.manifest, commit.snapshot.model
     previous, published = None, []
-    if keep_old and _digest(new) == _digest(old):
+    if keep_old and _digest(new) == _digest(old) and not any(damaged_files(store, manifest)):
         previous, published = manifest.previous, manifest.published
     if previous:
         previous = previous | _changes_since(previous, manifest)

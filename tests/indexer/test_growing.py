@@ -103,7 +103,7 @@ def test_a_refit_keeps_what_labels_taught(basis, topics):
     assert search.info()["learning"]["labels"]["used"]
     search.add(documents[::4])
     assert search.info()["drift"] == 0
-    assert precision(search) > precision(Retriever.build(documents)) + 0.02
+    assert 1 - precision(search) < 0.7 * (1 - precision(Retriever.build(documents)))
 
 
 def test_stackfaq_grown_from_one_document_ranks_like_a_fresh_build(data):

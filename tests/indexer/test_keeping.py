@@ -286,4 +286,4 @@ def test_the_writes_of_one_process_queue(path):
 def test_a_write_within_a_write_is_refused_and_does_not_hang():
     search = build(["the first"])
     with pytest.raises(BusyError):
-        search.add(str(search.remove("0")) for _ in range(1))
+        search.add(str(search.add(["within"])) for _ in range(2))

@@ -171,10 +171,10 @@ def test_sync_warns_of_an_emptied_folder_and_brings_it_back(caplog):
     search.learn()
     Path("d/figs.txt").unlink()
     search.sync()
-    assert "holds no documents" not in caplog.text
+    assert "lost most" not in caplog.text
     shutil.rmtree("d"), Path("d").mkdir()
     assert len(search.sync().removed) == 4
-    assert "holds no documents any more" in caplog.text and "run `sync` again" in caplog.text
+    assert "lost most" in caplog.text and "run `sync` again" in caplog.text
     folder()
     search.sync()
     assert search.search("dessert")[0].id == "plums.txt"

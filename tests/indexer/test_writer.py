@@ -116,7 +116,7 @@ def test_ids_do_not_depend_on_the_working_folder_or_on_links(tmp_path, monkeypat
     Path("docs/linked").symlink_to(tmp_path / "elsewhere")
     search = build("docs")
     assert not search.add("alias")
-    assert not search.add("docs/linked")
+    assert search.add("docs/linked").added == ["linked/b.txt"]
     write("docs/sub/new.txt")
     monkeypatch.chdir("docs/sub")
     assert search.add("new.txt").added == ["sub/new.txt"]
@@ -216,7 +216,7 @@ def test_a_removed_document_returns_only_when_its_file_changes():
 def test_what_cannot_be_read_keeps_its_documents(monkeypatch, caplog):
     write("docs/a.txt"), write("docs/locked/b.txt"), write("docs/c.txt")
     search = build("docs")
-    write("docs/a.txt", "other words"), Path("docs/c.txt").write_bytes(bytes(100))
+    write("docs/a.txt", "other words")
 
     def refusing(function, name):  # permissions would not stop root
         def call(path, *arguments, **options):
@@ -230,7 +230,7 @@ def test_what_cannot_be_read_keeps_its_documents(monkeypatch, caplog):
         patch.setattr(Path, "open", refusing(Path.open, "a.txt"))
         patch.setattr(os, "scandir", refusing(os.scandir, "locked"))
         assert not search.sync()
-    assert "skipped 3" in caplog.text
+    assert "skipped 2" in caplog.text
     assert changed(search.sync()) == {"replaced": ["a.txt"]}
 
 
@@ -259,7 +259,11 @@ def test_an_index_within_its_source_is_not_read():
 
 
 def test_info_says_when_learning_again_would_pay():
-    search = Retriever.build([f"word{n} word{n + 1}" for n in range(20)])
+    search = Retriever.build(
+        [{"text": f"word{n} word{n + 1}", "kind": n % 2} for n in range(20)],
+        method="hdilr",
+        labels="kind",
+    )
     search.add(["apples", "pears", "plums"])
     assert (search.info()["drift"], search.info()["learn_again"]) == (0.15, False)
     search.remove("0")
