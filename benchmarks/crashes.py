@@ -77,7 +77,7 @@ def leftovers(path: Path) -> set[str]:
     with suppress(StorageError), store.reading() as commit:
         named |= {entry["name"] for entry in commit.manifest.files}
     store.close()
-    return {file.name for file in path.glob("*")} - named
+    return {file.name for file in path.glob("*") if not file.match("rescued-*")} - named
 
 
 class Scene:
@@ -92,6 +92,7 @@ class Scene:
             self._save(records(0, range(size)))
             with Retriever.build(self._corpus, self._before, rank=8) as search:
                 search.add(records(1, range(size, size + size // 4)))
+                search.add({"id": "only here", "text": "word1 word2", "part": 0})
                 search.remove("d0")
                 search.add_feedback("word1", "d1", relevant=True)
         self._save(records(2, range(size // 2, 2 * size)))
@@ -129,6 +130,9 @@ class Scene:
         assert ending in (DONE, REFUSED, KILLED), f"{self.write} ended with {ending}"
         found = state(path)
         assert found == self.new or (found == self.old and ending != DONE)
+        if self.write == "index" and found == self.new:  # No added record may be lost.
+            saved = [line for f in path.glob("rescued-*") for line in f.read_text().splitlines()]
+            assert len(saved) == self.size // 4 and found[3][-1].id == "only here"
         if found is None:
             Retriever.build(["the next write"], path, method="bm25").close()
         else:

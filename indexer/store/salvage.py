@@ -65,11 +65,16 @@ def make_writable(store: Store) -> bool:
 
 def rescue(folder: Path, documents: Iterable[Document]) -> Path:
     """Write documents that no file can give again as JSONL, which `add` can read."""
-    path = folder / f"rescued-{_unique_name()}.jsonl"
     records = ({**d.metadata, "_id": d.id, "title": d.title, "text": d.text} for d in documents)
     lines = (json.dumps(record).encode() + b"\n" for record in records)
-    files.write_synced(path, lines, files.file_mode(folder))
-    return path
+    partial = folder / "rescued-partial.jsonl"
+    partial.unlink(missing_ok=True)
+    try:
+        _, digest = files.write_synced(partial, lines, files.file_mode(folder))
+        # Named by its content, it is not saved twice by a build that fails and is run again.
+        return partial.replace(folder / f"rescued-{digest[:12]}.jsonl")
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def saved_files(folder: Path) -> list[Path]:

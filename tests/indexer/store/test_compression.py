@@ -101,8 +101,9 @@ def test_an_index_in_memory_is_backed_up_with_its_dictionary(tmp_path):
 def test_feedback_follows_a_compressed_document_that_is_renamed_in_two_writes(compressed):
     with Retriever.open(compressed) as index:
         index.add_feedback("word1", "f5", relevant=True)
-        index.add(Document("moved", index.get("f5").text))
+        text = index.get("f5").text
         index.remove("f5")
+        index.add(Document("moved", text))
         assert index.feedback() == {"word1": {"moved": 1}}
 
 

@@ -186,9 +186,10 @@ def test_a_rebuild_reuses_no_vector_that_may_differ(model, encoded, tmp_path, ch
     assert len(encoded) == 20
 
 
-def test_a_rebuild_says_when_it_drops_the_encoder(hdilr, corpus, model):
+def test_a_rebuild_keeps_the_encoder_or_says_that_it_drops_it(hdilr, corpus, model):
     hdilr("index", corpus, "--encoder", model)
-    assert f"The old index also ranked with {model}" in hdilr("index", corpus).err
+    assert "Kept from the old index: --encoder" in hdilr("index", corpus).err
+    assert f"The old index also ranked with {model}" in hdilr("index", corpus, "--fresh").err
     assert "old index" not in hdilr("index", corpus).err
 
 
