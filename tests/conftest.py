@@ -36,6 +36,14 @@ def sample():
     return ROOT / "corpora" / "sample"
 
 
+@pytest.fixture(scope="module")
+def no_refits():
+    """Let a small index keep its segments, removed rows and old model, as a large one does."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("indexer.write.models.REFIT_SHARE", 1e9)
+        yield
+
+
 @pytest.fixture
 def hdilr(capsys, monkeypatch, tmp_path):
     """Run the command line in this process, in a scratch folder."""

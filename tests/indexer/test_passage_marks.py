@@ -4,6 +4,8 @@ import pytest
 
 from retriever import Retriever
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 QUERY = "upkeep"
 PARTS = {
     name: f"## {name}\n\nThe {name.lower()} needs upkeep every {when}, so plan for it in time.\n\n"

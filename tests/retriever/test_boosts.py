@@ -5,6 +5,8 @@ import pytest
 
 from retriever import InputError, Retriever, SavedModel, UsageError
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 
 def namesakes(values, **options):
     """Equal but for one field, among some other documents."""

@@ -8,6 +8,8 @@ import pytest
 
 from retriever import Retriever, UsageError
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 WORDS = [f"w{n}x{n}" for n in range(30)]
 FILTERS = [
     (None, lambda record: True),
@@ -35,7 +37,7 @@ def product(rng, id):
     params=[{}, {"method": "bm25"}, {"method": "lsa"}, {"split": 40}],
     ids=["auto", "bm25", "lsa", "split"],
 )
-def states(request, tmp_path_factory):
+def states(request, tmp_path_factory, no_refits):
     """Copies of one index with its records, as adds, removals, merges and `learn` change it."""
     rng, folder = random.Random(7), tmp_path_factory.mktemp("shop")
     records = {f"p{n}": product(rng, f"p{n}") for n in range(160)}

@@ -7,6 +7,8 @@ import pytest
 from indexer.model.presets import PRESETS
 from retriever import Retriever, StorageError
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 RECORDS = [
     {"id": "a", "text": "red apple", "kind": "fruit"},
     {"id": "b", "text": "red car", "kind": "toy"},

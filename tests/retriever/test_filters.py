@@ -9,6 +9,8 @@ from indexer.model.presets import PRESETS
 from retriever import Retriever, UsageError
 from retriever.query.filters import parse_where
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 FIELDS = {
     "a": {"year": 2019, "Tag": "red", "day": "2024-01-31", "price": 10.5, "open": True},
     "b": {"year": "2020", "tag": ["red", "blue"], "day": "2024-01-31T23:59:59Z", "price": "10.50"},

@@ -4,6 +4,8 @@ import pytest
 
 from retriever import Retriever
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 BOOKS = [
     ("The Hunger Games", "A girl and a bow.", 90, "a"),
     ("Hunger", "A writer starves, gone hungry in the city.", 10, "a"),

@@ -4,6 +4,8 @@ import pytest
 
 from retriever import Retriever, SavedModel
 
+pytestmark = pytest.mark.usefixtures("no_refits")
+
 MANUAL = {
     "middleware": "Add middleware to run code before each request",
     "docker": "Build a docker image for the service",
