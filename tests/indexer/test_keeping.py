@@ -259,13 +259,14 @@ def test_a_skipped_field_reaches_no_file_of_the_index(hdilr):
     product = {"id": "a", "title": "mug", "text": "blue", "Cost": "zqxj1", "by": [{"fee": "zqxj2"}]}
     write("docs/p.jsonl", [product]), write("docs/b.md", "---\ncost: zqxj3\n---\n# Plates\n")
     write("docs/t.csv", "id,description,summary\nc,zqxj4,cups\n")
+    write("docs/u.csv", "name,maker,cost\nspoon,Acme Ltd,about zqxj6 pounds\n")
     skipped = [f"--skip-field={name}" for name in ("cost", "by.fee", "description", "cots")]
     assert "no document has a field 'cots'" in hdilr("index", "docs", *skipped).err.lower()
     search = Retriever.open(".hdilr")
     search.add([product | {"id": "d"}, Document("e", "bowls", metadata={"cost": "zqxj5"})])
     hdilr("index", "docs")
-    assert len(search.ids()) == 5 and search.search("cups")
-    assert not any(files_holding(f"zqxj{n}", ".hdilr") for n in range(1, 6))
+    assert len(search.ids()) == 6 and search.search("cups")
+    assert not any(files_holding(f"zqxj{n}", ".hdilr") for n in range(1, 7))
     with pytest.raises(UsageError, match="another option uses"):
         search.learn(boost="cost")
 
