@@ -22,8 +22,9 @@ from benchmarks.fitting_sets import FAMILIES, Judged, RememberingEncoder, read_c
 from indexer.model.presets import CONFIDENCE_FILE, CONFIDENCE_WEIGHTS
 from retriever import Retriever
 from retriever.query.request import Request
-from retriever.search.confidence import evidence, log_odds
-from retriever.search.last_stage import run_last_stage
+from retriever.ranking.confidence import clues, log_odds
+from retriever.ranking.head import head_of
+from retriever.ranking.pipeline import rank
 
 # The method whose hits each set of weights is fitted on. `hdlr` needs labels, so LSA stands in.
 METHODS = {"words": "auto", "encoder": "auto", "tfidf": "tfidf", "lsa": "lsa", "query alone": "lsa"}
@@ -62,14 +63,13 @@ def ask(index: Retriever, query: Judged, names: list[str]) -> tuple[list[float],
     """Whether there is a best hit, whether it is relevant, and its score; and the evidence."""
     request = Request(k=max(index.model.config.last_stage_depth, 1))
     with index.searching() as searcher:
-        analyzed = searcher.analyzed(searcher.prepare(query.text, request), request)
-        stage = searcher.first_stage(analyzed, request)
-        ranking = run_last_stage(stage, request)
+        plan = searcher.plan(searcher.prepare(query.text, request))
+        ranking, stage = rank(searcher.backend, plan, request)
         if not len(ranking.rows):
             return [False, False, 0.0], np.zeros((1, len(names)))
         places = (ranking.rows[:, None] == stage.candidates.rows).argmax(axis=1)
-        found = evidence(stage._replace(candidates=stage.candidates.take(places)))
-        is_right = query.grades.get(searcher.backend.ids(ranking.rows[:1])[0], 0) > 0
+        found = clues(head_of(stage, places))
+        is_right = query.grades.get(searcher.backend.gather(ranking.rows).ids()[0], 0) > 0
     columns = [np.broadcast_to(found[name], len(places)) for name in names]
     return [True, is_right, ranking.scores[0]], np.column_stack(columns)
 

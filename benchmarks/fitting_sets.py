@@ -18,7 +18,9 @@ from corpora.supervision.queries import read_queries
 from indexer.encoders import load_encoder
 from retriever import Retriever
 from retriever.query.request import Request
-from retriever.search.last_stage import compute_signals, head_of
+from retriever.ranking.first_stage import first_stage
+from retriever.ranking.head import head_of
+from retriever.ranking.signals import as_matrix, signals_of
 from retriever.training.own_weights import CandidateLists
 
 # Like collections are left out together, so that none is scored by weights from its twin.
@@ -103,10 +105,10 @@ def candidate_lists(index: Retriever, queries: list[Judged], names: list[str]) -
     with index.searching() as searcher:
         for number, (text, grades) in enumerate(queries):
             request = Request(k=depth)
-            query = searcher.analyzed(searcher.prepare(text, request), request)
-            head = head_of(searcher.first_stage(query, request), request)
-            ids = searcher.backend.ids(head.candidates.rows)
-            signals[number, : len(ids)] = compute_signals(head, names).values
+            plan = searcher.plan(searcher.prepare(text, request))
+            head = head_of(first_stage(searcher.backend, plan, request))
+            ids = head.evidence.ids()
+            signals[number, : len(ids)] = as_matrix(signals_of(head), names)
             gains[number, : len(ids)] = [max(grades.get(id, 0), 0) for id in ids]
             present[number, : len(ids)] = True
     return CandidateLists(signals, gains, present)

@@ -19,13 +19,13 @@ from indexer.store.migration import open_store
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import stored_judgments, stored_marks
-from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
 from retriever.index_info import describe
+from retriever.local.backend import LocalBackend
 from retriever.query.filters import Where
 from retriever.query.request import checked_k, checked_text, checked_vectors
-from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
+from retriever.searcher import Searcher
 
 if TYPE_CHECKING:  # the writing side is imported late, since a query never needs it
     from indexer.write.intake import Changes, Record
@@ -44,11 +44,11 @@ class Retriever(Searchable):
     'reset your password'
     """
 
-    def __init__(self, store: Store, *, compiled: bool = True, with_pins: bool = True) -> None:
+    def __init__(self, store: Store, *, with_pins: bool = True) -> None:
         if not isinstance(store, Store):
             raise UsageError("use Retriever.open(path), or Retriever.build(source)")
         self.store = store
-        self._compiled, self._with_pins = compiled, with_pins
+        self._with_pins = with_pins
 
     @classmethod
     def build(
@@ -117,7 +117,7 @@ class Retriever(Searchable):
 
     def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
         """At most `k` ways to complete a query that is being typed: words, and then titles."""
-        from retriever.suggestions import suggest
+        from retriever.local.suggestions import suggest
 
         with self.store.reading() as commit:
             return suggest(self._backend(commit).filtered(where), checked_text(text), checked_k(k))
@@ -278,7 +278,7 @@ class Retriever(Searchable):
         model = commit.snapshot.model
         has_pins = self._with_pins and commit.tables.has_pins
         pins = PinLookup(commit.tables, model.analyzer) if has_pins else None
-        return Searcher(model, self._backend(commit), None, pins)
+        return Searcher(self._backend(commit), pins)
 
     def _vector_if_no_encoder(self, id: str) -> np.ndarray | None:
         with self.store.reading() as (tables, _, snapshot):
@@ -291,7 +291,7 @@ class Retriever(Searchable):
 
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot
-        return LocalBackend(snapshot, snapshot, snapshot.findable, commit, compiled=self._compiled)
+        return LocalBackend(snapshot, snapshot, snapshot.findable, commit)
 
 
 class _Searching:

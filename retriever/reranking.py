@@ -12,8 +12,8 @@ from indexer.encoders.arrays import check_count
 from indexer.index.segment import Segment
 from indexer.write.analyzing import analyze_unstored
 from indexer.write.intake import Record, as_documents
-from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
+from retriever.local.backend import LocalBackend
 from retriever.query.request import (
     Request,
     checked_confidence,
@@ -22,7 +22,8 @@ from retriever.query.request import (
     checked_vector,
     checked_vectors,
 )
-from retriever.search.searcher import Searcher
+from retriever.ranking.pipeline import rank
+from retriever.searcher import Searcher
 
 
 def rerank(
@@ -57,26 +58,28 @@ def rerank(
     backend = replace(
         backend,
         snapshot=snapshot,
+        exact=True,
         allowed=snapshot.mask([*known.values(), *outside]),
         unstored={number: _named(read[number], id) for number, id in outside.items()},
     )
-    searcher = Searcher(model, backend)
+    searcher = Searcher(backend)
     request = Request(
         k=len(places),
-        exact=True,
         group=True,
         keep_all=True,
         vectors=checked_vector(vector),
         min_confidence=least,
     )
-    ranking = searcher.rank(searcher.analyzed(searcher.prepare(text, request), request), request)
+    query = searcher.prepare(text, request)
+    plan = searcher.plan(query, searcher.encodings([query.encoder_text], request)[0])
+    ranking, _ = rank(backend, plan, request)
     if snapshot.findable is not None:  # a text with no terms goes last
         last = min(ranking.scores.min(), 0) - 1
         scores = np.where(snapshot.findable[ranking.rows], ranking.scores, last)
         ranking = ranking._replace(scores=scores)
     # Where the model cannot tell candidates apart, the other engine's order stands.
     by_number = {known.get(id, place - len(read)): place for id, place in places.items()}
-    given = np.array([by_number[n] for n in backend.document_keys(ranking.rows).tolist()])
+    given = np.array([by_number[n] for n in snapshot.numbers[ranking.rows].tolist()])
     return searcher.hits(ranking.take(np.lexsort((given, -ranking.scores))).confident(least))
 
 

@@ -15,8 +15,8 @@ from indexer.model.projection import project, vectors_of
 from indexer.store.model_file import read_model
 from indexer.write.analyzing import analyze_unstored
 from indexer.write.intake import Record, as_documents
-from retriever.backends.local.backend import LocalBackend
 from retriever.hits import Hit
+from retriever.local.backend import LocalBackend
 from retriever.query.plan import query_vector
 from retriever.query.request import checked_list, checked_text
 from retriever.reranking import rerank

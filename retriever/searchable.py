@@ -26,7 +26,7 @@ from retriever.query.request import (
     checked_vector,
     checked_vectors,
 )
-from retriever.search.searcher import Searcher, described
+from retriever.searcher import Searcher, described
 from retriever.snippets.highlighting import Highlighter
 from retriever.snippets.stretches import Snippet, snippets
 
@@ -80,6 +80,7 @@ class Searchable(ABC):
         keys, fields = checked_sort(sort), checked_fields("facets", facets)
         is_blank = vector is None and not checked_text(text).strip()
         request = Request(
+            paged=True,
             offset=checked_offset(offset),
             sort=keys,
             total=bool(count),
@@ -150,11 +151,7 @@ class Searchable(ABC):
             min_confidence=checked_confidence(min_confidence) or None,
         )
         with self.searching(needs_tables=where is not None) as searcher:
-            found = searcher.filtered(where).rank_many(
-                list(queries.values()),
-                request,
-                lambda _, ranking: searcher.scores_by_id(ranking.confident(request.min_confidence)),
-            )
+            found = searcher.filtered(where).run(list(queries.values()), request)
         return dict(zip(queries, found, strict=True))
 
     def similar(
@@ -175,6 +172,7 @@ class Searchable(ABC):
             group=group,
             explain=explain,
             typos=False,
+            paged=True,
             vectors=self._vector_if_no_encoder(str(id)),
             min_confidence=checked_confidence(min_confidence),
         )

@@ -8,168 +8,181 @@ its edge, so a few dozen look-ups reach every near word. A bit set of each word'
 rejects most of the words that merely share a part, and the few that remain are compared in full.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import cython
 import numpy as np
+from cython import address, cast
+from cython.cimports.indexer.arrays.pointers import (
+    Offsets,
+    i64,
+    i64s,
+    offsets_of,
+    p_u32,
+    p_u64,
+    prefetch,
+    span_of,
+    u32,
+    u32s,
+    u64,
+    u64s,
+)
 
 MOST_EDITS = 2
 # The lengths of the words that can be found. Nor can a word with a digit be found: it is a code.
 SHORTEST_WORD = 3
 LONGEST_WORD = 40
 
-_HEAD, _MIDDLE, _TAIL = range(3)
-_MULTIPLIER = 1_000_003
+_HEAD = cython.declare(u32, 0)
+_MIDDLE = cython.declare(u32, 1)
+_TAIL = cython.declare(u32, 2)
+_MULTIPLIER = cython.declare(u32, 1_000_003)
 _WORDS_PER_BUCKET = 2
-# By the difference in length, what remains of two texts after an edit at each end but a swap.
-_MIDDLES: dict[int, Sequence[tuple[slice, slice]]] = {
-    2: [np.s_[1:-1, :]],
-    1: [np.s_[1:-1, 1:], np.s_[1:-1, :-1]],
-    0: [np.s_[1:-1, 1:-1], np.s_[1:, :-1], np.s_[:-1, 1:]],
-    -1: [np.s_[1:, 1:-1], np.s_[:-1, 1:-1]],
-    -2: [np.s_[:, 1:-1]],
-}
 
 
+@cython.final
+@cython.cclass
 class EditIndex:
     """Gives the candidates for a word, as places in the list from which it was built."""
 
+    _arrays: object
+    _buckets: Offsets
+    _members: p_u32
+    _letters: p_u64
+    _words: i64
+
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._buckets = arrays["buckets"].data
-        self._members = arrays["members"]
-        self._letters = arrays["letters"]
+        self._arrays, self._members = arrays, u32s(arrays["members"])
+        self._buckets = offsets_of(arrays["buckets"], len(arrays["members"]))
+        self._letters, self._words = u64s(arrays["letters"]), len(arrays["letters"])
 
-    def candidates(self, word: str, edits: int) -> list[int]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EditIndex, (self._arrays,)
+
+    def candidates(self, word: str, edits: i64) -> set[int]:
         """Every word within `edits` of `word`, and a few that are not."""
-        size = len(self._buckets) - 1
-        buckets = {_hash(*key) % size for key in _keys(word, edits)}
-        if not buckets:
-            return []
-        filed = np.concatenate(
-            [self._members[self._buckets[bucket] : self._buckets[bucket + 1]] for bucket in buckets]
-        )
-        # An edit takes away at most one letter, and brings in at most one.
-        ours, theirs = np.uint64(_letter_set(word)), self._letters.take(filed)
-        differences = np.maximum(np.bitwise_count(ours & ~theirs), np.bitwise_count(theirs & ~ours))
-        return sorted(set(filed[differences <= edits].tolist()))
+        ours = _letter_set(word)
+        found: set[int] = set()
+        code: u32
+        for code in _codes_near(word, edits):
+            span = span_of(address(self._buckets), code % max(self._buckets.rows, 1))
+            for place in range(span.start, span.end):
+                prefetch(self._letters + self._members[min(place + 16, span.end - 1)])
+                member = self._members[place]
+                if member < self._words:
+                    # An edit takes away at most one letter, and brings in at most one.
+                    lost, gained = ours & ~self._letters[member], self._letters[member] & ~ours
+                    for _ in range(edits):
+                        lost, gained = lost & (lost - 1), gained & (gained - 1)
+                    if not lost | gained:
+                        found.add(member)
+        return found
 
 
-def edit_index_arrays(
-    text: np.ndarray, starts: np.ndarray, ends: np.ndarray
-) -> dict[str, np.ndarray]:
-    """The arrays of an `EditIndex` over the words that lie at these offsets in UTF-8 `text`."""
-    characters = np.frombuffer(str(text.data, "utf-8").encode("utf-32-le"), "<u4")
-    continuations = np.flatnonzero(text >> 6 == 0b10)
-    starts, ends = (offsets - continuations.searchsorted(offsets) for offsets in (starts, ends))
-    lengths = ends - starts
-    letters = np.zeros(len(lengths), np.uint64)
-    hashes, members = [np.empty(0, np.uint32)], [np.empty(0, np.int64)]
-    for length in range(SHORTEST_WORD, min(lengths.max(initial=0), LONGEST_WORD) + 1):
-        places = np.flatnonzero(lengths == length)
-        if not len(places):
-            continue
-        columns = characters[starts[places] + np.arange(length)[:, None]]
-        without_digits = ~((columns >= ord("0")) & (columns <= ord("9"))).any(axis=0)
-        places, columns = places[without_digits], columns[:, without_digits]
-        letters[places] = _letter_sets(columns)
-        for part, rows in enumerate(np.split(columns, _cuts(length))):
-            hashes.append(_hashes(length, part, rows))
-            members.append(places)
-    size = len(lengths) // _WORDS_PER_BUCKET + 1
-    buckets = (np.concatenate(hashes) % size).astype(np.int64)
-    # Sorting a bucket and its member as one number is much quicker than a stable argsort.
-    filed = np.sort(buckets << 32 | np.concatenate(members))
-    ends = np.bincount(buckets, minlength=size).cumsum()
+def edit_index_arrays(words: Iterable[str], count: i64) -> dict[str, np.ndarray]:
+    """The arrays of an `EditIndex` over so many words."""
+    size: i64 = count // _WORDS_PER_BUCKET + 1
+    letters, entries = np.zeros(count, np.uint64), np.empty(3 * count, np.int64)
+    own_letters, filed = u64s(letters), i64s(entries)
+    used: i64 = 0
+    place: i64
+    word: str
+    for place, word in zip(range(count), words, strict=True):
+        length = len(word)
+        if SHORTEST_WORD <= length <= LONGEST_WORD and not _has_digit(word):
+            own_letters[place] = _letter_set(word)
+            start, end = length // 3, _tail_start(length)
+            filed[used] = _code(length, _HEAD, word, 0, start) % size << 32 | place
+            filed[used + 1] = _code(length, _MIDDLE, word, start, end) % size << 32 | place
+            filed[used + 2] = _code(length, _TAIL, word, end, length) % size << 32 | place
+            used += 3
+    entries = np.sort(entries[:used])
     return {
-        "buckets": np.concatenate([[0], ends]).astype(np.uint32),
-        "members": (filed & 0xFFFFFFFF).astype(np.uint32),
+        "buckets": entries.searchsorted(np.arange(size + 1) << 32).astype(np.uint32),
+        "members": (entries & 0xFFFFFFFF).astype(np.uint32),
         "letters": letters,
     }
 
 
 def edit_distance(first: str, second: str) -> int:
     """The optimal string alignment distance, or `MOST_EDITS + 1` if it is greater than that."""
-    start, first_end, second_end = 0, len(first), len(second)
-    shorter = min(first_end, second_end)
-    while start < shorter and first[start] == second[start]:
-        start += 1
-    while first_end > start < second_end and first[first_end - 1] == second[second_end - 1]:
-        first_end -= 1
-        second_end -= 1
-    first, second = first[start:first_end], second[start:second_end]
-    if len(first) <= 2 and len(second) <= 2:
-        return 1 if len(first) == 2 and first == second[::-1] else max(len(first), len(second))
-    # What is left differs at both ends, so it takes one edit at each, with equal text between.
-    for first_middle, second_middle in _MIDDLES.get(len(first) - len(second), ()):
-        if first[first_middle] == second[second_middle]:
-            return 2
-    if first[:2] == second[1::-1] and _one_edit_at_end(first[2:], second[2:]):
-        return 2
-    if first[:-3:-1] == second[-2:] and _one_edit_at_end(first[-3::-1], second[-3::-1]):
-        return 2
+    for edits in range(MOST_EDITS + 1):
+        if _is_within(first, 0, second, 0, edits):
+            return edits
     return MOST_EDITS + 1
 
 
-def _one_edit_at_end(first: str, second: str) -> bool:
-    if first[:-1] in (second, second[:-1]) or first == second[:-1]:
-        return True
-    return first[:-2] == second[:-2] and first[:-3:-1] == second[-2:]
+@cython.cfunc
+def _is_within(first: str, at: i64, second: str, other: i64, edits: i64) -> cython.bint:
+    """Whether so many edits turn the rest of one text into the rest of the other."""
+    while at < len(first) and other < len(second) and first[at] == second[other]:
+        at, other = at + 1, other + 1
+    left, right = len(first) - at, len(second) - other
+    if not (left and right and edits) or abs(left - right) > edits:
+        return max(left, right) <= edits
+    is_swap = left > 1 < right and first[at] == second[other + 1] and first[at + 1] == second[other]
+    return (
+        _is_within(first, at + 1, second, other + 1, edits - 1)
+        or _is_within(first, at + 1, second, other, edits - 1)
+        or _is_within(first, at, second, other + 1, edits - 1)
+        or (is_swap and _is_within(first, at + 2, second, other + 2, edits - 1))
+    )
 
 
-def _cuts(length: int) -> tuple[int, int]:
-    """Where the middle starts and ends. The tail is the longest part, since endings vary least."""
-    return length // 3, length - (length + 2) // 3
+@cython.cfunc
+def _tail_start(length: i64) -> i64:
+    """The tail is the longest part, since endings vary least."""
+    return length - (length + 2) // 3
 
 
-def _keys(word: str, edits: int) -> Iterator[tuple[int, int, str]]:
-    """The length, the part and its text, under one of which each near word is filed."""
-    shortest = max(len(word) - edits, SHORTEST_WORD)
-    for length in range(shortest, min(len(word) + edits, LONGEST_WORD) + 1):
-        start, end = _cuts(length)
-        growth = len(word) - length
+@cython.cfunc
+def _codes_near(word: str, edits: i64) -> set:
+    """The codes of a length, a part and its text, under one of which each near word is filed."""
+    codes, size = set(), len(word)
+    length: i64
+    for length in range(max(size - edits, SHORTEST_WORD), min(size + edits, LONGEST_WORD) + 1):
+        start, end, growth = length // 3, _tail_start(length), size - length
         tail = max(end + growth, 0)
-        yield length, _HEAD, word[:start]
-        yield length, _TAIL, word[tail:]
+        codes.add(_code(length, _HEAD, word, 0, start))
+        codes.add(_code(length, _TAIL, word, tail, size))
         if edits < 2:
             continue
         # With one edit in the head and one in the tail, the middle has moved by one at most.
-        for shift in (-1, 0, 1):
+        for shift in range(-1, 2):
             if abs(growth - shift) <= 1:
-                yield length, _MIDDLE, word[start + shift : end + shift]
+                codes.add(_code(length, _MIDDLE, word, start + shift, end + shift))
         # A swap across a cut spoils two parts, and the other edit may spoil the third.
         if abs(growth) <= 1:
-            yield length, _HEAD, word[: start - 1] + word[start : start + 1]
-            yield length, _TAIL, word[tail - 1 : tail] + word[tail + 1 :]
+            head = word[: start - 1] + word[start : start + 1]
+            ending = word[tail - 1 : tail] + word[tail + 1 :]
+            codes.add(_code(length, _HEAD, head, 0, size))
+            codes.add(_code(length, _TAIL, ending, 0, size))
+    return codes
 
 
-def _hash(length: int, part: int, text: str) -> int:
-    value = 3 * length + part
-    for character in text:
-        value = value * _MULTIPLIER + ord(character)
-    return value & 0xFFFFFFFF
+@cython.cfunc
+def _code(length: i64, part: u32, word: str, start: i64, end: i64) -> i64:
+    code: u32 = 3 * length + part
+    for place in range(start, min(end, len(word))):
+        code = code * _MULTIPLIER + ord(word[place])
+    return code
 
 
-def _hashes(length: int, part: int, rows: np.ndarray) -> np.ndarray:
-    """`_hash` of many texts, whose characters are the columns of `rows`."""
-    values = np.full(rows.shape[1], 3 * length + part, np.uint32)
-    for row in rows:
-        values = values * np.uint32(_MULTIPLIER) + row
-    return values
-
-
-def _letter_set(word: str) -> int:
+@cython.cfunc
+def _letter_set(word: str) -> u64:
     """The low 32 bits mark the letters that occur, and the high 32 those that occur again."""
-    once = twice = 0
+    once: u64 = 0
+    twice: u64 = 0
     for character in word:
-        bit = 1 << (ord(character) & 31)
-        twice |= once & bit
-        once |= bit
+        bit: u64 = cast(u64, 1) << (ord(character) & 31)
+        once, twice = once | bit, twice | once & bit
     return twice << 32 | once
 
 
-def _letter_sets(rows: np.ndarray) -> np.ndarray:
-    """`_letter_set` of many words, whose characters are the columns of `rows`."""
-    once, twice = np.zeros((2, rows.shape[1]), np.uint64)
-    for bits in np.uint64(1) << (rows & 31):
-        twice |= once & bits
-        once |= bits
-    return twice << np.uint64(32) | once
+@cython.cfunc
+def _has_digit(word: str) -> cython.bint:
+    for character in word:  # noqa: SIM110, since a generator would not be compiled to a loop
+        if "0" <= character <= "9":
+            return True
+    return False

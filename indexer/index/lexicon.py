@@ -1,17 +1,19 @@
 """The sorted dictionary of a segment's words as they were written, for spelling and prefixes."""
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
+import cython
 import numpy as np
+from cython import address, cast
+from cython.cimports.indexer.arrays.pointers import i64, p_u8, p_u32, span_of, u32s
+from cython.cimports.indexer.arrays.strings import Strings
 
-from indexer.arrays.strings import Strings
 from indexer.index.edits import MOST_EDITS, EditIndex, edit_distance, edit_index_arrays
 
 # For each count of bytes up to 8, the mask that keeps so many of a big-endian number's first.
-_FIRST_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)
+_FIRST_BYTES = np.array([int(("1" * 8 * count).ljust(64, "0"), 2) for count in range(9)], np.uint64)
 
 
 class Word(NamedTuple):
@@ -29,6 +31,8 @@ class NearWord(NamedTuple):
     edits: int
 
 
+@cython.final
+@cython.cclass
 class Lexicon:
     """The distinct strings of a table of forms, with their frequencies.
 
@@ -41,20 +45,26 @@ class Lexicon:
     - those of an `EditIndex` over the ranks.
     """
 
+    arrays = cython.declare(object, visibility="readonly")
+    _table: Strings
+    _further: Strings
+    _size: i64
+    _numbers: p_u32
+    _frequencies: p_u32
+    _backward: p_u32
+    _edit_index: Any
+
     def __init__(self, forms: Strings, arrays: Mapping[str, np.ndarray]) -> None:
-        self.arrays = arrays
-        self._table = forms.arrays["bytes"].data, forms.arrays["offsets"].data
-        self._table_size = len(forms)
-        self._further = arrays["bytes"].data, arrays["offsets"].data
-        self._forms = arrays["forms"].data
-        self._frequencies = arrays["frequencies"]
-        self._backward = arrays["backward"]
+        self.arrays, self._table, self._further = arrays, forms, Strings(arrays)
+        self._size = min([len(arrays[name]) for name in ("forms", "frequencies", "backward")])
+        self._numbers, self._backward = u32s(arrays["forms"]), u32s(arrays["backward"])
+        self._frequencies = u32s(arrays["frequencies"])
         self._edit_index = EditIndex(arrays)
 
     @classmethod
     def build(
         cls, forms: Strings, frequencies: np.ndarray, further: Mapping[str, int] | None = None
-    ) -> "Lexicon":
+    ) -> Self:
         """A form that repeats gets the sum of its frequencies. One that has none is left out.
 
         `further` gives the frequencies of words that the table may lack.
@@ -79,10 +89,11 @@ class Lexicon:
             "bytes": own["bytes"],
             "offsets": own["offsets"].astype(np.uint32),
         }
-        return cls(forms, arrays | edit_index_arrays(text, starts, ends))
+        words = map(Strings({"bytes": text, "offsets": offsets}).__getitem__, distinct.data)
+        return cls(forms, arrays | edit_index_arrays(words, len(distinct)))
 
     @classmethod
-    def merged(cls, lexicons: Iterable["Lexicon"]) -> "Lexicon":
+    def merged(cls, lexicons: Iterable[Self]) -> Self:
         """All their words, in a lexicon that needs no table of forms."""
         totals: Counter[str] = Counter()
         for lexicon in lexicons:
@@ -90,35 +101,37 @@ class Lexicon:
         return cls.build(Strings.build([]), np.zeros(0, np.int64), totals)
 
     @classmethod
-    def standing_alone(cls, arrays: Mapping[str, np.ndarray]) -> "Lexicon":
+    def standing_alone(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """From the arrays of a lexicon that `merged` gave."""
         return cls(Strings.build([]), arrays)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lexicon, (self._table, self.arrays)
+
     def __iter__(self) -> Iterator[tuple[str, int]]:
         """Each word with its frequency, in order."""
-        return zip(map(self._text, self._forms), self._frequencies.tolist(), strict=True)
+        for rank in range(self._size):
+            yield self._form(rank), self._frequencies[rank]
 
     def __len__(self) -> int:
-        return len(self._forms)
+        return self._size
 
     def frequency(self, form: str) -> int:
         """How often `form` occurs, which is 0 if it is not in the lexicon."""
-        rank = bisect_left(self._forms, form, key=self._text)
-        return int(self._frequencies[rank]) if rank < len(self) and self._form(rank) == form else 0
+        rank = self._bound(_utf8(form), False, 0)
+        return self._frequencies[rank] if rank < self._size and self._form(rank) == form else 0
 
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
         """The `limit` commonest words that start with `prefix`, which may be one of them."""
-        start, end = _range(self._forms, _utf8(prefix), self._bytes)
-        return self._commonest(np.arange(start, end), limit)
+        sought = _utf8(prefix)
+        start, end = self._bound(sought, False, 0), self._bound(sought, False, 1)
+        return self._commonest(np.arange(start, end), limit) if start < end else []
 
     def ending_with(self, suffix: str, limit: int) -> list[Word]:
         """The `limit` commonest words that end with `suffix`, which may be one of them."""
-        start, end = _range(
-            self._backward.data,
-            _utf8(suffix)[::-1],
-            lambda rank: self._bytes(self._forms[rank])[::-1],
-        )
-        return self._commonest(self._backward[start:end], limit)
+        sought = _utf8(suffix)[::-1]
+        start, end = self._bound(sought, True, 0), self._bound(sought, True, 1)
+        return self._commonest(self.arrays["backward"][start:end], limit) if start < end else []
 
     def near(self, word: str, edits: int) -> list[NearWord]:
         """The words within one or two `edits` of `word`: the nearest first, then the commonest.
@@ -130,28 +143,51 @@ class Lexicon:
         found = []
         for rank in self._edit_index.candidates(word, edits):
             form = self._form(rank)
-            distance = edit_distance(word, form)
-            if distance <= edits:
-                found.append(NearWord(form, int(self._frequencies[rank]), distance))
-        return sorted(found, key=lambda near: (near.edits, -near.frequency, near.form))
+            if (distance := edit_distance(word, form)) <= edits:
+                found.append((distance, -cast(i64, self._frequencies[rank]), form))
+        return [NearWord(form, -fewer, distance) for distance, fewer, form in sorted(found)]
 
-    def _form(self, rank: int) -> str:
-        return self._text(self._forms[rank])
+    @cython.cfunc
+    def _form(self, rank: i64) -> str:
+        if not 0 <= rank < self._size:
+            raise IndexError(f"there is no word {rank} among {self._size}")
+        number, own = self._numbers[rank], self._table.offsets.rows
+        return self._table.at(number) if number < own else self._further.at(number - own)
 
-    def _text(self, number: int) -> str:
-        return self._bytes(number).decode()
+    @cython.cfunc
+    def _bound(self, sought: bytes, backward: cython.bint, least: i64) -> i64:
+        """The first place in an order at which `_compare` gives at least `least`."""
+        low: i64 = 0
+        high = self._size
+        while low < high:
+            middle = (low + high) >> 1
+            rank: i64 = min(self._backward[middle], self._size - 1) if backward else middle
+            if self._compare(self._numbers[rank], sought, backward) < least:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
-    def _bytes(self, number: int) -> bytes:
-        text, offsets = self._table
-        if number >= self._table_size:
-            (text, offsets), number = self._further, number - self._table_size
-        return text[offsets[number] : offsets[number + 1]].tobytes()
+    @cython.cfunc
+    def _compare(self, number: i64, sought: bytes, backward: cython.bint) -> i64:
+        """0 if the word starts with these bytes, and else below or above 0 as the word is."""
+        table = self._table
+        if number >= table.offsets.rows:
+            table, number = self._further, number - table.offsets.rows
+        span = span_of(address(table.offsets), number)
+        own: p_u8 = sought
+        for place in range(len(sought)):
+            if place == span.end - span.start:
+                return -1
+            byte = table.text[span.end - 1 - place if backward else span.start + place]
+            if byte != own[place]:
+                return 1 if byte > own[place] else -1
+        return 0
 
-    def _commonest(self, ranks: np.ndarray, limit: int) -> list[Word]:
-        if not len(ranks):
-            return []
+    @cython.cfunc
+    def _commonest(self, ranks: np.ndarray, limit: int) -> list:
         # One number orders by falling frequency and then by rank, so ties are broken one way.
-        keys = (-self._frequencies[ranks].astype(np.int64) << 32) + ranks
+        keys = (-self.arrays["frequencies"][ranks].astype(np.int64) << 32) + ranks
         if len(keys) > limit:
             keys = np.partition(keys, limit)[:limit]
         return [Word(self._form(key & 0xFFFFFFFF), -(key >> 32)) for key in sorted(keys.tolist())]
@@ -159,14 +195,6 @@ class Lexicon:
 
 def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
-
-
-def _range(order: memoryview, prefix: bytes, bytes_of: Callable[[int], bytes]) -> tuple[int, int]:
-    """Where the texts that start with `prefix` lie in a sorted order. UTF-8 has no byte 0xFF."""
-    start = bisect_left(order, prefix, key=bytes_of)
-    if start == len(order) or not bytes_of(order[start]).startswith(prefix):
-        return start, start
-    return start, bisect_left(order, prefix + b"\xff", start, key=bytes_of)
 
 
 def _byte_order(

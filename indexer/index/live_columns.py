@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indexer.analysis.folding import strip_accents
-from indexer.arrays.ragged import offsets
+from indexer.arrays.ragged import gather, offsets
 from indexer.fields.columns import TEXT, TITLES, Column
 from indexer.fields.metadata import field_name
 from indexer.fields.notations import EXACT_BELOW, read_numbers, read_times
-from indexer.index.counting_kernels import count_codes
 from indexer.index.segment import Segment
 
 _DIGITS = re.compile("0*([0-9]+)")
@@ -80,12 +79,11 @@ class LiveColumns:
             numbers += part.numbers[column.places()[np.isin(column.codes, codes)]].tolist()
         return numbers
 
-    def counts(
-        self, name: str, documents: np.ndarray, limit: int | None, compiled: bool
-    ) -> dict[str, int]:
+    def counts(self, name: str, documents: np.ndarray, limit: int | None) -> dict[str, int]:
         """How many of these distinct documents have each value, commonest first."""
         texts, codes, _, starts = self._field(name)
-        counts = count_codes.pick(compiled)(codes, starts, documents, len(texts))
+        held = gather(codes, starts, documents)[0] if len(starts) else codes.take(documents)
+        counts = np.bincount(held, minlength=len(texts))
         found = counts.nonzero()[0]
         # One number orders by falling count and then alphabetically.
         found = np.sort(found - (counts[found] << 32))[:limit] & 0xFFFFFFFF

@@ -1,146 +1,302 @@
-"""Find a run of terms in token streams."""
+"""Find the passages that hold a phrase, or one of a choice of words.
 
+The postings say which passages hold its words. In those, the bytes of the token stream are searched
+for the pairs with which the phrase may open, and tokens are decoded only from there.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cython
 import numpy as np
+from cython import address, cast, pointer, sizeof
+from cython.cimports.indexer.arrays.pointers import (
+    bools,
+    i32,
+    i32s,
+    i64,
+    i64s,
+    new_i64s,
+    offsets_of,
+    p_i64,
+    p_u8,
+    p_u32,
+    prefetch,
+    prefetch_span,
+    room,
+    span_of,
+    u8,
+    u32,
+    u64,
+    u64s,
+    zeroed,
+)
+from cython.cimports.indexer.arrays.strings import Vocabulary
+from cython.cimports.indexer.index.postings import PostingList, Postings, gallop
+from cython.cimports.indexer.index.stored_streams import StoredStreams
+from cython.cimports.libc.string import memcmp, memset
 
-from indexer.analysis.token_streams import TokenStreams
-from indexer.arrays.ragged import gather
-from indexer.index import phrase_kernel
-from indexer.index.intersections import rows_holding
-from indexer.index.openings import openings_of
-from indexer.index.patterns import AFTER, FIRST, TERM, Pattern
-from indexer.index.postings import CompressedPostings
-from indexer.index.segment import Segment
-from indexer.index.stored_streams import CompressedStreams
+# A term that may stand for the positions of a pattern from `first` up to `after`.
+Step = cython.struct(term=i64, first=i64, after=i64)
 
-_PASSAGES_AT_ONCE = 8_192  # whose tokens are decoded together
-_MUCH_TEXT = 16_000  # bytes; from here on, it pays to set a word's rare tokens aside
-_RARE_SHARE = 16  # A token is rare if it is in no more than one of so many rows that are searched.
-_MOST_USUAL = 16  # openings; comparing with more is slower than looking each byte up
+_AHEAD = cython.declare(i64, 8)  # passages, whose text is asked for before it is needed
+_RING = cython.declare(i64, 256)  # more tokens than any joined form stands for
 
 
-def rows_with(
-    segment: Segment,
-    rows: np.ndarray,
-    pattern: Pattern,
-    compiled: bool,
-    field: int | None = None,
-    prefix: str = "",
-) -> np.ndarray:
-    """Those of the rows in which one of the fields, or the given one, holds the pattern.
+@cython.final
+@cython.cclass
+class Pattern:
+    """A phrase in one segment. Each position lists the terms that may start there, with widths.
 
-    With a `prefix`, the last word has to be written with it.
+    A joined form covers several positions of a pattern, or several tokens of a text, so
+    "wi-fi router" and "wifi router" match each other. With a `prefix`, the last word has to be
+    written with it.
     """
-    if not len(rows):
-        return rows
-    streams, postings = segment.streams, segment.postings
-    if (
-        compiled
-        and pattern.length <= phrase_kernel.LONGEST_PATTERN
-        and isinstance(streams, CompressedStreams)
-        and isinstance(postings, CompressedPostings)
-    ):
-        return _scanned(streams, postings, len(segment), rows, pattern, field, prefix)
-    blocks = np.split(rows.astype(np.int64), range(_PASSAGES_AT_ONCE, len(rows), _PASSAGES_AT_ONCE))
-    decoded = (streams.read(block, compiled) for block in blocks)
-    return rows[np.concatenate([_have(some, pattern, field, prefix) for some in decoded])]
+
+    _postings: Postings
+    _streams: StoredStreams
+    _rows: i64
+    _steps: pointer[Step]  # in the order of their terms
+    _count: i64
+    _length: i64
+    _prefix: bytes
+    _prefix_text: p_u8
+    _prefix_size: i64
+    _memory: list
+
+    def __init__(
+        self, positions: Sequence[Sequence[tuple[str, int]]], segment: Any, prefix: str = ""
+    ) -> None:
+        vocabulary: Vocabulary = segment.vocabulary
+        self._postings, self._streams, self._rows = segment.postings, segment.streams, len(segment)
+        self._prefix = prefix.encode("utf-8", "surrogatepass")
+        self._prefix_text, self._prefix_size = self._prefix, len(self._prefix)
+        self._length, self._memory = len(positions), []
+        steps = [
+            (number, first, min(first + width, self._length))
+            for first, choices in enumerate(positions)
+            for term, width in choices
+            if (number := vocabulary.find(term)) >= 0
+        ]
+        self._count = len(steps)
+        self._steps = cast(pointer[Step], room(self._memory, len(steps), sizeof(Step)))
+        for place, step in enumerate(sorted(steps)):
+            self._steps[place] = Step(step[0], step[1], step[2])
+
+    def rows_holding(self, positions: Sequence[int], within: np.ndarray | None) -> np.ndarray:
+        """The rows that have a term for each of these positions, anywhere, in ascending order."""
+        by_rarity = sorted([(self._frequency(position), position) for position in positions])
+        rows = self._rows_of_one(by_rarity[0][1]) if by_rarity else np.arange(self._rows)
+        if within is not None:
+            rows = rows[within.take(rows)]
+        size: i64 = len(rows)
+        own = i64s(rows)
+        is_held = cast(p_u8, room(self._memory, size, sizeof(u8)))
+        position: i64
+        for _, position in by_rarity[1:]:
+            with cython.nogil:
+                size = self._keep_holding(position, own, size, is_held)
+        return rows[:size]
+
+    def rows_matching(self, rows: np.ndarray, field: int | None = None) -> np.ndarray:
+        """Those of the rows in which one of the fields, or the given one, holds the pattern."""
+        streams, given, size = self._streams, i64s(rows), len(rows)
+        first: i64 = field or 0
+        after: i64 = streams.fields if field is None else first + 1
+        openings = cast(p_u8, zeroed(self._memory, 1 << 16, sizeof(u8)))
+        reached = cast(p_u8, zeroed(self._memory, _RING * self._length, sizeof(u8)))
+        self._mark_openings(openings)
+        matching = new_i64s(size)
+        found = i64s(matching)
+        count: i64 = 0
+        with cython.nogil:
+            for place in range(size):
+                prefetch_span(
+                    address(streams.cells),
+                    given[min(place + 2 * _AHEAD, size - 1)] * streams.fields,
+                )
+                soon = given[min(place + _AHEAD, size - 1)] * streams.fields + first
+                for line in range(3):
+                    prefetch(streams.data + span_of(address(streams.cells), soon).start + 64 * line)
+                for cell in range(first, after):
+                    if self._is_in(given[place] * streams.fields + cell, openings, reached):
+                        found[count], count = given[place], count + 1
+                        break
+        return matching[:count]
+
+    @cython.cfunc
+    def _frequency(self, position: i64) -> i64:
+        total: i64 = 0
+        for step in range(self._count):
+            if self._steps[step].first <= position < self._steps[step].after:
+                total += self._postings.frequency(self._steps[step].term)
+        return total
+
+    @cython.cfunc
+    def _rows_of_one(self, position: i64) -> np.ndarray:
+        terms = [
+            self._steps[step].term
+            for step in range(self._count)
+            if self._steps[step].first <= position < self._steps[step].after
+        ]
+        rows = self._postings.read(terms, self._rows)[0]
+        if len(terms) == 1:
+            return rows
+        marks = np.zeros(self._rows, bool)
+        marks[rows] = True
+        return marks.nonzero()[0]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _keep_holding(self, position: i64, rows: p_i64, size: i64, is_held: p_u8) -> i64:
+        memset(is_held, 0, size)
+        shift = self._postings.shift
+        for step in range(self._count):
+            if self._steps[step].first <= position < self._steps[step].after:
+                postings: PostingList = self._postings.list_of(self._steps[step].term)
+                at: p_u32 = postings.first
+                place: i64 = 0
+                if postings.end - at < 8 * size:  # Then a merge is quicker than leaps.
+                    while at < postings.end and place < size:
+                        row: i64 = at[0] >> shift
+                        wanted = rows[place]
+                        is_held[place] |= row == wanted
+                        at, place = at + (row <= wanted), place + (wanted <= row)
+                    continue
+                for place in range(size):
+                    at = gallop(at, postings.end, cast(u64, rows[place]) << shift)
+                    is_held[place] |= at < postings.end and at[0] >> shift == rows[place]
+        kept: i64 = 0
+        for place in range(size):
+            rows[kept] = rows[place]
+            kept += is_held[place]
+        return kept
+
+    @cython.cfunc
+    def _mark_openings(self, openings: p_u8) -> cython.void:
+        """An opening is two bytes. The second belongs to the first token, or else to the next."""
+        by_term, by_term_starts = self._streams.table.tokens_by_term
+        tokens, lists = i32s(by_term), offsets_of(by_term_starts, len(by_term))
+        followers = cython.declare(u8[256])  # the first bytes of the second position's tokens
+        memset(followers, 0, 256)
+        for position in range(1, -1, -1):
+            for place in range(self._count):
+                step = self._steps[place]
+                span = span_of(address(lists), step.term if step.first == position else -1)
+                for entry in range(span.start, span.end):
+                    token: i32 = tokens[entry]
+                    first: i32 = token & 127 | (128 if token > 127 else 0)
+                    if position == 1:
+                        followers[first] = True
+                    elif token > 127:
+                        openings[first | (token >> 7 & 127 | (128 if token >> 14 else 0)) << 8] = 1
+                    else:
+                        is_extra = self._streams.token_terms[token] != step.term
+                        is_free = self._length == 1 or step.after > 1 or is_extra
+                        for second in range(256):
+                            openings[first | second << 8] |= is_free or followers[second]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _is_in(self, cell: i64, openings: p_u8, reached: p_u8) -> cython.bint:
+        span, data = span_of(address(self._streams.cells), cell), self._streams.data
+        if span.start == span.end:
+            return False
+        for at in range(span.start, span.end - 1):
+            if (
+                openings[data[at] | data[at + 1] << 8]
+                and (at == span.start or data[at - 1] < 128)  # A token starts here.
+                and self._starts_at(at, span.end, reached)
+            ):
+                return True
+        last = span.end - 1
+        is_a_token: cython.bint = last == span.start or data[last - 1] < 128
+        return openings[data[last]] and is_a_token and self._starts_at(last, span.end, reached)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _starts_at(self, at: i64, end: i64, reached: p_u8) -> cython.bint:
+        """For each token to come, `reached` marks the positions before which all has matched.
+
+        It is a ring, and is left empty.
+        """
+        data, extras = self._streams.data, address(self._streams.extras)
+        place: i64 = 0
+        furthest: i64 = 0
+        is_match: cython.bint = False
+        reached[0] = True
+        while place <= furthest:
+            token: u32 = 0
+            shift: u32 = 0
+            is_whole: cython.bint = False
+            while at < end and not is_whole:
+                token |= cast(u32, data[at] & 127) << (shift & 31)
+                is_whole, shift, at = data[at] < 128, shift + 7, at + 1
+            if is_whole and token < self._streams.tokens:
+                span = span_of(extras, token)
+                for reading in range(span.start - 1, span.end):  # its term, and then its extras
+                    is_own: cython.bint = reading < span.start
+                    term: i64 = (
+                        self._streams.token_terms[token]
+                        if is_own
+                        else self._streams.extra_terms[reading]
+                    )
+                    width: i64 = 1 if is_own else max(self._streams.extra_widths[reading], 1)
+                    furthest_position: i64 = self._advance(term, place, width, reached)
+                    if furthest_position:
+                        furthest = max(furthest, place + width)
+                    if furthest_position == self._length:
+                        is_match |= width > 1 or self._has_prefix(token)
+            memset(reached + place % _RING * self._length, 0, self._length)
+            place += 1
+        return is_match
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _advance(self, term: i64, place: i64, width: i64, reached: p_u8) -> i64:
+        """Take the steps that this term allows, and return the furthest position reached, or 0."""
+        low: i64 = 0
+        high = self._count
+        while high - low > 8:  # A prefix may have a thousand terms.
+            middle = (low + high) >> 1
+            if self._steps[middle].term < term:
+                low = middle + 1
+            else:
+                high = middle
+        furthest: i64 = 0
+        while low < self._count and self._steps[low].term <= term:
+            step = self._steps[low]
+            if step.term == term and reached[place % _RING * self._length + step.first]:
+                furthest = max(furthest, step.after)
+                if step.after < self._length:
+                    reached[(place + width) % _RING * self._length + step.after] = True
+            low += 1
+        return furthest
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _has_prefix(self, token: i64) -> cython.bint:
+        span = span_of(address(self._streams.forms.offsets), token)
+        return span.end - span.start >= self._prefix_size and not memcmp(
+            self._streams.forms.text + span.start, self._prefix_text, self._prefix_size
+        )
 
 
-def _scanned(
-    streams: CompressedStreams,
-    postings: CompressedPostings,
-    size: int,
-    rows: np.ndarray,
-    pattern: Pattern,
-    field: int | None,
-    prefix: str,
-) -> np.ndarray:
-    tokens = streams.table
-    table = tokens.token_terms, tokens.extra_starts, tokens.extra_terms, tokens.extra_widths
-    sought = *pattern, table, tokens.tokens_by_term, postings.starts
-    openings, _ = openings_of(*sought, 0)
-    usual, is_usual = openings, np.full(len(rows), len(openings) <= _MOST_USUAL)
-    if len(openings) > 2 and len(rows) * len(streams.data) > _MUCH_TEXT * size:
-        usual, rare_steps = openings_of(*sought, len(rows) // _RARE_SHARE)
-        if len(usual) <= _MOST_USUAL:
-            in_segment = np.ones(size, bool)
-            in_segment.put(rows_holding(postings, size, Pattern(rare_steps, 1), [0], True), False)
-            is_usual = in_segment.take(rows)
-    return phrase_kernel.scan(
-        (streams.data, streams.starts, tokens.fields),
-        table,
-        (tokens.forms.arrays["bytes"], tokens.forms.arrays["offsets"]),
-        rows,
-        *pattern,
-        -1 if field is None else field,
-        prefix.encode("utf-8", "surrogatepass"),
-        openings,
-        usual,
-        is_usual,
-    )
-
-
-def _have(streams: TokenStreams, pattern: Pattern, field: int | None, prefix: str) -> np.ndarray:
-    """For each passage, whether it has the pattern. This is the kernel's plain twin."""
-    places, terms, widths = _occurrences(streams, _places_worth_a_look(streams, pattern))
-    sizes = np.diff(streams.starts)
-    may_start = np.ones(len(streams.tokens), bool)
-    if field is not None:
-        may_start = np.repeat(np.arange(len(sizes)) % streams.fields == field, sizes)
-    # For a position of the pattern, the places in the text before which all of it has matched.
-    reached = {0: may_start}
-    found = np.zeros(len(streams), bool)
-    for position in range(pattern.length):
-        if (here := reached.pop(position, None)) is None:
-            continue
-        steps = pattern.steps[pattern.steps[:, FIRST] == position]
-        for onward in set(steps[:, AFTER].tolist()):
-            wanted = steps[steps[:, AFTER] == onward, TERM]
-            matches = np.flatnonzero(
-                terms == wanted[0] if len(wanted) == 1 else np.isin(terms, wanted)
-            )
-            matches = matches[here[places[matches]]]
-            if onward < pattern.length:
-                if len(matches):
-                    after = reached.setdefault(onward, np.zeros(len(may_start) + 1, bool))
-                    after[places[matches] + widths[matches]] = True
-                    after[streams.starts] = False  # no phrase runs on into the next field
-                continue
-            if prefix:
-                written = _start_with(streams, streams.tokens[places[matches]], prefix)
-                matches = matches[written | (widths[matches] > 1)]
-            cells = streams.starts.searchsorted(places[matches], "right") - 1
-            found[cells // streams.fields] = True
-    return found
-
-
-def _places_worth_a_look(streams: TokenStreams, pattern: Pattern) -> np.ndarray:
-    """In a long text, it pays to mark the distinct tokens that have one of the pattern's terms."""
-    if len(streams.tokens) < len(streams.forms) // 4:
-        return np.arange(len(streams.tokens))
-    wanted = np.zeros(len(streams.vocabulary), bool)
-    wanted[pattern.steps[:, TERM]] = True
-    marked = wanted.take(streams.token_terms)
-    extras = np.flatnonzero(wanted.take(streams.extra_terms))
-    marked[streams.extra_starts.searchsorted(extras, "right") - 1] = True
-    return np.flatnonzero(marked.take(streams.tokens))
-
-
-def _occurrences(
-    streams: TokenStreams, places: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The place, the term and the width of every main term and every extra at these places."""
-    tokens, starts = streams.tokens.take(places), streams.extra_starts
-    with_extras = np.flatnonzero(starts[1:].take(tokens) > starts.take(tokens))
-    extras, extra_starts = gather(streams.extra_terms, starts, tokens[with_extras])
-    widths, _ = gather(streams.extra_widths, starts, tokens[with_extras])
-    return (
-        np.concatenate([places, np.repeat(places[with_extras], np.diff(extra_starts))]),
-        np.concatenate([streams.token_terms.take(tokens), extras]),
-        np.concatenate([np.ones(len(tokens), np.uint8), widths]),
-    )
-
-
-def _start_with(streams: TokenStreams, tokens: np.ndarray, prefix: str) -> np.ndarray:
-    distinct, places = np.unique(tokens, return_inverse=True)
-    starts = [streams.forms[token].startswith(prefix) for token in distinct.tolist()]
-    return np.array(starts, bool)[places]
+def mark_documents(marks: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
+    """Mark every row of the documents that have one of these rows. Their rows are adjacent."""
+    found, given, own = bools(marks), i64s(rows), u64s(keys)
+    size: i64 = min(len(marks), len(keys))
+    for place in range(len(rows)):
+        at = row = given[place]
+        if 0 <= row < size and not found[row]:
+            while at > 0 and own[at - 1] == own[row]:
+                at -= 1
+            while at < size and own[at] == own[row]:
+                found[at] = True
+                at += 1

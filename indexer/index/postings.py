@@ -1,130 +1,151 @@
-"""Postings: for each term, the passages that hold it and its weighted count in each."""
+"""Postings: for each term, the passages that hold it and its weighted count in each.
 
-from __future__ import annotations
+A posting is 32 bits: the passage's row, and below it a code for the count. So a list needs no
+decoding, and a search can leap to any row of it.
+"""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
+import cython
 import numpy as np
+from cython import address
+from cython.cimports.indexer.arrays.pointers import (
+    bools,
+    f32s,
+    i64,
+    i64s,
+    new_f32s,
+    new_i64s,
+    offsets_of,
+    span_of,
+    u32s,
+)
+from cython.cimports.indexer.arrays.strings import Vocabulary
+from cython.cimports.indexer.index.postings import PostingList
 
-from indexer.arrays.lazy_sparse import sparse
-from indexer.arrays.ragged import offsets
 from indexer.arrays.strings import narrowed
-from indexer.compiling import Twins, compiled, prefetch
-from indexer.index import varints
 
 _STEPS = 16  # a weighted count is kept to this fraction of 1
 _LARGEST_COUNT = 1 << 16  # where every weighting is flat
+_MOST_CODE_BITS = 10
+_MOST_REMEMBERED = 20_000  # terms
 
 
-class PostingLists(NamedTuple):
-    """The nth term's passages are `rows[starts[n] : starts[n + 1]]`, in ascending order."""
+class Postings:
+    """Terms are given by their numbers in the segment's vocabulary, and -1 has no postings.
 
-    rows: np.ndarray  # int32
-    counts: np.ndarray  # float32
-    starts: np.ndarray  # int64
+    A posting's row is `entry >> shift`, and the bits below that are a place in `counts`.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = arrays
+        self.entries = u32s(arrays["entries"])
+        self.starts = offsets_of(arrays["starts"], len(arrays["entries"]))
+        self.counts = arrays["counts"]
+        self.shift = len(self.counts).bit_length() - 1
+        if not 0 <= self.shift <= _MOST_CODE_BITS:
+            raise ValueError("the postings have no counts")
+
+    @classmethod
+    def build(cls, counts: Any) -> Self:
+        """From a sparse matrix of passages by terms, in CSR form."""
+        bits = min(32 - counts.shape[0].bit_length(), _MOST_CODE_BITS)
+        # The counts are coded before they are transposed, so that no copy of them is made.
+        codes, values = _coded(counts.data, 1 << bits)
+        by_term = type(counts)((codes, counts.indices, counts.indptr), counts.shape).tocsc()
+        shift = (len(values) - 1).bit_length()
+        entries = by_term.indices.astype(np.int32, copy=False).view(np.uint32)
+        entries <<= shift
+        entries |= by_term.data
+        values = np.pad(values, (0, (1 << shift) - len(values)))
+        return cls({"starts": narrowed(by_term.indptr), "entries": entries, "counts": values})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Postings, (self.arrays,)
+
+    def list_of(self, term: i64) -> PostingList:
+        span = span_of(address(self.starts), term)
+        return PostingList(self.entries + span.start, self.entries + span.end)
+
+    def frequency(self, term: i64) -> i64:
+        span = span_of(address(self.starts), term)
+        return span.end - span.start
+
+    def read(self, terms: Sequence[int], size: i64) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and counts of these terms, one after another, in a segment of this size."""
+        total = sum([self.frequency(term) for term in terms])
+        rows, counts = new_i64s(total), new_f32s(total)
+        own_rows, own_counts, values = i64s(rows), f32s(counts), f32s(self.counts)
+        done: i64 = 0
+        for term in terms:
+            postings = self.list_of(term)
+            for place in range(postings.end - postings.first):
+                own_rows[done] = min(postings.first[place] >> self.shift, size - 1)
+                own_counts[done] = values[postings.first[place] & ((1 << self.shift) - 1)]
+                done += 1
+        return rows, counts
 
 
-def _coded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A code for each count, and the value of each code."""
+@cython.final
+@cython.cclass
+class Frequencies:
+    """In how many of some rows each term is.
+
+    A part is a segment's vocabulary and postings, and a mask of its rows, or None for them all.
+    """
+
+    _parts: list
+    _counted: dict
+
+    def __init__(self, parts: Sequence[tuple[Any, Any, np.ndarray | None]]) -> None:
+        self._parts, self._counted = list(parts), {}
+
+    def of(self, term: str) -> int:
+        vocabulary: Vocabulary
+        postings: Postings
+        total: i64 = 0
+        if (known := self._counted.get(term)) is not None:
+            return known
+        has_counted = False
+        for vocabulary, postings, mask in self._parts:
+            number = vocabulary.find(term)
+            if mask is None:
+                total += postings.frequency(number)
+            elif number >= 0:
+                total += _count_among(postings, number, mask)
+                has_counted = True
+        if has_counted:
+            if len(self._counted) >= _MOST_REMEMBERED:
+                self._counted = {}
+            self._counted[term] = total
+        return total
+
+
+@cython.cfunc
+def _count_among(postings: Postings, term: i64, mask: np.ndarray) -> i64:
+    allowed, own = bools(mask), postings.list_of(term)
+    size: i64 = len(mask)
+    count: i64 = 0
+    for place in range(own.end - own.first):
+        row = own.first[place] >> postings.shift
+        count += allowed[row] if row < size else 0
+    return count
+
+
+def _coded(counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each count, and the value of each code.
+
+    Where there are more than `most` values, neighbours among the largest share a code.
+    """
     steps = np.minimum(counts, _LARGEST_COUNT)
     steps *= _STEPS
     steps = np.rint(steps, out=steps).astype(np.int32)
-    used = np.zeros(steps.max(initial=0) + 1, bool)
-    used[steps] = True
-    codes = (used.cumsum() - 1).astype(np.min_scalar_type(used.sum()))[steps]
-    return codes, (np.maximum(np.flatnonzero(used), 1) / _STEPS).astype(np.float32)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CompressedPostings:
-    """A posting is the gap from the row before, as a varint, and a code for its count."""
-
-    starts: np.ndarray  # where each term's postings start among `codes`
-    gap_starts: np.ndarray  # and where they start among `gaps`
-    gaps: np.ndarray
-    codes: np.ndarray  # each is a place in `count_values`
-    count_values: np.ndarray
-
-    @classmethod
-    def build(cls, counts: sparse.csr_array) -> CompressedPostings:
-        """From a matrix of passages by terms."""
-        # The counts are coded before they are transposed, so that no copy of them is made.
-        codes, count_values = _coded(counts.data)
-        by_term = sparse.csr_array((codes, counts.indices, counts.indptr), counts.shape).tocsc()
-        starts, gaps, codes = by_term.indptr, by_term.indices, by_term.data
-        firsts = starts[:-1][np.diff(starts) > 0]
-        first_rows = gaps[firsts]
-        gaps[1:] -= gaps[:-1]
-        gaps[firsts] = first_rows
-        data, gap_starts = varints.encode(gaps, starts)
-        return cls(
-            starts=narrowed(starts),
-            gap_starts=gap_starts,
-            gaps=data,
-            codes=codes,
-            count_values=count_values,
-        )
-
-    def frequency(self, term: int) -> int:
-        return self.starts.item(term + 1) - self.starts.item(max(term, 0))
-
-    def frequencies(self, terms: np.ndarray) -> np.ndarray:
-        return self.starts[terms + 1] - self.starts[np.maximum(terms, 0)]
-
-    def read(self, terms: np.ndarray, compiled: bool) -> PostingLists:
-        stored = self.gaps, self.gap_starts, self.codes, self.starts, self.count_values
-        return PostingLists(*read_lists.pick(compiled)(*stored, terms))
-
-
-@compiled()
-def _read_lists(
-    gaps: np.ndarray,
-    gap_starts: np.ndarray,
-    codes: np.ndarray,
-    starts: np.ndarray,
-    count_values: np.ndarray,
-    terms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Slices are cut to their arrays, so a damaged file cannot make it read outside them."""
-    room = 1
-    for term in terms:
-        prefetch(gaps, gap_starts[max(term, 0)])
-        prefetch(codes, starts[max(term, 0)])
-        room += len(gaps[gap_starts[max(term, 0)] : gap_starts[term + 1]])
-    rows, counts = np.empty(room, np.int32), np.empty(room, np.float32)
-    edges, found, last_code = np.zeros(len(terms) + 1, np.int64), 0, len(count_values) - 1
-    for place, term in enumerate(terms):
-        row, shift = 0, 0
-        for byte in gaps[gap_starts[max(term, 0)] : gap_starts[term + 1]]:
-            goes_on = int(byte) >> 7  # It takes no branch, which would often be mispredicted.
-            row += (int(byte) & 127) << (shift & 31)
-            rows[np.uint64(found)] = row
-            found += 1 - goes_on
-            shift = (shift + 7) & -goes_on
-        own_codes = codes[starts[max(term, 0)] : starts[term + 1]][: found - edges[place]]
-        own_counts = counts[edges[place] :]
-        for entry, code in enumerate(own_codes):
-            own_counts[np.uint64(entry)] = count_values[np.uint64(min(code, last_code))]
-        edges[place + 1] = found = edges[place] + len(own_codes)
-    return rows[:found], counts[:found], edges
-
-
-def _read_lists_plain(
-    gaps: np.ndarray,
-    gap_starts: np.ndarray,
-    codes: np.ndarray,
-    starts: np.ndarray,
-    count_values: np.ndarray,
-    terms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    known, after = np.maximum(terms, 0), terms + 1
-    steps, edges = varints.decode(gaps, gap_starts[known], gap_starts[after])
-    sums = offsets(steps)
-    rows = sums[1:] - np.repeat(sums[edges[:-1]], np.diff(edges))
-    spans = zip(starts[known].tolist(), starts[after].tolist(), strict=True)
-    held = np.concatenate([codes[:0], *(codes[start:end] for start, end in spans)])
-    return rows.astype(np.int32), count_values.take(held, mode="clip"), edges
-
-
-read_lists = Twins(_read_lists, _read_lists_plain)
+    is_used = np.zeros(steps.max(initial=0) + 1, bool)
+    is_used[steps] = is_used[-1] = True
+    used = np.flatnonzero(is_used)
+    if len(used) > most:
+        shared = np.linspace(most // 2, len(used) - 1, most - most // 2).astype(int)
+        used = np.append(used[: most // 2], used[shared])
+    codes = used.searchsorted(np.arange(len(is_used))).astype(np.min_scalar_type(len(used)))
+    return codes[steps], (np.maximum(used, 1) / _STEPS).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from zlib import crc32
@@ -14,14 +15,12 @@ from indexer.arrays.strings import Strings, Vocabulary
 from indexer.fields.columns import Columns
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
-from indexer.index.postings import CompressedPostings
-from indexer.index.stored_streams import CompressedStreams
+from indexer.index.postings import Postings
+from indexer.index.stored_streams import StoredStreams
 from indexer.index.vectors import COMPRESS_ABOVE, Factors
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
-
-_MANY_PASSAGES = 10_000  # from here on, decoding them all repays loading the compiled kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,8 +28,8 @@ class Segment:
     """Its arrays have a row for each passage, unless they say otherwise."""
 
     vocabulary: Vocabulary
-    postings: CompressedPostings
-    streams: CompressedStreams
+    postings: Postings
+    streams: StoredStreams
     lengths: np.ndarray
     total_length: float
     empty_rows: np.ndarray  # the passages that hold nothing that the ranking can see
@@ -44,6 +43,13 @@ class Segment:
     columns: Columns  # of its documents
     stored_lexicon: Lexicon | None = None
     name: str = ""  # of the file that it was read from
+
+    def __post_init__(self) -> None:
+        """Kernels rely on this, so that a damaged file cannot make one read outside an array."""
+        by_row = [self.numbers, self.spans, self.ties, self.norms if len(self.norms) else self]
+        by_row += [self.factors.values, self.factors.scales] if self.factors else []
+        if any(len(each) != len(self) for each in by_row):
+            raise ValueError("its arrays differ in length")
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -66,8 +72,8 @@ class Segment:
             empty |= ~factors.values.any(axis=1)
         return cls(
             vocabulary=passages.vocabulary,
-            postings=CompressedPostings.build(passages.counts),
-            streams=CompressedStreams.build(passages.streams),
+            postings=Postings.build(passages.counts),
+            streams=StoredStreams.build(passages.streams),
             lengths=passages.lengths,
             total_length=float(passages.lengths.sum(dtype=np.float64)),
             empty_rows=np.flatnonzero(empty),
@@ -83,9 +89,13 @@ class Segment:
 
     def passages(self, layout: Layout) -> Passages:
         """What it was built from. Merging needs nothing else."""
-        streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
+        streams = self.streams.read(np.arange(len(self)))
         ids, columns = list(self.ids), (self.columns,)
         return Passages(layout, streams, self.numbers, ids, self.spans, self.encodings, columns)
+
+    def postings_of(self, terms: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that hold each of these terms in turn, and its count in each."""
+        return self.postings.read(list(map(self.vocabulary.find, terms)), len(self))
 
     def boost(self, boost: Boost) -> np.ndarray:
         """Its signal for each passage. That is kept here, as a segment outlasts many commits."""
@@ -104,6 +114,6 @@ class Segment:
         """Its words as they are written, with how often each occurs."""
         if self.stored_lexicon is not None:
             return self.stored_lexicon
-        streams = self.streams.read(np.arange(len(self)), len(self) >= _MANY_PASSAGES)
+        streams = self.streams.read(np.arange(len(self)))
         occurrences = streams.occurrences()
         return Lexicon.build(streams.forms, occurrences, joined_words(streams, occurrences))

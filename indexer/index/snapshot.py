@@ -1,18 +1,16 @@
 """One commit's searchable state: a model, its segments, and which of their rows still count."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from indexer import compiling
 from indexer.analysis.passages import Passages
-from indexer.arrays.memo import Memo
-from indexer.index.common_terms import CommonTerms
 from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
+from indexer.index.postings import Frequencies
 from indexer.index.segment import Segment
 from indexer.model.model import Model
 
@@ -55,21 +53,18 @@ class Snapshot:
 
     @cached_property
     def frequency(self) -> Callable[[str], int]:
-        """In how many live passages a term is. Each is counted once for a commit."""
-        parts = [
-            (segment, None if self.live is None or self.live[rows].all() else self.live[rows])
-            for segment, rows in self.parts
-        ]
-        return Memo(partial(_frequency, parts)).__getitem__
+        """In how many live passages a term is."""
+        live = self.live
+        masks = [None if live is None or live[rows].all() else live[rows] for _, rows in self.parts]
+        return self.frequency_among(masks)
+
+    def frequency_among(self, masks: Sequence[np.ndarray | None]) -> Callable[[str], int]:
+        """The same among the rows that a mask for each segment marks. None marks them all."""
+        parts = zip(self.segments, masks, strict=True)
+        return Frequencies([(s.vocabulary, s.postings, mask) for s, mask in parts]).of
 
     def frequencies_of(self, terms: Sequence[str]) -> np.ndarray:
         return np.array(list(map(self.frequency, terms)), np.int64)
-
-    @cached_property
-    def common_terms(self) -> CommonTerms:
-        config = self.model.config
-        saturated = partial(config.bm25.saturated, average=self.average_length)
-        return CommonTerms(self.segments if config.term_weighting == "bm25" else (), saturated)
 
     @cached_property
     def divides_documents(self) -> bool:
@@ -96,6 +91,11 @@ class Snapshot:
     @cached_property
     def ties(self) -> np.ndarray:
         return _joined([segment.ties for segment in self.segments], np.uint32)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Each row's, as `indexer.arrays.ordering` describes them."""
+        return self.ties.astype(np.uint64) << 32 | self.numbers.astype(np.uint32)
 
     @cached_property
     def norms(self) -> np.ndarray:
@@ -127,13 +127,14 @@ class Snapshot:
         return np.isin(self.numbers, np.fromiter(numbers, np.int64))
 
     def by_segment(self, rows: np.ndarray) -> list[tuple[Segment, np.ndarray, np.ndarray | slice]]:
-        """Each segment, its own numbers for those of `rows` that it holds, and their places."""
+        """Each segment that holds some of `rows`, its own numbers for those, and their places."""
         if len(self.parts) == 1:
             return [(self.segments[0], rows, slice(None))]
         found: list[tuple[Segment, np.ndarray, np.ndarray | slice]] = []
         for segment, span in self.parts:
             places = np.flatnonzero((rows >= span.start) & (rows < span.stop))
-            found.append((segment, rows[places] - span.start, places))
+            if len(places):
+                found.append((segment, rows[places] - span.start, places))
         return found
 
     def locate(self, row: int) -> tuple[Segment, int]:
@@ -193,20 +194,6 @@ class Snapshot:
         if not sum(sizes[first:]):
             return kept
         return kept.followed_by(Segment.build(self.passages(first), self.model))
-
-
-def _frequency(parts: list[tuple[Segment, np.ndarray | None]], term: str) -> int:
-    """Each part is a segment, with its live rows if any was removed."""
-    total = 0
-    for segment, live in parts:
-        if (number := segment.vocabulary.find(term)) < 0:
-            continue
-        if live is None:
-            total += segment.postings.frequency(number)
-        else:
-            rows = segment.postings.read(np.array([number]), compiling.is_loaded()).rows
-            total += int(np.count_nonzero(live.take(rows, mode="clip")))
-    return total
 
 
 def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:

@@ -56,10 +56,10 @@ class Space:
         return self._with(vectors.encodings, of_terms)
 
     def coordinates_of(
-        self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray, compiled: bool = False
+        self, columns: np.ndarray, weights: np.ndarray, encoding: np.ndarray
     ) -> np.ndarray:
         """Uᵀq for one text, without the cost of making a sparse matrix."""
-        of_terms = weighted_sum(self.basis, self.scales, columns, weights, compiled)
+        of_terms = weighted_sum(self.basis, self.scales, columns, weights)
         return self._with(encoding, of_terms)
 
     def mapped(self, coordinates: np.ndarray) -> np.ndarray:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+from cython.cimports.indexer.arrays.pointers import f32s, i8s, i64, i64s, new_f32s
 
 from indexer.arrays.large_matrices import sparse_product
 from indexer.arrays.lazy_sparse import sparse
-from indexer.compiling import Twins, compiled
-
-_NO_SCALES = np.zeros(0, np.float32)
 
 
 def quantized(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,38 +22,27 @@ def rows_at(matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray) ->
 
 
 def weighted_sum(
-    matrix: np.ndarray,
-    scales: np.ndarray | None,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    compiled: bool = False,
+    matrix: np.ndarray, scales: np.ndarray | None, rows: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """A number in `rows` that the matrix has no row for adds nothing."""
-    return add_rows.pick(compiled)(matrix, _NO_SCALES if scales is None else scales, rows, weights)
-
-
-@compiled(brief=True)
-def _add_rows(
-    matrix: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    total = np.zeros(matrix.shape[1], np.float32)
-    for place, row in enumerate(rows):
-        if 0 <= row < len(matrix):
-            weight = weights[place] * scales[row] if len(scales) else weights[place]
-            for column in range(len(total)):
-                total[column] += weight * np.float32(matrix[row, column])
+    height: i64 = len(matrix) if scales is None else min(len(matrix), len(scales))
+    width: i64 = matrix.shape[1]
+    total = new_f32s(width)
+    sums, wanted, own_weights = f32s(total), i64s(rows), f32s(weights)
+    for place in range(min(len(rows), len(weights))):
+        row, weight = wanted[place], own_weights[place]
+        if not 0 <= row < height:
+            continue
+        if scales is None:
+            floats = np.ascontiguousarray(matrix[row], np.float32)
+            values = f32s(floats)
+            for column in range(width):
+                sums[column] += weight * values[column]
+        else:
+            codes, weight = i8s(matrix) + row * width, weight * f32s(scales)[row]
+            for column in range(width):
+                sums[column] += weight * codes[column]
     return total
-
-
-def _add_rows_plain(
-    matrix: np.ndarray, scales: np.ndarray, rows: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    held = (rows >= 0) & (rows < len(matrix))
-    scaled = weights[held] * scales[rows[held]] if len(scales) else weights[held]
-    return scaled @ matrix[rows[held]].astype(np.float32, copy=False)
-
-
-add_rows = Twins(_add_rows, _add_rows_plain)
 
 
 def weighted_sums(

@@ -18,9 +18,9 @@ from indexer.arrays.strings import Strings, Vocabulary
 from indexer.encoders import EncoderIdentity
 from indexer.fields.columns import Columns
 from indexer.index.lexicon import Lexicon
-from indexer.index.postings import CompressedPostings
+from indexer.index.postings import Postings
 from indexer.index.segment import Segment
-from indexer.index.stored_streams import CompressedStreams
+from indexer.index.stored_streams import StoredStreams
 from indexer.index.vectors import Factors
 from indexer.model.boosts import Boost
 from indexer.model.classifier import Classifier
@@ -75,7 +75,6 @@ _PARTS = {
 _SPACE_ARRAYS = ("basis", "encoder_basis", "root", "scales")
 _BOOST = ("field", "reversed", "kind", "example", "points", "shares")
 _PASSAGE_ARRAYS = ("lengths", "empty_rows", "norms", "numbers", "spans", "encodings", "ties")
-_POSTINGS = ("starts", "gap_starts", "gaps", "codes", "count_values")
 
 
 def model_header(model: Model) -> dict[str, Any]:
@@ -172,9 +171,9 @@ def segment_arrays(segment: Segment, model: Model) -> Arrays:
         | {"spans": _in_32_bits(segment.spans)}
         | {"total_length": np.array([segment.total_length], np.float64)}
         | nested("ids", segment.ids.arrays)
-        | nested("postings", _named(segment.postings, _POSTINGS))
+        | nested("postings", segment.postings.arrays)
         | nested("tokens", tokens)
-        | nested("streams", {"data": streams.data, "starts": streams.starts})
+        | nested("streams", streams.arrays)
         | nested("lexicon", segment.lexicon.arrays)
         | nested("columns", columns)
     )
@@ -188,8 +187,8 @@ def read_segment(arrays: Arrays, factors: Factors | None, model: Model) -> Segme
     passages: dict[str, Any] = {name: arrays[name] for name in _PASSAGE_ARRAYS}
     return Segment(
         vocabulary=table.vocabulary,
-        postings=CompressedPostings(**under("postings", arrays)),
-        streams=CompressedStreams(table, arrays["streams.data"], arrays["streams.starts"]),
+        postings=Postings(under("postings", arrays)),
+        streams=StoredStreams(table, under("streams", arrays)),
         stored_lexicon=Lexicon(table.forms, under("lexicon", arrays)),
         factors=factors,
         columns=Columns(under("columns", arrays)),

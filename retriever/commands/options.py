@@ -62,21 +62,15 @@ def chosen_remote(
     return None
 
 
-def open_index(index: Path, *, few_queries: bool = False) -> "Retriever":
-    """For `few_queries`, loading the compiled kernels would take longer than it saves."""
+def open_index(index: Path) -> "Retriever":
     from retriever import Retriever
 
-    opened = Retriever.open(index)
-    return Retriever(opened.store, compiled=False) if few_queries else opened
+    return Retriever.open(index)
 
 
-def open_searcher(index: Path, remote: Remote | None, *, few_queries: bool = False) -> Any:
+def open_searcher(index: Path, remote: Remote | None) -> Any:
     """The local index, or a published collection."""
-    if remote is None:
-        return open_index(index, few_queries=few_queries)
-    published = _open_published(index, remote)
-    published.compiled = not few_queries
-    return published
+    return open_index(index) if remote is None else _open_published(index, remote)
 
 
 def _open_published(index: Path, remote: Remote) -> "PublishedRetriever":

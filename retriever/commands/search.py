@@ -98,7 +98,7 @@ def query(
     from retriever.snippets.stretches import below_title, summary
 
     remote = chosen_remote(solr, postgres, opensearch, collection)
-    searcher = open_searcher(index, remote, few_queries=True)
+    searcher = open_searcher(index, remote)
     text = " ".join(words or ())
     options = {
         "where": parse_where(where or ()),
@@ -137,7 +137,7 @@ def suggest(
     """Complete a query with the index's words and titles."""
     from retriever.query.filters import parse_where
 
-    opened = open_index(index, few_queries=True)
+    opened = open_index(index)
     found = opened.suggest(" ".join(words), k, where=parse_where(where or ()))
     if as_json:
         print_json(found)

@@ -74,4 +74,4 @@ def mcp(index: IndexPath = DEFAULT_INDEX) -> None:
     from retriever.server.mcp import create_server
 
     # A client waits for the start, and then asks little.
-    create_server(open_index(index, few_queries=True)).run("stdio")
+    create_server(open_index(index)).run("stdio")

@@ -16,8 +16,8 @@ from retriever.engines.remote.published import OtherModelError, Published
 from retriever.engines.remote.remote_backend import RemoteBackend
 from retriever.query.filters import Where
 from retriever.query.request import checked_vectors
-from retriever.search.searcher import Searcher
 from retriever.searchable import Searchable
+from retriever.searcher import Searcher
 
 if TYPE_CHECKING:
     from indexer.write.sources import Source
@@ -32,8 +32,6 @@ class PublishedRetriever(Searchable):
     later request. What needs a local index, such as `explain`, is refused by name. `encoder` is as
     in `Retriever.open`.
     """
-
-    compiled = True  # For a few searches, loading the kernels takes longer than it saves.
 
     def __init__(
         self, open_collection: Callable[[Model], Published], model: str | os.PathLike, encoder: Any
@@ -68,8 +66,8 @@ class PublishedRetriever(Searchable):
         return self._collection.model
 
     def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
-        backend = RemoteBackend(self._collection, self._words, compiled=self.compiled)
-        return nullcontext(Searcher(self._collection.model, backend))
+        backend = RemoteBackend(self._collection, self._words)
+        return nullcontext(Searcher(backend, engine=self._collection.engine))
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Counts":
         """Send the engine what `Retriever.add` would take. A known id replaces its document."""

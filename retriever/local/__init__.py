@@ -1,1 +1,1 @@
-"""The index on this machine."""
+"""The backend for an index on this machine."""

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from indexer.analysis.tokens import is_stop
-from indexer.index.intersections import rows_holding
-from indexer.index.patterns import Pattern
-from indexer.index.phrases import rows_with
+from indexer.index.phrases import Pattern
 from indexer.index.snapshot import Snapshot
 from retriever.query.dictionary import FilteredLexicon, WordList, remember, written_words
 from retriever.query.plan import Statistics
@@ -24,7 +22,6 @@ class LocalWords:
 
     snapshot: Snapshot
     statistics: Statistics  # the snapshot's own, unless it holds only a part of the collection
-    compiled: bool
 
     @property
     def frequency(self) -> Callable[[str], int]:
@@ -43,7 +40,7 @@ class LocalWords:
         return self.snapshot.frequencies_of(terms)
 
     def pair_frequency(self, first: str, second: str) -> int:
-        return pair_frequency(self.snapshot, first, second, self.snapshot.live, self.compiled)
+        return pair_frequency(self.snapshot, first, second, self.snapshot.live)
 
 
 @dataclass(slots=True)
@@ -53,16 +50,15 @@ class FilteredWords:
     snapshot: Snapshot
     allowed: np.ndarray
     corrections: dict  # It belongs to this filter alone, and also keeps what is counted here.
-    compiled: bool
 
     @property
     def statistics(self) -> Statistics:
         return self.snapshot
 
-    def frequency(self, term: str) -> int:
-        if not self.snapshot.frequency(term):
-            return 0
-        return remember(self.corrections, term, lambda: sum(map(len, self._rows_holding([term]))))
+    @property
+    def frequency(self) -> Callable[[str], int]:
+        masks = [self.allowed[span] for _, span in self.snapshot.parts]
+        return remember(self.corrections, "frequency", lambda: self.snapshot.frequency_among(masks))
 
     def lexicons(self) -> Sequence[WordList]:
         lexicons, analyzer = self.snapshot.lexicons(), self.snapshot.model.analyzer
@@ -72,14 +68,14 @@ class FilteredWords:
         return np.zeros(len(terms), np.int64)
 
     def pair_frequency(self, first: str, second: str) -> int:
-        return pair_frequency(self.snapshot, first, second, self.allowed, self.compiled)
+        return pair_frequency(self.snapshot, first, second, self.allowed)
 
     def _rows_holding(self, terms: Sequence[str]) -> list[np.ndarray]:
         """For each segment, its allowed rows that hold one of the terms, once for each term."""
         found = []
         for segment, span in self.snapshot.parts:
-            rows = segment.postings.read(segment.vocabulary.find_all(terms), self.compiled).rows
-            found.append(rows[self.allowed[span].take(rows, mode="clip")])
+            rows = segment.postings_of(terms)[0]
+            found.append(rows[self.allowed[span].take(rows)])
         return found
 
     def _written(self, terms: Sequence[str]) -> Counter[str]:
@@ -90,23 +86,17 @@ class FilteredWords:
             holding = [self.allowed[span].nonzero()[0] for _, span in snapshot.parts]
         for segment, rows in zip(snapshot.segments, holding, strict=True):
             for start in range(0, len(rows), _PASSAGES_AT_ONCE):
-                some = rows[start : start + _PASSAGES_AT_ONCE].astype(np.int64)
-                words.update(written_words(segment.streams.read(some, self.compiled), terms))
+                some = rows[start : start + _PASSAGES_AT_ONCE]
+                words.update(written_words(segment.streams.read(some), terms))
         return words
 
 
-def pair_frequency(
-    snapshot: Snapshot, first: str, second: str, allowed: np.ndarray | None, compiled: bool
-) -> int:
+def pair_frequency(snapshot: Snapshot, first: str, second: str, allowed: np.ndarray | None) -> int:
     """An estimate from the first few allowed passages that may hold the pair."""
     total = 0.0
     for segment, span in snapshot.parts:
-        pair = Pattern.build((((first, 1),), ((second, 1),)), segment.vocabulary)
-        rows = rows_holding(
-            segment.postings, len(segment), pair, (0, 1), compiled, few_enough=_PAIR_SAMPLE
-        )
-        if allowed is not None:
-            rows = rows[allowed[span].take(rows)]
+        pair = Pattern((((first, 1),), ((second, 1),)), segment)
+        rows = pair.rows_holding((0, 1), None if allowed is None else allowed[span])
         if len(sample := rows[:_PAIR_SAMPLE]):
-            total += len(rows) * (len(rows_with(segment, sample, pair, compiled)) / len(sample))
+            total += len(rows) * (len(pair.rows_matching(sample)) / len(sample))
     return round(total)

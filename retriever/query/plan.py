@@ -94,16 +94,14 @@ def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statisti
     return [term for term in stop_terms if statistics.frequency(term) <= most]
 
 
-def query_vector(
-    model: Model, query: AnalyzedQuery, centroid: np.ndarray | None, compiled: bool = False
-) -> np.ndarray:
+def query_vector(model: Model, query: AnalyzedQuery, centroid: np.ndarray | None) -> np.ndarray:
     """The vector whose dot product with a passage's factor is the passage's factor score.
 
     `centroid` is the mean factor of the hits that pseudo-relevance feedback moves the query toward.
     """
     config, parts, start = model.config, [], 0
     for space in model.spaces:
-        own = space.coordinates_of(query.columns, query.weights, query.encoding, compiled)
+        own = space.coordinates_of(query.columns, query.weights, query.encoding)
         if config.factors == "low-rank":
             return np.append(space.mapped(own), np.float32(1))
         if config.factors == "identity-plus-low-rank":

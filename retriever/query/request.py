@@ -31,6 +31,7 @@ class Request(NamedTuple):
     syntax: bool = False  # read the text in the query language
     vectors: np.ndarray | None = None  # a row for each query, in place of the encoder's
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
+    paged: bool = False  # whether the hits must begin alike for every `k`
     offset: int = 0  # how many hits come before these `k`
     sort: tuple[SortKey, ...] = ()
     total: bool = False  # count the documents that match

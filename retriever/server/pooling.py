@@ -10,13 +10,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from indexer.arrays.ordering import best_places
 from indexer.model.supervision import Mark, query_key
 from indexer.store import search_log
 from retriever import Hit, Retriever
 from retriever.query.request import Request
-from retriever.search.confidence import confidences
-from retriever.search.first_stage import FirstStage
-from retriever.search.last_stage import Ranking, Signals
+from retriever.ranking.confidence import confidences
+from retriever.ranking.first_stage import FirstStage, first_stage
+from retriever.ranking.head import head_of
+from retriever.ranking.last_stage import Ranking
 
 Source = Literal["ranking", "words", "meaning", "similar"]
 
@@ -86,18 +88,16 @@ def _by_one_signal(index: Retriever, text: str, count: int) -> dict[str, list[Hi
     """The first stage's candidates, ordered by their words alone and by their vectors alone."""
     with index.searching() as searcher:
         request = Request(k=_DEPTH)
-        query = searcher.analyzed(searcher.prepare(text, request), request)
-        stage = searcher.first_stage(query, request)
+        plan = searcher.plan(searcher.prepare(text, request))
+        stage = first_stage(searcher.backend, plan, request)
         scores = {"words": stage.candidates.terms, "meaning": stage.candidates.factors}
         return {name: searcher.hits(_best(stage, by, count)) for name, by in scores.items()}
 
 
 def _best(stage: FirstStage, scores: np.ndarray, count: int) -> Ranking:
-    places = stage.backend.best(stage.candidates.rows, scores, count)
-    places = places[scores[places] > 0]
-    no_parts = Signals([], np.zeros((len(places), 0), np.float32))
-    best = stage._replace(candidates=stage.candidates.take(places))
-    return Ranking(best.candidates.rows, scores[places], no_parts, 0, confidences(best))
+    places = best_places(scores, stage.backend.gather(stage.candidates.rows).keys(), count)
+    best = head_of(stage, places := places[scores[places] > 0])
+    return Ranking(best.candidates.rows, scores[places], confidences=confidences(best))
 
 
 def _is_marked(key: tuple[str, int | None], marks: list[Mark]) -> bool:

@@ -9,7 +9,7 @@ from corpora.records import Document
 from indexer.fields.metadata import as_number, as_time
 from retriever import Hit, Hits, Retriever
 from retriever.query.request import Request
-from retriever.search.searcher import described
+from retriever.searcher import described
 from retriever.server import schemas
 from retriever.snippets.highlighting import Highlighter
 from retriever.snippets.stretches import below_title, snippets, summary
@@ -79,16 +79,13 @@ def facets(index: Retriever) -> list[schemas.Facet]:
 
 
 def warm(index: Retriever) -> None:
-    """Load the compiled kernels and any encoder, so that no client waits for them."""
+    """Load the index and any encoder, so that no client waits for them."""
     with index.store.reading() as commit:
         some = [f"{d.title} {d.text[:200]}" for _, d in islice(commit.tables.documents(), 5)]
     text = " ".join(some)[: schemas.LONGEST_QUERY] or "nothing"
     model = index.model
     vector = None if model.can_encode else [1.0] * model.encoding_width or None
     search(index, schemas.Search(query=text, k=1, explain=True, vector=vector))
-    snippets(highlighter(index, sought(index, "the sample")), ["the sample " * 30])
-    # New texts lie in arrays of another kind, which are compiled apart.
-    index.rerank(text, [text], vector=vector, vectors=vector and [vector])
 
 
 def _options(asked: schemas.Options) -> dict:

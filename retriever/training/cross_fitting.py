@@ -22,9 +22,12 @@ from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
 from indexer.model.similar_queries import SimilarQueries
 from retriever.query.request import Request
-from retriever.search.last_stage import compute_signals, head_of
+from retriever.ranking.first_stage import first_stage
+from retriever.ranking.head import head_of
+from retriever.ranking.signals import as_matrix, signals_of
+from retriever.searcher import Searcher
 from retriever.training.examples import Example
-from retriever.training.in_memory import bm25_model, searcher_of, with_projection
+from retriever.training.in_memory import backend_of, bm25_model, ranked_rows, with_projection
 from retriever.training.own_weights import CandidateLists
 from retriever.training.projection_trainer import ProjectionTrainer
 
@@ -116,9 +119,9 @@ class CrossFit:
 
     def bm25_rankings(self, places: np.ndarray) -> list[list[str]]:
         baseline = bm25_model(self.model, self.passages)
-        searcher = searcher_of(Snapshot.build(self.passages.take(self._searched), baseline))
+        snapshot = Snapshot.build(self.passages.take(self._searched), baseline)
         queries = (baseline.analyze(self.examples[n].text) for n in self.tested[places])
-        return [searcher.backend.ids(searcher.rank(query, _REQUEST).rows) for query in queries]
+        return [snapshot.ids(ranked_rows(snapshot, query, _REQUEST)) for query in queries]
 
     def _fold(self, kept: np.ndarray, asked: np.ndarray, is_random: bool) -> Fold:
         answered = {id for number in kept for id in self.examples[number].relevant}
@@ -169,11 +172,11 @@ class CrossFit:
     def _found(
         self, snapshot: Snapshot, number: int, names: list[str]
     ) -> tuple[list[str], np.ndarray]:
-        searcher = searcher_of(snapshot)
+        searcher = Searcher(backend_of(snapshot))
         prepared = searcher.prepare(self.examples[number].text, _REQUEST)
-        query = prepared.analyzed(snapshot.model, self._encodings[number])
-        head = head_of(searcher.first_stage(query, _REQUEST), _REQUEST)
-        return snapshot.ids(head.candidates.rows), compute_signals(head, names).values
+        plan = searcher.plan(prepared, self._encodings[number])
+        head = head_of(first_stage(searcher.backend, plan, _REQUEST))
+        return head.evidence.ids(), as_matrix(signals_of(head), names)
 
     def _candidates(self, found: Sequence[tuple[list[str], np.ndarray]]) -> Candidates:
         shape = len(found), max(len(ids) for ids, _ in found)

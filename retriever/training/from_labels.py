@@ -18,9 +18,9 @@ from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.weighting import unit
 from retriever.query.request import Request
-from retriever.search.signals.taught import CLASS, KNOWN_ITEM
+from retriever.ranking.taught_signals import CLASS, KNOWN_ITEM
 from retriever.training.classifier_trainer import train_classifier
-from retriever.training.in_memory import searcher_of
+from retriever.training.in_memory import ranked_rows
 from retriever.training.summaries import summarize_labels
 from retriever.training.validation import Finding, HeldOut, Outcome, outcome, validate
 
@@ -110,8 +110,8 @@ def _r_precisions(
             continue
         query = _as_query(models[0], passages, passages.rows_by_id[passages.ids[row]])
         for snapshot in snapshots:
-            best = searcher_of(snapshot).rank(query, Request(k=size, exact=True, group=True))
-            figures.append(relevant[best.rows].sum() / size)
+            best = ranked_rows(snapshot, query, Request(k=size, exact=True, group=True))
+            figures.append(relevant[best].sum() / size)
     return np.array(figures).reshape(-1, len(models))
 
 

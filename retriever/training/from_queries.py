@@ -11,7 +11,7 @@ from indexer.arrays.strings import Strings
 from indexer.model.model import Model
 from indexer.model.supervision import Supervision
 from indexer.model.verdicts import Verdicts
-from retriever.search.signals.taught import CLASS, FAMILIAR, JUDGED, KNOWN_ITEM, REJECTED, TRAINED
+from retriever.ranking.taught_signals import CLASS, FAMILIAR, JUDGED, KNOWN_ITEM, REJECTED, TRAINED
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
 from retriever.training.examples import examples_of

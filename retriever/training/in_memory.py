@@ -12,15 +12,20 @@ from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.fitting import base_model
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
-from retriever.backends.local.backend import LocalBackend
+from retriever.local.backend import LocalBackend
+from retriever.query.plan import plan_query
 from retriever.query.request import Request
-from retriever.search.searcher import Searcher
+from retriever.ranking.pipeline import rank
 
 
-def searcher_of(snapshot: Snapshot, allowed: np.ndarray | None = None) -> Searcher:
+def backend_of(snapshot: Snapshot, *, exact: bool = False) -> LocalBackend:
     """It uses the model's statistics, as the snapshot may hold only a part of the collection."""
-    allowed = snapshot.findable if allowed is None else allowed
-    return Searcher(snapshot.model, LocalBackend(snapshot, snapshot.model, allowed))
+    return LocalBackend(snapshot, snapshot.model, snapshot.findable, exact=exact)
+
+
+def ranked_rows(snapshot: Snapshot, query: AnalyzedQuery, request: Request) -> np.ndarray:
+    plan = plan_query(snapshot.model, query, snapshot.model)
+    return rank(backend_of(snapshot, exact=request.exact), plan, request)[0].rows
 
 
 def with_projection(snapshot: Snapshot, model: Model, tfidf: sparse.csr_array) -> Snapshot:
@@ -38,8 +43,3 @@ def bm25_model(model: Model, passages: Passages) -> Model:
     config = replace(PRESETS["bm25"], sections=model.config.sections, **layout)  # type: ignore[arg-type]
     settings = replace(model.settings, encoder=None, query_prompt=None, passage_prompt=None)
     return base_model(Model(settings=settings, config=config, analyzer=model.analyzer), passages)
-
-
-def term_matches(snapshot: Snapshot, query: AnalyzedQuery, count: int) -> np.ndarray:
-    """The best rows, in order, of a snapshot whose model has no factors."""
-    return searcher_of(snapshot).first_stage(query, Request(k=count)).candidates.rows

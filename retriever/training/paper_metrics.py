@@ -16,10 +16,11 @@ from indexer.model.fitting import lsa_space, note_rank
 from indexer.model.model import Model
 from indexer.model.refining import gathered, paper_metric
 from indexer.model.supervision import Supervision
+from retriever.query.request import Request
 from retriever.training.examples import Example, example_constraints, examples_of
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints
-from retriever.training.in_memory import bm25_model, term_matches
+from retriever.training.in_memory import bm25_model, ranked_rows
 from retriever.training.summaries import counted
 
 # A short query has a short factor, so a large M ranks by the documents' own lengths under it.
@@ -75,5 +76,6 @@ def _query_constraints(
     model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
 ) -> Constraints:
     bm25 = Snapshot.build(passages, bm25_model(model, passages))
-    matches = [term_matches(bm25, bm25.model.analyze(example.text), 100) for example in examples]
+    queries = (bm25.model.analyze(example.text) for example in examples)
+    matches = [ranked_rows(bm25, query, Request(k=100)) for query in queries]
     return example_constraints(passages, examples, matches, rng)

@@ -81,8 +81,6 @@ def test_totals_and_facets_count_each_matching_document_once(states):
             each = (str(value) for record in matching for value in values(record, field.lower()))
             assert counts == Counter(each)
             assert list(counts.values()) == sorted(counts.values(), reverse=True)
-        plain = Retriever(index.store, compiled=False)
-        assert plain.search(text, where=where, facets=list(hits.facets)).facets == hits.facets
         limited = index.search(text, where=where, facets="Tags", facet_limit=2).facets["Tags"]
         assert list(limited.items()) == list(hits.facets["Tags"].items())[:2]
 

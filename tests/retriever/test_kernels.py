@@ -1,121 +1,91 @@
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+"""The first stage's kernels, each against the slow and obvious way to get its result."""
+
+import math
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from indexer.arrays.ordering import best_places
 from retriever import Retriever
-from retriever.backends.local import factor_kernels, selecting_kernels, term_kernels
+from retriever.query.request import Request
+from retriever.ranking.backend import Cut, Formula
 
-SEEDS = st.integers(0, 10_000)
-NO_GAINS, NO_WEIGHTS = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
-
-
-def assert_twins_agree(twins, *arguments):
-    for compiled, plain in zip(twins.compiled(*arguments), twins.plain(*arguments), strict=True):
-        np.testing.assert_array_equal(compiled, plain)
+SIZE, WORDS = 11_000, 300  # enough passages for several windows of rows
 
 
-def scored_rows(rng, size, lowest):
-    """Some of 3,000 rows, with scores that often tie, and hashes that sometimes do."""
-    rows = np.sort(rng.choice(3000, size, replace=False))
-    scores = rng.integers(lowest, 2 + rng.choice([0, 9, 900, 90_000]), size) / 8
-    return rows, scores.astype(np.float32), rng.integers(0, 2**32, 500, np.uint32).repeat(6)
-
-
-def common_terms(rng):
-    if rng.random() < 0.3:
-        return NO_GAINS, NO_WEIGHTS
-    return rng.integers(0, 8, (3, 3000)).astype("f4") / 8, np.array([0.5, 0, 4], np.float32)
-
-
-@given(SEEDS, st.integers(0, 3000), st.integers(1, 400), st.booleans())
-def test_the_best_places_match_their_twin_with_ties_and_negatives(seed, size, count, by_document):
+@given(
+    seed=st.integers(0, 10_000),
+    size=st.sampled_from([0, 1, 20, 300, 3000]),
+    count=st.sampled_from([0, 1, 10, 100, 5000]),
+    distinct=st.sampled_from([1, 3, 10_000]),
+    by_document=st.booleans(),
+)
+def test_the_best_places_are_those_of_a_full_sort(seed, size, count, distinct, by_document):
     rng = np.random.default_rng(seed)
-    documents = np.arange(3000 * by_document) // rng.choice([1, 6, 300])
-    arguments = *scored_rows(rng, size, -20), documents, count
-    compiled, plain = (twin(*arguments).tolist() for twin in selecting_kernels.best_places)
-    assert compiled == plain
+    scores = rng.choice(np.append(rng.normal(size=distinct), [0.0, -0.0]), size).astype("f4")
+    documents = rng.integers(0, rng.choice([2, size + 1]), size).astype(np.uint64)
+    keys = documents * 2_654_435_761 % rng.choice(np.array([3, 2**32], "u8")) << 32 | documents
+    order = sorted(range(size), key=lambda place: (-scores[place], keys[place] >> 32, place))
+    if by_document:
+        firsts = {keys[place]: place for place in reversed(order)}
+        order = [place for place in order if firsts[keys[place]] == place]
+    assert best_places(scores, keys, count, by_document).tolist() == order[:count]
 
 
-@given(SEEDS, st.integers(0, 3000), st.integers(1, 400))
-def test_the_best_rows_and_those_after_them_match_their_twins(seed, size, count):
-    rng = np.random.default_rng(seed)
-    (rows, scores, ties), common = scored_rows(rng, size, 1), common_terms(rng)
-    assert_twins_agree(selecting_kernels.best_rows, rows, scores, *common, ties, count)
-    best = selecting_kernels.best_rows.plain(rows, scores, *common, ties, count)
-    others = rng.choice(3000, 50, replace=False)
-    assert_twins_agree(selecting_kernels.followed_by, *best, others, rows, scores, *common)
-
-
-@given(SEEDS, st.integers(1, 4), st.booleans(), st.booleans())
-def test_summing_terms_matches_its_twin(seed, matching, saturates, is_filtered):
-    rng = np.random.default_rng(seed)
-    rows = [np.sort(rng.choice(9000, rng.integers(1500), replace=False)) for _ in range(4)]
-    starts = np.cumsum([0, *map(len, rows)])
-    lists = np.concatenate(rows).astype("i4"), rng.integers(1, 9, starts[-1]).astype("f4"), starts
-    damping, allowed = (
-        tuple((rng.random(2) * saturates).tolist()),
-        rng.random(9000 * is_filtered) < 0.5,
-    )
-    arguments = *lists, rng.random(4, "f4"), matching, rng.random(9000, "f4") * 99, damping, allowed
-    assert_twins_agree(term_kernels.sum_terms, *arguments)
-    held = {row for row in np.concatenate(rows[:matching]) if not is_filtered or allowed[row]}
-    assert set(term_kernels.sum_terms.compiled(*arguments)[0]) == held
-
-
-def test_adding_common_terms_late_changes_no_ranking():
+@pytest.fixture(scope="module")
+def counts():
+    """Of each word in each passage. The first words are in nearly all of them."""
     rng = np.random.default_rng(0)
-    words = [str(number) for number in range(300)]
-    chances = 0.9 / np.arange(1, 301)
+    is_held = rng.random((SIZE, WORDS)) < 0.9 / np.arange(1, WORDS + 1)
+    return is_held * rng.integers(1, 4, (SIZE, WORDS))
+
+
+def index_of(counts, **options):
+    """With two segments, and every 50th document removed."""
+    words = np.arange(WORDS).astype(str)
     records = [
-        {"id": str(n), "text": " ".join(np.compress(rng.random(300) < chances, words)), "n": n % 3}
-        for n in range(11_000)
+        {"id": str(n), "text": " ".join(words.repeat(own)), "n": n % 3}
+        for n, own in enumerate(counts)
     ]
-    index = Retriever.build(records[:10_500], method="bm25")
+    index = Retriever.build(records[:10_500], **options)
     index.add(records[10_500:])
-    index.remove(map(str, range(0, 11_000, 50)))
+    index.remove(map(str, range(0, SIZE, 50)))
+    return index
+
+
+def test_skipping_postings_changes_no_term_score(counts):
+    index, is_live = index_of(counts, method="bm25"), np.arange(SIZE) % 50 > 0
+    lengths = counts.sum(axis=1, keepdims=True)
+    idf = np.log((is_live.sum() + 1) / ((counts[is_live] > 0).sum(axis=0) + 0.5))
+    gains = idf * counts / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths[is_live].mean()))
+    for words in ([0], [1, 0], [0, 299], [9, 1, 40], [8, 290, 0, 5], range(0, 300, 7)):
+        for k, where in ((10, None), (300, None), (10, {"n": 1})):
+            passes = is_live & (np.arange(SIZE) % 3 == 1 if where else True)
+            scores = gains[:, words].sum(axis=1) * passes
+            hits = index.search(" ".join(map(str, words)), k, where=where, count=True)
+            assert hits.total == np.count_nonzero(scores)
+            assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:k], 1e-5)
+            assert [hit.score for hit in hits] == pytest.approx(
+                [scores[int(hit.id)] for hit in hits], 1e-5
+            )
+
+
+@pytest.mark.parametrize("compress", [False, True], ids=["float32", "int8"])
+def test_merging_keeps_what_scoring_every_passage_keeps(counts, compress):
+    index, rng = index_of(counts, rank=37, compress=compress), np.random.default_rng(1)
     with index.searching() as searcher:
-        assert searcher.backend.snapshot.common_terms.terms[:2] == ["0", "1"]
-    plain = Retriever(index.store, compiled=False)
-    for text in ("0", "1 0", "0 299", "9 1 40", "8 290 0 5"):
-        for options in ({}, {"k": 300}, {"where": {"n": 1}, "count": True}, {"exact": True}):
-            found, expected = (each.search(text, **options) for each in (index, plain))
-            assert [h.score for h in found] == pytest.approx([h.score for h in expected])
-            assert found.total == expected.total
-            assert found[0].id == expected[0].id
-
-
-@pytest.mark.parametrize("dtype", [np.int8, np.float32])
-def test_dots_match_their_twin(dtype):
-    rng = np.random.default_rng(0)
-    values = rng.integers(-127, 127, (40, 37)).astype(dtype)
-    arguments = values, rng.random(40, "f4"), rng.permutation(40)[:9], rng.random(37, "f4")
-    np.testing.assert_allclose(*(dots(*arguments) for dots in factor_kernels.dots), atol=1e-3)
-
-
-def test_compiling_happens_once_and_says_so_where_the_package_cannot_be_written(tmp_path):
-    for package in ("corpora", "indexer", "retriever"):
-        ignored = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(Path(__file__).parents[2] / package, tmp_path / package, ignore=ignored)
-    # Unlike permissions, this also stops root.
-    (tmp_path / "retriever/backends/local/__pycache__").touch()
-    script = (
-        "import logging, numpy; from retriever.backends.local import factor_kernels;"
-        "logging.basicConfig(level=logging.INFO); ones = numpy.ones(2, 'f4');"
-        "print(factor_kernels.dots.compiled(ones[None], ones, numpy.array([0]), ones))"
-    )
-    env = {"HOME": str(tmp_path / "home")}
-    first, second = (
-        subprocess.run(
-            [sys.executable, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
-        for _ in range(2)
-    )
-    assert first.stdout == second.stdout == "[2.]\n"
-    assert "this happens once" in first.stderr
-    assert second.stderr == ""
+        backend = searcher.backend
+        backend.exact, factors = True, backend.snapshot.factors(np.arange(SIZE))
+        for text in ("0", "8 290 0 5", "40 41 42 1", "nothing"):
+            plan = searcher.plan(searcher.prepare(text, Request(k=1, typos=False)))
+            vector, scorer = rng.normal(size=37).astype("f4") / 4, backend.scorer(plan)
+            terms, (rows, own) = np.zeros(SIZE), backend.term_scores(plan).matches()
+            terms[rows] = own
+            totals = np.where(backend.allowed, terms / 8 + factors @ vector, -np.inf)
+            by_terms, cut = scorer.best_by_terms(5), Cut(60, False, -math.inf)
+            best, _ = scorer.best(Formula(1 / 8, vector), by_terms, 5, cut)
+            assert best.scores() == pytest.approx(np.sort(totals)[::-1][:60], abs=2e-4)
+            assert best.scores() == pytest.approx(totals[best.rows], abs=2e-4)
+            assert best.terms == pytest.approx(terms[best.rows] / 8)

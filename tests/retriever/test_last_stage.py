@@ -11,7 +11,9 @@ import pytest
 from indexer.model.presets import PRESETS, SHIPPED_WEIGHTS
 from retriever import Retriever
 from retriever.query.request import Request
-from retriever.search.last_stage import DESCRIPTIONS, compute_signals
+from retriever.ranking.first_stage import first_stage
+from retriever.ranking.head import head_of
+from retriever.ranking.signals import as_matrix, descriptions, signals_of
 
 QUERY = "d1w3 d1w4 s0w7 s0w7"
 DEPTH = PRESETS["auto"].last_stage_depth
@@ -39,10 +41,11 @@ def hashed(texts):
     return [np.random.default_rng(crc32(text.encode())).normal(size=16) for text in texts]
 
 
-def first_stage(index, text, k):
+def stage_and_ids(index, text, k):
     with index.searching() as searcher:
-        stage = searcher.first_stage(searcher.model.analyze(text), Request(k=k))
-        return stage, searcher.backend.ids(stage.candidates.rows)
+        plan = searcher.plan(searcher.prepare(text, Request(k=k)))
+        stage = first_stage(searcher.backend, plan, Request(k=k))
+        return stage, searcher.backend.gather(stage.candidates.rows).ids()
 
 
 def dense_first_stage(documents, model):
@@ -76,14 +79,13 @@ def dense_first_stage(documents, model):
 def test_the_score_is_that_of_the_dense_formulas(index, documents):
     terms, factors = dense_first_stage(documents, index.model)
     order = np.argsort(-(terms + factors))[:80]
-    stage, ids = first_stage(index, QUERY, 80)
+    stage, ids = stage_and_ids(index, QUERY, 80)
     assert ids == [documents[row]["id"] for row in order]
 
     # test_signals.py holds the word signals to their own definitions.
     head, weights = order[:DEPTH], dict(SHIPPED_WEIGHTS["words"])
     scores = weights.pop("terms") * terms[head] + weights.pop("factors") * factors[head]
-    stage = stage._replace(candidates=stage.candidates.take(slice(DEPTH)))
-    scores += compute_signals(stage, list(weights)).values @ list(weights.values())
+    scores += as_matrix(signals_of(head_of(stage)), list(weights)) @ list(weights.values())
     tail = (terms + factors)[order[DEPTH:]]
     scores = [*scores, *(tail + min(scores.min() - tail[0], 0))]
     expected = dict(zip(ids, scores, strict=True))
@@ -99,7 +101,7 @@ def test_the_tail_stays_below_a_head_whose_scores_are_low(documents, monkeypatch
     weights = {"terms": -1.0, "judged": 1.0, "factors": 0.1}
     monkeypatch.setitem(PRESETS, "auto", replace(PRESETS["auto"], signal_weights=weights))
     index = Retriever.build(documents)
-    hits, (_, ids) = index.search(QUERY, 80, explain=True), first_stage(index, QUERY, 80)
+    hits, (_, ids) = index.search(QUERY, 80, explain=True), stage_and_ids(index, QUERY, 80)
     assert [hit.id for hit in hits[DEPTH:]] == ids[DEPTH:]
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
     assert ["tail" in hit.explanation for hit in hits] == [False] * DEPTH + [True] * (80 - DEPTH)
@@ -140,8 +142,10 @@ def test_an_explanation_names_each_signal_in_words_and_keeps_the_three_first_par
     assert explanation["coverage"].description == "it holds much of the query"
 
 
-def test_every_shipped_weight_belongs_to_a_signal():
-    assert {*SHIPPED_WEIGHTS["words"], *SHIPPED_WEIGHTS["encoder"]} <= DESCRIPTIONS.keys()
+def test_every_shipped_weight_belongs_to_a_signal(index):
+    assert {*SHIPPED_WEIGHTS["words"], *SHIPPED_WEIGHTS["encoder"]} <= descriptions(
+        index.model
+    ).keys()
 
 
 def test_the_encoder_is_a_signal_of_its_own_under_its_own_weights(documents):

@@ -1,13 +1,9 @@
 """The two stages against brute force, and the scores against dense algebra."""
 
-import json
 import math
 import random
-import subprocess
-import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from indexer.model.presets import PRESETS
 from retriever import InputError, Retriever, UsageError
-from retriever.search import first_stage
+from retriever.ranking import first_stage
 
 
 def build(documents, method, **options):
@@ -198,28 +194,13 @@ def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):
     assert {hit.metadata["label"] for hit in hits} == {"topic 3"}
 
 
-def test_many_queries_give_the_same_hits_on_threads_and_on_cores(corpus, tmp_path):
+def test_many_queries_give_the_same_hits_on_threads_and_in_a_batch(corpus, tmp_path):
     index = build(corpus.documents, "auto", path=tmp_path / "index")
     texts = [document["text"][:30] for document in corpus.documents[:120]]
     expected = [index.search(text) for text in texts]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(index.search, texts)) == expected
-    # A process of its own, since nothing is forked while a test runner's threads are alive.
-    script = f"""if True:
-        import json, os, sys
-        from retriever import Retriever
-        from retriever.backends.local import batches
-        os.sched_getaffinity = lambda _: {{0, 1}}
-        forks = []
-        os.register_at_fork(before=lambda: forks.append(1))
-        batches._LEAST_TO_SHARE = 1
-        found = Retriever.open(sys.argv[1]).search_many({texts!r} * 3)
-        print(json.dumps([len(forks), [[[h.id, h.score] for h in hits] for hits in found]]))
-    """
-    command = [sys.executable, "-c", script, tmp_path / "index"]
-    forks, found = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
-    assert forks == 1
-    assert found == [[[hit.id, hit.score] for hit in hits] for hits in expected] * 3
+    assert index.search_many(texts * 3) == expected * 3
 
 
 @pytest.mark.parametrize("method", PRESETS)

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,10 +14,13 @@ from hypothesis import strategies as st
 from corpora.formats.markdown import markdown_document
 from indexer.analysis.tokens import is_stop
 from retriever import Retriever
+from retriever.query.plan import plan_query
 from retriever.query.request import Request
-from retriever.search.last_stage import compute_signals
-from retriever.search.signals.query_words import MOST_TOKENS
-from retriever.search.signals.word_matches import WORD_MATCHES
+from retriever.ranking.first_stage import first_stage
+from retriever.ranking.head import head_of
+from retriever.ranking.signals import signals_of
+from retriever.ranking.word_matches import MOST_TOKENS
+from retriever.ranking.word_signals import word_signals
 
 WORDS = """the of it d pump pumps pumping valve valves valveseat seat 7 45 Wi-Fi wifi v2.3 насос
 насосы 東京 京都 🚀 straße""".split()  # noqa: SIM905
@@ -30,11 +34,11 @@ def grams(form):
 class Definitions:
     """The word signals of one query. A passage is a list of tokens for each field."""
 
-    def __init__(self, stage, passages):
-        self.fields = list(stage.model.config.field_weights.values())
-        self.tokens = stage.plan.query.tokens
+    def __init__(self, head, passages):
+        self.fields = list(head.model.config.field_weights.values())
+        self.tokens = head.plan.query.tokens
         self.sequence = [token.term for token in self.tokens]
-        self.planned = dict(zip(stage.plan.terms, stage.plan.weights.tolist(), strict=True))
+        self.planned = dict(zip(head.plan.terms, head.plan.weights.tolist(), strict=True))
         held = Counter(
             term
             for passage in passages
@@ -127,19 +131,18 @@ class Definitions:
         }
 
 
-def stage_for(index, text):
-    """Every passage, with the words of the query as they were typed."""
+def head_for(index, text):
+    """Of every passage, with the words of the query as they were typed; and their documents."""
     with index.searching() as searcher:
-        request = Request(k=1000, exact=True, keep_all=True)
-        stage = searcher.first_stage(searcher.model.analyze(text), request)
-        hits = searcher.backend.documents(stage.candidates.rows)
-        return stage, hits, searcher.backend.spans(stage.candidates.rows).tolist()
+        backend, request = replace(searcher.backend, exact=True), Request(k=1000, keep_all=True)
+        plan = plan_query(backend.model, backend.model.analyze(text), backend.statistics)
+        head = head_of(first_stage(backend, plan, request), slice(None))
+        return head, head.evidence.documents()
 
 
-@pytest.mark.parametrize("compiled", [True, False])
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10_000))
-def test_word_signals_follow_their_definitions(compiled, seed):
+def test_word_signals_follow_their_definitions(seed):
     rng = random.Random(seed)
     words = rng.sample(WORDS, rng.randrange(3, 12))
 
@@ -151,31 +154,29 @@ def test_word_signals_follow_their_definitions(compiled, seed):
         return markdown_document(source, f"{number}/{text(1, 2)}.md", "")
 
     # Under --split, even a short page has a heading. The added pages lie in another segment.
-    built = Retriever.build([page(number) for number in range(12)], split=100)
-    built.add([page(number) for number in range(12, 15)])
-    index = Retriever(built.store, compiled=compiled)
+    index = Retriever.build([page(number) for number in range(12)], split=100)
+    index.add([page(number) for number in range(12, 15)])
     layout, analyzer = index.model.layout, index.model.analyzer
     for query in [text(1, 5) for _ in range(5)] + [rng.choice(list(index.documents())).title]:
-        stage, documents, _ = stage_for(index, query)
+        head, documents = head_for(index, query)
         passages = [
             [analyzer.tokens(field) for field in layout.field_texts(document, section)]
             for document in documents
             for section in layout.cut(document)
         ]
-        definitions = Definitions(stage, passages)
+        definitions = Definitions(head, passages)
         best = max(map(definitions.raw_spelling, passages))
         expected = [definitions.signals(passage, best) for passage in passages]
-        for signals, score in zip(expected, stage.candidates.scores(), strict=True):
+        for signals, score in zip(expected, head.candidates.scores(), strict=True):
             signals["length"] *= score != 0
-        names, values = compute_signals(stage, list(WORD_MATCHES.descriptions))
-        for name, column in zip(names, values.T, strict=True):
+        assert word_signals(head).keys() == expected[0].keys()
+        for name, column in word_signals(head).items():
             wanted = [float(each[name]) for each in expected]
             np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=f"{name} of {query!r}")
 
 
-@pytest.mark.parametrize("compiled", [True, False])
-def test_word_signals_read_only_the_start_of_a_long_query(compiled):
-    index = Retriever(Retriever.build(["red pump", "blue valve"]).store, compiled=compiled)
+def test_word_signals_read_only_the_start_of_a_long_query():
+    index = Retriever.build(["red pump", "blue valve"])
     hits = index.search("pump " * MOST_TOKENS + "valve", explain=True)
     assert [hit.text for hit in hits] == ["red pump", "blue valve"]
     assert ["coverage" in hit.explanation for hit in hits] == [True, False]
@@ -189,8 +190,8 @@ def test_other_sections_are_those_beside_the_best_one():
         return markdown_document(f"# Page\n\n{parts}{filler}", name, "")
 
     index = Retriever.build([page("x.md", 1), page("y.md", 3), page("z.md", 5)])
-    stage, documents, _ = stage_for(index, "pump")
-    values = compute_signals(stage, ["other sections"]).values[:, 0]
+    head, documents = head_for(index, "pump")
+    values = signals_of(head)["other sections"]
     found = {document.id: value for document, value in zip(documents, values, strict=True)}
     # The first section also holds the title's line, and so scores a little less.
     assert found == pytest.approx({"x.md": 0, "y.md": 0.5, "z.md": 1}, abs=0.03)

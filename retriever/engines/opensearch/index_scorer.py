@@ -32,7 +32,7 @@ class IndexScorer(ListScorer):
         self._find, self._model = find, collection.model
         self._filters = [passing(test) for test in self.tests]
 
-    def best_by_terms(self, depth: int) -> list[Row]:
+    def leading(self, depth: int) -> list[Row]:
         """The features are a little coarse, so a few more are found, and their exact scores decide.
 
         A query past the limit on clauses scans the passages instead, and drops no word.

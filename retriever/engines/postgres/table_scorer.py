@@ -29,7 +29,7 @@ class TableScorer(ListScorer):
         self._read, self._layout, self._model = read, layout, collection.model
         self._summed: dict[str, float] = {}  # by key, the term scores that are known already
 
-    def best_by_terms(self, depth: int) -> list[Row]:
+    def leading(self, depth: int) -> list[Row]:
         """OFFSET 0 makes the filter test each passage once, and not each of its postings."""
         arguments = self._term_arguments() | {"depth": depth}
         statement = f"""

@@ -1,12 +1,11 @@
 """A scorer for an engine that gives two lists, by terms and by factors, and scores named rows."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
-from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.engines.remote.filter_labels import label_tests
 from retriever.engines.remote.published import Published, Row, Selection
 from retriever.engines.remote.remote_scorer import (
@@ -16,15 +15,16 @@ from retriever.engines.remote.remote_scorer import (
     term_depth,
 )
 from retriever.query.plan import Plan
+from retriever.ranking.backend import Candidates, Formula, Scored
 
 
-class ListScorer(RemoteScorer, ABC):
+class ListScorer(RemoteScorer):
     def __init__(self, collection: Published, plan: Plan, selection: Selection) -> None:
         self.plan, self.tests = plan, label_tests(selection)
         self._collection, self._selection = collection, selection
 
     @abstractmethod
-    def best_by_terms(self, depth: int) -> list[Row]:
+    def leading(self, depth: int) -> list[Row]:
         """The best passages that pass the tests, each with its term score as "terms"."""
 
     @abstractmethod
@@ -35,9 +35,9 @@ class ListScorer(RemoteScorer, ABC):
     def scored(self, keys: Sequence[str], vector: np.ndarray | None) -> list[Row]:
         """These passages, each with its "terms", and its dot product with `vector` as "factor"."""
 
-    def top_by_terms(self, depth: int) -> Scored:
+    def best_by_terms(self, depth: int) -> Scored:
         depth = term_depth(self._collection.model, depth)
-        found = self.best_by_terms(depth) if self.plan.matching else []
+        found = self.leading(depth) if self.plan.matching else []
         return in_order(found, column(found, "terms"))
 
     def candidates(

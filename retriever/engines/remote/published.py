@@ -8,10 +8,10 @@ import numpy as np
 from corpora.errors import StorageError
 from corpora.records import Document
 from indexer.model.model import Model
-from retriever.backends.interface import Scorer
 from retriever.engines.remote.entries import Entry, key_of
 from retriever.query.filters import Clause
 from retriever.query.plan import Plan
+from retriever.ranking.backend import Scorer
 
 # A passage as an engine gives it back: "key" and "id", and where the model has a use for them,
 # "start", "end" and "norm".

@@ -1,12 +1,14 @@
 """What running a plan has in common in every engine."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from indexer.arrays.ordering import best_places
 from indexer.model.model import Model
-from retriever.backends.interface import Candidates, Formula, Matches, Scored
 from retriever.engines.remote.published import Row
+from retriever.ranking.backend import Candidates, Cut, Formula, Scored
 
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
 _WIDER_BY_DISTANCE = 4
@@ -16,21 +18,28 @@ _WIDER_BY_TERMS = 4
 _WIDEST = 2000  # a list that is longer than this already reaches far below the first page
 
 
-class RemoteScorer:
-    """An engine's scorer adds `top_by_terms` and `candidates`."""
+class RemoteScorer(ABC):
+    @abstractmethod
+    def best_by_terms(self, depth: int) -> Scored: ...
+
+    @abstractmethod
+    def candidates(
+        self, formula: Formula, by_terms: Scored, depth: int
+    ) -> tuple[Candidates, float]:
+        """What `best` chooses from, in any order. It may keep only the best `depth` of them."""
+
+    def best(
+        self, formula: Formula, by_terms: Scored, depth: int, cut: Cut
+    ) -> tuple[Candidates, float]:
+        found, bound = self.candidates(formula, by_terms, depth)
+        found = found.take(_best_first(found.rows, found.scores()))
+        found = found.take(np.flatnonzero((found.scores() > cut.least) | (found.terms > 0)))
+        places = best_places(found.scores(), keys_of(found.rows), cut.size, cut.by_document)
+        return found.take(places), bound
 
     def most_boosted(self, formula: Formula, count: int) -> Candidates:
         """An engine does not hold the signals, so boosts only reorder the usual candidates."""
         return Candidates(np.zeros(0, object), *np.zeros((2, 0), np.float32))
-
-    def all_candidates(self, formula: Formula) -> Candidates:
-        raise AssertionError("RemoteBackend.check refuses an exact search")
-
-    def matches(self, added: np.ndarray, removed: np.ndarray) -> Matches:
-        raise AssertionError("RemoteBackend.check refuses a sort and counts")
-
-    def scores_by_term(self, rows: np.ndarray) -> np.ndarray:
-        raise AssertionError("RemoteBackend.check refuses an explanation")
 
 
 def term_depth(model: Model, depth: int) -> int:
@@ -43,14 +52,19 @@ def graph_depth(model: Model, depth: int) -> int:
     return depth * (_WIDER_BY_DISTANCE if model.config.by_distance else 1)
 
 
-def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def keys_of(rows: Iterable[Row]) -> np.ndarray:
+    """Those that `indexer.arrays.ordering` describes, from the start of the engine's own."""
+    return np.array([int(row["key"][:16], 16) for row in rows], np.uint64)
+
+
+def _best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The places in `rows`. A key starts with a hash of the id, so it orders equal scores."""
     return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
 
 
 def in_order(found: Sequence[Row], scores: np.ndarray) -> Scored:
     rows = np.array(found, object)
-    places = best_first(rows, scores)
+    places = _best_first(rows, scores)
     return Scored(rows[places], scores[places])
 
 

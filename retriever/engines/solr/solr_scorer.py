@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from retriever.backends.interface import Candidates, Formula, Scored
 from retriever.engines.remote.remote_scorer import (
     RemoteScorer,
     column,
@@ -20,6 +19,7 @@ from retriever.engines.solr.client import Parameters
 from retriever.engines.solr.schema import STEPS, Fields, Schema
 from retriever.engines.solr.syntax import any_of, number, weighted
 from retriever.query.plan import Plan
+from retriever.ranking.backend import Candidates, Formula, Scored
 
 
 class _Function:
@@ -44,7 +44,7 @@ class SolrScorer(RemoteScorer):
         self._send, self._plan, self._filters = select, plan, filters
         self._schema, self._model = schema, schema.model
 
-    def top_by_terms(self, depth: int) -> Scored:
+    def best_by_terms(self, depth: int) -> Scored:
         found, queries, depth = [], self._term_queries, term_depth(self._model, depth)
         if queries:
             # Without an exact count to give, Lucene skips the passages that cannot reach the top.

@@ -146,4 +146,4 @@ def test_the_index_can_learn_without_importing_scikit_learn():
     modules = "indexer.metric.learning, indexer.metric.bases, indexer.metric.labels"
     code = f"import sys; sys.path[:0] = {sys.path!r}; import {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    assert not {b"sklearn", b"numba"} & set(loaded.split())
+    assert b"sklearn" not in loaded.split()

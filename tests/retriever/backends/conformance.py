@@ -12,8 +12,8 @@ import pytest
 import corpora
 from corpora.supervision.queries import read_queries
 from retriever import Document, InputError, Retriever, UsageError
-from retriever.backends.interface import Formula
 from retriever.query.plan import plan_query
+from retriever.ranking.backend import Cut, Formula
 
 SAMPLE = Path(corpora.__file__).parent / "sample"
 JUDGMENTS = SAMPLE.with_name("sample-judgments")
@@ -77,13 +77,15 @@ def first_stage_parts(index, text, vector):
     with index.searching() as searcher:
         model, backend = searcher.model, searcher.backend
         scorer = backend.scorer(plan_query(model, model.analyze(text), backend.statistics))
-        by_terms = scorer.top_by_terms(1000)
-        found, bound = scorer.candidates(Formula(0.5, vector), by_terms, 1000)
+        by_terms = scorer.best_by_terms(1000)
+        found, bound = scorer.best(Formula(0.5, vector), by_terms, 1000, Cut(1000, False, -np.inf))
         assert bound == -np.inf
-        parts = np.column_stack([found.terms, found.factors, backend.factors(found.rows) @ vector])
+        parts = np.column_stack(
+            [found.terms, found.factors, backend.gather(found.rows).factors() @ vector]
+        )
         return (
-            dict(zip(backend.ids(by_terms.rows), by_terms.scores.tolist(), strict=True)),
-            dict(zip(backend.ids(found.rows), parts.tolist(), strict=True)),
+            dict(zip(backend.gather(by_terms.rows).ids(), by_terms.scores.tolist(), strict=True)),
+            dict(zip(backend.gather(found.rows).ids(), parts.tolist(), strict=True)),
         )
 
 

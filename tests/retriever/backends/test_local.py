@@ -1,4 +1,4 @@
-"""The local backend, read back from the disk, with compiled kernels and with their plain twins."""
+"""The local backend, read back from the disk."""
 
 import pytest
 
@@ -6,11 +6,11 @@ from retriever import Retriever
 from tests.retriever.backends.conformance import Conformance
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["compiled", "plain"])
-def serve(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def serve(tmp_path_factory):
     def serve(local, name):
         local.backup(folder := tmp_path_factory.mktemp(name))
-        return Retriever(Retriever.open(folder).store, compiled=request.param)
+        return Retriever.open(folder)
 
     return serve
 

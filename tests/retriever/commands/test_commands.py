@@ -122,7 +122,7 @@ socket.socket.connect = socket.getaddrinfo = None
 try:
     runpy.run_path({str(CLI)!r}, run_name="__main__")
 finally:
-    print(sorted({{"numba", "sklearn", "nltk"}} & set(sys.modules)))
+    print(sorted({{"sklearn", "nltk"}} & set(sys.modules)))
 """
     env = os.environ | {"HOME": str(tmp_path), "PYTHONPATH": str(CLI.parent)}
     env["HDILR_INDEX"] = str(tmp_path / "index")

@@ -1,1 +1,0 @@
-"""Where a search runs. A backend finds and scores candidates, and decides no ranking."""

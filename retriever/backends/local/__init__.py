@@ -1,1 +1,0 @@
-"""The backend for an index on this machine."""

@@ -1,0 +1,227 @@
+"""The backend for one snapshot on this machine. Its rows are the snapshot's."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from zlib import crc32
+
+import numpy as np
+
+from corpora.records import Document
+from indexer.arrays.ordering import best_places
+from indexer.index.snapshot import Snapshot
+from indexer.index.stored_streams import StoredStreams
+from indexer.model.boosts import Boost
+from indexer.model.model import Model
+from indexer.store.store import Commit
+from retriever.local.conditions import rows_meeting
+from retriever.local.matches import Matches
+from retriever.local.merging import best_of_both
+from retriever.local.term_scores import TermScores
+from retriever.local.words import FilteredWords, LocalWords
+from retriever.query.dictionary import WordSource
+from retriever.query.filters import Where, allowed_rows, known_under, why_none_pass
+from retriever.query.plan import Plan, Statistics
+from retriever.query.tree import Query
+from retriever.ranking.backend import Candidates, Cut, Formula, Scored
+
+# Where the nearest vectors may be missed, this many times more candidates come from the postings,
+# which are the cheap ones.
+_WIDER_WITHOUT_BOUND = 4
+_SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
+_BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
+_MOST_THREADS = 4  # More would only wait for the GIL.
+_NO_ROWS = np.zeros(0, np.int64)
+
+
+@dataclass(slots=True)
+class LocalBackend:
+    """Beyond a `Backend`'s work, it meets conditions, lists matches and scores every passage."""
+
+    snapshot: Snapshot
+    statistics: Statistics  # the snapshot's own, unless it holds only a part of the collection
+    allowed: np.ndarray | None  # True at the rows that may be hits; None if all may
+    commit: Commit | None = None  # for filters and for the documents' texts
+    unstored: Mapping[int, Document] | None = None  # other documents, by number
+    exact: bool = False  # whether every passage is a candidate, and not only the nearest
+    where: Where | None = None  # the filter that gave `allowed`
+    known: dict = field(default_factory=dict)  # what was found out about the words of `allowed`
+    model: Model = field(init=False)
+    approximate: bool = field(init=False)
+    divides_documents: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.model, self.divides_documents = self.snapshot.model, self.snapshot.divides_documents
+        self.approximate = self.snapshot.approximate and not self.exact
+
+    @property
+    def threads(self) -> int:
+        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        return min(len(usable) or os.cpu_count() or 1, _MOST_THREADS)
+
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> "LocalBackend":
+        assert self.commit
+        allowed = allowed_rows(self.commit, where, self.snapshot.findable)
+        known = known_under(self.commit, where)
+        if excluded_id is not None:
+            others = ~self.snapshot.mask(self.commit.tables.numbers_by_id([excluded_id]).values())
+            allowed, known = others if allowed is None else allowed & others, {}
+        return replace(self, allowed=allowed, where=where, known=known)
+
+    def why_none_pass(self) -> str | None:
+        return why_none_pass(self.commit, self.where) if self.commit else None
+
+    def words(self) -> WordSource:
+        if not self.where or self.allowed is None:
+            return LocalWords(self.snapshot, self.statistics)
+        return FilteredWords(self.snapshot, self.allowed, self.known)
+
+    def scorer(self, plan: Plan) -> "LocalScorer":
+        return LocalScorer(self, self.term_scores(plan))
+
+    def gather(self, rows: np.ndarray) -> "LocalEvidence":
+        return LocalEvidence(self, rows)
+
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """The hashes that settle ties find them, also where no store holds the documents."""
+        if not ids:
+            return _NO_ROWS
+        hashes = np.array([crc32(id.encode()) for id in ids], np.uint32)
+        rows, wanted = np.flatnonzero(np.isin(self.snapshot.ties, hashes)), set(ids)
+        if self.allowed is not None:
+            rows = rows[self.allowed[rows]]
+        return rows[[id in wanted for id in self.snapshot.ids(rows)]]
+
+    def get(self, id: str) -> Document | None:
+        assert self.commit
+        tables = self.commit.tables
+        found = tables.documents_by_number(tables.numbers_by_id([id]).values())
+        return next(iter(found.values()), None)
+
+    def term_scores(self, plan: Plan) -> TermScores:
+        return TermScores(self.snapshot, plan, self.allowed, self.statistics.average_length)
+
+    def meeting(self, condition: Query) -> "LocalBackend":
+        """The same backend, with only the passages that meet a query's condition."""
+        return replace(self, allowed=rows_meeting(self.snapshot, condition, self.allowed))
+
+    def matches(self, plan: Plan, added: Sequence[str], removed: Sequence[str]) -> Matches:
+        """The documents that hold a word of the query, with some added and some removed."""
+        snapshot, (rows, own) = self.snapshot, self.term_scores(plan).matches()
+        scores, is_match = np.zeros(snapshot.rows, np.float32), np.zeros(snapshot.rows, bool)
+        scores[rows], is_match[rows] = own, True
+        if not plan.terms:  # The ranking has no term score, but the postings are there.
+            for segment, span in snapshot.parts:
+                is_match[span][segment.postings_of(plan.query.terms)[0]] = True
+            if self.allowed is not None:
+                is_match &= self.allowed
+        is_match[self.rows_of(added)], is_match[self.rows_of(removed)] = True, False
+        return Matches(snapshot, is_match.nonzero()[0], scores, self.allowed)
+
+    def browse(self) -> Matches:
+        """Every document that passes the filter, even one with no word, scored by its boosts."""
+        snapshot, allowed = self.snapshot, self.allowed
+        if self.commit and snapshot.findable is not snapshot.live:
+            allowed = allowed_rows(self.commit, self.where, snapshot.live, quietly=True)
+        rows = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
+        return Matches(snapshot, rows, snapshot.boost_totals, allowed)
+
+
+@dataclass(slots=True)
+class LocalScorer:
+    backend: LocalBackend
+    term_scores: TermScores
+    term_bound: float = 0.0  # the most that a row outside the last list by terms can score
+
+    def best_by_terms(self, depth: int) -> Scored:
+        if self.backend.approximate:
+            depth *= _WIDER_WITHOUT_BOUND
+        rows, scores = self.term_scores.best(depth)
+        self.term_bound = scores.item(-1) if len(rows) == depth else 0.0
+        return Scored(rows, scores)
+
+    def best(
+        self, formula: Formula, by_terms: Scored, depth: int, cut: Cut
+    ) -> tuple[Candidates, float]:
+        snapshot, allowed = self.backend.snapshot, self.backend.allowed
+        if self.backend.exact or formula.vector is None:
+            others = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
+            bound = -math.inf
+        else:
+            others, bound = self._nearest(formula.vector, depth)
+        lists = by_terms, others, self.term_bound
+        return Candidates(*best_of_both(self.term_scores, snapshot, formula, *lists, cut)), bound
+
+    def most_boosted(self, formula: Formula, count: int) -> Candidates:
+        snapshot, (rows, term_scores) = self.backend.snapshot, self.term_scores.matches()
+        share = np.float32(_BOOST_SHARE / snapshot.model.config.boost_weight)
+        scores = term_scores * (1 + share * snapshot.boost_totals.take(rows))
+        places = best_places(scores, snapshot.keys.take(rows), count)
+        places = places[scores[places] > 0]
+        chosen, every = Scored(rows[places], term_scores[places]), Cut(count, False, -math.inf)
+        found = best_of_both(self.term_scores, snapshot, formula, chosen, _NO_ROWS, 0, every)
+        return Candidates(*found)
+
+    def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
+        """Each segment's best rows by factors, and the most that any other row can score."""
+        found, bound, share = [], -math.inf, _share_of_lists(self.backend.model)
+        allowed = self.backend.allowed
+        for segment, span in self.backend.snapshot.parts:
+            assert segment.factors
+            own = None if allowed is None else allowed[span]
+            rows, last = segment.factors.nearest(vector, depth, own, share)
+            found.append(rows + span.start if span.start else rows)
+            bound = max(bound, last)
+        return found[0] if len(found) == 1 else np.concatenate([_NO_ROWS, *found]), bound
+
+
+@dataclass(slots=True)
+class LocalEvidence:
+    backend: LocalBackend
+    rows: np.ndarray
+
+    def keys(self) -> np.ndarray:
+        return self.backend.snapshot.keys[self.rows]
+
+    def ids(self) -> list[str]:
+        return self.backend.snapshot.ids(self.rows)
+
+    def spans(self) -> np.ndarray:
+        spans = np.empty((len(self.rows), 2), np.int64)
+        for segment, own, places in self.backend.snapshot.by_segment(self.rows):
+            spans[places] = segment.spans.take(own, 0)
+        return spans
+
+    def tokens(self) -> list[tuple[StoredStreams, np.ndarray, np.ndarray]]:
+        every = np.arange(len(self.rows))
+        return [
+            (segment.streams, own, every[places])
+            for segment, own, places in self.backend.snapshot.by_segment(self.rows)
+        ]
+
+    def factors(self) -> np.ndarray:
+        return self.backend.snapshot.factors(self.rows)
+
+    def norms(self) -> np.ndarray:
+        return self.backend.snapshot.norms[self.rows]
+
+    def boost(self, boost: Boost) -> np.ndarray:
+        signals = np.empty(len(self.rows), np.float32)
+        for segment, own, places in self.backend.snapshot.by_segment(self.rows):
+            signals[places] = segment.boost(boost).take(own)
+        return signals
+
+    def documents(self) -> Sequence[Document | None]:
+        commit, numbers = self.backend.commit, self.backend.snapshot.numbers[self.rows].tolist()
+        found = commit.tables.documents_by_number(numbers) if commit else {}
+        found.update(self.backend.unstored or {})
+        return [found[number] for number in numbers]
+
+
+def _share_of_lists(model: Model) -> float:
+    """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
+    of the hits, the more of those lists must be searched."""
+    if model.config.term_weighting == "none":
+        return 1.0
+    return _SHARE_ONCE_TAUGHT if len(model.ranks) > len(model.spaces) else 0.0

@@ -1,0 +1,331 @@
+"""A plan's term scores in a snapshot, by MaxScore over windows of rows.
+
+The terms are taken heaviest first. Once enough rows have beaten all that the lightest few could
+give together, those are no longer read through, and are only looked up for the rows that the others
+bring near the top. The result is exact, and the postings need no blocks or maxima.
+"""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import address, cast, pointer, sizeof
+from cython.cimports.indexer.arrays.ordering import Bits, Entry, bits_of, order_of, sort_first
+from cython.cimports.indexer.arrays.pointers import (
+    bools,
+    f32,
+    f32s,
+    i32,
+    i32s,
+    i64,
+    i64s,
+    new_f32_matrix,
+    new_f32s,
+    new_i64s,
+    p_f32,
+    p_i32,
+    p_u16,
+    room,
+    u16,
+    u32,
+    u64,
+    u64s,
+    zeroed,
+)
+from cython.cimports.indexer.arrays.strings import Vocabulary
+from cython.cimports.indexer.index.postings import PostingList, Postings, gallop, seek
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.retriever.local.term_scores import Collector, Part
+
+from indexer.model.weighting import sublinear
+
+_WINDOW = cython.declare(i64, 4096)  # rows whose sums stay in the processor's nearest cache
+_BINS = cython.declare(i64, 1024)
+_BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins for each halving
+_ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
+_LEAP = cython.declare(i64, 6)  # postings that are as quick to read through as one is to look up
+
+
+class TermScores:
+    """It sees only the `allowed` rows, or all if that is None.
+
+    Every method adds a row's terms in one order, so that they agree to the last bit.
+    """
+
+    def __init__(
+        self, snapshot: Any, plan: Any, allowed: np.ndarray | None, average_length: float
+    ) -> None:
+        self._memory: list = [snapshot, allowed]  # which keeps their arrays alive too
+        self.rows, self.keys = snapshot.rows, u64s(snapshot.keys)
+        if allowed is not None and len(allowed) != self.rows:
+            raise ValueError(f"a mask of {len(allowed):,} rows is not for {self.rows:,}")
+        self._allowed = cython.NULL if allowed is None else bools(allowed)
+        terms: list = plan.terms
+        self._terms, self._matching = len(terms), plan.matching
+        config = snapshot.model.config
+        is_bm25: cython.bint = config.term_weighting == "bm25"
+        self._order_terms(f32s(plan.weights), 1 if is_bm25 else 2)
+
+        parts: list = snapshot.parts
+        self._part_count, self._postings = len(parts), 0
+        self._parts = cast(pointer[Part], room(self._memory, len(parts), sizeof(Part)))
+        lists = cast(
+            pointer[PostingList], room(self._memory, len(parts) * len(terms), sizeof(PostingList))
+        )
+        fixed, per_word = config.bm25.damping(average_length) if is_bm25 else (0, 1)
+        for number in range(len(parts)):
+            segment, span = parts[number]
+            vocabulary: Vocabulary = segment.vocabulary
+            postings: Postings = segment.postings
+            counts = postings.counts if is_bm25 else sublinear(postings.counts)
+            self._memory.append(counts)
+            lengths = segment.lengths if is_bm25 else segment.norms
+            own = lists + number * self._terms
+            for term in range(self._terms):
+                own[term] = postings.list_of(vocabulary.find(terms[self._places[term]]))
+                self._postings += own[term].end - own[term].first if term < self._matching else 0
+            self._parts[number] = Part(
+                span.start,
+                len(lengths),
+                postings.shift,
+                f32s(counts),
+                f32s(lengths),
+                is_bm25,
+                fixed,
+                per_word,
+                own,
+            )
+
+    def best(self, count: i64) -> tuple[np.ndarray, np.ndarray]:
+        """The best `count` of the rows that hold a term, in order, and their scores."""
+        best = self._collector(count)
+        entries = cast(pointer[Entry], room(self._memory, 2 * best.room, sizeof(Entry)))
+        size: i64 = 0
+        with cython.nogil:
+            self._collect(best)
+            for place in range(best.size):
+                entries[size].row, entries[size].place = best.rows[place], place
+                size += best.scores[place] >= best.threshold
+            for place in range(size):
+                entry = entries + place
+                entry.order = order_of(best.scores[entry.place], self.keys[entry.row])
+            sort_first(entries, entries + size, size, count)
+        size = min(size, count)
+        rows, scores = new_i64s(size), new_f32s(size)
+        found_rows, found_scores = i64s(rows), f32s(scores)
+        for place in range(size):
+            found_rows[place] = entries[place].row
+            found_scores[place] = best.scores[entries[place].place]
+        return rows, scores
+
+    def matches(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every row that holds a term, in no order, and its score."""
+        best = self._collector(self.rows + 1)
+        with cython.nogil:
+            self._collect(best)
+        rows, scores = new_i64s(best.size), new_f32s(best.size)
+        found_rows, found_scores = i64s(rows), f32s(scores)
+        for place in range(best.size):
+            found_rows[place], found_scores[place] = best.rows[place], best.scores[place]
+        return rows, scores
+
+    def by_term(self, rows: np.ndarray) -> np.ndarray:
+        """What each of the plan's terms adds to each of these rows: (rows, terms)."""
+        rows = rows.astype(np.int32)
+        shares = new_f32_matrix(self._terms, len(rows))
+        totals = new_f32s(len(rows))
+        self.score_rows(i32s(rows), len(rows), f32s(totals))
+        for term in range(self._terms):
+            own = f32s(shares) + self._places[term] * len(rows)
+            self._add_term(term, i32s(rows), len(rows), own, False)
+        return shares.T * (totals > 0)[:, None]
+
+    def score_rows(self, rows: p_i32, size: i64, scores: p_f32) -> cython.void:
+        memset(scores, 0, size * sizeof(f32))
+        for term in range(self._terms):
+            self._add_term(term, rows, size, scores, term >= self._matching)
+
+    def _add_term(
+        self, term: i64, rows: p_i32, size: i64, scores: p_f32, to_matches: cython.bint
+    ) -> cython.void:
+        for number in range(self._part_count):
+            part = self._parts + number
+            postings = part.lists[term]
+            for place in range(size if postings.first < postings.end else 0):
+                row: i64 = rows[place] - part.first_row
+                if 0 <= row < part.rows and (scores[place] > 0 or not to_matches):
+                    found = seek(postings.first, postings.end, row << part.shift)
+                    if found < postings.end and found[0] >> part.shift == row:
+                        scores[place] += self._weights[term] * _gain(part, found[0])
+
+    def _order_terms(self, weights: p_f32, highest_gain: f32) -> cython.void:
+        """Those that make a match come first, the heaviest leading.
+
+        A term's *slack* is the most that it and all after it can add.
+        """
+        count, memory = self._terms, self._memory
+        entries = cast(pointer[Entry], room(memory, 2 * count, sizeof(Entry)))
+        for term in range(count):
+            entries[term] = Entry(order_of(weights[term], 0), term, term)
+        sort_first(entries, entries + count, self._matching, self._matching)
+        self._places = cast(p_i32, room(memory, count, sizeof(i32)))
+        self._weights = cast(p_f32, room(memory, count, sizeof(f32)))
+        self._slack = cast(p_f32, zeroed(memory, count + 1, sizeof(f32)))
+        for term in range(count - 1, -1, -1):
+            self._places[term] = entries[term].place
+            weight = self._weights[term] = max(weights[entries[term].place], 0)
+            self._slack[term] = self._slack[term + 1] + weight * highest_gain * _ROUNDING
+
+    def _collector(self, wanted: i64) -> pointer[Collector]:
+        best = cast(pointer[Collector], zeroed(self._memory, 0, sizeof(Collector)))
+        most = min(self._postings, self.rows)
+        best.rows = cast(p_i32, room(self._memory, most, sizeof(i32)))
+        best.scores = cast(p_f32, room(self._memory, most, sizeof(f32)))
+        best.unread = cast(
+            pointer[PostingList], room(self._memory, self._terms, sizeof(PostingList))
+        )
+        best.room, best.wanted = most, wanted
+        best.highest, best.last_bin = self._slack[0], _BINS - 1
+        return best
+
+    def _collect(self, best: pointer[Collector]) -> cython.void:
+        lists = best.unread
+        sums = cython.declare(f32[4096])
+        places = cython.declare(u16[4097])  # those in the window that have a sum
+        memset(sums, 0, sizeof(sums))
+        essential = self._matching  # a row that holds none of the first so many is not wanted
+        for number in range(self._part_count):
+            part = self._parts[number]
+            memcpy(lists, part.lists, self._terms * sizeof(PostingList))
+            start: i64 = 0
+            while start < part.rows:
+                while essential and self._slack[essential - 1] < best.threshold:
+                    essential -= 1
+                size: i64 = 0
+                for term in range(essential):
+                    size = _read(part, lists + term, self._weights[term], start, sums, places, size)
+                size = self._complete(
+                    address(part), lists, essential, start, best.threshold, sums, places, size
+                )
+                for place in range(size):
+                    _offer(best, part.first_row + start + places[place], sums[places[place]])
+                    sums[places[place]] = 0
+                _raise_threshold(best)
+                start += _WINDOW
+
+    def _complete(
+        self,
+        part: pointer[Part],
+        lists: pointer[PostingList],
+        first_term: i64,
+        start: i64,
+        threshold: f32,
+        sums: p_f32,
+        places: p_u16,
+        size: i64,
+    ) -> i64:
+        """Add the other terms to the window's sums, and keep the rows that reach the threshold."""
+        if self._allowed:
+            allowed = self._allowed + part.first_row + start
+            for place in range(size):
+                sums[places[place]] *= allowed[places[place]]
+        size = _keep_reaching(threshold - self._slack[first_term], sums, places, size)
+        end = min(start + _WINDOW, part.rows)
+        for term in range(first_term, self._terms):
+            if not size:
+                break
+            postings, weight = lists + term, self._weights[term]
+            first = gallop(postings.first, postings.end, start << part.shift)
+            postings.first = after = gallop(first, postings.end, end << part.shift)
+            if after - first <= _LEAP * size:
+                for at in range(after - first):
+                    own: u64 = (first[at] >> part.shift) - start
+                    if own < cast(u64, end - start) and sums[own]:
+                        sums[own] += weight * _gain(part, first[at])
+            else:
+                for place in range(size):
+                    row = start + places[place]
+                    found = seek(first, after, row << part.shift)
+                    if found < after and found[0] >> part.shift == row:
+                        sums[places[place]] += weight * _gain(part, found[0])
+            size = _keep_reaching(threshold - self._slack[term + 1], sums, places, size)
+        return size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _gain(part: pointer[Part], posting: u32) -> f32:
+    count = part.counts[posting & ((1 << part.shift) - 1)]
+    length = part.lengths[posting >> part.shift]
+    return count / (part.per_count * count + part.fixed + part.per_word * length)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _read(
+    part: Part,
+    postings: pointer[PostingList],
+    weight: f32,
+    start: i64,
+    sums: p_f32,
+    places: p_u16,
+    size: i64,
+) -> i64:
+    """Add a term's postings in the window to its sums. Returns how many rows now have one."""
+    width: u64 = min(_WINDOW, part.rows - start)
+    at, end = postings.first, postings.end
+    # In a damaged file, a row that is out of order or too large ends its term's list.
+    while at < end and (place := cast(u64, (at[0] >> part.shift) - start)) < width:
+        places[min(size, _WINDOW)] = place
+        size += bits_of(sums[place]) == 0
+        sums[place] += weight * _gain(address(part), at[0])
+        at += 1
+    postings.first = at
+    return min(size, _WINDOW)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _keep_reaching(least: f32, sums: p_f32, places: p_u16, size: i64) -> i64:
+    """Forget the rows whose sum is 0, or is below `least`. It takes no branch."""
+    least = max(least, 1e-30)
+    kept: i64 = 0
+    for at in range(size):
+        place = places[at]
+        reaches: u32 = sums[place] >= least
+        sums[place] *= reaches
+        places[kept] = place
+        kept += reaches
+    return kept
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _offer(best: pointer[Collector], row: i64, score: f32) -> cython.void:
+    if best.size < best.room:
+        best.rows[best.size], best.scores[best.size] = row, score
+        best.size += 1
+        best.reaching += 1
+        below = bits_of(best.highest) - min(bits_of(score), bits_of(best.highest))
+        best.bins[min(below >> _BIN_SHIFT, best.last_bin)] += 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _raise_threshold(best: pointer[Collector]) -> cython.void:
+    while best.last_bin and best.reaching - best.bins[best.last_bin] >= best.wanted:
+        best.reaching -= best.bins[best.last_bin]
+        best.last_bin -= 1
+        edge = cython.declare(Bits)
+        edge.whole = max(bits_of(best.highest) - ((best.last_bin + 1) << _BIN_SHIFT) + 1, 0)
+        best.threshold = edge.real

@@ -1,0 +1,1 @@
+"""The one ranking: candidates, signals, their weighted sum, and the rules after it."""

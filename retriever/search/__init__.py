@@ -1,1 +1,0 @@
-"""The one search pipeline: candidates, signals, the last stage, explanations and snippets."""

@@ -1,0 +1,242 @@
+"""`Searcher`: from a text to its hits, for one backend and one commit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from corpora.errors import UsageError
+from corpora.notes import log, progress
+from indexer.encoders.arrays import check_count
+from indexer.model.model import Model
+from indexer.model.settings import whole_number
+from indexer.store.pins import Pin, PinLookup
+from retriever.hits import Hit, Hits, make_hit
+from retriever.local.backend import LocalBackend
+from retriever.local.matches import Matches
+from retriever.no_hits import why_no_hits, why_none_is_sure
+from retriever.query.filters import Where
+from retriever.query.plan import Plan, plan_query
+from retriever.query.preparation import PreparedQuery, prepare
+from retriever.query.request import Request, checked_text
+from retriever.ranking.backend import Backend
+from retriever.ranking.explanations import explain
+from retriever.ranking.last_stage import Ranking
+from retriever.ranking.pipeline import rank
+
+T = TypeVar("T")
+
+_LONGEST_MARKED = 10_000  # characters of a query whose words a snippet marks
+_LARGEST_K_OF_AN_ENGINE = 10_000  # Every shard sorts and sends twice this many.
+_MOST_IN_A_TASK = 25  # queries of a batch that a thread takes at a time
+
+
+@dataclass(slots=True)
+class Searcher:
+    backend: Backend
+    pins: PinLookup | None = None
+    engine: str | None = None  # its name, unless the index is local
+    is_filtered: bool = False
+
+    @property
+    def model(self) -> Model:
+        return self.backend.model
+
+    def filtered(self, where: Where | None, excluded_id: str | None = None) -> "Searcher":
+        if where in (None, {}) and excluded_id is None:
+            return self
+        return Searcher(self.backend.filtered(where, excluded_id), self.pins, self.engine, True)
+
+    def prepare(self, text: str, request: Request) -> PreparedQuery:
+        return prepare(checked_text(text), self.backend.model, self.backend.words(), request)
+
+    def plan(self, query: PreparedQuery, encoding: np.ndarray | None = None) -> Plan:
+        model = self.backend.model
+        return plan_query(model, query.analyzed(model, encoding), self.backend.statistics)
+
+    def encodings(self, texts: Sequence[str], request: Request) -> np.ndarray:
+        """A row for each query: the vectors that the caller gave, or else the encoder's."""
+        if request.vectors is None:
+            return self.backend.model.encode(texts, query=True)
+        check_count(request.vectors, len(texts), "queries")
+        return self.backend.model.checked_vectors(request.vectors)
+
+    def search(self, text: str, request: Request) -> Hits:
+        """One page of hits, with the counts that were asked for."""
+        self._check(request)
+        query = self.prepare(text, request)
+        backend, pins = self._narrowed(query, request), _pins_on(query, self.pins)
+        whole = request._replace(k=request.offset + request.k) if request.offset else request
+        if request.sort or request.browse:  # Only words make a match, so no encoder is needed.
+            plan = self.plan(query, np.zeros(backend.model.encoding_width, np.float32))
+            matches = _matches(backend, plan, pins, request)
+            rows, scores = matches.first(whole.k, request.sort)
+            ranking = Ranking(rows, scores, confidences=np.ones(len(rows)))
+        else:
+            plan = self.plan(query, self.encodings([query.encoder_text], request)[0])
+            ranking, stage = rank(backend, plan, whole, pins)
+            if request.counts:
+                matches = _matches(backend, plan, pins, request)
+
+        sure = ranking.confident(request.min_confidence)
+        page = sure.take(slice(request.offset, None)) if request.offset else sure
+        found = self.hits(page)
+        if found and request.explain:
+            assert isinstance(backend, LocalBackend)
+            found = explain(stage, page, found, backend.term_scores(plan).by_term(page.rows))
+        hits = described(found, query, pins)
+        if request.counts:
+            hits.total = matches.total()
+            hits.facets = {f: matches.counts(f, request.facet_limit) for f in request.facets}
+        if not hits and len(sure.rows):
+            hits.note = f"The offset is past the last hit; there are {len(sure.rows):,}."
+        elif not hits and len(ranking.rows):
+            hits.note = why_none_is_sure(ranking, request)
+        elif not hits:
+            hits.note = self._note_filter() or self._why_none(backend, query, plan, request)
+        return hits
+
+    def search_many(self, texts: Sequence[str], request: Request) -> list[Hits]:
+        found = []
+        for query, ranking in self.rank_many(texts, request):
+            sure = self.hits(ranking.confident(request.min_confidence))
+            found.append(described(sure, query, _pins_on(query, self.pins)))
+            if len(ranking.rows) and not sure:
+                found[-1].note = why_none_is_sure(ranking, request)
+        return found
+
+    def run(self, texts: Sequence[str], request: Request) -> list[dict[str, float]]:
+        """For each text, the scores of its hits by id. It reads no document."""
+        found = []
+        for _, ranking in self.rank_many(texts, request):
+            rows, scores = ranking.confident(request.min_confidence)[:2]
+            found.append(dict(zip(self.backend.gather(rows).ids(), scores.tolist(), strict=True)))
+        return found
+
+    def rank_many(
+        self, texts: Sequence[str], request: Request
+    ) -> Iterator[tuple[PreparedQuery, Ranking]]:
+        self._check(request)
+        for text in texts:
+            checked_text(text)
+        # An encoder takes all the texts at once. Without one, preparing is shared out as well.
+        has_encoder = self.backend.model.settings.encoder is not None
+        prepared = [self.prepare(text, request) for text in texts] if has_encoder else []
+        encodings = self.encodings([query.encoder_text for query in prepared] or texts, request)
+        pins = self.pins and self.pins.in_memory()
+
+        def answer(number: int) -> tuple[PreparedQuery, Ranking]:
+            query = prepared[number] if prepared else self.prepare(texts[number], request)
+            backend, plan = self._narrowed(query, request), self.plan(query, encodings[number])
+            return query, rank(backend, plan, request, _pins_on(query, pins))[0]
+
+        numbers, has_hits = range(len(texts)), False
+        is_shared = len(texts) > 1 and (threads := self.backend.threads) > 1
+        answers = _side_by_side(answer, numbers, threads) if is_shared else map(answer, numbers)
+        for done, (query, ranking) in enumerate(answers, 1):
+            has_hits |= len(ranking.rows) > 0
+            if not done % 500:
+                progress.info("Searching: %s of %s", f"{done:,}", f"{len(texts):,}")
+            yield query, ranking
+        if not has_hits:
+            self._note_filter()
+
+    def hits(self, ranking: Ranking) -> list[Hit]:
+        model, evidence = self.backend.model, self.backend.gather(ranking.rows)
+        size, is_split = len(ranking.rows), model.settings.split is not None
+        spans = evidence.spans().tolist() if model.layout.divides_documents else [None] * size
+        sure = [0.0] * size if ranking.confidences is None else ranking.confidences.tolist()
+        found = zip(evidence.documents(), ranking.scores.tolist(), sure, spans, strict=True)
+        return [
+            make_hit(document, score, confidence, span, is_split=is_split)
+            for document, score, confidence, span in found
+            if document
+        ]
+
+    def _check(self, request: Request) -> None:
+        """An engine holds no positions and no columns, and cannot score every passage."""
+        if self.engine is None:
+            return
+        local_only = {
+            "--exact": request.exact,
+            "--explain": request.explain,
+            "--sort": request.sort,
+            "--facets": request.facets,
+            "--count": request.total,
+            "a search with no text": request.browse,
+        }
+        for feature, is_asked_for in local_only.items():
+            if is_asked_for:
+                self._local(feature)
+        most = _LARGEST_K_OF_AN_ENGINE
+        whole_number(f"k for {self.engine}", request.k, 1, most)
+        whole_number(f"offset for {self.engine}", request.offset, 0, most - request.k)
+
+    def _local(self, feature: str) -> LocalBackend:
+        if not isinstance(self.backend, LocalBackend):
+            raise UsageError(f"{feature} needs a local index; {self.engine} cannot do it")
+        return self.backend
+
+    def _narrowed(self, query: PreparedQuery, request: Request) -> Backend:
+        """Like a filter, the query's condition binds every kind of candidate."""
+        if query.condition is None:
+            return replace(self._local("--exact"), exact=True) if request.exact else self.backend
+        return replace(self._local("--syntax"), exact=request.exact).meeting(query.condition)
+
+    def _note_filter(self) -> str | None:
+        if cause := self.backend.why_none_pass():
+            log.warning(cause)
+        return cause
+
+    def _why_none(
+        self, searched: Backend, query: PreparedQuery, plan: Plan, request: Request
+    ) -> str:
+        if request.browse:
+            return "No document passes the filter."
+        hides = any(pin.hidden for pin in _pins_on(query, self.pins))
+        if hides and len(rank(searched, plan, request)[0].rows):
+            return "The documents that match are hidden for this query."
+        filtered = self.backend if query.condition else searched
+        return why_no_hits(self.model, query, plan, request, filtered, searched, self.is_filtered)
+
+
+def described(found: list[Hit], query: PreparedQuery, pins: Sequence[Pin] = ()) -> Hits:
+    """The hits, with what was searched for to find them."""
+    if pinned := {pin.id for pin in pins}:
+        found = [replace(hit, pinned=True) if hit.id in pinned else hit for hit in found]
+    hits, words = Hits(found), query.words
+    hits.corrected, hits.marked_text = words.corrected, query.encoder_text[:_LONGEST_MARKED]
+    hits.facets = {}
+    hits.marked_terms = tuple([term for other in words.alternatives for term in other.terms])
+    return hits
+
+
+def _matches(backend: Backend, plan: Plan, pins: Sequence[Pin], request: Request) -> Matches:
+    """A pinned document counts as a match, and a hidden one does not."""
+    assert isinstance(backend, LocalBackend)
+    if request.browse:
+        return backend.browse()
+    hidden = [pin.id for pin in pins if pin.hidden]
+    return backend.matches(plan, [pin.id for pin in pins if not pin.hidden], hidden)
+
+
+def _pins_on(query: PreparedQuery, lookup: PinLookup | None) -> list[Pin]:
+    """Those on the text as it was typed, or else those on its correction."""
+    if lookup is None:
+        return []
+    corrected = query.words.corrected
+    return lookup.about(query.typed) or (lookup.about(corrected) if corrected else [])
+
+
+def _side_by_side(work: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
+    """In order. The kernels and an engine's requests release the GIL."""
+    size = min(len(numbers) // (4 * threads) + 1, _MOST_IN_A_TASK)
+    tasks = (numbers[first : first + size] for first in numbers[::size])
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for done in pool.map(lambda task: list(map(work, task)), tasks):
+            yield from done
+    finally:
+        pool.shutdown(cancel_futures=True)
