@@ -20,9 +20,10 @@ _ORDINAL = re.compile(r"(?<=\d)<sup>([a-z]{1,3})</sup>")
 _SUPERSCRIPT = re.compile(r"</?sup(?:\s[^<>]*)?>", re.IGNORECASE)
 _OVERLONG = re.compile(r"&#\d{20,};?")  # no character, and int() may refuse it
 _TAG = re.compile(r"<[/!?]?[^\W\d][\w:.-]*+(?:[\s/?][^<>]*)?>")
+# Every branch starts with the same character, which `re` then skips to.
 _HTML = re.compile(
-    r"</(?:p|div|span|a|b|i|u|em|strong|font|li|[ou]l|h[1-6]|t[dh]|su[bp]|pre|code|ruby|blockquote)>"
-    r"|<br ?/?>|\A\s*<(?:p|ul)>|<img\s[^<>]*src=",
+    r"<(?:/(?:p|div|span|a|b|i|u|em|strong|font|li|[ou]l|h[1-6]|t[dh]|su[bp]|pre|code|ruby"
+    r"|blockquote)>|br ?/?>|(?<=\A<)(?:p|ul)>|img\s[^<>]*src=)",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"&(?:[A-Za-z]\w{1,30}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
@@ -39,7 +40,7 @@ def without_hidden(markup: str) -> str:
 
 def without_markup(text: str) -> str:
     """The words of a field that holds HTML. Markdown and code keep their tags."""
-    is_html = _HTML.search(text) is not None
+    is_html = _HTML.search(text.lstrip()) is not None
     if not (is_html or _ENTITY.search(text)) or _MARKDOWN.search(text):
         return text
     if _CODE.search(text) and not text.lstrip().startswith("<"):
@@ -47,7 +48,7 @@ def without_markup(text: str) -> str:
     if is_html:
         return strip_tags(text)
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    return strip_tags(text) if _HTML.search(text) else text  # Feeds escape their HTML.
+    return strip_tags(text) if _HTML.search(text.lstrip()) else text  # Feeds escape their HTML.
 
 
 def rich_text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Cut a document into sections along its headings, or into passages of a given size."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from indexer.analysis.folding import UNSPACED
 from indexer.analysis.tokenizer import after_words
 
 # Paragraphs, sentences and lines, each sought backward from the end of a run of words.
-_BREAKS = [regex.compile(rf"(?rs){mark}") for mark in (r"\n\s*\n", r"[.!?]\s|[。！？](?=.)", r"\n")]
+_BREAKS = [re.compile(f"(?s).*(?:{at})") for at in (r"\n\s*\n", r"[.!?]\s|[。！？](?=.)", r"\n")]
 _WORD = rf"(?>[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+)"
 # A heading's line, the underline or blank lines after it, and the first word of its text.
 _LEAD = regex.compile(rf"[^\n]*+(?:\n[ \t]*+[=-]++(?!\S))?\s*+({_WORD})?")
@@ -132,7 +133,7 @@ class _Outline:
         if heading >= 0 and self._starts[heading] > middle:
             natural = self._starts[heading]
         else:
-            breaks = (pattern.search(self._text, middle, end + 1) for pattern in _BREAKS)
+            breaks = (pattern.match(self._text, middle, end + 1) for pattern in _BREAKS)
             natural = next((found.end() for found in breaks if found), end)
         first, after = self._both.around(natural)
         if first > start:
@@ -168,4 +169,6 @@ def _pages(document: Document) -> Iterator[tuple[int, int]]:
 
 
 def _fits(text: str, start: int, end: int, words: int) -> bool:
-    return end - start <= words or not _INK.search(text, after_words(text, start, end, words), end)
+    if end - start <= (2 * words if text.isascii() else words):
+        return True
+    return not _INK.search(text, after_words(text, start, end, words), end)

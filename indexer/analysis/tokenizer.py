@@ -263,19 +263,22 @@ def _part(start: i64, end: i64, token: Any) -> _Part:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(-1)
+@cython.boundscheck(False)
+@cython.wraparound(False)
 def _kind_at(text: str, at: i64) -> cython.int:
-    """Its `Kind` bits, or none past the end."""
-    if at >= len(text):
+    """Its `Kind` bits, or none outside the text."""
+    if not 0 <= at < len(text):
         return 0
     point: cython.uint = ord(text[at])
-    if not _KINDS[point]:
-        _KINDS[point] = _kind_of(text[at])
+    return _KINDS[point] or _learn_kind(point)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def _learn_kind(point: cython.uint) -> cython.int:
+    kinds = [kind for kind, pattern in _KIND_PATTERNS.items() if pattern.match(chr(point))]
+    _KINDS[point] = Kind.KNOWN + sum(kinds)
     return _KINDS[point]
-
-
-def _kind_of(character: str) -> int:
-    kinds = [kind for kind, pattern in _KIND_PATTERNS.items() if pattern.match(character)]
-    return Kind.KNOWN + sum(kinds)
 
 
 @cython.cfunc
@@ -402,7 +405,7 @@ def _is_dotted(text: str, part: _Part, is_first: cython.bint) -> cython.bint:
 @cython.cfunc
 def _extend(part: _Part, joined: Any, width: i64, end: i64) -> cython.void:
     """Give the part the terms of a joined form that starts at it."""
-    form, term, extras, widths = part.token[:]
+    form, term, extras, widths = part.token[0], part.token[1], part.token[2], part.token[3]
     for extra in (joined[1], *joined[2]):
         if extra != term and extra not in extras:
             extras, widths = (*extras, extra), (*widths, width)

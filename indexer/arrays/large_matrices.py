@@ -95,18 +95,32 @@ def sparse_product(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
 def _multiply(
     rows: _Rows, dense: cython.pointer[Number], width: i64, product: np.ndarray
 ) -> cython.void:
-    sums, last = f32s(product), rows.starts.values - 1
+    sums, columns, values = f32s(product), rows.columns, rows.values
     lines: i64 = width * cython.sizeof(dense[0]) // _LINE + 1
+    fetched: i64 = 0  # entries
     with cython.nogil:
         for row in range(rows.starts.rows):
             span, total = span_of(cython.address(rows.starts), row), sums + row * width
-            for entry in range(span.start, span.end):
-                coming = dense + rows.columns[min(entry + _AHEAD, last)] * width
-                for line in range(lines):
-                    prefetch(cython.cast(cython.p_char, coming) + line * _LINE)
-                value, added = rows.values[entry], dense + rows.columns[entry] * width
+            at = span.start
+            while at < span.end:
+                while fetched < min(at + 4 + _AHEAD, rows.starts.values):
+                    coming = cython.cast(cython.p_char, dense + columns[fetched] * width)
+                    for line in range(lines):
+                        prefetch(coming + line * _LINE)
+                    fetched += 1
+                a, u = dense + columns[at] * width, values[at]
+                if at + 4 > span.end:
+                    for place in range(width):
+                        total[place] += u * a[place]
+                    at += 1
+                    continue
+                # With four entries at a time, the total is read and written a quarter as often.
+                b, v = dense + columns[at + 1] * width, values[at + 1]
+                c, w = dense + columns[at + 2] * width, values[at + 2]
+                d, x = dense + columns[at + 3] * width, values[at + 3]
                 for place in range(width):
-                    total[place] += value * added[place]
+                    total[place] += u * a[place] + v * b[place] + (w * c[place] + x * d[place])
+                at += 4
 
 
 def heaviest(matrix: Matrix, most: i64) -> Matrix:

@@ -10,6 +10,7 @@ from corpora.errors import InputError
 from corpora.notes import log, progress
 from indexer.analysis.passages import Passages
 from indexer.analysis.token_streams import TokenStreams
+from indexer.arrays.large_matrices import sparse_product
 from indexer.arrays.ragged import occurrences_of
 from indexer.arrays.strings import Vocabulary
 from indexer.fields.columns import Columns
@@ -141,7 +142,7 @@ def lsa_space(model: Model, passages: Passages, rng: np.random.Generator) -> Spa
     note_rank(settings, basis.shape[1])
     if config.centred and len(passages) > basis.shape[1] * 2:
         # All texts lean one way, which says nothing about any of them: take that direction out.
-        lean = unit(unit(tfidf @ basis).mean(axis=0))
+        lean = unit(unit(sparse_product(tfidf, basis)).mean(axis=0))
         basis -= np.outer(basis @ lean, lean)
     space = Space("lsa", basis)
     # Next to BM25's score the rounding does not show. The paper's metrics need an exact basis.
