@@ -242,7 +242,8 @@ class Retriever(Searchable):
 
         with self.store.reading() as commit:
             snapshot, mode = commit.snapshot, file_mode(self.store.folder)
-            write_model(snapshot.model, Path(path).expanduser(), snapshot.lexicons(), mode)
+            pins = stored_pins(commit.tables)
+            write_model(snapshot.model, Path(path).expanduser(), snapshot.lexicons(), mode, pins)
 
     def backup(self, path: File) -> None:
         """Copy the latest commit to a new or empty folder. Writes may go on meanwhile."""

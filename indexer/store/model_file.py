@@ -1,8 +1,11 @@
 """A model in one file of its own, without the documents."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from corpora.errors import StorageError
 from indexer.arrays.named_arrays import nested, under
@@ -11,18 +14,25 @@ from indexer.model.model import Model
 from indexer.store import codec, files
 from indexer.store.manifest import FORMAT, check_format
 from indexer.store.packs import checksum, pack, unpack
+from indexer.store.pins import Pin
 
 
 def write_model(
-    model: Model, path: Path, lexicons: Sequence[Lexicon] = (), mode: int = 0o666
+    model: Model,
+    path: Path,
+    lexicons: Sequence[Lexicon] = (),
+    mode: int = 0o666,
+    pins: Sequence[Pin] = (),
 ) -> None:
     """A file that is already there is replaced only once the new one is whole.
 
-    The `lexicons` go with the model, so that queries to another engine can be corrected.
+    The `lexicons` and `pins` go with the model, for the clients of a published collection.
     """
     arrays, header = codec.model_arrays(model), codec.model_header(model)
     if lexicons:
         arrays = {**arrays, **nested("lexicon", Lexicon.merged(lexicons).arrays)}
+    if pins:
+        arrays = {**arrays, "pins": np.frombuffer(json.dumps(pins).encode(), np.uint8)}
     whole = {"format": FORMAT, "model": header, "sha256": checksum(arrays, header)}
     partial = path.parent / f".{path.name}.{os.urandom(4).hex()}"
     try:
@@ -62,6 +72,12 @@ def read_lexicons(path: Path) -> tuple[Lexicon, ...]:
 
         return (converted_lexicon(words),)
     return (Lexicon.standing_alone(words),)
+
+
+def read_pins(path: Path) -> list[Pin]:
+    """The pins in a file that `read_model` has accepted."""
+    stored = unpack(path)[0].get("pins")
+    return [] if stored is None else list(map(Pin._make, json.loads(stored.tobytes())))
 
 
 def fingerprint(model: Model, layout: int) -> str:

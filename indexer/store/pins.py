@@ -1,8 +1,8 @@
 """Documents that are pinned or hidden for a query. They apply as soon as they are stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corpora.decoding import encodable
@@ -22,11 +22,21 @@ class Pin(NamedTuple):
 
 @dataclass(slots=True)
 class PinLookup:
-    tables: ReadTables
+    tables: ReadTables | None  # None for a client that has only the pins that came with a model
     analyzer: Analyzer
+    saved: dict[str, list[Pin]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, pins: Iterable[Pin], analyzer: Analyzer) -> "PinLookup":
+        lookup = cls(None, analyzer)
+        for pin in pins:
+            lookup.saved.setdefault(_key(analyzer, pin.query), []).append(pin)
+        return lookup
 
     def about(self, text: str) -> list[Pin]:
         """Those that were given for this query or a trivial rewording of it, oldest first."""
+        if self.tables is None:
+            return self.saved.get(_key(self.analyzer, text), [])
         if not self.tables.has_pins:
             return []
         key, loaded = _key(self.analyzer, text), self.tables.pins_by_wording
@@ -34,7 +44,8 @@ class PinLookup:
 
     def in_memory(self) -> "PinLookup":
         """One for many queries, which another thread or a forked process may use too."""
-        self.tables.load_pins()
+        if self.tables is not None:
+            self.tables.load_pins()
         return self
 
 

@@ -10,7 +10,8 @@ from corpora.errors import StorageError, UsageError
 from indexer.model.model import Model
 from indexer.store.manifest import Manifest
 from indexer.store.migration import open_store
-from indexer.store.model_file import read_lexicons, read_model
+from indexer.store.model_file import read_lexicons, read_model, read_pins
+from indexer.store.pins import PinLookup, stored_pins
 from indexer.store.snapshot_files import read_kept_model
 from retriever.engines.remote.published import OtherModelError, Published
 from retriever.engines.remote.remote_backend import RemoteBackend
@@ -28,7 +29,7 @@ class PublishedRetriever(Searchable):
     """A collection that `publish` made. It may be used from many threads.
 
     `model` is the file that `Retriever.save_model` wrote, or the folder of the published index,
-    of which only the model and the words are used. Any other model is refused, now and at every
+    of which only the model, words and pins are used. Any other model is refused, now and at every
     later request. What needs a local index, such as `explain`, is refused by name. `encoder` is as
     in `Retriever.open`.
     """
@@ -42,15 +43,16 @@ class PublishedRetriever(Searchable):
         if self._folder:
             with closing(open_store(self._folder)) as store, store.reading() as commit:
                 loaded, self._manifest = commit.snapshot.model, commit.manifest
-                self._words = commit.snapshot.lexicons()
+                self._words, pins = commit.snapshot.lexicons(), stored_pins(commit.tables)
                 earlier = [read_kept_model(path, kept) for kept in self._manifest.published]
         elif path.exists():
-            loaded, self._words = read_model(path), read_lexicons(path)
+            loaded, self._words, pins = read_model(path), read_lexicons(path), read_pins(path)
         else:
             raise StorageError(
                 f"there is no index or saved model at {path}; a search needs the model that was "
                 "published, so name either with --index"
             )
+        self._pins = PinLookup.of(pins, loaded.analyzer) if pins else None
         for candidate in (*earlier, loaded):
             self._collection = open_collection(candidate.with_encoder(encoder))
             try:
@@ -67,7 +69,7 @@ class PublishedRetriever(Searchable):
 
     def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
         backend = RemoteBackend(self._collection, self._words)
-        return nullcontext(Searcher(backend, engine=self._collection.engine))
+        return nullcontext(Searcher(backend, pins=self._pins, engine=self._collection.engine))
 
     def add(self, source: "Source", *, vectors: Any = None) -> "Counts":
         """Send the engine what `Retriever.add` would take. A known id replaces its document."""

@@ -45,11 +45,6 @@ def publish_store(store: Store, site: Site, collection: str) -> str:
             _clear_up(site, alias, version, before, model)
         except StorageError as error:
             log.warning(f"Published, but older collections are still there: {error}")
-        if pins := commit.tables.pins():
-            log.warning(
-                f"Pinned and hidden documents are not published, so {site.engine} ranks without "
-                f"the index's {len(pins):,}."
-            )
         if commit.manifest.changed and model.config.term_weighting == "bm25":
             log.warning(
                 f"The index has changed since it learned, and {site.engine} weighs words as they "

@@ -75,6 +75,22 @@ def while_publishing(action):
 
 
 class EngineConformance(Conformance):
+    def test_pins_and_hidden_documents_come_with_the_model(self, serve, articles):
+        local = Retriever.build(articles)
+        local.hide("late parcel", hidden := local.search("late parcel")[0].id)
+        local.pin("late parcel", "hardware/wifi.md")
+        served = serve(local, "pinned")
+        for hits in (served.search("late parcel"), *served.search_many(["late parcel"])):
+            assert_same(hits, local.search("late parcel"))
+            assert hits[0].pinned and hidden not in [hit.id for hit in hits]
+
+    def test_ranges_read_the_notations_that_the_local_index_does(self, serve):
+        rows = [("35.25", "2024-03-01"), ("1,200.00", "13/04/2024"), ("8.75", "2024/4/20")]
+        records = [{"text": "common", "price": price, "day": day} for price, day in rows]
+        served = serve(Retriever.build(records, method="bm25"), "notations")
+        hits = served.search("common", where={"price": {">": 10}, "day": {">": "2024-04-01"}})
+        assert [hit.metadata["price"] for hit in hits] == ["1,200.00"]
+
     def test_a_glob_and_removing_by_a_filter_are_refused_by_name(self, taught):
         with pytest.raises(UsageError, match="by glob needs a local index"):
             taught[1].search("parcel", where={"$not": {"folder": {"glob": "b*"}}})
@@ -245,17 +261,15 @@ class EngineConformance(Conformance):
             with pytest.raises(StorageError, match="not published with this model"):
                 use("parcel")
 
-    def test_searches_during_a_switch_get_whole_answers(self, engine, serve, articles, caplog):
+    def test_searches_during_a_switch_get_whole_answers(self, engine, serve, articles):
         local = Retriever.build(articles)
         served = serve(local, "busy")
         expected = served.search("late parcel")
-        local.pin("late parcel", articles[0].id)
         with ThreadPoolExecutor(1) as pool:
             publishing = pool.submit(engine.publish, local, "busy")
             while not publishing.done():
                 assert_same(served.search("late parcel"), expected)
         assert engine.versions("busy")[-1] == publishing.result()
-        assert "hidden documents are not published" in caplog.text
 
     def test_a_client_that_names_the_index_outlasts_its_refits(self, engine, tmp_path):
         local = Retriever.build(["old parcel"], path := tmp_path / "index")

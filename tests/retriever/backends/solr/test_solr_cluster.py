@@ -55,11 +55,9 @@ def serve(engine, tmp_path_factory):
     return serving(engine, tmp_path_factory)
 
 
-def test_what_a_catalogue_cannot_have_in_solr_is_refused_by_name(serve, caplog):
+def test_what_a_catalogue_cannot_have_in_solr_is_refused_by_name(serve):
     local = Retriever.build(["red shoe", "blue shoe"], method="bm25")
-    local.pin("shoe", "1")
     served = serve(local, "catalogue")
-    assert "Pinned and hidden documents are not published" in caplog.text
     for name, value in (("sort", "price"), ("facets", "brand"), ("count", True)):
         with pytest.raises(UsageError, match=f"--{name} needs a local index"):
             served.search("shoe", **{name: value})
