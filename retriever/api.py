@@ -22,7 +22,7 @@ from indexer.store.stored_supervision import stored_judgments, stored_marks
 from retriever.hits import Hit
 from retriever.index_info import describe
 from retriever.local.backend import LocalBackend
-from retriever.query.filters import Where
+from retriever.query.filters import Where, ids_to_remove
 from retriever.query.request import checked_k, checked_text, checked_vectors
 from retriever.searchable import Searchable
 from retriever.searcher import Searcher
@@ -141,11 +141,18 @@ class Retriever(Searchable):
 
         return add(self.store, source, checked_vectors(vectors))
 
-    def remove(self, ids: str | Iterable[str]) -> "Changes":
-        """Remove documents; if any id is unknown, remove none."""
+    def remove(
+        self, ids: str | Iterable[str] | None = None, *, where: Where | None = None
+    ) -> "Changes":
+        """Remove those that pass a filter, or these documents; if any id is unknown, none."""
         from indexer.write.changes import remove
 
-        return remove(self.store, list(map(str, [ids] if isinstance(ids, str | int) else ids)))
+        if where is not None and ids is None:
+            return remove(self.store, lambda commit: ids_to_remove(commit, where))
+        if where is not None or ids is None:
+            raise UsageError("remove takes either ids or where")
+        listed = list(map(str, [ids] if isinstance(ids, str | int) else ids))
+        return remove(self.store, lambda _: listed)
 
     def sync(self, *, force: bool = False) -> "Changes":
         """Follow new, changed and deleted files in the sources; with `force`, also emptied ones."""

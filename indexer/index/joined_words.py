@@ -13,11 +13,18 @@ from indexer.arrays.ragged import BLOCK_SIZE
 _FIRST_UNSPACED_BYTE = 0xE3  # from here on, UTF-8 is mostly scripts whose extras are mere pairs
 
 
-def joined_words(streams: TokenStreams, frequencies: np.ndarray) -> Counter[str]:
-    """Each word without digits, as it is first written, with the frequency of its first token."""
+def joined_words(
+    streams: TokenStreams, frequencies: np.ndarray, among: np.ndarray | None = None
+) -> Counter[str]:
+    """Each word without digits, as it is first written, with the frequency of its first token.
+
+    With `among`, only the words that have one of those terms.
+    """
     terms = streams.vocabulary.arrays
     first_bytes = terms["bytes"][terms["offsets"][streams.extra_terms]]
     starts_a_word = (first_bytes >= ord("a")) & (first_bytes < _FIRST_UNSPACED_BYTE)
+    if among is not None:
+        starts_a_word &= np.isin(streams.extra_terms, among)
     extras = np.flatnonzero((streams.extra_widths > 1) & starts_a_word)
     owners = streams.extra_starts.searchsorted(extras, "right") - 1
     places = _first_places(streams, owners)

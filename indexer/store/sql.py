@@ -236,6 +236,15 @@ class Tables:
         row = self.execute(select, [path]).fetchone() if self.has("loose_files") else None
         return row and row[0]
 
+    def loose_file_ids(self) -> list[str]:
+        rows = self.execute("SELECT id FROM loose_files") if self.has("loose_files") else ()
+        return [id for (id,) in rows]
+
+    def numbers_of_loose_files(self, ids: Collection[str]) -> list[int]:
+        """The documents that have one of these ids, or an id that it leads with a `#`."""
+        unfollowed = self.numbers_from([None] if ids else []).items()
+        return [n for id, n in unfollowed if id in ids or id.rpartition("#")[0] in ids]
+
     def put_loose_file(self, id: str, path: bytes) -> None:
         self._put("loose_files", [(id, path)])
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from indexer.model.blank import blank_for_vectors
 from indexer.model.model import Model
 from indexer.model.supervision import describe_unmatched
 from indexer.store.manifest import Manifest
-from indexer.store.store import Store
+from indexer.store.store import Commit, Store
 from indexer.store.stored_supervision import unmatched_counts
 from indexer.write.analyzing import with_vectors
 from indexer.write.encoding import Encoding
@@ -56,8 +56,10 @@ def add(store: Store, source: Source, vectors: np.ndarray | None = None) -> Chan
     return intake.changes
 
 
-def remove(store: Store, ids: Sequence[str]) -> Changes:
-    with _change(store, "remove") as change:
+def remove(store: Store, choose: Callable[[Commit], Sequence[str]]) -> Changes:
+    """The ids are chosen under the lock, so that no other write comes between."""
+    with _change(store, "remove", choose) as change:
+        ids = change.chosen
         numbers = change.intake.tables.numbers_by_id(ids)
         if missing := [id for id in ids if id not in numbers]:
             more = f" or {len(missing) - 1:,} more of those ids" if missing[1:] else ""
@@ -156,6 +158,7 @@ class _Change:
     model: Model
     encoding: Encoding
     passages: Passages | None = None  # of the new and changed documents
+    chosen: Sequence[str] = ()  # the ids to remove
 
     def take(self, documents: Iterator[Incoming], vectors: np.ndarray | None = None) -> None:
         """With `vectors`, a document is replaced even if its text is the same."""
@@ -170,14 +173,17 @@ class _Change:
 
 
 @contextmanager
-def _change(store: Store, purpose: str) -> Iterator[_Change]:
+def _change(
+    store: Store, purpose: str, choose: Callable[[Commit], Sequence[str]] = lambda _: ()
+) -> Iterator[_Change]:
     with store.locked(purpose):
-        with store.reading() as (_, manifest, snapshot):
-            pass  # Under the lock, this stays the latest commit.
+        with store.reading() as commit:  # Under the lock, this stays the latest one.
+            manifest, snapshot, chosen = commit.manifest, commit.snapshot, choose(commit)
         with store.changing() as tables:
             model = snapshot.model
             intake = Intake(tables, model.settings, manifest.next_number, store.folder)
             change = _Change(intake, manifest, model, Encoding(model, store.folder, purpose))
+            change.chosen = chosen
             yield change
             new = change.passages
             manifest, kept = _without_departed(change, snapshot)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from corpora.errors import UsageError
 from retriever.commands.build import Sources, VectorsFile
 from retriever.commands.inspect import drift_line
 from retriever.commands.options import (
@@ -13,6 +14,7 @@ from retriever.commands.options import (
     OpenSearchUrl,
     PostgresDsn,
     SolrUrl,
+    Where,
     chosen_remote,
     open_index,
     open_searcher,
@@ -42,17 +44,25 @@ def add(
 
 
 def remove(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The documents' ids.")],
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="The documents' ids.")
+    ] = None,
+    where: Where = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     postgres: PostgresDsn = None,
     opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
-    """Remove documents. Their files are not touched."""
+    """Remove documents, by their ids or by a filter. Their files are not touched."""
+    from retriever.query.filters import parse_where
+
+    if bool(ids) == bool(where):
+        raise UsageError("give either the ids of the documents to remove, or --where")
     remote = chosen_remote(solr, postgres, opensearch, collection)
     with open_searcher(index, remote) as opened:
-        (_report_remote if remote else _report)(opened.remove(ids), opened)
+        changes = opened.remove(ids, where=parse_where(where) if where else None)
+        (_report_remote if remote else _report)(changes, opened)
 
 
 def sync(

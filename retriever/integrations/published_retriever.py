@@ -77,11 +77,13 @@ class PublishedRetriever(Searchable):
 
         return add(self._collection, source, self._manifest, self._folder, checked_vectors(vectors))
 
-    def remove(self, ids: str | Iterable[str] = (), *, where: Where | None = None) -> "Counts":
+    def remove(
+        self, ids: str | Iterable[str] | None = None, *, where: Where | None = None
+    ) -> "Counts":
         """Remove documents from the engine; if any id is unknown, remove none."""
         from retriever.engines.remote.updates import remove
 
-        if where is not None:
+        if ids is None or where is not None:
             engine = self._collection.engine
             raise UsageError(f"remove by a filter needs a local index; {engine} cannot do it")
         listed = [ids] if isinstance(ids, str | int) else ids

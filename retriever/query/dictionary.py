@@ -162,7 +162,7 @@ class FilteredLexicon:
         return remember(self.known, ("ending", suffix, limit), find)
 
     def _own(self, look_up: Callable[[Lexicon], Sequence[Word | NearWord]]) -> list[Word]:
-        """The words that share a term with those looked up, and some others; commonest first."""
+        """The words that share a term with those looked up, commonest first."""
         forms = [word.form for lexicon in self.whole for word in look_up(lexicon)]
         if not forms:
             return []
@@ -174,11 +174,10 @@ class FilteredLexicon:
 
 
 def written_words(streams: TokenStreams, terms: Sequence[str]) -> Counter[str]:
-    """How often the passages write each word that has one of the terms, and each joined word."""
-    counts = streams.occurrences()
-    words, tokens = joined_words(streams, counts), counts.nonzero()[0]
-    wanted = np.isin(streams.token_terms[tokens], streams.vocabulary.find_all(terms))
-    for token in tokens[wanted].tolist():
+    """How often the passages write each word that has one of the terms."""
+    counts, wanted = streams.occurrences(), streams.vocabulary.find_all(terms)
+    words, tokens = joined_words(streams, counts, wanted), counts.nonzero()[0]
+    for token in tokens[np.isin(streams.token_terms[tokens], wanted)].tolist():
         words[streams.forms[token]] += int(counts[token])
     return words
 

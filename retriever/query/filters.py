@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -10,6 +11,7 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import partial, reduce
 from itertools import chain
+from pathlib import Path, PurePosixPath
 from reprlib import repr as brief
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,6 +32,7 @@ Where = Mapping[str, Any]
 OPERATORS = (">=", "<=", ">", "<")
 NOT_EQUAL, GLOB = "!=", "glob"
 AND, OR, NOT = "$and", "$or", "$not"
+FILE_FIELDS = ("path", "extension")
 MOST_NESTING = 20  # levels of those three
 _CLAUSE = re.compile(r"([^=<>]+?)(!=|~=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
@@ -266,7 +269,7 @@ def why_none_pass(commit: Commit, where: Where | None) -> str | None:
 
 def ids_to_remove(commit: Commit, where: Where) -> list[str]:
     """A slip in a filter that lets every document pass must not empty the index."""
-    if not (every := conditions(where)):
+    if not any(leaves(every := conditions(where))):
         raise UsageError("remove needs a filter with a condition; nothing was removed")
     allowed = allowed_rows(commit, where, commit.snapshot.live)
     assert allowed is not None
@@ -288,6 +291,8 @@ def _negated_fields(clauses: Iterable[Clause]) -> Iterator[str]:
 def _has_field(commit: Commit, name: str) -> bool:
     tables = commit.tables
     is_listed = name in tables.field_names() or _is_on_titles(commit, name)
+    if name in FILE_FIELDS and (_paths(commit) or tables.loose_file_ids()):
+        return True
     return is_listed or bool(tables.documents_with_values(UNLISTED, [name]))
 
 
@@ -300,7 +305,7 @@ def none_pass(every: Sequence[Clause], has_field: Callable[[str], bool]) -> str:
         return "No document passes the filter. Check its fields, and the case of its values."
     if not has_field(only.name):
         return f"No document has the field {only.name!r}."
-    if not only.texts:
+    if not only.texts or only.name in FILE_FIELDS:
         return "No document passes the filter."
     return f"No document's {only.name!r} is {only.texts[0][:80]!r}. A facet on it lists its values."
 
@@ -327,8 +332,13 @@ def _evaluated(commit: Commit, clause: Clause) -> _Outcome:
             passing = passing & outcome.passing if is_all else passing | outcome.passing
         return _Outcome(passing ^ (clause.operator == NOT), [])
     mask, (numbers, left) = commit.snapshot.mask, _documents_meeting(commit.tables, clause)
-    if _is_on_titles(commit, clause.name):
-        numbers += _documents_titled(commit, clause)
+    if _is_on_titles(commit, clause.name) or clause.name in FILE_FIELDS:
+        # A document's own metadata field of the same name comes first.
+        own = set(chain.from_iterable(commit.tables.documents_by_value(clause.name).values()))
+        if clause.ranges and not clause.texts and not own:
+            kind = "a file's" if clause.name in FILE_FIELDS else "the title"
+            raise UsageError(f"{clause.name!r} is {kind}, which takes values and no range")
+        numbers += (number for number in _documents_named(commit, clause) if number not in own)
     return _Outcome(
         mask(numbers), [(_why_unread(clause.name, s), mask(n)) for s, n in left.items()]
     )
@@ -349,13 +359,33 @@ def _is_on_titles(commit: Commit, name: str) -> bool:
     return name in ("title", field_name(commit.snapshot.model.settings.title_field or "title"))
 
 
-def _documents_titled(commit: Commit, condition: Condition) -> list[int]:
-    """A document's own metadata field of the same name comes first."""
-    shadowed = set(chain.from_iterable(commit.tables.documents_by_value(condition.name).values()))
-    if condition.ranges and not condition.texts and not shadowed:
-        raise UsageError(f"{condition.name!r} is the title, which takes values and no range")
-    numbers = commit.snapshot.columns.numbers_with(TITLES, partial(_is_met_by, condition))
-    return [number for number in numbers if number not in shadowed]
+def _documents_named(commit: Commit, condition: Condition) -> list[int]:
+    """Those whose title, path or extension meets the condition. These are not metadata."""
+    is_met, tables = partial(_is_met_by, condition), commit.tables
+    if _is_on_titles(commit, condition.name):
+        return commit.snapshot.columns.numbers_with(TITLES, is_met)
+
+    def is_chosen(path: str) -> bool:
+        text = path if condition.name == "path" else PurePosixPath(path).suffix[1:].lower()
+        return bool(text) and is_met(as_text(text))
+
+    files = {number for number, path in _paths(commit).items() if is_chosen(path)}
+    loose = tables.numbers_of_loose_files(set(filter(is_chosen, tables.loose_file_ids())))
+    return [*tables.numbers_from(files).values(), *loose]
+
+
+def _paths(commit: Commit) -> dict[int, str]:
+    """By its number, each followed file's path from its source."""
+    from corpora.folders import SourceFile
+    from indexer.write.sources import placed
+
+    def find() -> dict[int, str]:
+        known = commit.tables.files()
+        files = (SourceFile(Path(os.fsdecode(path)), "") for path in known)
+        pairs = zip(known.values(), placed(files, commit.manifest), strict=True)
+        return {number: listed.file.id for (number, _), listed in pairs}
+
+    return _cached(commit, "paths", find)
 
 
 def _is_met_by(condition: Condition, text: str) -> bool:

@@ -8,9 +8,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
+from corpora.errors import UsageError
 from corpora.supervision.judgments import format_qrels
 from indexer.model.supervision import with_query_ids
 from retriever import Retriever, __version__
+from retriever.query.filters import where_from_json
 from retriever.server import reading, schemas
 from retriever.server.log_buffer import LogBuffer
 from retriever.server.lookups import stored_document, stored_marks
@@ -56,9 +58,14 @@ def documents(index: Retriever, writer: Writer) -> APIRouter:
         return stored_document(index, id, query if layout else None)
 
     @router.delete("", responses=described(404, 409))
-    async def remove(id: Annotated[list[str], Query()]) -> schemas.Changes:
-        """Remove documents; if any id is unknown, remove none."""
-        return schemas.Changes(**asdict(await writer.remove(id)))
+    async def remove(
+        id: Annotated[list[str] | None, Query()] = None, where: str | None = None
+    ) -> schemas.Changes:
+        """Remove documents, by their ids or by a filter in JSON. If an id is unknown, none goes."""
+        if (id is None) == (where is None):
+            raise UsageError("give either the id of each document to remove, or where")
+        chosen = None if where is None else where_from_json(where) or {}
+        return schemas.Changes(**asdict(await writer.remove(id or [], chosen)))
 
     return router
 

@@ -13,6 +13,7 @@ from indexer.store.files import Entry
 from indexer.store.manifest import Manifest
 from indexer.write.intake import Changes
 from retriever import Retriever
+from retriever.query.filters import Where
 from retriever.server import learner, problems, schemas
 from retriever.server.comparing import Baseline, Comparison
 from retriever.server.log_buffer import LogBuffer
@@ -45,8 +46,10 @@ class Writer:
         async with self._documents:
             return await self.write(lambda: self._index.add(documents, vectors=vectors))
 
-    async def remove(self, ids: list[str]) -> Changes:
+    async def remove(self, ids: list[str], where: Where | None = None) -> Changes:
         def remove() -> Changes:
+            if where is not None:
+                return self._index.remove(where=where)
             return self._index.remove([fetch(self._index, id).id for id in ids])
 
         async with self._documents:

@@ -1,13 +1,18 @@
 import random
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
 import pytest
+from starlette.testclient import TestClient
 
 from indexer.model.presets import PRESETS
 from retriever import Retriever, UsageError
 from retriever.query.filters import parse_where
+from retriever.server.application import create_app
 
 pytestmark = pytest.mark.usefixtures("no_refits")
 
@@ -306,3 +311,62 @@ def test_a_filter_that_is_nested_very_deep_is_refused(small, wrap):
             small.search("common", where=where)
     with pytest.raises(UsageError, match="as JSON"):
         parse_where(['{"$not":' * 5000])
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name in ("src/a.py", "src/deep/B.MD", "notes.md", "../loose.txt"):
+        (path := tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("common")
+    rows = '{"id": "row", "text": "common"}\n{"id": "own", "text": "common", "path": "mine"}\n'
+    (tmp_path / "project/src/rows.jsonl").write_text(rows)
+    search = Retriever.build(tmp_path / "project", tmp_path / "index", method="bm25")
+    search.add(tmp_path / "loose.txt")
+    search.add({"id": "record.md", "text": "common"})
+    return search
+
+
+@pytest.mark.parametrize(
+    "where, ids",
+    [
+        ({"path": {"glob": "src/**"}}, {"src/a.py", "src/deep/B.MD", "row"}),
+        ({"extension": ["md", "txt"]}, {"src/deep/B.MD", "notes.md", "loose.txt"}),
+        ({"path": ["mine", "notes.md"]}, {"own", "notes.md"}),
+        ({"extension": None}, {"record.md"}),
+    ],
+)
+def test_files_are_filtered_and_removed_by_path_and_extension(project, where, ids):
+    before = set(project.ids())
+    assert {hit.id for hit in project.search("common", where=where)} == ids
+    assert set(project.remove(where=where).removed) == ids
+    assert set(project.ids()) == before - ids
+    assert not project.remove(where=where).removed
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {},
+        {"where": {}},
+        {"where": {"$and": []}},
+        {"where": {"$not": {"$or": []}}},
+        {"where": {"ownr": None}},
+        {"where": {"foldr": {"!=": "src"}}},
+        {"ids": ["row"], "where": {"folder": "src"}},
+    ],
+)
+def test_a_slip_in_what_to_remove_removes_nothing(project, asked):
+    with pytest.raises(UsageError):
+        project.remove(**asked)
+    assert len(project.ids()) == 7
+
+
+def test_the_command_and_the_server_remove_by_a_filter(project):
+    cli = [sys.executable, Path(__file__).parents[2] / "cli.py", "remove"]
+    subprocess.run([*cli, "--where", "path~=*.py", "--index", project.store.folder], check=True)
+    assert len(project.ids()) == 6 and project.get("src/a.py") is None
+    with TestClient(create_app(project), base_url="http://localhost") as http:
+        for refused in ({}, {"where": "null"}, {"where": "{"}, {"where": "{}", "id": "row"}):
+            assert http.delete("/documents", params=refused).status_code == 422
+        answer = http.delete("/documents", params={"where": '{"extension": "jsonl"}'})
+        assert sorted(answer.json()["removed"]) == ["own", "row"]

@@ -17,7 +17,7 @@ from indexer.model.model import Model
 from retriever.engines.remote.published import CONNECTIONS, Published, Row, Selection
 from retriever.engines.remote.remote_scorer import column, keys_of
 from retriever.engines.remote.words import RemoteWords
-from retriever.query.filters import Where, conditions, leaves, none_pass
+from retriever.query.filters import FILE_FIELDS, Where, conditions, leaves, none_pass
 from retriever.query.plan import Plan, Statistics
 from retriever.ranking.backend import Scorer
 
@@ -47,9 +47,13 @@ class RemoteBackend:
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "RemoteBackend":
         for condition in leaves(every := conditions(where)):
-            if condition.globs:
+            is_on_files = condition.name in FILE_FIELDS and not self.collection.has_field(
+                condition.name
+            )
+            if is_on_files or condition.globs:
+                what = f"on a file's {condition.name}" if is_on_files else "by glob"
                 engine = self.collection.engine
-                raise UsageError(f"a filter by glob needs a local index; {engine} cannot do it")
+                raise UsageError(f"a filter {what} needs a local index; {engine} cannot do it")
             if len(condition.ranges) > MOST_RANGES:
                 raise UsageError(
                     f"the filter on {condition.name!r} lists {len(condition.ranges):,} days, and "

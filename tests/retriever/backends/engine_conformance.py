@@ -94,6 +94,8 @@ class EngineConformance(Conformance):
     def test_a_glob_and_removing_by_a_filter_are_refused_by_name(self, taught):
         with pytest.raises(UsageError, match="by glob needs a local index"):
             taught[1].search("parcel", where={"$not": {"folder": {"glob": "b*"}}})
+        with pytest.raises(UsageError, match="a file's extension needs a local index"):
+            taught[1].search("parcel", where={"extension": "md"})
         with pytest.raises(UsageError, match="remove by a filter needs a local index"):
             taught[1].remove(where={"folder": "billing"})
 
