@@ -34,7 +34,8 @@ class TrainedProjection:
         )
 
     def passage_factors(self, tfidf: sparse.csr_array) -> np.ndarray:
-        return unit(weighted_sums(self.basis, self.scales, tfidf[:, : self._common]))
+        common = slice(self._common)
+        return unit(weighted_sums(self.basis[common], self.scales[common], tfidf[:, common]))
 
     def moved(self, old: Vocabulary, new: Vocabulary, most: int) -> TrainedProjection:
         """The same row for each term, with the commonest, up to `most`, in their `new` order."""
