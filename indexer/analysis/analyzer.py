@@ -56,11 +56,15 @@ class Analyzer:
     holds up to 64 MiB more.
     """
 
-    def __init__(self, language: str, stemmer: str, stop_words: Iterable[str]) -> None:
+    def __init__(
+        self, language: str, stemmer: str, stop_words: Iterable[str], folds_scripts: bool = True
+    ) -> None:
+        """`folds_scripts` makes the two kana equal, and traditional and simplified Chinese."""
         self.language = language
         self.stemmer = stemmer
         self.stop_words = frozenset(stop_words)
-        self.tokenizer = Tokenizer(language, stemmer, self.stop_words)
+        self.folds_scripts = folds_scripts
+        self.tokenizer = Tokenizer(language, stemmer, self.stop_words, folds_scripts)
         # A recorder takes one for itself and gives it back, so that threads need no lock.
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = _ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
@@ -79,11 +83,15 @@ class Analyzer:
     @property
     def setup(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON values."""
-        stop_words = sorted(self.stop_words)
-        return {"language": self.language, "stemmer": self.stemmer, "stop_words": stop_words}
+        return {
+            "language": self.language,
+            "stemmer": self.stemmer,
+            "stop_words": sorted(self.stop_words),
+            "folds_scripts": self.folds_scripts,
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Analyzer, (self.language, self.stemmer, self.stop_words)
+        return Analyzer, tuple(self.setup.values())
 
     def tokens(self, text: str) -> list[Token]:
         return list(

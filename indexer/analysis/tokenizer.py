@@ -101,9 +101,11 @@ class Tokenizer:
     _stop_words: frozenset
     _stem: Any
     _is_porter: cython.bint
-    _simplifies: cython.bint
+    _folds_below: cython.uint  # the code point
 
-    def __init__(self, language: Any, stemmer: Any, stop_words: frozenset[str]) -> None:
+    def __init__(
+        self, language: Any, stemmer: Any, stop_words: frozenset[str], folds_scripts: bool
+    ) -> None:
         self._language = language
         self._stop_words = stop_words
         self._stem = load_stemmer(stemmer, language)
@@ -111,7 +113,7 @@ class Tokenizer:
             self._stem = _with_endings(self._stem, _ENDINGS[language])
         self._is_porter = stemmer.endswith("porter")
         # Japanese and Korean tell apart some ideographs that simplified Chinese writes alike.
-        self._simplifies = language not in ("ja", "ko")
+        self._folds_below = (0x3400 if language in ("ja", "ko") else 0x110000) * folds_scripts
 
     def spaced(self, text: Any) -> bytes:
         """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
@@ -143,7 +145,7 @@ class Tokenizer:
                 at = self._add_compound(chunk, at, parts)
             elif chunk[at] > "\x7f" and (piece := _RUN_OR_SIGN.match(chunk, at)):
                 if piece[1]:
-                    _add_characters(piece[1], at, parts, self._simplifies)
+                    _add_characters(piece[1], at, parts, self._folds_below)
                 else:  # Some signs stand for letters: ㎏ is kg.
                     sign = normalize(piece[0])
                     token = self._token("".join(filter(str.isalnum, sign)) or sign)
@@ -423,7 +425,7 @@ def _with_suffix(part: _Part, suffix: str) -> _Part:
 
 
 @cython.cfunc
-def _add_characters(run: str, offset: i64, parts: list, simplifies: cython.bint) -> cython.void:
+def _add_characters(run: str, offset: i64, parts: list, folds_below: cython.uint) -> cython.void:
     """The tokens of text without spaces, in which any two neighbours may be a word.
 
     An ideograph, or a Thai letter with its marks, is often a word by itself, so it is the term and
@@ -437,7 +439,7 @@ def _add_characters(run: str, offset: i64, parts: list, simplifies: cython.bint)
         written = _GRAPHEMES.findall(run)
         units = [_normalized_grapheme(unit[:_LONGEST_GRAPHEME]) for unit in written]
         edges = list(accumulate(map(len, written), initial=offset))
-    units = [_folded(unit, simplifies) for unit in units]
+    units = [_folded(unit, folds_below) for unit in units]
     last = len(units) - 1
     last_is_token = last == 0 or _may_be_word(units[last])
     for number in range(last):
@@ -458,11 +460,11 @@ def _add_characters(run: str, offset: i64, parts: list, simplifies: cython.bint)
 
 
 @cython.cfunc
-def _folded(unit: str, simplifies: cython.bint) -> str:
+def _folded(unit: str, folds_below: cython.uint) -> str:
     if len(unit) > 1:
         return unit
     point: cython.uint = ord(unit[0])
-    if point >= 0x3400 and not simplifies:
+    if point >= folds_below:
         return unit
     if not _FOLDED[point]:
         _FOLDED[point] = ord(folded_character(unit))

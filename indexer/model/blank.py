@@ -30,7 +30,7 @@ def blank_model(
         identity, encoder = _chosen_encoder(settings, previous, encoder)
     preset = PRESETS[settings.method]
     weights = {**preset.field_weights, **_own_field_weights(settings)}
-    if previous:
+    if previous and previous.analyzer.folds_scripts:
         analyzer = previous.analyzer
     else:
         analyzer = Analyzer.for_language(settings.language, settings.stemmer)

@@ -38,9 +38,7 @@ Header = Mapping[str, Any]
 
 
 def converted_model(format: int, header: Header, arrays: Arrays) -> Model:
-    analysis = header["analysis"]
-    stop_words = Analyzer.for_language(analysis["language"]).stop_words
-    analyzer = Analyzer(analysis["language"], analysis["stemmer"], stop_words)
+    analyzer = _analyzer(header["analysis"], arrays["vocabulary.bytes"].tobytes().decode())
     convert = _from_format_1 if format == 1 else _from_format_2
     return convert({**header, "analysis": analyzer.setup}, arrays, _fingerprint(header, arrays))
 
@@ -51,6 +49,20 @@ def converted_lexicon(arrays: Arrays) -> Lexicon:
     frequencies = zip(arrays["forms"].tolist(), arrays["frequencies"].tolist(), strict=True)
     further = {words[number]: frequency for number, frequency in frequencies}
     return Lexicon.build(Strings.build([]), np.zeros(0, np.int64), further)
+
+
+def _analyzer(analysis: Header, terms: str) -> Analyzer:
+    """Scripts are not folded if that would change the model's terms, until the next `learn`.
+
+    What it learned about those terms, and the collections that hold them, would be out of reach.
+    """
+    stop_words = Analyzer.for_language(analysis["language"]).stop_words
+    folding, plain = (
+        Analyzer(analysis["language"], analysis["stemmer"], stop_words, folds_scripts)
+        for folds_scripts in (True, False)
+    )
+    characters = " ".join(set(terms))
+    return folding if folding.terms(characters) == plain.terms(characters) else plain
 
 
 def _fingerprint(header: Header, arrays: Arrays) -> str:

@@ -121,6 +121,9 @@ def cases(format, folder):
     yield "labelled", change(build("labelled", records(halves=True), labels="folder"))
     yield "split", change(build("split", records(halves=True), split=10, compress=True, rank=6))
 
+    scripts = [{"id": "katakana", "text": "コンピューター"}, {"id": "traditional", "text": "電腦"}]
+    yield "scripts", build("scripts", records() + scripts, method="lsa", rank=46)
+
     source = shutil.copytree(SAMPLE, Path(tempfile.gettempdir(), "hdilr-release"))
     chapters = (f"## {record['title']}\n\n{record['text']}" for record in records()[:20])
     (source / "handbook.md").write_text("# Handbook\n\n" + "\n\n".join(chapters))

@@ -96,6 +96,18 @@ def test_what_was_taught_still_applies_and_nothing_more(format, tmp_path):
         assert "accounts/hacked.md" not in [hit.id for hit in index.search("gift card", 3)]
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_scripts_are_folded_only_once_the_model_knows_the_folded_terms(format, tmp_path):
+    with Retriever.open(unpacked(format, "scripts", tmp_path) / "index") as index:
+        found = [index.search(text)[0].id for text in ("コンピューター", "電腦")]
+        index.learn()
+        found += [index.search(text)[0].id for text in ("こんぴゅーたー", "电脑")]
+    assert found == ["katakana", "traditional"] * 2
+    with Retriever.open(unpacked(format, "bm25", tmp_path) / "index") as index:
+        index.add([{"id": "katakana", "text": "コンピューター"}])  # This model knew none.
+        assert index.search("こんぴゅーたー")[0].id == "katakana"
+
+
 def test_pins_and_the_log_still_apply(tmp_path):
     with Retriever.open(unpacked(2, "taught", tmp_path) / "index") as index:
         assert index.search("Zeppelin refunds")[0].id == "hardware/warranty.md"
