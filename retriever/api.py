@@ -14,11 +14,15 @@ from indexer.encoders.given import GivenEncoder
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
 from indexer.model.supervision import Mark
-from indexer.store.feedback import delete_feedback, put_feedback
 from indexer.store.migration import open_store
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.store import Commit, Store
-from indexer.store.stored_supervision import stored_judgments, stored_marks
+from indexer.store.stored_supervision import (
+    delete_feedback,
+    put_feedback,
+    stored_judgments,
+    stored_marks,
+)
 from retriever.hits import Hit
 from retriever.index_info import describe
 from retriever.local.backend import LocalBackend
@@ -264,7 +268,7 @@ class Retriever(Searchable):
 
     def check(self) -> list[str]:
         """Verify every checksum, and return a line for each damaged file."""
-        from indexer.store.check import problems
+        from indexer.store.damage import problems
 
         return problems(self.store)
 

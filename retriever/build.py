@@ -26,8 +26,8 @@ from indexer.model.blank import blank_for_vectors, blank_model, same_encoder, wi
 from indexer.model.classes import Classes
 from indexer.model.model import Model
 from indexer.model.supervision import Supervision, describe_unmatched
-from indexer.store import journal, salvage
-from indexer.store.check import damaged_files
+from indexer.store import damage, journal
+from indexer.store.damage import damaged_files
 from indexer.store.files import Privacy
 from indexer.store.manifest import Manifest
 from indexer.store.migration import migrate
@@ -85,7 +85,7 @@ def build(
         raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
     encodes = blank.settings.encoder is not None and vectors is None
     encoding = Encoding(blank, store.folder, "index")
-    is_damaged = salvage.make_writable(store)
+    is_damaged = damage.make_writable(store)
     if encodes:  # An older index's vectors may spare the encoder its work.
         with suppress(StorageError):
             migrate(store)
@@ -191,7 +191,7 @@ def learn(
             journal.discard(store.folder)
         if erase:
             store.vacuum()
-    if erase and store.folder and (saved := salvage.saved_files(store.folder)):
+    if erase and store.folder and (saved := damage.saved_files(store.folder)):
         names = ", ".join(map(str, saved))
         log.warning(f"What was saved from an earlier index is left for you to delete: {names}.")
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from corpora.errors import StorageError, UsageError
 from indexer.store import database, files
-from indexer.store.check import verify_rows
-from indexer.store.manifest import Manifest
-from indexer.store.snapshot_files import write_snapshot
+from indexer.store.damage import verify_rows
+from indexer.store.manifest import Manifest, write_snapshot
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
 

@@ -9,10 +9,8 @@ from pathlib import Path
 from weakref import WeakSet, finalize
 
 from corpora.errors import BusyError, StorageError
-from indexer.store.fork_guard import ForkGate, Ticket
-from indexer.store.log_guard import LogGuard, sole_transaction
-from indexer.store.sql import ReadTables
-from indexer.store.table_schema import SCHEMA
+from indexer.store.lock import ForkGate, LogGuard, Ticket, sole_transaction
+from indexer.store.sql import SCHEMA, ReadTables
 
 NAME = "index.sqlite"
 FILES = (NAME, f"{NAME}-wal", f"{NAME}-shm", f"{NAME}-journal")

@@ -19,8 +19,8 @@ from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.store import codec, files
+from indexer.store.files import pack, unpack
 from indexer.store.manifest import FORMAT, Manifest
-from indexer.store.packs import pack, unpack
 from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Store

@@ -12,8 +12,8 @@ from indexer.arrays.named_arrays import nested, under
 from indexer.index.lexicon import Lexicon
 from indexer.model.model import Model
 from indexer.store import codec, files
+from indexer.store.files import checksum, pack, unpack
 from indexer.store.manifest import FORMAT, check_format
-from indexer.store.packs import checksum, pack, unpack
 from indexer.store.pins import Pin
 
 

@@ -32,7 +32,7 @@ from indexer.model.supervised import SupervisedParts
 from indexer.model.supervision import Judgments, PassageJudgments
 from indexer.model.verdicts import Verdicts
 from indexer.store import codec
-from indexer.store.packs import checksum
+from indexer.store.files import checksum
 
 Header = Mapping[str, Any]
 

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from corpora.decoding import encodable
 from corpora.records import Impression
 from indexer.model.supervision import query_key
-from indexer.store.sql import Tables
+from indexer.store.sql import Tables, checksum
 from indexer.store.store import Store
-from indexer.store.table_schema import checksum
 
 MOST_SEARCHES = 100_000  # Beyond this, the oldest go.
 MOST_HITS = 100  # of one search, over all its pages

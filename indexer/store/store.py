@@ -11,10 +11,8 @@ from corpora.errors import BusyError, StorageError, UsageError
 from indexer.encoders.given import GivenEncoder
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
-from indexer.store.manifest import FORMAT, Manifest
-from indexer.store.snapshot_files import describe_model, read_snapshot, write_snapshot
-from indexer.store.sql import ReadTables, Tables
-from indexer.store.table_schema import DamagedRowError
+from indexer.store.manifest import FORMAT, Manifest, describe_model, read_snapshot, write_snapshot
+from indexer.store.sql import DamagedRowError, ReadTables, Tables
 
 
 class Commit(NamedTuple):

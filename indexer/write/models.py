@@ -15,10 +15,10 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.fitting import refitted
 from indexer.model.model import Model
 from indexer.store import codec
-from indexer.store.check import damaged_files
-from indexer.store.manifest import Manifest
-from indexer.store.packs import checksum
-from indexer.store.snapshot_files import read_kept_model
+from indexer.store.damage import damaged_files
+from indexer.store.files import checksum
+from indexer.store.manifest import Manifest, read_kept_model
+from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
 from indexer.write.analyzing import analyze_again, keeps_vectors
@@ -110,6 +110,7 @@ def roll_back(store: Store) -> None:
             elif passages:
                 restored = Snapshot.build(passages, model)
         with store.changing() as tables:
+            reword_pins(tables, model.analyzer)
             store.commit(tables, manifest, restored)
 
 

@@ -11,7 +11,7 @@ from corpora.records import Document
 from corpora.streams import STANDARD_INPUT
 from indexer.analysis.passages import Passages
 from indexer.model.model import Model
-from indexer.store import salvage
+from indexer.store import damage
 from indexer.store.manifest import Manifest
 from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
@@ -81,7 +81,7 @@ class Rebuild:
         if self._folder and self._homeless:
             settings = self._blank.settings
             documents = (without_skipped(d, settings, set()) for d in self._homeless.values())
-            path = salvage.rescue(self._folder, documents)
+            path = damage.rescue(self._folder, documents)
             log.warning(
                 "The old index is damaged. "
                 * self._is_damaged

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from corpora.errors import StorageError, UsageError
 from indexer.model.model import Model
-from indexer.store.manifest import Manifest
+from indexer.store.manifest import Manifest, read_kept_model
 from indexer.store.migration import open_store
 from indexer.store.model_file import read_lexicons, read_model, read_pins
 from indexer.store.pins import PinLookup, stored_pins
-from indexer.store.snapshot_files import read_kept_model
 from retriever.engines.remote.published import OtherModelError, Published
 from retriever.engines.remote.remote_backend import RemoteBackend
 from retriever.query.filters import Where

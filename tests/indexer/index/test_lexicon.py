@@ -14,7 +14,7 @@ from indexer.arrays.strings import Strings
 from indexer.index.edits import LONGEST_WORD, SHORTEST_WORD, EditIndex, edit_distance
 from indexer.index.joined_words import joined_words
 from indexer.index.lexicon import Lexicon
-from indexer.store.packs import pack, unpack
+from indexer.store.files import pack, unpack
 
 ALPHABETS = ["ab", "abcde", "aßя中𐐨", "abcdefghijklmnopqrstuvwxyz"]
 

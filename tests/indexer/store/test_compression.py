@@ -10,7 +10,7 @@ import pytest
 
 from corpora.records import Document, Heading
 from indexer.store.database import PAGE
-from indexer.store.text_compression import WORTH_COMPRESSING, TextCodec
+from indexer.store.documents import WORTH_COMPRESSING, TextCodec
 from retriever import Retriever, StorageError
 
 ODD = Document(

@@ -102,6 +102,9 @@ def test_scripts_are_folded_only_once_the_model_knows_the_folded_terms(format, t
         found = [index.search(text)[0].id for text in ("コンピューター", "電腦")]
         index.learn()
         found += [index.search(text)[0].id for text in ("こんぴゅーたー", "电脑")]
+        index.pin("コンピューター", "traditional")
+        index.undo_learning()
+        assert index.search("コンピューター")[0].pinned
     assert found == ["katakana", "traditional"] * 2
     with Retriever.open(unpacked(format, "bm25", tmp_path) / "index") as index:
         index.add([{"id": "katakana", "text": "コンピューター"}])  # This model knew none.
@@ -290,7 +293,7 @@ def test_a_read_only_index_is_migrated_in_memory_and_refuses_writes(format, tmp_
 
 
 def test_on_a_full_disk_it_is_migrated_in_memory(tmp_path, monkeypatch):
-    def write_synced(path, pieces):
+    def write_synced(*_):
         raise OSError(28, os.strerror(28))
 
     path = unpacked(2, "taught", tmp_path) / "index"

@@ -1,12 +1,38 @@
-"""Compress each document by itself, with a Zstandard dictionary that all of them share.
+"""A document as the strings that are stored for it, compressed if that pays, and back."""
 
-A short document has too few repeats of its own, so the dictionary supplies the common ones.
-"""
-
+import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
+
+from corpora.records import Document, Heading, new_document
+
+# The origin, metadata, pages, title, text and structure. The last is "" if there is none.
+Record = Sequence[str]
+
+
+def record_of(document: Document) -> Record:
+    metadata = json.dumps(document.metadata) if document.metadata else "{}"
+    pages = json.dumps(document.pages) if document.pages else "[]"
+    headings, blocks, fields, structure = document.headings, document.blocks, document.fields, ""
+    if headings or blocks or fields:
+        structure = json.dumps({"headings": headings, "blocks": blocks, "fields": fields})
+    return document.origin, metadata, pages, document.title, document.text, structure
+
+
+def document_of(id: str, record: Record) -> Document:
+    """Raises ValueError, TypeError or KeyError if the record is garbled."""
+    origin, metadata, pages, title, text, structure = record
+    starts = () if pages == "[]" else tuple(json.loads(pages))
+    values = {} if metadata == "{}" else json.loads(metadata)
+    if not structure:
+        return new_document(id, text, title, values, starts, origin)
+    parts = json.loads(structure)
+    headings = tuple(Heading(*heading) for heading in parts["headings"])
+    blocks, fields = (tuple(map(tuple, parts[name])) for name in ("blocks", "fields"))
+    return new_document(id, text, title, values, starts, origin, headings, blocks, fields)
+
 
 WORTH_COMPRESSING = 1 << 20  # characters in all; fewer would not repay the dictionary
 
@@ -17,7 +43,10 @@ _SEPARATOR = b"\xff"  # UTF-8 has no such byte.
 
 
 class TextCodec:
-    """Turns a list of strings into one blob, and back. It is for one thread at a time."""
+    """Turns a list of strings into one blob, and back. It is for one thread at a time.
+
+    A short document has too few repeats of its own, so a shared Zstandard dictionary supplies them.
+    """
 
     def __init__(self, dictionary: bytes) -> None:
         import zstandard  # Only an index that is compressed pays for this.
