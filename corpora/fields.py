@@ -341,7 +341,7 @@ def _as_words(value: object, origin: str) -> str:
 def json_value(value: Any, origin: str, depth: int = 1) -> Any:
     """`value` as strict JSON. NaN, which is how tables say "missing", becomes null."""
     if isinstance(value, str):
-        return encodable(value)
+        return value if value.isascii() else encodable(value)
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):

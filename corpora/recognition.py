@@ -29,7 +29,7 @@ _MARKDOWN = _Reader("markdown", "read_markdown")
 _HTML = _Reader("web", "read_html", "selectolax")
 _PDF = _Reader("pdf", "read_pdf", "pypdfium2")
 _XML = _Reader("texts", "read_xml")
-_NOTEBOOK = _Reader("notebooks", "read_notebook", "nbformat")
+_NOTEBOOK = _Reader("markdown", "read_notebook", "nbformat")
 _SHEETS = _Reader("sheets", "read_sheets", "python_calamine")
 
 _MARKED_UP = {

@@ -1,7 +1,7 @@
 """Records to documents, one at a time: CSV, spreadsheets, JSON and Parquet."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,7 @@ _DECIMAL = re.compile(
     r"|\d{1,3}(?:\.\d{3})+(,)\d+|\d{1,3}(?:,\d{3})+(\.)\d+)(?: ?[^\d.,]{1,3})?"
 )
 _DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # about one, or about a thousand
+_GROUPED = re.compile(r"^\D*\d{1,3}(?:[.,]\d{3})+(?:[.,]\d+)?\D*$")
 _ROWS_OF_EVIDENCE = 1000
 
 
@@ -63,7 +64,9 @@ def table_documents(table: tables.Table, file_id: str, fields: Fields) -> Iterat
         layout = table_layout(names, fields, name)
         if not table.header:  # The header has no usual name, and may lie below a title.
             records = table.below(full).records()
-        records = _without_remarks(_ungrouped(records, layout, table), layout, f"{name}, line")
+        semicolons = table.delimiter == ";"
+        records = _ungrouped(records, layout.metadata, name, semicolons=semicolons)
+        records = _without_remarks(records, layout, f"{name}, line")
     documents = documents_from_records(
         records, fields, name, f"{file_id}#", reject=table.stream.reject
     )
@@ -80,15 +83,17 @@ def sheet_documents(
     wanted = {plain(column) for column in (*fields.named, *fields.weighted)}
     for sheet in sheets:
         place = f"{name}, sheet {quote(sheet.name)}"
-        names, rows = records(sheet, fields.names(), wanted, place)
-        top = list(islice(rows, tables.SAMPLE_ROWS))
+        columns, rows = records(sheet, fields.names(), wanted, place)
+        names, top = list(columns.values()), list(islice(rows, tables.SAMPLE_ROWS))
         own = _choosing(fields, names, [[row[key] for key in names] for _, row in top], place)
         try:
             layout = table_layout(names, own, place)
         except UnreadableError as refusal:
             refusals.append(refusal)
         else:
-            rows = _without_remarks(chain(top, rows), layout, f"{place}, row")
+            pointed = [key for at, key in columns.items() if at in sheet.fractional_columns]
+            rows = _ungrouped(chain(top, rows), layout.metadata, place, pointed=pointed)
+            rows = _without_remarks(rows, layout, f"{place}, row")
             usable.append((sheet.name, rows, own, place))
     if refusals and not usable:
         reasons = (str(refusal).removeprefix(f"{name}, ") for refusal in refusals[:3])
@@ -132,35 +137,50 @@ def _choosing(fields: Fields, names: list[str], rows: list[list[str]], place: st
     return with_chosen_columns(fields, cells, place) if is_header else fields
 
 
-def _ungrouped(records: Records, layout: Layout, table: tables.Table) -> Records:
-    """Write `1.200` or `1,200` as 1200 where its column, or else its file, shows it to be that."""
+def _ungrouped(
+    records: Records,
+    keys: Iterable[str],
+    place: str,
+    *,
+    semicolons: bool = False,
+    pointed: Collection[str] = (),
+) -> Records:
+    """Write `1.200` or `1,200` as 1200 where its column, or else its table, shows it to be that.
+
+    The `pointed` columns are known to have decimal points.
+    """
     top = list(islice(records, _ROWS_OF_EVIDENCE))
+    columns = {key: {row[key] for _, row in top} for key in keys}
     marks = {
-        key: {
-            found[found.lastindex or 0] for _, row in top if (found := _DECIMAL.fullmatch(row[key]))
-        }
-        for key in layout.metadata
+        key: {"."}
+        if key in pointed
+        else {m[m.lastindex or 0] for m in map(_DECIMAL.fullmatch, cells) if m}
+        for key, cells in columns.items()
     }
-    in_file = set().union(*marks.values())
-    if table.delimiter == ";" and "," in in_file:  # A point there is likely that of a version.
-        in_file = {","}
-    grouping = {
-        key: "." if "," in used else ","
-        for key, own in marks.items()
-        if len(used := own or in_file) == 1
-    }
-    if table.delimiter == ";" and not in_file:
-        doubts = ((line, row[key]) for line, row in top for key in marks)
-        for line, cell in islice((d for d in doubts if _DOUBTFUL.fullmatch(d[1])), 1):
+    in_table = set().union(*marks.values())
+    if semicolons and "," in in_table:  # A point there is likely that of a version.
+        in_table = {","}
+    grouping = {}
+    for key, cells in columns.items():
+        if len(used := marks[key] or in_table) == 1:
+            mark = "." if "," in used else ","
+            # A column of lists, such as 12,13,14, holds no amounts.
+            if all(_GROUPED.search(cell) for cell in cells if mark in cell):
+                grouping[key] = mark
+        elif semicolons and (doubt := min(filter(_DOUBTFUL.fullmatch, cells), default="")):
             log.warning(
-                "%s: nothing shows whether %s has decimals or thousands; "
+                "%s: nothing shows whether %s under %s has decimals or thousands; "
                 "save the numbers without a mark between thousands",
-                *(table.stream.place(line), quote(cell)),
+                *(place, quote(doubt), quote(key)),
             )
+    noted = False
     for line, row in chain(top, records):
         for key, mark in grouping.items():
-            if mark in row[key] and _DOUBTFUL.fullmatch(row[key]):
-                row[key] = row[key].replace(mark, "")
+            if mark in (cell := row[key]) and _DOUBTFUL.fullmatch(cell):
+                row[key] = cell.replace(mark, "")
+                if not noted:
+                    log.warning("%s: figures such as %s are read as %s", place, cell, row[key])
+                    noted = True
         yield line, row
 
 
@@ -198,5 +218,8 @@ def _is_remark(record: dict[str, str], searched: list[str], id_key: str | None) 
 
 def _without_empty_cells(documents: Iterable[Document], sheet: str = "") -> Iterator[Document]:
     for document in documents:
+        if not sheet and all(document.metadata.values()):
+            yield document
+            continue
         filled = {key: value for key, value in document.metadata.items() if value}
         yield replace(document, metadata={"sheet": sheet} | filled if sheet else filled)

@@ -1,16 +1,23 @@
-"""Markdown: the words that a reader sees, each on the line that it has in the file."""
+"""Markdown and notebooks: the words that a reader sees, each on its line of the Markdown."""
 
 import re
+import tomllib
 from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
+from typing import Any, NamedTuple
 
+import yaml
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from corpora.formats.front_matter import read_front_matter
+from corpora import limits
+from corpora.decoding import encodable
+from corpora.extras import require
+from corpora.fields import json_value
 from corpora.formats.markdown_prose import INCLUDE_LINE, Prose
-from corpora.formats.outline import Anchors
+from corpora.formats.outline import Anchors, Outline
+from corpora.notes import log
 from corpora.records import Document
 from corpora.streams import Stream
 
@@ -27,6 +34,11 @@ _EXPLICIT_ID = re.compile(
 _HTML_HEADING = re.compile(r"<h([1-6])\b[^<>]*>.{0,1000}?</h\1>", re.DOTALL | re.IGNORECASE)
 _FENCE_TITLE = re.compile(r"""\btitle=(?:"([^"]*)"|'([^']*)')""")
 _TITLE_WITHIN = 4000  # A heading further down than this is not the title of the whole.
+_YAML = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_TOML = re.compile(r"\s*^\+\+\+[ \t]*\n(.*?)^\+\+\+[ \t]*$", re.DOTALL | re.MULTILINE)
+_FIRST_KEY = re.compile(r"(?:[ \t]*(?:#.*)?\n)*+[\w.\"' -]+[:=]")
+_COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_PLACEHOLDER = re.compile(r"<[^<>\n]*>")  # such as <Figure size 640x480 with 1 Axes>
 
 
 def read_markdown(stream: Stream, file_id: str) -> Document:
@@ -34,7 +46,7 @@ def read_markdown(stream: Stream, file_id: str) -> Document:
 
 
 def markdown_document(source: str, document_id: str, origin: str) -> Document:
-    front = read_front_matter(source, origin)
+    front = _front_matter(source, origin)
     body = "\n" * source.count("\n", 0, front.end) + source[front.end :]
     tokens = _block_parser(indented_code=not _NESTS_BY_INDENT.search(body)).parse(body)
     prose = Prose(body)
@@ -153,3 +165,89 @@ def _plain(text: str) -> str:
             " " if part.type.endswith("break") else part.content for part in parsed.children or ()
         )
     return text.strip()
+
+
+class _FrontMatter(NamedTuple):
+    """`end` is the offset at which the block ends, or 0. A `broken` block stays in the text."""
+
+    end: int = 0
+    title: str = ""
+    metadata: dict[str, Any] | None = None
+    broken: bool = False
+
+
+def _front_matter(text: str, name: str) -> _FrontMatter:
+    top = text[: limits.FRONT_MATTER_LENGTH]
+    found = _YAML.match(top) or _TOML.match(top)
+    if found is None:
+        return _FrontMatter()
+    block = found[1]
+    try:
+        values = tomllib.loads(block) if found.re is _TOML else _load_yaml(block)
+        if not isinstance(values, dict):  # Two horizontal rules may have prose between them.
+            return _FrontMatter(0 if block.strip() else found.end())
+        metadata = json_value(values, name)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        if not _FIRST_KEY.match(block):
+            return _FrontMatter()
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        log.warning("%s: the front matter is not valid (%s), so it was read as text", name, problem)
+        return _FrontMatter(found.end(), broken=True)
+    key = next((key for key in metadata if key.lower() == "title"), "")
+    title = metadata.pop(key) if key and not isinstance(metadata[key], list | dict) else None
+    if title is not None and not isinstance(title, str) and found.re is _YAML:
+        # A title such as `No` or `1.10` is wanted as it was written.
+        title = yaml.load(block, yaml.BaseLoader).get(key, title)
+    return _FrontMatter(found.end(), "" if title is None else str(title).strip(), metadata)
+
+
+def _load_yaml(block: str) -> Any:
+    if "*" in block and "&" in block:
+        _check_aliases(yaml.compose(block, yaml.SafeLoader))
+    return yaml.safe_load(block)
+
+
+def _check_aliases(root: yaml.Node | None) -> None:
+    """A few aliases of aliases can stand for billions of values."""
+    pending, size = [root], 0
+    while pending:
+        node = pending.pop()
+        size += 1 + (len(node.value) if node else 0)
+        if size > 10 * limits.FRONT_MATTER_LENGTH:
+            raise ValueError("its aliases repeat too much")
+        if isinstance(node, yaml.MappingNode):
+            pending += [part for pair in node.value for part in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            pending += node.value
+
+
+def read_notebook(stream: Stream, file_id: str) -> Document:
+    """Its prose, its code and the text that the code printed."""
+    nbformat = require("nbformat", "files")
+    # `nbformat.reads` would also validate, which is slow and objects to harmless additions.
+    notebook = nbformat.convert(nbformat.reader.reads(stream.text()), 4)
+    outline = Outline()
+    for cell in notebook.cells:
+        source = encodable(cell.get("source", "")).replace("\r\n", "\n").replace("\r", "\n")
+        if cell.cell_type == "markdown":
+            outline.add_document(markdown_document(source, "", stream.name))
+        elif cell.cell_type == "code":
+            outline.add_document(Document("", source, blocks=((0, len(source)),)))
+            for printed in _outputs(cell):
+                outline.add(encodable(_COLOURS.sub("", printed)))
+        else:
+            outline.add(source)
+    title = notebook.get("metadata", {}).get("title")
+    if not isinstance(title, str) or not title.strip():
+        title = outline.headings[0].text if outline.headings else ""
+    return outline.document(file_id, encodable(title), stream.name)
+
+
+def _outputs(cell: Any) -> Iterator[str]:
+    for output in cell.get("outputs", ()):
+        forms = output.get("data", {})
+        text = output.get("text") or forms.get("text/markdown") or forms.get("text/plain", "")
+        if output.get("output_type") == "error":
+            yield f"{output.get('ename', '')}: {output.get('evalue', '')}"
+        elif not (forms and _PLACEHOLDER.fullmatch(text)):
+            yield text

@@ -17,7 +17,7 @@ _MOST_COLUMNS = 16_384
 _TRUE = ("1", "true")
 # The parts of a number format: a quoted or escaped literal, padding, a colour, and any character.
 _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]|(.)')
-_MAY_HIDE = re.compile(rb"""(?:hidden=["'][1t]|(?:ht|width)=["']0["'])""")
+_HIDING = (rb"hidden=.[1t]", rb"ht=.0['\"]", rb"width=.0['\"]")  # quicker apart than as one
 _CODE = re.compile(r"[^\W\d]|\D*0\d|.*\d-\d")  # what a number looks like when it is shown as a code
 
 
@@ -90,7 +90,8 @@ def _xlsx(package: Package, book: str) -> Iterator[tuple[str, Look]]:
     for sheet in package.xml(book).iterfind("sheets/sheet"):
         look, number, link = Look(), -1, links.get(sheet.get("id", ""))
         # Most sheets hide and pad nothing, and are spared a second parse.
-        if link and (masks or _MAY_HIDE.search(package.read(link.part))):
+        markup = package.read(link.part) if link and not masks else b""
+        if link and (masks or any(re.search(sign, markup) for sign in _HIDING)):
             for line in package.elements(link.part, "col", "row"):
                 size = line.get("ht") or line.get("width")
                 hidden = line.get("hidden") in _TRUE or size == "0"

@@ -23,6 +23,7 @@ class Sheet(NamedTuple):
     name: str
     packed_rows: list[str]
     hidden_columns: set[int]
+    fractional_columns: set[int]  # where a cell is a number with decimals, and no text like one
 
     def rows(self) -> Iterator[tables.Row]:
         return map(json.loads, self.packed_rows)
@@ -48,8 +49,8 @@ def read_sheets(stream: Stream, _file_id: str) -> list[Sheet]:
             )
             continue
         sheet, look = workbook.get_sheet_by_name(about.name), looks[about.name]
-        rows, hidden = [], 0
-        for number, cells in _rows(sheet, look):
+        rows, hidden, fractional = [], 0, set[int]()
+        for number, cells in _rows(sheet, look, fractional):
             if number - 1 in look.hidden_rows:
                 hidden += 1
             else:
@@ -59,11 +60,12 @@ def read_sheets(stream: Stream, _file_id: str) -> list[Sheet]:
             log.warning("%s: rows that are hidden or filtered out were not read: %d", place, hidden)
         if rows:
             columns = {column - sheet.start[1] for column in look.hidden_columns}
-            sheets.append(Sheet(about.name, rows, columns))
+            sheets.append(Sheet(about.name, rows, columns, fractional))
     return sheets
 
 
-def _rows(sheet: Any, look: Look) -> Iterator[tables.Row]:
+def _rows(sheet: Any, look: Look, fractional: set[int]) -> Iterator[tables.Row]:
+    """The rows that are not blank. The columns with decimals are added to `fractional`."""
     if sheet.start is None:
         return
     left = sheet.start[1]
@@ -77,6 +79,7 @@ def _rows(sheet: Any, look: Look) -> Iterator[tables.Row]:
     carried: dict[int, tuple[str, int]] = {}
     for number, values in enumerate(sheet.iter_rows()):
         cells = [value.strip() if type(value) is str else _as_text(value) for value in values]
+        fractional.update(at for at, v in enumerate(values) if type(v) is float and v % 1)
         for column, show in look.shown.get(number, ()):
             if 0 <= column - left < len(cells):
                 cells[column - left] = show(cells[column - left])
@@ -93,11 +96,11 @@ def _rows(sheet: Any, look: Look) -> Iterator[tables.Row]:
 
 
 def _as_text(value: object) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
     if isinstance(value, float):
         # A spreadsheet keeps every number as a float, and shows 15 digits of it.
         return str(int(value)) if value.is_integer() and abs(value) < 1e21 else f"{value:.15g}"
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     if isinstance(value, datetime.date | datetime.time):
@@ -122,8 +125,8 @@ def _find_header(sheet: Sheet, names: frozenset[str]) -> tables.Row:
 
 def records(
     sheet: Sheet, usual: frozenset[str], wanted: set[str], place: str
-) -> tuple[list[str], Iterator[tuple[int, dict[str, str]]]]:
-    """The names of the columns, and each row below them by name.
+) -> tuple[dict[int, str], Iterator[tuple[int, dict[str, str]]]]:
+    """The names of the columns by place, and each row below them by name.
 
     A column with no name is called by its place. A hidden one is left out, unless it is `wanted`.
     """
@@ -150,4 +153,4 @@ def records(
                 if filled:
                     yield number, dict.fromkeys(keys.values(), "") | filled
 
-    return list(keys.values()), rows()
+    return keys, rows()

@@ -31,6 +31,7 @@ _BLOCKS = _tags(
     "figcaption figure footer form header hr img label legend li main nav ol option p section "
     "summary table td textarea th tr ul"
 )
+_ENDS_MATTER = _BLOCKS | _HEADINGS | {"pre", "sup"}
 _PERMALINKS = ("¶", "#", "§", "🔗", "\u200b", "\uf0c1")
 # XHTML may close these in one tag, which in HTML would swallow the rest of the page.
 _CLOSED_AT_ONCE = re.compile(
@@ -146,7 +147,8 @@ def _read_body(body: Any, outline: Outline) -> None:
             continue
         if whole is not None and tag == "a" and node.text().strip() in _PERMALINKS:
             continue
-        pending.append((node, True))
+        if tag in _ENDS_MATTER:
+            pending.append((node, True))
         child = node.last_child
         while child is not None:
             pending.append((child, False))

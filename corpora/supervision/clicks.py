@@ -5,13 +5,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from corpora.columns import Columns, Names, as_id, as_number, plain, spellings
+from corpora.columns import Columns, Names, as_id, as_ids, as_number, as_query, plain, spellings
 from corpora.errors import InputError
 from corpora.formats import json_values, tables
 from corpora.records import Impression
 from corpora.streams import Stream, open_stream, printable, quote, suffix_of
 from corpora.supervision import ubi
-from corpora.supervision.cells import as_ids, as_query
 
 _QUERY: Names = (
     ("query",),

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from corpora.columns import Columns, Names, as_id, as_number, listing, plain, spellings
+from corpora.columns import Columns, Names, as_id, as_number, as_query, listing, plain, spellings
 from corpora.errors import InputError
 from corpora.formats import json_values, tables
 from corpora.formats.smart import unpadded
@@ -15,7 +15,6 @@ from corpora.ids import escape, match_query_ids, unescape
 from corpora.records import Qrels
 from corpora.streams import Stream, open_stream, quote
 from corpora.supervision import cranfield, ratings
-from corpora.supervision.cells import as_query
 from corpora.supervision.clicks import read_clicks
 from corpora.supervision.pairs import read_pairs
 from corpora.supervision.ratings import Judgment

@@ -9,14 +9,13 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from corpora.columns import as_number, listing, plain, spellings
+from corpora.columns import as_number, as_query, listing, plain, spellings
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.formats import json_values
 from corpora.notes import log
 from corpora.records import Qrels
 from corpora.streams import Stream, quote
-from corpora.supervision.cells import as_query
 
 _WORKBENCH_KEY = "judgmentRatings"
 # The Workbench writes `query#reference answer`. A # may also be the query's own: c# api, #1, c#.net

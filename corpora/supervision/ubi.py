@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpora.columns import as_id, as_number, listing, plain, spellings
+from corpora.columns import as_id, as_ids, as_number, as_query, listing, plain, spellings
 from corpora.errors import InputError
 from corpora.formats import json_values, tables
 from corpora.notes import log
 from corpora.records import Impression
 from corpora.streams import Stream, quote
-from corpora.supervision.cells import as_ids, as_query
 
 _HITS = ("query_response_hit_ids", "query_response_object_ids")
 _INDEX = "event_attributes.position.ordinal.index"

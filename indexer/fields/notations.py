@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 EXACT_BELOW = 2**53  # From here on, neighbouring whole numbers share one float.
 
+_NARROW = str.maketrans("０１２３４５６７８９．，－％", "0123456789.,-%")
 _SPACING = "[ '’\u00a0\u202f]"  # These all group digits.
 _WITH_POINT = re.compile(
     rf"([-+]?(?:\d+|[1-9]\d{{0,2}}(?:(?:,\d\d)*(?:,\d{{3}})+|(?:{_SPACING}\d{{3}})+)))(?:\.(\d+))?"
@@ -66,7 +67,8 @@ def exact_number(text: str) -> Decimal | None:
 def read_numbers(texts: Collection[str], *, with_unit: bool = True) -> dict[str, Decimal]:
     """Amounts of money count, and with `with_unit` so do measures, if all have the same unit."""
     plain = {text: number for text in texts if (number := exact_number(text)) is not None}
-    amounts = {text: match for text in texts if (match := re.fullmatch(_AMOUNT, text))}
+    narrow = ((text, text if text.isascii() else text.translate(_NARROW)) for text in texts)
+    amounts = {text: match for text, form in narrow if (match := re.fullmatch(_AMOUNT, form))}
     units = {match["unit"].lower() for match in amounts.values() if match["unit"]}
     if len(units - {"%"}) > with_unit or len(units) > 1:
         amounts = {text: match for text, match in amounts.items() if not match["unit"]}

@@ -243,6 +243,7 @@ def test_columns_are_chosen_under_any_sure_header_and_under_no_other(write, read
         ("text;price;stock\na;90.50;1.200", "1.200"),
         ('text,price,stock\na,$9.50,"1,200"', "1200"),
         ("text;price;stock\na;90,50;1.200\nb;3;0.25", "1.200"),
+        ('text,price,stock\na,9.50,"101,102"\nb,1,"7,8,9"', "101,102"),
     ],
 )
 def test_a_files_other_figures_show_what_parts_its_thousands(write, read, rows, stock):
@@ -251,7 +252,7 @@ def test_a_files_other_figures_show_what_parts_its_thousands(write, read, rows, 
 
 def test_a_figure_that_nothing_settles_is_named(write, read, caplog):
     read(write("a.csv", "text;stock\na;5\nb;1.200"))
-    assert "line 3: nothing shows whether '1.200'" in caplog.text
+    assert "a.csv: nothing shows whether '1.200' under 'stock'" in caplog.text
 
 
 def paragraph(*runs):

@@ -139,6 +139,13 @@ def test_a_code_is_read_as_shown_and_an_amount_by_its_value(write, read, mask, v
     assert read(write("a.xlsx", saved(book)))[0].metadata.get("value") == shown
 
 
+def test_figures_that_are_text_show_their_notation_and_numbers_keep_theirs(write, read):
+    book = workbook(A=[["text", "price", "stock"], ["a", "9,50", "1.200"]])
+    assert read(write("a.xlsx", saved(book)))[0].metadata["stock"] == "1200"
+    book = workbook(A=[["text", "price", "weight"], ["a", "9,50", 1.234]])
+    assert read(write("a.xlsx", saved(book)))[0].metadata["weight"] == "1.234"
+
+
 def test_merged_cells_and_columns_without_names_lose_nothing(write, read):
     book = workbook(Data=[[None, "kind", "text"], [None, "pans", "a"], [None, None, "b", "late"]])
     book["Data"].merge_cells("B2:B3")
