@@ -37,7 +37,7 @@ NAME: Names = (
 )
 _WORDS = re.compile(r"(?!\S+://)(?:.*\s)?[^\W\d_]{2,}(?![^\s\d]*\d)", re.DOTALL)
 _TEXT_NAMES = spellings(TEXT)
-_JIRA = spellings([["issue_key", "issue_type"]])
+_JIRA = spellings([["key", "issue_key", "issue_type"]])
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from corpora.errors import InputError, UsageError
 from corpora.formats.smart import is_smart
-from corpora.formats.unread import NOT_READ, advice_for
 from corpora.globs import Globs, Patterns, spelled
 from corpora.skipped import Skipped
 from corpora.streams import (
+    NOT_READ,
     STANDARD_INPUT,
+    advice_for,
     describe,
     display_name,
     open_stream,

@@ -12,9 +12,8 @@ from corpora import tabular
 from corpora.extras import check_installed
 from corpora.fields import Fields
 from corpora.formats import json_values, smart, tables, trec
-from corpora.formats.unread import advice_for
 from corpora.records import Document
-from corpora.streams import BLOCK_SIZE, Stream, UnreadableError
+from corpora.streams import BLOCK_SIZE, Stream, UnreadableError, advice_for
 
 
 class _Reader(NamedTuple):

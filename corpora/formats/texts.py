@@ -45,6 +45,9 @@ _TEX_CHARACTER = re.compile(
 )
 _CUE = re.compile(r"^[ \t]*+[\d:.,]++[ \t]*-->.*+\n((?:.++\n?)*+)", re.MULTILINE)
 _CUE_MARKUP = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
+_DOCTYPE = re.compile(r"<!DOCTYPE[^<>\[]*\[.*?(?:\]\s*>|\Z)", re.DOTALL)
+# Short ones, expanded once, cannot swell without end.
+_ENTITY = re.compile(r"""<!ENTITY\s+([\w.-]+)\s+(["'])([^<>]{0,200}?)\2\s*>""")
 _EMPTY_ELEMENT = re.compile(r"<[^\W\d][\w:.-]*+(\s[^<>]*)/>")
 _ATTRIBUTE = re.compile(r"""=\s*(["'])(?!\w+://)(.*?)\1""", re.DOTALL)
 _XML_TITLE = re.compile(r"<(?:\w+:)?title(?:\s[^<>]*)?>(.{0,1000}?)</(?:\w+:)?title>", re.DOTALL)
@@ -72,9 +75,12 @@ def read_subtitles(stream: Stream, file_id: str) -> Document:
 
 def read_xml(stream: Stream, file_id: str) -> Document:
     """The text of the elements. An empty one, such as a row of data, gives its attributes."""
+    source = without_hidden(stream.text())
+    if own := {name: value for name, _, value in _ENTITY.findall(source)}:
+        source = re.sub(r"&([\w.-]++);", lambda entity: own.get(entity[1], entity[0]), source)
     source = _EMPTY_ELEMENT.sub(
         lambda empty: "".join(f"<a>\n{value}\n</a>" for _, value in _ATTRIBUTE.findall(empty[1])),
-        without_hidden(stream.text()),
+        _DOCTYPE.sub("", source),
     )
     title = _XML_TITLE.search(source, 0, 10_000)
     return Document(

@@ -15,7 +15,7 @@ from indexer.fields.metadata import field_name
 from indexer.fields.notations import EXACT_BELOW, read_numbers, read_times
 from indexer.index.segment import Segment
 
-_DIGITS = re.compile("0*([0-9]+)")
+_DIGITS = re.compile(r"0*(\d+)")
 
 
 class Field(NamedTuple):

@@ -119,7 +119,8 @@ def test_a_page_gives_its_main_content_without_its_menus(write, read, page):
 
 def test_xml_gives_its_words(write, read):
     feed = (
-        '<?xml version="1.0"?><!-- no --><rss><title>Caf&#233; news</title><item id="7">'
+        '<?xml version="1.0"?><!DOCTYPE rss [<!ENTITY n "news">]><!-- no -->'
+        '<rss><title>Caf&#233; &n;</title><item id="7">'
         "<a:body><![CDATA[<p>Salt &amp; pepper</p>]]></a:body><note>1 &lt; 2</note>"
         '<row name="Iron pan" url="http://a.example/b"/></item></rss>'
     )
