@@ -52,7 +52,7 @@ class Analyzer:
     """Its `setup` is stored with an index, so that no new list of stop words changes its terms.
 
     A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
-    for short chunks are cached, in at most 28 MiB. After `add` or `rerank`, `spare_numberings`
+    for short chunks are cached, in at most 32 MiB. After `add` or `rerank`, `spare_numberings`
     holds up to 64 MiB more.
     """
 

@@ -47,7 +47,7 @@ _PLAIN = cython.declare(cython.const[u32], 8)
 _IDEOGRAPH = cython.declare(cython.const[u32], 16)
 _CONTINUING = cython.declare(cython.const[u32], 32)
 
-_SLOT_BITS = cython.declare(cython.const[u32], 18)  # 4 MiB, which is touched only as it is used
+_BUCKET_BITS = cython.declare(cython.const[u32], 17)  # 8 MiB, touched only as it is used
 _GOLDEN = cython.declare(u64, 0x9E3779B97F4A7C15)  # Knuth's multiplier
 
 
@@ -141,27 +141,27 @@ def _filter_slot(code: u64) -> u64:
 @cython.final
 @cython.cclass
 class Scanner:
-    """Threads may share one: it keeps the GIL while it reads or writes a slot."""
+    """Threads may share one: it keeps the GIL while it reads or writes a bucket."""
 
     _tokenizer: Any
     _matches: Any
     _is_english: cython.bint
     _arrays: tuple
     _kinds: p_u32  # of each code point, worked out when it is first met
-    _slots: p_u64  # a chunk's key and its signature; a newcomer replaces them
+    _buckets: p_u64  # each with the keys of its four latest chunks, and then their signatures
 
     def __init__(self, tokenizer: Any, matches: Any, *, is_english: bool) -> None:
         """`matches` maps a chunk to the start, the end and the term of each match, in order."""
         self._tokenizer, self._matches, self._is_english = tokenizer, matches, is_english
-        self._arrays = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(2 << _SLOT_BITS, "u8")
-        self._kinds, self._slots = u32s(self._arrays[0]), u64s(self._arrays[1])
+        self._arrays = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(8 << _BUCKET_BITS, "u8")
+        self._kinds, self._buckets = u32s(self._arrays[0]), u64s(self._arrays[1])
 
     def scan(self, text: Any, sought: Sought) -> list[tuple[int, int, int]]:
         """For each match in order: its start, its end, and the number of its term."""
         found: list[tuple[int, int, int]] = []
         size: i64 = len(text)
         points = PyUnicode_AsUCS4Copy(text)
-        chunks = cython.declare(Chunk[64])  # cut ahead, while their slots are fetched
+        chunks = cython.declare(Chunk[64])  # cut ahead, while their buckets are fetched
         try:
             for at in range(size):
                 if not self._kinds[points[at]]:
@@ -219,7 +219,8 @@ class Scanner:
             if not kind & _EDGE or at == start + 1 or text[at - 2] == "#":
                 chunk.key, chunk.end = code, at
         chunk.key = (chunk.key ^ chunk.key >> 32) * _GOLDEN | 1
-        prefetch(self._slot(chunk.key))
+        prefetch(self._bucket(chunk.key))
+        prefetch(self._bucket(chunk.key) + 7)
         return at
 
     @cython.cfunc
@@ -237,16 +238,17 @@ class Scanner:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _slot(self, key: u64) -> p_u64:
-        return self._slots + 2 * (key >> 64 - _SLOT_BITS)
+    def _bucket(self, key: u64) -> p_u64:
+        return self._buckets + 8 * (key >> 64 - _BUCKET_BITS)
 
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
     def _may_match(self, text: cython.p_Py_UCS4, chunk: Chunk, sought: Sought) -> cython.bint:
-        slot = self._slot(chunk.key)
-        if slot[0] == chunk.key:
-            return sought.may_be_in(slot[1])
+        bucket = self._bucket(chunk.key)
+        for place in range(4):
+            if bucket[place] == chunk.key:
+                return sought.may_be_in(bucket[place + 4])
         return not self._is_english or sought.may_start_in(text, chunk.start, chunk.end)
 
     @cython.cfunc
@@ -256,8 +258,11 @@ class Scanner:
             signature |= _signature(term)
             if (number := sought.numbers.get(term)) is not None:
                 found.append((chunk.start + start, chunk.start + end, number))
-        slot = self._slot(chunk.key)
-        slot[0], slot[1] = chunk.key, signature
+        bucket = self._bucket(chunk.key)
+        if chunk.key not in (bucket[0], bucket[1], bucket[2], bucket[3]):
+            for place in range(7, 0, -1):
+                bucket[place] = bucket[place - 1]
+            bucket[0], bucket[4] = chunk.key, signature
 
     @cython.cfunc
     def _look_into_run(

@@ -87,6 +87,8 @@ class Projections:
         k: i64 = len(matrix)
         rows, scales, update = np.empty((_BLOCK, k)), np.empty((_BLOCK, 1)), np.empty((k, k))
         Z, held, alphas = f64s(differences), f64s(rows), f64s(scales)
+        scratch = np.empty(_BLOCK)
+        weights = f64s(scratch)
         start: i64
         for start in range(0, len(differences), _BLOCK):
             products = differences[start : start + _BLOCK] @ matrix
@@ -96,7 +98,8 @@ class Projections:
             for i in range(size):
                 z, Mz = Z + (start + i) * k, block + i * k
                 for h in range(count):
-                    _add(Mz, alphas[h] * _dot(held + h * k, z, k), held + h * k, k)
+                    weights[h] = alphas[h] * _dot(held + h * k, z, k)
+                _add_rows(Mz, weights, held, count, k)
                 alphas[count] = self._step(start + i, _dot(z, Mz, k))
                 if alphas[count]:
                     for j in range(k):
@@ -129,6 +132,20 @@ def _dot(x: p_f64, y: p_f64, size: i64) -> f64:
 def _add(x: p_f64, weight: f64, y: p_f64, size: i64) -> cython.void:
     for j in range(size):
         x[j] += weight * y[j]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_rows(x: p_f64, weights: p_f64, rows: p_f64, count: i64, size: i64) -> cython.void:
+    """With four rows at a time, `x` is read and written a quarter as often."""
+    for quad in range(count // 4):
+        w, y = weights + 4 * quad, rows + 4 * quad * size
+        a, b, c, d = w[0], w[1], w[2], w[3]
+        for j in range(size):
+            x[j] += a * y[j] + b * y[size + j] + (c * y[2 * size + j] + d * y[3 * size + j])
+    for row in range(count - count % 4, count):
+        _add(x, weights[row], rows + row * size, size)
 
 
 def descend(

@@ -20,6 +20,13 @@ def test_shapes_that_do_not_fit_are_refused():
         sparse_product(sparse.csr_array(np.eye(3)), np.eye(2))
 
 
+def test_an_entry_outside_the_columns_is_refused():
+    matrix = sparse.csr_array(np.eye(3))
+    matrix.indices[1] = -1
+    with pytest.raises(ValueError, match="outside"):
+        sparse_product(matrix, np.eye(3, dtype=np.float32))
+
+
 def test_stacked_blocks_are_the_matrix_that_they_were_cut_from():
     matrix = sparse.csr_array(np.triu(np.arange(30, dtype=np.float32).reshape(6, 5)))
     whole = stacked(matrix[start:end] for start, end in [(0, 2), (2, 2), (2, 5), (5, 6)])

@@ -117,6 +117,13 @@ def test_an_analyzer_keeps_only_so_much_from_its_recordings(monkeypatch):
     assert not analyzer.spare_numberings
 
 
+def test_a_damaged_stream_is_counted_within_its_arrays():
+    recorded = record(ENGLISH, [["pump valve pump"], ["seal"]], 1)
+    recorded.tokens[:2] = -5, 1 << 30
+    recorded.starts[-1] = 1 << 40
+    assert recorded.counts([1], True).toarray().tolist() == [[1, 0, 0], [0, 0, 0]]
+
+
 def test_a_passage_needs_a_text_for_each_field():
     with pytest.raises(ValueError, match="2 fields, not 1"):
         Recorder(ENGLISH, 2).add(["alone"])
