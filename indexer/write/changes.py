@@ -24,8 +24,8 @@ from indexer.store.stored_supervision import unmatched_counts
 from indexer.write.analyzing import with_vectors
 from indexer.write.encoding import Encoding
 from indexer.write.intake import Changes, Incoming, Intake
-from indexer.write.models import is_refit_due, refit, with_model_replaced
-from indexer.write.renames import follow_edits, follow_renames, renamed_away, with_moved_marks
+from indexer.write.models import is_refit_due, refit, with_new_ids
+from indexer.write.renames import follow_edits, follow_renames, renamed_away
 from indexer.write.sources import (
     Source,
     incoming,
@@ -186,7 +186,7 @@ def _change(
             change.chosen = chosen
             yield change
             new = change.passages
-            manifest, kept = _without_departed(change, snapshot)
+            manifest, kept = _without_departed(store, change, snapshot)
             # In memory a search waits for this transaction, so there the refit comes after it.
             is_due = is_refit_due(manifest, model)
             if is_due and (store.folder or not model.size):
@@ -213,17 +213,15 @@ def _change(
         _warn_of_new_terms(new, snapshot.model)
 
 
-def _without_departed(change: _Change, before: Snapshot) -> tuple[Manifest, Snapshot]:
+def _without_departed(store: Store, change: _Change, before: Snapshot) -> tuple[Manifest, Snapshot]:
     """The documents that stay, under a model that knows the renamed ones by their new ids."""
     intake, model, manifest = change.intake, change.model, change.manifest
-    new_ids = follow_renames(intake.tables, intake.turnover, model)
-    new_starts = follow_edits(intake.tables, intake.turnover)
-    if new_ids or new_starts or intake.turnover.reassigned:
-        manifest = replace(manifest, previous=None)  # The earlier model would name others.
-    affected = [*new_ids, *(id for id, _ in new_starts)]
-    if affected and model.knows_any(affected):
-        manifest = with_model_replaced(intake.tables, manifest, model)
-        model = with_moved_marks(model.with_renamed_documents(new_ids), new_starts)
+    tables, turnover = intake.tables, intake.turnover
+    is_known = model.knows_any([*turnover.departed, *turnover.reassigned])
+    ids = follow_renames(tables, turnover, for_models=is_known or bool(manifest.previous))
+    manifest, model = with_new_ids(
+        store, tables, manifest, model, ids, follow_edits(tables, turnover)
+    )
     if model is not before.model:
         before = Snapshot(model, before.segments, before.live)
     kept, changes = before.without(intake.deleted), intake.changes

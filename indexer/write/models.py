@@ -4,24 +4,27 @@ One is the way back from the last `learn`. The others were published, so that a 
 the index's folder goes on searching its collection.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from corpora.errors import UsageError
+from corpora.errors import StorageError, UsageError
+from corpora.notes import log
 from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.fitting import refitted
 from indexer.model.model import Model
-from indexer.store import codec
+from indexer.store import codec, files
 from indexer.store.damage import damaged_files
-from indexer.store.files import checksum
+from indexer.store.files import checksum, pack
 from indexer.store.manifest import Manifest, read_kept_model
 from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
 from indexer.write.analyzing import analyze_again, keeps_vectors
+from indexer.write.renames import NewIds, NewStarts, with_moved_marks
 
 # A refit is due once this share of the passages has changed. Its cost is in proportion to all the
 # passages, so each change pays for a constant number of them, however the index grows.
@@ -47,7 +50,8 @@ def refit(
     passages = Passages.joined(parts)
     del parts
     if tables:
-        manifest = with_model_replaced(tables, manifest, kept.model)
+        published = _published(tables, vars(manifest), kept.model)
+        manifest = replace(manifest, model_file=None, published=published)
     if previous := manifest.previous:
         previous = previous | _changes_since(previous, manifest)
     manifest = replace(
@@ -56,12 +60,42 @@ def refit(
     return manifest, Snapshot.build(passages, refitted(kept.model, passages))
 
 
-def with_model_replaced(tables: Tables, manifest: Manifest, old: Model) -> Manifest:
-    """For a change of the model that the user did not ask for, which must turn no client away."""
-    published, file = manifest.published, manifest.model_file
-    if file and (old.published_as or tables.is_published(file["sha256"])):
-        published = [{"model": manifest.model, "model_file": file}, *published][:_MOST_PUBLISHED]
-    return replace(manifest, model_file=None, published=published)
+def with_new_ids(
+    store: Store, tables: Tables, manifest: Manifest, model: Model, ids: NewIds, starts: NewStarts
+) -> tuple[Manifest, Model]:
+    """Have the model, and the one that `learn --undo` restores, follow renames and edits."""
+    if not (affected := [*ids, *(id for id, _ in starts)]):
+        return manifest, model
+    if store.folder and (previous := manifest.previous):
+        try:
+            earlier = read_kept_model(store.folder, previous)
+        except StorageError as error:
+            log.warning(f"The way back from the last `learn` is dropped: {error}")
+            previous = None
+        else:
+            if earlier.knows_any(affected):
+                renamed = with_moved_marks(earlier.with_renamed_documents(ids), starts)
+                previous = previous | {
+                    "published": _published(tables, previous, earlier),
+                    "model_file": files.write(
+                        store.folder, "model", pack(codec.model_arrays(renamed))
+                    ),
+                }
+        manifest = replace(manifest, previous=previous)
+    if not model.knows_any(affected):
+        return manifest, model
+    manifest = replace(
+        manifest, model_file=None, published=_published(tables, vars(manifest), model)
+    )
+    return manifest, with_moved_marks(model.with_renamed_documents(ids), starts)
+
+
+def _published(tables: Tables, stored: Mapping[str, Any], model: Model) -> list[dict[str, Any]]:
+    """The models to keep when this one is replaced unasked, which must turn no client away."""
+    published, file = stored.get("published", []), stored["model_file"]
+    if file and (model.published_as or tables.is_published(file["sha256"])):
+        return [{"model": stored["model"], "model_file": file}, *published][:_MOST_PUBLISHED]
+    return published
 
 
 def after_learning(store: Store, commit: Commit, new: Model, *, keep_old: bool) -> Manifest:

@@ -25,6 +25,7 @@ from indexer.store.pins import rename_in_pins, stored_pins
 from indexer.store.sql import Tables
 from indexer.store.stored_supervision import rename_in_supervision, stored_marks, supervised_ids
 
+NewIds = dict[str, str | None]  # None means that an id now has other content.
 # The new start of each marked passage, by its id and its old start. None means that it is gone.
 NewStarts = dict[tuple[str, int], int | None]
 
@@ -76,18 +77,16 @@ class Turnover:
         return {d.id: fingerprint(d) for _, d in tables.documents(self.first_new_number)}
 
 
-def follow_renames(
-    tables: Tables, turnover: Turnover, model: Model | None = None
-) -> dict[str, str | None]:
-    """Update the stored supervision, and return the changes of id that `model` needs.
+def follow_renames(tables: Tables, turnover: Turnover, *, for_models: bool = False) -> NewIds:
+    """Update the stored supervision, once the tables hold the new documents.
 
-    Call it once the tables hold the new documents. None means that an id now has other content.
+    It returns the changes of id if they are wanted `for_models`.
     """
     remembered = {id: Fingerprint(*stored) for id, stored in tables.departed().items()}
     departed = remembered | turnover.departed
     supervised = _supervised(tables) if departed else set()
-    learned = model is not None and model.knows_any([*departed, *turnover.reassigned])
-    if not (learned or remembered or supervised & departed.keys()):
+    is_wanted = for_models and (departed or turnover.reassigned)
+    if not (is_wanted or remembered or supervised & departed.keys()):
         return {}
 
     arrived = turnover.arrived(tables)
@@ -112,7 +111,7 @@ def follow_renames(
         del gone[id]
     tables.replace_departed({set_aside.get(id, id): found for id, found in gone.items()})
     _report({old: new for old, new in moved.items() if old in supervised}, set_aside)
-    return dict.fromkeys(other_content - matches.keys()) | moved | set_aside if learned else {}
+    return dict.fromkeys(other_content - matches.keys()) | moved | set_aside if for_models else {}
 
 
 def _match(

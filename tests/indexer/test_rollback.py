@@ -59,14 +59,17 @@ def test_a_change_of_method_and_weights_is_undone_too(index):
     assert (index.info()["method"], ranking(index)) == ("auto", before)
 
 
-def test_there_is_no_way_back_once_ids_name_other_rows(tmp_path):
+def test_the_way_back_follows_rows_that_move_and_outlasts_added_texts(tmp_path):
     (table := tmp_path / "rows.csv").write_text("text\nred shoes\nblue shoes\ngreen hat\n")
-    with Retriever.build(table, tmp_path / "index") as index:
+    taught = {"queries": {"q": "sneakers"}, "qrels": {"q": {"rows.csv#2": 1}}}
+    with Retriever.build(table, tmp_path / "index", **taught) as index:
+        index.add_feedback("cap", "rows.csv#3", True)
         index.learn()
         table.write_text("text\nblue shoes\ngreen hat\n")
-        index.sync()
-        with pytest.raises(UsageError, match="no earlier model"):
-            index.undo_learning()
+        index.sync(), index.add(["a yellow scarf"])
+        index.undo_learning()
+        assert (index.search("sneakers")[0].text, index.search("cap")) == ("blue shoes", [])
+        assert index.check() == []
 
 
 def test_a_damaged_earlier_model_stops_only_the_way_back(index):

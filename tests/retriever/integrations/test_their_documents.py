@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 from datetime import date
 
@@ -91,6 +92,8 @@ async def test_langchain_builds_from_documents_or_texts_and_adds(tmp_path):
     assert retriever.invoke("zeppelin")[0].id == nameless and same == "a"
     assert await retriever.aadd_documents([LangChainDocument("airship")], ids=["b"]) == ["b"]
     assert retriever.index.get("b").text == "airship" and retriever.add_documents([]) == []
+    at_once = [retriever.aadd_documents([LangChainDocument(f"kite{n}")]) for n in range(8)]
+    assert len({id for (id,) in await asyncio.gather(*at_once)}) == 8
     with pytest.raises(UsageError, match="2 ids for 1 documents"):
         retriever.add_documents([LangChainDocument("x")], ids=["1", "2"])
 
