@@ -36,6 +36,8 @@ from indexer.store.files import checksum
 
 Header = Mapping[str, Any]
 
+_SCORE_RATIO = 4.0  # A good hit scores about this many times what it did under format 1.
+
 
 def converted_model(format: int, header: Header, arrays: Arrays) -> Model:
     analyzer = _analyzer(header["analysis"], arrays["vocabulary.bytes"].tobytes().decode())
@@ -115,8 +117,10 @@ def _from_format_1(header: Header, arrays: Arrays, fingerprint: str) -> Model:
     learned = {name: header[name] for name in ("size", "average_length", "spaces", "report")}
     model = codec.read_model(codec.model_header(blank) | learned, arrays)
     if header["judged"]:
-        judged = _from_judged(under("judged", arrays), header["judged"]["weight"], model.analyzer)
-        model = replace(model, supervised=judged)
+        weight = header["judged"]["weight"]
+        judged = _from_judged(under("judged", arrays), weight, model.analyzer)
+        weights = {**config.signal_weights, "judged": weight * _SCORE_RATIO}
+        model = replace(model, supervised=judged, config=replace(config, signal_weights=weights))
     model = replace(model, published_as=fingerprint)
     return model if settings.encoder is None else _with_encoder_identity(model, settings.encoder)
 
