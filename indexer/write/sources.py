@@ -118,7 +118,8 @@ def is_same_collection(paths: Sequence[Path], last: Manifest) -> bool:
 def _is_within(folder: Path, roots: set[str]) -> bool:
     """A folder that is reached through a source belongs to it, even if it is a link."""
     parents = Path(os.path.abspath(folder)).parents  # noqa: PTH100, which follows no link
-    return any(str(above.resolve()) in roots - {str(folder.resolve())} for above in parents)
+    real = {above.resolve() for above in parents} - {folder.resolve()}
+    return not roots.isdisjoint(map(str, real))
 
 
 def _outermost(paths: Sequence[Path], keep: int = 0) -> list[str]:
