@@ -62,7 +62,8 @@ class SavedModel:
         """A float32 row for each query."""
         model = self._with_factors()
         queries = (model.analyze(checked_text(text)) for text in checked_list(texts))
-        rows = [query_vector(model, query, centroid=None) for query in queries]
+        vectors = (query_vector(model, query) for query in queries)
+        rows = [np.zeros(model.width) if vector is None else vector for vector in vectors]
         return np.array(rows, np.float32).reshape(len(rows), model.width)
 
     def _with_factors(self) -> Model:

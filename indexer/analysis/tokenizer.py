@@ -128,6 +128,13 @@ class Tokenizer:
             tokens.append(part.token)
         return tuple(tokens)
 
+    def term_of(self, form: str) -> str:
+        """That of a token's form, or "" if the text is not one token."""
+        if form.isascii() and form.isalpha():
+            return self._token(form)[1]
+        parts = self._parts(form)
+        return cython.cast(_Part, parts[0]).token[1] if len(parts) == 1 else ""
+
     def located(self, chunk: str) -> list[Located]:
         """The tokens with their offsets, in the order of the text."""
         part: _Part

@@ -21,21 +21,15 @@ cdef class Postings:
     cpdef i64 frequency(self, i64 term) noexcept
 
 
-cdef inline u32 *seek(u32 *first, u32 *end, u64 entry) noexcept nogil:
-    # The first posting that is not below `entry`, or `end`. It takes no branch on the postings.
-    cdef i64 size = end - first, half
-    if size <= 0:
-        return end
+cdef inline u32 *gallop(u32 *first, u32 *end, u64 entry) noexcept nogil:
+    # The first posting that is not below `entry`, or `end`. It is likely to be near the start.
+    cdef i64 size = 8, half
+    while size < end - first and first[size - 1] < entry:
+        first += size
+        size *= 4
+    size = min(size, end - first)
     while size > 1:
         half = size >> 1
         first += half * (first[half - 1] < entry)
         size -= half
-    return first + (first[0] < entry)
-
-cdef inline u32 *gallop(u32 *first, u32 *end, u64 entry) noexcept nogil:
-    # The same, for one that is likely to be near the start.
-    cdef i64 step = 8
-    while step < end - first and first[step - 1] < entry:
-        first += step
-        step *= 4
-    return seek(first, first + min(step, end - first), entry)
+    return first + (size > 0 and first[0] < entry)

@@ -5,38 +5,51 @@ goes on in the next. The commonest tokens have the lowest numbers, and so take o
 """
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import cython
 import numpy as np
-from cython import address, cast
+from cython import address, cast, pointer
 from cython.cimports.indexer.arrays.pointers import (
+    bools,
     i32s,
     i64,
     i64s,
     offsets_of,
     p_i32,
-    p_u8,
+    p_u64,
     span_of,
     u8,
     u8s,
     u32,
+    u64,
+    u64s,
 )
-from cython.cimports.indexer.index.stored_streams import HAS_EXTRAS, IS_STOP
+from cython.cimports.indexer.index.stored_streams import (
+    HASH_BITS,
+    MOST_GRAMS,
+    MOST_KEYS,
+    Signature,
+    hash_of,
+)
 
 from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.strings import narrowed
+
+_SPACE = cython.declare(u64, ord(" "))
+_FILLER = cython.declare(u64, ord("_"))
 
 
 class StoredStreams:
     """`table` has the distinct tokens, and no passages. A *cell* is one field of one passage.
 
-    `arrays` are the `data`, and the `starts` of the cells in it.
+    `arrays` are the `data`, the `starts` of the cells in it, and the tokens' `signatures`. Those
+    hold a hash of each of a token's *keys*: its term, its extras and, unless it is a stop word, its
+    grams. So one look shows that most tokens have nothing of a query.
     """
 
     def __init__(self, table: TokenStreams, arrays: Mapping[str, np.ndarray]) -> None:
         self.table, self.arrays, self.fields = table, arrays, table.fields
-        self._flags: Any = None
         self.data = u8s(arrays["data"])
         self.cells = offsets_of(arrays["starts"], len(arrays["data"]))
         self.forms, self.tokens = table.forms, len(table.token_terms)
@@ -44,9 +57,12 @@ class StoredStreams:
         self.extra_terms, self.extra_widths = i32s(table.extra_terms), u8s(table.extra_widths)
         extras = min(len(table.extra_terms), len(table.extra_widths))
         self.extras = offsets_of(table.extra_starts, extras)
+        self.signatures = cast(pointer[Signature], u64s(arrays["signatures"]))
+        if len(arrays["signatures"]) != 2 * self.tokens:
+            raise ValueError("the tokens and their signatures differ in number")
 
     @classmethod
-    def build(cls, streams: TokenStreams) -> Self:
+    def build(cls, streams: TokenStreams) -> Any:
         tokens, cells = i32s(streams.tokens), i64s(streams.starts)
         data, starts = np.empty(5 * len(streams.tokens), np.uint8), np.zeros_like(streams.starts)
         bytes_out, starts_out = u8s(data), i64s(starts)
@@ -61,7 +77,10 @@ class StoredStreams:
                 size += 1
             starts_out[cell + 1] = size
         arrays = {"data": data[:size].copy(), "starts": narrowed(starts)}
-        return cls(streams.take(np.zeros(0, np.int64)), arrays)
+        arrays["signatures"] = np.zeros(2 * len(streams.token_terms), np.uint64)
+        stored: StoredStreams = cls(streams.take(np.zeros(0, np.int64)), arrays)
+        stored._sign()
+        return stored
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredStreams, (self.table, self.arrays)
@@ -97,19 +116,58 @@ class StoredStreams:
             shift, token = (shift + 7) & -goes_on, token & -goes_on
         return count
 
-    def flags(self) -> p_u8:
-        """A byte for each token, which spares the last stage three look-ups."""
-        if self._flags is None:
-            table, flags = self.table, np.zeros(self.tokens, np.uint8)
-            is_stop = np.append(table.is_stop, False).take(table.token_terms, mode="clip")
-            flags[is_stop] = IS_STOP
-            own = u8s(flags)
-            for token in range(self.tokens):
-                span = span_of(address(self.extras), token)
-                own[token] |= HAS_EXTRAS * cast(u8, span.end > span.start)
-            if self._flags is None:  # Another thread may be reading those that it made meanwhile.
-                self._flags = flags
-        return u8s(self._flags)
+    def _sign(self) -> cython.void:
+        keys = cython.declare(u64[MOST_KEYS])
+        are_stop_words = self.table.is_stop[self.table.token_terms]
+        is_stop = bools(are_stop_words)
+        for token in range(self.tokens):
+            extras = span_of(address(self.extras), token)
+            keys[0] = self.token_terms[token]
+            count: i64 = 1
+            for extra in range(extras.start, min(extras.end, extras.start + 9)):
+                keys[count], count = self.extra_terms[extra], count + 1
+            if not is_stop[token]:
+                form = span_of(address(self.forms.offsets), token)
+                count += grams_of(self.forms.text + form.start, form.end - form.start, keys + count)
+            is_partial: u64 = count > 10 or extras.end - extras.start > 9
+            first: u64 = is_stop[token]
+            second = is_partial
+            for place in range(5):  # The last key fills any room that is left.
+                first = first << HASH_BITS | _short_hash(keys[min(place, count - 1)])
+                second = second << HASH_BITS | _short_hash(keys[min(place + 5, count - 1)])
+            self.signatures[token] = Signature(first, second)
+
+
+def grams_of(form: pointer[cython.const[u8]], size: i64, keys: p_u64) -> i64:
+    """Write the keys of a word's grams, and count them. The word is in UTF-8.
+
+    A gram is four characters, and its key has 16 bits of each. A word has a space at each end, and
+    is filled up to one whole gram.
+    """
+    key: u64 = _SPACE << 48
+    letters: i64 = 0
+    at: i64 = 0
+    while at < size and letters < MOST_GRAMS:
+        letter: u64 = form[at]
+        at += 1
+        if letter >= 0x80:  # Each further byte has six more bits.
+            letter &= 0x1F
+            while at < size and form[at] & 0xC0 == 0x80:
+                letter, at = letter << 6 | form[at] & 0x3F, at + 1
+        key = key >> 16 | letter << 48
+        keys[max(letters - 2, 0)] = key
+        letters += 1
+    if letters < 2:
+        key, letters = key >> 16 | _FILLER << 48, 2
+    keys[letters - 2] = key >> 16 | _SPACE << 48
+    return letters - 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _short_hash(key: u64) -> u64:
+    return hash_of(key) >> 64 - HASH_BITS
 
 
 @cython.cfunc

@@ -10,6 +10,7 @@ import numpy as np
 
 from corpora.notes import progress
 from indexer.arrays.large_matrices import row_blocks
+from indexer.model.term_rows import rows_at
 
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
@@ -20,7 +21,8 @@ _FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to searc
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """Row i is `values[i] * scales[i]`; large segments keep `values` as int8."""
+    """Row i is `values[i] * scales[i]`; large segments keep `values` as int8, and
+    otherwise the scales are 1."""
 
     values: np.ndarray
     scales: np.ndarray
@@ -56,15 +58,16 @@ class Factors:
         """Whether a search looks at only some of the rows."""
         return hasattr(self.index, "nlist")
 
-    def rows(self, which: np.ndarray | slice) -> np.ndarray:
-        return self.values[which] * self.scales[which][:, None]
+    def rows(self, which: np.ndarray) -> np.ndarray:
+        return rows_at(self.values, self.scales, which)
 
     def nearest(
         self, vector: np.ndarray, depth: int, allowed: np.ndarray | None, least_share: float = 0.0
     ) -> tuple[np.ndarray, float]:
         """The best `depth` or more allowed rows, and the last one's score; −∞ if none is left.
 
-        An index that has lists searches at least `least_share` of them.
+        An index that has lists searches at least `least_share` of them, and may end its rows with
+        negative numbers.
         """
         size = len(self.values)
         among = size if allowed is None else int(np.count_nonzero(allowed))
@@ -73,24 +76,34 @@ class Factors:
         probes = 0
         if self.approximate:
             # A filter thins every list, and may leave only those that are far from the query.
-            lists = self.index.nlist
+            lists = self._lists
             wanted = (
                 max(_LEAST_LISTS, least_share * lists, 8 * depth * lists / size)
                 * (size / among) ** 2
             )
             probes, depth = min(lists, math.ceil(wanted)), depth * _EXCESS
+        import faiss
+
         parameters = _shared_parameters(probes)
         if allowed is not None:
-            import faiss
-
             bits = np.packbits(allowed, bitorder="little")
             selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
             parameters = _parameters(probes)
             parameters.sel = selector
-        query = _padded(vector[None], self.index.d)
-        scores, rows = self.index.search(query, depth, params=parameters)
-        found = rows[0][rows[0].view(np.uint64) < size]  # FAISS pads with -1
-        return found, scores.item(len(found) - 1) if len(found) else math.inf
+        if len(vector) != self._width:
+            vector = _padded(vector[None], self._width)[0]
+        # FAISS's own `search` checks all this again, which takes a tenth of its time.
+        scores, rows, pointer = np.empty(depth, "f4"), np.empty(depth, "i8"), faiss.swig_ptr
+        self.index.search_c(1, pointer(vector), depth, pointer(scores), pointer(rows), parameters)
+        return rows, scores.item(-1) if rows.item(-1) >= 0 else math.inf
+
+    @functools.cached_property
+    def _width(self) -> int:
+        return self.index.d
+
+    @functools.cached_property
+    def _lists(self) -> int:
+        return self.index.nlist
 
 
 def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,20 +15,18 @@ from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.layout import Layout
 from indexer.analysis.recorder import record
 from indexer.analysis.token_streams import TokenStreams
-from indexer.analysis.tokens import STOP_MARK, Token
 from indexer.arrays.lazy_sparse import sparse
-from indexer.arrays.memo import Memo
 from indexer.arrays.strings import Strings, Vocabulary
 from indexer.encoders import Encoder, EncoderIdentity, load_encoder
 from indexer.encoders.encoder import check_dimension
 from indexer.encoders.given import GivenEncoder, missing_encoder
-from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens, idf_of
 from indexer.model.config import RankingConfig
 from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.supervised import SupervisedParts
 from indexer.model.thesaurus import Thesaurus
-from indexer.model.weighting import Bm25, row_sums, sublinear, tfidf_idf
+from indexer.model.weighting import row_sums, sublinear
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,9 +111,7 @@ class Model:
         return self.encoder_identity.dimension if self.encoder_identity else 0
 
     def idf(self, columns: np.ndarray) -> np.ndarray:
-        formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
-        idf = formula(self.frequencies[columns], self.size).astype(np.float32)
-        return idf * self.burstiness[columns]
+        return idf_of(self, np.ascontiguousarray(columns, np.int64))
 
     def frequency(self, term: str) -> int:
         return self.frequencies.item(self.vocabulary.find(term))
@@ -166,36 +161,7 @@ class Model:
     def analyze(self, text: str, encoding: np.ndarray | None = None) -> AnalyzedQuery:
         if encoding is None:
             encoding = self.encode([text], query=True)[0]
-        return self.query_of(self.analyzer.tokens(text), encoding, text)
-
-    def query_of(self, tokens: list[Token], encoding: np.ndarray, text: str = "") -> AnalyzedQuery:
-        """Stop words are among its terms only if it has no other words."""
-        every: dict[str, int] = {}
-        for _, term, extras, _ in tokens:
-            every[term] = every.get(term, 0) + 1
-            for extra in extras:
-                every[extra] = every.get(extra, 0) + 1
-        counted = {term: count for term, count in every.items() if term[0] != STOP_MARK}
-        if not counted and self.config.stop_words:
-            counted = every
-        terms, counts = list(counted), np.array(list(counted.values()), np.float32)
-        if not self.config.uses_vectors:
-            unknown = np.array([-1] * len(terms), np.int64)
-            return AnalyzedQuery(text, tokens, terms, counts, unknown, counts, counts, encoding)
-        # On so few numbers, Python is quicker than NumPy.
-        columns = list(map(self.vocabulary.find, terms))
-        idf = list(map(self._idf_by_column.__getitem__, columns))
-        weights = [own * (1 + math.log(n)) for own, n in zip(idf, counted.values(), strict=True)]
-        length = math.hypot(*weights) or 1.0
-        floats = np.array([idf, [weight / length for weight in weights]], np.float32)
-        places = np.array(columns, np.int64)
-        return AnalyzedQuery(text, tokens, terms, counts, places, floats[0], floats[1], encoding)
-
-    @functools.cached_property
-    def _idf_by_column(self) -> Memo[int, float]:
-        formula = Bm25.idf if self.config.term_weighting == "bm25" else tfidf_idf
-        size, frequencies, burstiness = self.size, self.frequencies, self.burstiness
-        return Memo(lambda n: float(formula(frequencies.item(n), size)) * burstiness.item(n))
+        return analyze_tokens(self, self.analyzer.tokens(text), encoding, text)
 
     def query_vectors(self, texts: Sequence[str]) -> Vectors:
         streams = record(self.analyzer, ([text] for text in texts), fields=1)

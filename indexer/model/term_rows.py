@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from cython.cimports.indexer.arrays.pointers import f32s, i8s, i64, i64s, new_f32s
+from cython.cimports.indexer.arrays.pointers import f32s, i8s, i64, i64s, new_f32_matrix, new_f32s
 
 from indexer.arrays.large_matrices import sparse_product
 from indexer.arrays.lazy_sparse import sparse
@@ -16,9 +16,20 @@ def quantized(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(codes, out=codes).astype(np.int8, order="C"), scales
 
 
-def rows_at(matrix: np.ndarray, scales: np.ndarray | None, terms: np.ndarray) -> np.ndarray:
-    rows = matrix.take(terms, axis=0)
-    return rows if scales is None else rows * scales.take(terms)[:, None]
+def rows_at(matrix: np.ndarray, scales: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
+    if scales is None or matrix.itemsize > 1:
+        return matrix.take(rows, axis=0)
+    height: i64 = min(len(matrix), len(scales))
+    width: i64 = matrix.shape[1]
+    wanted = np.ascontiguousarray(rows, np.int64)
+    floats = new_f32_matrix(len(rows), width)
+    codes, own_scales, places, values = i8s(matrix), f32s(scales), i64s(wanted), f32s(floats)
+    for place in range(len(rows)):
+        if not 0 <= (row := places[place]) < height:
+            raise IndexError(f"there is no row {row} among {height}")
+        for column in range(width):
+            values[place * width + column] = codes[row * width + column] * own_scales[row]
+    return floats
 
 
 def weighted_sum(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +12,6 @@ from indexer.arrays.lazy_sparse import sparse
 class Bm25(NamedTuple):
     k1: float
     b: float
-
-    @staticmethod
-    def idf(frequencies: np.ndarray, passages: int) -> np.ndarray:
-        return np.log((passages + 1) / (frequencies + 0.5))  # = ln(1 + (N − df + ½)/(df + ½))
-
-    @staticmethod
-    def idf_of_one(frequency: int, passages: int) -> float:
-        return math.log((passages + 1) / (frequency + 0.5))
 
     def damping(self, average_length: float) -> tuple[float, float]:
         """A count c in a passage of length n weighs c / (c + first + second · n)."""

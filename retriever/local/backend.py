@@ -171,7 +171,7 @@ class LocalScorer:
             assert segment.factors
             own = None if allowed is None else allowed[span]
             rows, last = segment.factors.nearest(vector, depth, own, share)
-            found.append(rows + span.start if span.start else rows)
+            found.append(rows[rows >= 0] + span.start if span.start else rows)
             bound = max(bound, last)
         return found[0] if len(found) == 1 else np.concatenate([_NO_ROWS, *found]), bound
 

@@ -20,6 +20,7 @@ cdef struct Part:
 cdef struct Collector:
     i32 *rows
     f32 *scores
+    i32 *terms_read  # how many of the terms each one's first score was of
     i64 size, room
     i64 wanted
     f32 highest  # no row can score more
@@ -48,7 +49,7 @@ cdef class TermScores:
     cdef void _order_terms(self, f32 *weights, f32 highest_gain)
     cdef Collector *_collector(self, i64 wanted) except NULL
     cdef void _collect(self, Collector *best) noexcept nogil
-    cdef i64 _complete(
-        self, Part *part, PostingList *lists, i64 first_term, i64 start, f32 threshold,
-        f32 *sums, u16 *places, i64 size,
+    cdef void _offer(
+        self, Collector *best, i64 first_row, i64 terms_read, f32 *sums, u16 *places, i64 size
     ) noexcept nogil
+    cdef void _drop_hopeless(self, Collector *best, i64 terms_added) noexcept nogil

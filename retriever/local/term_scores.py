@@ -1,8 +1,8 @@
 """A plan's term scores in a snapshot, by MaxScore over windows of rows.
 
-The terms are taken heaviest first. Once enough rows have beaten all that the lightest few could
-give together, those are no longer read through, and are only looked up for the rows that the others
-bring near the top. The result is exact, and the postings need no blocks or maxima.
+The terms are taken heaviest first. Once enough rows have far beaten all that the lightest few could
+give together, those are no longer read through. They are looked up at the end, and only for the
+rows that are then near the top. The result is exact, and the postings need no blocks or maxima.
 """
 
 from typing import Any
@@ -33,7 +33,7 @@ from cython.cimports.indexer.arrays.pointers import (
     zeroed,
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
-from cython.cimports.indexer.index.postings import PostingList, Postings, gallop, seek
+from cython.cimports.indexer.index.postings import PostingList, Postings
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.retriever.local.term_scores import Collector, Part
 
@@ -43,7 +43,8 @@ _WINDOW = cython.declare(i64, 4096)  # rows whose sums stay in the processor's n
 _BINS = cython.declare(i64, 1024)
 _BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins for each halving
 _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
-_LEAP = cython.declare(i64, 6)  # postings that are as quick to read through as one is to look up
+_MOST_SLACK = cython.declare(f32, 0.5)  # of the threshold, so that few rows need look-ups
+_AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
 
 
 class TermScores:
@@ -149,14 +150,12 @@ class TermScores:
         self, term: i64, rows: p_i32, size: i64, scores: p_f32, to_matches: cython.bint
     ) -> cython.void:
         for number in range(self._part_count):
-            part = self._parts + number
-            postings = part.lists[term]
-            for place in range(size if postings.first < postings.end else 0):
-                row: i64 = rows[place] - part.first_row
-                if 0 <= row < part.rows and (scores[place] > 0 or not to_matches):
-                    found = seek(postings.first, postings.end, row << part.shift)
-                    if found < postings.end and found[0] >> part.shift == row:
-                        scores[place] += self._weights[term] * _gain(part, found[0])
+            part, weight = self._parts + number, self._weights[term]
+            first: i64 = 0
+            while first < size and part.lists[term].first < part.lists[term].end:
+                count = min(size - first, _AT_ONCE)
+                _look_up(part, term, weight, rows + first, count, scores + first, to_matches)
+                first += count
 
     def _order_terms(self, weights: p_f32, highest_gain: f32) -> cython.void:
         """Those that make a match come first, the heaviest leading.
@@ -181,6 +180,7 @@ class TermScores:
         most = min(self._postings, self.rows)
         best.rows = cast(p_i32, room(self._memory, most, sizeof(i32)))
         best.scores = cast(p_f32, room(self._memory, most, sizeof(f32)))
+        best.terms_read = cast(p_i32, room(self._memory, most, sizeof(i32)))
         best.unread = cast(
             pointer[PostingList], room(self._memory, self._terms, sizeof(PostingList))
         )
@@ -189,67 +189,63 @@ class TermScores:
         return best
 
     def _collect(self, best: pointer[Collector]) -> cython.void:
-        lists = best.unread
+        """Read the heavy terms through, and then add the light ones where they can matter."""
         sums = cython.declare(f32[4096])
         places = cython.declare(u16[4097])  # those in the window that have a sum
         memset(sums, 0, sizeof(sums))
-        essential = self._matching  # a row that holds none of the first so many is not wanted
+        heavy = self._matching  # a row that holds none of the first so many is not wanted
         for number in range(self._part_count):
-            part = self._parts[number]
+            part, lists = self._parts[number], best.unread
             memcpy(lists, part.lists, self._terms * sizeof(PostingList))
             start: i64 = 0
             while start < part.rows:
-                while essential and self._slack[essential - 1] < best.threshold:
-                    essential -= 1
+                while heavy and self._slack[heavy - 1] < _MOST_SLACK * best.threshold:
+                    heavy -= 1
                 size: i64 = 0
-                for term in range(essential):
+                for term in range(heavy):
                     size = _read(part, lists + term, self._weights[term], start, sums, places, size)
-                size = self._complete(
-                    address(part), lists, essential, start, best.threshold, sums, places, size
-                )
-                for place in range(size):
-                    _offer(best, part.first_row + start + places[place], sums[places[place]])
-                    sums[places[place]] = 0
-                _raise_threshold(best)
+                self._offer(best, part.first_row + start, heavy, sums, places, size)
                 start += _WINDOW
+        for term in range(heavy, self._terms):
+            self._drop_hopeless(best, term)
+            first: i64 = best.size  # Those that lack the term were the last to be found.
+            while first and best.terms_read[first - 1] <= term:
+                first -= 1
+            self._add_term(term, best.rows + first, best.size - first, best.scores + first, False)
 
-    def _complete(
+    def _offer(
         self,
-        part: pointer[Part],
-        lists: pointer[PostingList],
-        first_term: i64,
-        start: i64,
-        threshold: f32,
+        best: pointer[Collector],
+        first_row: i64,
+        terms_read: i64,
         sums: p_f32,
         places: p_u16,
         size: i64,
-    ) -> i64:
-        """Add the other terms to the window's sums, and keep the rows that reach the threshold."""
-        if self._allowed:
-            allowed = self._allowed + part.first_row + start
-            for place in range(size):
-                sums[places[place]] *= allowed[places[place]]
-        size = _keep_reaching(threshold - self._slack[first_term], sums, places, size)
-        end = min(start + _WINDOW, part.rows)
-        for term in range(first_term, self._terms):
-            if not size:
-                break
-            postings, weight = lists + term, self._weights[term]
-            first = gallop(postings.first, postings.end, start << part.shift)
-            postings.first = after = gallop(first, postings.end, end << part.shift)
-            if after - first <= _LEAP * size:
-                for at in range(after - first):
-                    own: u64 = (first[at] >> part.shift) - start
-                    if own < cast(u64, end - start) and sums[own]:
-                        sums[own] += weight * _gain(part, first[at])
-            else:
-                for place in range(size):
-                    row = start + places[place]
-                    found = seek(first, after, row << part.shift)
-                    if found < after and found[0] >> part.shift == row:
-                        sums[places[place]] += weight * _gain(part, found[0])
-            size = _keep_reaching(threshold - self._slack[term + 1], sums, places, size)
-        return size
+    ) -> cython.void:
+        """Take the window's rows that may be among the best, and leave its sums at 0."""
+        least: f32 = max(best.threshold - self._slack[terms_read], 1e-30)
+        rows, scores, allowed = best.rows, best.scores, self._allowed
+        first: i64 = best.size
+        end: i64 = first
+        for at in range(size):  # A branch on the score would often be mispredicted.
+            row, score = first_row + places[at], sums[places[at]]
+            rows[end], scores[end], sums[places[at]] = row, score, 0
+            end += (score >= least) & (allowed[row] if allowed else 1) & (end < best.room)
+        for at in range(first, end):
+            best.terms_read[at] = terms_read
+            below = bits_of(best.highest) - min(bits_of(scores[at]), bits_of(best.highest))
+            best.bins[min(below >> _BIN_SHIFT, _BINS - 1)] += 1
+            best.reaching += min(below >> _BIN_SHIFT, _BINS - 1) <= best.last_bin
+        best.size = end
+        _raise_threshold(best)
+
+    def _drop_hopeless(self, best: pointer[Collector], terms_added: i64) -> cython.void:
+        kept: i64 = 0
+        for at in range(best.size):
+            read, score = best.terms_read[at], best.scores[at]
+            best.rows[kept], best.scores[kept], best.terms_read[kept] = best.rows[at], score, read
+            kept += score + self._slack[max(read, terms_added)] >= best.threshold
+        best.size = kept
 
 
 @cython.cfunc
@@ -289,33 +285,32 @@ def _read(
 
 
 @cython.cfunc
-@cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _keep_reaching(least: f32, sums: p_f32, places: p_u16, size: i64) -> i64:
-    """Forget the rows whose sum is 0, or is below `least`. It takes no branch."""
-    least = max(least, 1e-30)
-    kept: i64 = 0
-    for at in range(size):
-        place = places[at]
-        reaches: u32 = sums[place] >= least
-        sums[place] *= reaches
-        places[kept] = place
-        kept += reaches
-    return kept
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _offer(best: pointer[Collector], row: i64, score: f32) -> cython.void:
-    if best.size < best.room:
-        best.rows[best.size], best.scores[best.size] = row, score
-        best.size += 1
-        best.reaching += 1
-        below = bits_of(best.highest) - min(bits_of(score), bits_of(best.highest))
-        best.bins[min(below >> _BIN_SHIFT, best.last_bin)] += 1
+def _look_up(
+    part: pointer[Part],
+    term: i64,
+    weight: f32,
+    rows: p_i32,
+    count: i64,
+    scores: p_f32,
+    to_matches: cython.bint,
+) -> cython.void:
+    """Add a term's gain to each of a few rows that holds it, by binary searches with no branch."""
+    sought = cython.declare(u32[32])
+    found = cython.declare(u32[32])
+    postings, size = part.lists[term].first, part.lists[term].end - part.lists[term].first
+    for at in range(count):
+        sought[at], found[at] = cast(u32, rows[at] - part.first_row + 1) << part.shift, 0
+    while size > 1:
+        half: u32 = size >> 1
+        for at in range(count):
+            found[at] += half & -cast(u32, postings[found[at] + half] < sought[at])
+        size -= half
+    for at in range(count):
+        row, posting = rows[at] - part.first_row, postings[found[at]]
+        if posting >> part.shift == row and row < part.rows and (scores[at] > 0 or not to_matches):
+            scores[at] += weight * _gain(part, posting)
 
 
 @cython.cfunc

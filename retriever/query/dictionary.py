@@ -83,8 +83,7 @@ class Dictionary:
 
     def terms_of(self, forms: list[str]) -> list[str]:
         """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""
-        found = map(self.analyzer.tokenizer.tokens, map(str.encode, forms))
-        return [tokens[0][1] if len(tokens) == 1 else "" for tokens in found]
+        return list(map(self.analyzer.tokenizer.term_of, forms))
 
     def places_of_words(self, forms: list[str]) -> Iterator[int]:
         """Which of these forms are words of the collection."""

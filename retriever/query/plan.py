@@ -1,16 +1,19 @@
 """A query under a model, as flat arrays that a kernel or an engine can run."""
 
 from collections.abc import Sequence
-from itertools import repeat
-from operator import mul
 from typing import NamedTuple, Protocol
 
+import cython
 import numpy as np
+from cython import cast
+from cython.cimports.indexer.arrays.pointers import f32, f32s, f64, i64, new_f32s, p_f32
+from cython.cimports.indexer.arrays.strings import Vocabulary
+from cython.cimports.libc.math import log, pow, sqrt
 
 from indexer.analysis.tokens import STOP_MARK
 from indexer.model.analyzed_query import AnalyzedQuery
 from indexer.model.model import Model
-from indexer.model.weighting import Bm25, sublinear, unit
+from indexer.model.weighting import sublinear
 
 _FEW_PASSAGES = 1000  # postings that cost nothing to read
 
@@ -41,18 +44,27 @@ def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Pl
         return Plan(query, [], np.zeros(0, np.float32), 0)
     if config.term_weighting == "tfidf":
         return _tfidf_plan(model, query)
-    terms, counts = query.terms, query.counts.tolist()
+    terms: list = query.terms
+    counts: list = query.counts.tolist()
     if query.discounts or query.alternatives:
         terms, counts = _with_alternatives(query, counts, 1.0)
-    if config.burstiness:
-        factors = map(model.burstiness.item, map(model.vocabulary.find, terms))
-        counts = list(map(mul, counts, factors))
-    matching = len(terms)
-    if config.short_query_length and (stop_terms := _telling_stop_terms(model, query, statistics)):
-        stop_terms = [term for term in stop_terms if term not in terms]
-        terms, counts = terms + stop_terms, counts + [1.0] * len(stop_terms)
-    idf = map(Bm25.idf_of_one, map(statistics.frequency, terms), repeat(statistics.size))
-    weights = np.array(list(map(mul, idf, counts)), np.float32)
+    matching: i64 = len(terms)
+    if config.short_query_length:
+        terms = terms + _telling_stop_terms(model, query, statistics, terms)
+
+    weights = new_f32s(len(terms))
+    own, burstiness, frequency = f32s(weights), f32s(model.burstiness), statistics.frequency
+    vocabulary: Vocabulary = model.vocabulary
+    unseen: i64 = len(model.burstiness) - 1 if config.burstiness else -1
+    passages: f64 = statistics.size
+    for place in range(len(terms)):
+        weight: f64 = log((passages + 1) / (cast(f64, frequency(terms[place])) + 0.5))
+        if place < matching:
+            weight *= cast(f64, counts[place])
+        if place < matching and unseen >= 0:
+            column = vocabulary.find(terms[place])
+            weight *= burstiness[column if 0 <= column < unseen else unseen]
+        own[place] = weight
     return Plan(query, terms, weights, matching)
 
 
@@ -67,16 +79,14 @@ def _tfidf_plan(model: Model, query: AnalyzedQuery) -> Plan:
     return Plan(query, terms, weights, len(terms))
 
 
-def _with_alternatives(
-    query: AnalyzedQuery, counts: list[float], scale: float
-) -> tuple[list[str], list[float]]:
+def _with_alternatives(query: AnalyzedQuery, counts: list, scale: float) -> tuple[list, list]:
     """The query's own terms with their discounted counts, and then those of its alternatives."""
     discounts = dict(query.discounts)
     own = {
         term: count * discounts.get(term, 1)
         for term, count in zip(query.terms, counts, strict=True)
     }
-    others: dict[str, float] = {}
+    others: dict = {}
     for alternative in query.alternatives:
         for term in alternative.terms:
             if term not in own:
@@ -84,34 +94,79 @@ def _with_alternatives(
     return [*own, *others], [*own.values(), *others.values()]
 
 
-def _telling_stop_terms(model: Model, query: AnalyzedQuery, statistics: Statistics) -> list[str]:
+@cython.cfunc
+def _telling_stop_terms(
+    model: Model, query: AnalyzedQuery, statistics: Statistics, planned: list
+) -> list:
     """In a short query such as "vitamin D", a stop word that is not too common says something."""
-    stop_terms = [term for _, term, _, _ in query.tokens if term[0] == STOP_MARK]
-    other_words = len(query.tokens) - len(stop_terms)
-    if not stop_terms or not 0 < other_words <= model.config.short_query_length:
+    stop_terms = [token[1] for token in query.tokens if token[1][0] == STOP_MARK]
+    if not 0 < len(query.tokens) - len(stop_terms) <= model.config.short_query_length:
         return []
-    stop_terms, most = list(dict.fromkeys(stop_terms)), max(statistics.size / 5, _FEW_PASSAGES)
-    return [term for term in stop_terms if statistics.frequency(term) <= most]
+    most = max(statistics.size / 5.0, _FEW_PASSAGES)
+    distinct = dict.fromkeys(stop_terms)
+    return [term for term in distinct if term not in planned and statistics.frequency(term) <= most]
 
 
-def query_vector(model: Model, query: AnalyzedQuery, centroid: np.ndarray | None) -> np.ndarray:
-    """The vector whose dot product with a passage's factor is the passage's factor score.
+def query_vector(
+    model: Model, query: AnalyzedQuery, feedback: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray | None:
+    """The vector whose dot product with a passage's factor is its factor score; None if it is 0.
 
-    `centroid` is the mean factor of the hits that pseudo-relevance feedback moves the query toward.
+    `feedback` has the factors of the hits that the query moves toward, and their falling scores.
     """
-    config, parts, start = model.config, [], 0
-    for space in model.spaces:
+    config, width = model.config, model.width
+    if config.by_distance:
+        (space,) = model.spaces
         own = space.coordinates_of(query.columns, query.weights, query.encoding)
-        if config.factors == "low-rank":
-            return np.append(space.mapped(own), np.float32(1))
+        mapped = space.mapped(own)
         if config.factors == "identity-plus-low-rank":
-            assert space.root is not None
-            return np.append(space.root @ space.mapped(own) - own, np.float32(1))  # (M − I)Uᵀq
-        direction = space.directions(own)
-        if space.feedback and centroid is not None:
-            direction = unit(direction + space.feedback * centroid[start : start + space.rank])
-        parts.append(space.weight * direction)
-        start += space.rank
-    if len(model.ranks) > len(parts):
-        parts += model.supervised.query_factors(query)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            mapped = space.root @ mapped - own  # (M − I)Uᵀq
+        return np.append(mapped, np.float32(1))
+
+    vector = new_f32s(width)
+    values = f32s(vector)
+    if feedback is not None:
+        _add_centroid(values, width, feedback[0], feedback[1], config.feedback_power)
+    start: i64 = 0
+    for space in model.spaces:
+        own = space.mapped(space.coordinates_of(query.columns, query.weights, query.encoding))
+        rank: i64 = min(len(own), width - start)
+        block, direction = values + start, f32s(own)
+        scale: f32 = _unit_scale(direction, rank)
+        pull: f32 = space.feedback
+        for column in range(rank):
+            block[column] = direction[column] * scale + pull * block[column]
+        scale = _unit_scale(block, rank) * cast(f32, space.weight)
+        for column in range(rank):
+            block[column] *= scale
+        start += rank
+    if start < width:
+        vector[start:] = np.concatenate(model.supervised.query_factors(query))
+    return vector if _unit_scale(values, width) else None
+
+
+@cython.cfunc
+def _add_centroid(
+    total: p_f32, width: i64, factors: np.ndarray, scores: np.ndarray, power: f64
+) -> cython.void:
+    """A hit's share of their mean grows with a power of its score."""
+    if factors.shape[1] != width:
+        raise ValueError(f"factors of shape {factors.shape} are not {width} wide")
+    rows, own = f32s(factors), f32s(scores)
+    count: i64 = min(len(factors), len(scores))
+    whole: f64 = 0
+    for hit in range(count):
+        whole += pow(own[hit] / own[0], power)
+    for hit in range(count):
+        share: f32 = pow(own[hit] / own[0], power) / whole
+        for column in range(width):
+            total[column] += share * rows[hit * width + column]
+
+
+@cython.cfunc
+def _unit_scale(values: p_f32, size: i64) -> f32:
+    """What brings a vector to length 1; 0 if it has none."""
+    squares: f64 = 0
+    for place in range(size):
+        squares += values[place] * values[place]
+    return 1 / sqrt(squares) if squares else 0

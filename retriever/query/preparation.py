@@ -6,7 +6,7 @@ import numpy as np
 
 from indexer.analysis.layout import BODY, TITLE
 from indexer.fields.metadata import field_name
-from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens
 from indexer.model.model import Model
 from retriever.query.dictionary import Dictionary, WordSource
 from retriever.query.interpretation import interpret
@@ -31,7 +31,7 @@ class PreparedQuery(NamedTuple):
         if encoding is None:
             encoding = model.encode([self.encoder_text], query=True)[0]
         text, _, _, discounts, alternatives, tokens = self.words
-        query = model.query_of(tokens or model.analyzer.tokens(text), encoding, self.typed)
+        query = analyze_tokens(model, tokens or model.analyzer.tokens(text), encoding, self.typed)
         if discounts or alternatives:
             return query._replace(discounts=discounts, alternatives=alternatives)
         return query

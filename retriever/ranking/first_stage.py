@@ -72,12 +72,10 @@ def _formula(backend: Backend, plan: Plan, by_terms: Scored, request: Request) -
     if not (model.spaces and (len(rows) or is_asked_for or _means_anything(backend, plan))):
         return Formula(scale)
     # Pseudo-relevance feedback. The hits for stop words alone, as for "The Who", share no subject.
-    centroid, count = None, min(model.config.feedback_hits, len(rows))
-    if count and not all(map(is_stop, plan.terms)):
-        shares = (scores[:count] / scores[0]) ** model.config.feedback_power
-        centroid = (shares / sum(shares.tolist())) @ backend.gather(rows[:count]).factors()
-    vector = query_vector(model, plan.query, centroid)
-    return Formula(scale, vector if np.count_nonzero(vector) else None)
+    if not (model.config.feedback_hits and len(rows)) or all(map(is_stop, plan.terms)):
+        return Formula(scale, query_vector(model, plan.query))
+    factors = backend.gather(rows[: model.config.feedback_hits]).factors()
+    return Formula(scale, query_vector(model, plan.query, (factors, scores)))
 
 
 def _means_anything(backend: Backend, plan: Plan) -> bool:

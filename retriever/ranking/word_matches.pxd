@@ -42,6 +42,11 @@ cdef struct Table:  # a sparse hash table, in which an entry is one more than a 
     i32 *entries
     u64 mask
 
+cdef struct Found:  # where the slots that a token fills are listed, and the word that it is, or -1
+    i32 first
+    i32 after
+    i32 word
+
 cdef struct Match:  # a token that is a word of the query
     i32 at
     i32 content_before  # how many tokens before it in its field are not stop words
@@ -70,7 +75,7 @@ cdef class Matcher:
     cdef list _memory
     cdef QueryWords _query
     cdef StoredStreams _streams
-    cdef u8 *_flags
+    cdef u8 *_is_sought  # for each of the hashes that a signature may hold
     cdef i64 *_rows
     cdef i64 _size
     cdef Table _terms, _grams
@@ -79,9 +84,9 @@ cdef class Matcher:
     cdef i32 *_distinct
     cdef i64 _distinct_count
     cdef u8 *_kinds  # for each distinct token: 1 if it is no stop word, and 2 if it fills a slot
-    cdef i32 *_words  # the word that it is, or -1
-    cdef i32 *_found  # a ragged array of the slots that it fills
-    cdef i32 *_found_starts
+    cdef i32 *_suspects
+    cdef Found *_found_at  # for each distinct token that fills a slot
+    cdef i32 *_found
     cdef Match *_matches
     cdef i64 *_hits
     cdef Passage _passage
@@ -90,7 +95,9 @@ cdef class Matcher:
     cdef Passage *passage(self, i64 number) noexcept nogil
     cdef void _decode(self) noexcept nogil
     cdef void _renumber(self) noexcept nogil
-    cdef bint _find_slots(self) noexcept nogil
-    cdef i64 _find_terms(self, i64 place, i64 count) noexcept nogil
+    cdef i64 _screen(self) noexcept nogil
+    cdef bint _find_slots(self, i64 suspects) noexcept nogil
+    cdef i64 _first_word(self, i64 first, i64 after) noexcept nogil
+    cdef i64 _find_terms(self, i64 token, i64 count) noexcept nogil
     cdef i64 _find_grams(self, i64 token, i64 count) noexcept nogil
     cdef Match *_read_field(self, i64 cell, Field *field, Match *matches) noexcept nogil

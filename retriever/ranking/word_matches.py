@@ -1,6 +1,6 @@
 """Find where some passages hold a query's words, and count its terms and character grams in them.
 
-Each distinct token of the passages is looked at once.
+Each distinct token of the passages is looked at once, and its signature rules out most.
 """
 
 from typing import Any
@@ -27,12 +27,20 @@ from cython.cimports.indexer.arrays.pointers import (
     zeroed,
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
-from cython.cimports.indexer.index.stored_streams import HAS_EXTRAS, IS_STOP, StoredStreams
+from cython.cimports.indexer.index.stored_streams import (
+    FLAG_SHIFT,
+    HASH_BITS,
+    MOST_GRAMS,
+    StoredStreams,
+    grams_of,
+    hash_of,
+)
 from cython.cimports.libc.math import log, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memset
 from cython.cimports.retriever.ranking.word_matches import (
     Field,
+    Found,
     Match,
     Passage,
     Reading,
@@ -47,9 +55,8 @@ MOST_TOKENS = 128  # a longer query is a document, and the word signals read onl
 
 _STOP_MARK = cython.declare(cython.Py_UCS4, STOP_MARK)
 _LONG_WORD = 5  # in letters; it has two grams that do not touch either end
-_SPACE = cython.declare(u64, ord(" "))  # A word has one at each end,
-_FILLER = cython.declare(u64, ord("_"))  # and is filled up to one whole gram.
-_MIXER = cython.declare(u64, 0x5851F42D4C957F2D)  # an odd multiplier, which spreads keys
+_AHEAD = cython.declare(i64, 24)  # tokens, whose signatures are asked for before they are needed
+_HASHES = cython.declare(u64, 1 << HASH_BITS)
 
 
 class QueryWords:
@@ -102,19 +109,14 @@ class QueryWords:
                 self.slots[reading.slot].word = reading.word
 
     def _add_grams(self, form: str, weight: f32, slots: dict) -> cython.void:
-        key: u64 = _SPACE << 48
-        letters: i64 = max(len(form), 2)
-        for place in range(letters + 1):
-            letter: u64 = _SPACE if place == letters else _FILLER
-            if place < len(form):
-                letter = ord(form[place])
-            key = key >> 16 | letter << 48
-            if place >= 2:
-                slot: i64 = slots.setdefault(key, self.slot_count)
-                if slot == self.slot_count:
-                    self.slots[slot] = Slot(key, -1, 0)
-                    self.slot_count += 1
-                self.slots[slot].spelling_weight += weight
+        keys = cython.declare(u64[MOST_GRAMS])
+        encoded: bytes = form.encode()
+        for gram in range(grams_of(encoded, len(encoded), keys)):
+            slot: i64 = slots.setdefault(keys[gram], self.slot_count)
+            if slot == self.slot_count:
+                self.slots[slot] = Slot(keys[gram], -1, 0)
+                self.slot_count += 1
+            self.slots[slot].spelling_weight += weight
 
 
 @cython.cfunc
@@ -163,7 +165,7 @@ class Matcher:
     def __init__(
         self, query: QueryWords, streams: StoredStreams, rows: np.ndarray, field_weights: list
     ) -> None:
-        self._query, self._streams, self._flags = query, streams, streams.flags()
+        self._query, self._streams = query, streams
         self._memory = memory = [rows]
         self._rows, self._size, fields = i64s(rows), len(rows), streams.fields
         vocabulary: Vocabulary = streams.table.vocabulary
@@ -172,6 +174,9 @@ class Matcher:
             query.slots[slot].key = vocabulary.find(query.terms[slot])
         self._terms = _table(memory, query.slots, 0, terms)
         self._grams = _table(memory, query.slots, terms, query.slot_count)
+        self._is_sought = cast(p_u8, zeroed(memory, _HASHES, sizeof(u8)))
+        for slot in range(query.slot_count):
+            self._is_sought[hash_of(query.slots[slot].key) >> 64 - HASH_BITS] = True
 
         for place in range(self._size):
             prefetch_span(address(streams.cells), self._rows[place] * fields)
@@ -188,8 +193,8 @@ class Matcher:
         self._stream = cast(p_i32, room(memory, most, sizeof(i32)))
         self._distinct = cast(p_i32, room(memory, most, sizeof(i32)))
         self._kinds = cast(p_u8, room(memory, most, sizeof(u8)))
-        self._words = cast(p_i32, room(memory, most, sizeof(i32)))
-        self._found_starts = cast(p_i32, room(memory, most + 1, sizeof(i32)))
+        self._suspects = cast(p_i32, room(memory, most, sizeof(i32)))
+        self._found_at = cast(pointer[Found], room(memory, most, sizeof(Found)))
         self._matches = cast(pointer[Match], room(memory, longest, sizeof(Match)))
         self._hits = cast(p_i64, room(memory, longest, sizeof(i64)))
         counts = cast(p_f32, room(memory, query.slot_count, sizeof(f32)))
@@ -206,7 +211,7 @@ class Matcher:
         """False if there is no memory for it."""
         self._decode()
         self._renumber()
-        return self._find_slots()
+        return self._find_slots(self._screen())
 
     def passage(self, number: i64) -> pointer[Passage]:
         passage, matches, fields = address(self._passage), self._matches, self._streams.fields
@@ -245,73 +250,74 @@ class Matcher:
             count += is_new
         self._distinct_count = count
 
-    def _find_slots(self) -> cython.bint:
+    def _screen(self) -> i64:
+        """List the distinct tokens whose signatures do not rule them out, and count them."""
+        distinct, signatures, is_sought = self._distinct, self._streams.signatures, self._is_sought
+        kinds, suspects, last = self._kinds, self._suspects, self._distinct_count - 1
+        count: i64 = 0
+        for place in range(last + 1):
+            prefetch(signatures + distinct[min(place + _AHEAD, last)])
+            first, second = signatures[distinct[place]].first, signatures[distinct[place]].second
+            is_suspect: u64 = second >> FLAG_SHIFT & 1
+            for part in range(5):
+                shift: i64 = part * HASH_BITS
+                is_suspect |= is_sought[first >> shift & 4095] | is_sought[second >> shift & 4095]
+            kinds[place], suspects[count] = ~first >> FLAG_SHIFT & 1, place
+            count += is_suspect
+        return count
+
+    def _find_slots(self, suspects: i64) -> cython.bint:
         """Each of the first two loops waits for memory, but for many tokens at a time."""
-        distinct, forms = self._distinct, address(self._streams.forms.offsets)
-        for place in range(self._distinct_count):
-            prefetch_span(forms, distinct[place])
-            self._kinds[place] = self._flags[distinct[place]]
-            self._words[place] = self._streams.token_terms[distinct[place]]
-        most: i64 = self._distinct_count
-        for place in range(self._distinct_count):
-            span = span_of(forms, distinct[place])
-            prefetch(self._streams.forms.text + span.start)
-            most += span.end - span.start + 1
-            if self._kinds[place] & HAS_EXTRAS:
-                span = span_of(address(self._streams.extras), distinct[place])
-                prefetch(self._streams.extra_terms + span.start)
-                most += span.end - span.start
+        forms, extras = address(self._streams.forms.offsets), address(self._streams.extras)
+        for suspect in range(suspects):
+            token = self._distinct[self._suspects[suspect]]
+            prefetch_span(forms, token)
+            prefetch_span(extras, token)
+            prefetch(self._streams.token_terms + token)
+        most: i64 = 0
+        for suspect in range(suspects):
+            token = self._distinct[self._suspects[suspect]]
+            form, own_extras = span_of(forms, token), span_of(extras, token)
+            prefetch(self._streams.forms.text + form.start)
+            most += form.end - form.start + own_extras.end - own_extras.start + 2
         self._found = cast(p_i32, malloc((most + 1) * sizeof(i32)))
         if not self._found:
             return False
         count: i64 = 0
-        for place in range(self._distinct_count):
-            self._found_starts[place] = first = count
-            count = self._find_terms(place, count)
-            is_content: u8 = not self._kinds[place] & IS_STOP
-            if is_content:
-                count = self._find_grams(distinct[place], count)
-            self._kinds[place] = is_content | (count > first) << 1
-        self._found_starts[self._distinct_count] = count
+        for suspect in range(suspects):
+            place = self._suspects[suspect]
+            found = self._found_at + place
+            found.first, count = count, self._find_terms(self._distinct[place], count)
+            found.word = self._first_word(found.first, count)
+            if self._kinds[place]:
+                count = self._find_grams(self._distinct[place], count)
+            found.after = count
+            self._kinds[place] |= (count > found.first) << 1
         return True
 
-    def _find_terms(self, place: i64, count: i64) -> i64:
-        """Append the slots of a token's term and extras to the `count` found, and count them too.
-
-        Its entry in `_words` holds its term, and becomes the word of its first reading.
-        """
-        first, slots = count, self._query.slots
-        count = _append(self._terms, slots, self._words[place], self._found, count)
-        if self._kinds[place] & HAS_EXTRAS:
-            span = span_of(address(self._streams.extras), self._distinct[place])
-            for extra in range(span.start, span.end):
-                term = self._streams.extra_terms[extra]
-                count = _append(self._terms, slots, term, self._found, count)
-        self._words[place] = -1
-        for entry in range(count - 1, first - 1, -1):
-            if slots[self._found[entry]].word >= 0:
-                self._words[place] = slots[self._found[entry]].word
+    def _find_terms(self, token: i64, count: i64) -> i64:
+        """Append the slots of a token's term and extras to the `count` found, and count them."""
+        slots, extras = self._query.slots, span_of(address(self._streams.extras), token)
+        count = _append(self._terms, slots, self._streams.token_terms[token], self._found, count)
+        for extra in range(extras.start, extras.end):
+            term = self._streams.extra_terms[extra]
+            count = _append(self._terms, slots, term, self._found, count)
         return count
 
     def _find_grams(self, token: i64, count: i64) -> i64:
-        """The same for each gram of its form, which is in UTF-8."""
-        span = span_of(address(self._streams.forms.offsets), token)
-        at, end = self._streams.forms.text + span.start, self._streams.forms.text + span.end
-        table, slots, found = self._grams, self._query.slots, self._found
-        key: u64 = _SPACE << 48
-        letters: i64 = 0
-        while at < end:
-            letter: u64 = at[0]
-            at += 1
-            if letter >= 0x80:  # Each further byte has six more bits.
-                letter &= 0x1F
-                while at < end and at[0] & 0xC0 == 0x80:
-                    letter, at = letter << 6 | at[0] & 0x3F, at + 1
-            key, letters = key >> 16 | letter << 48, letters + 1
-            count = _append(table, slots, key, found, count)  # Fewer than four are no gram's key.
-        if letters < 2:
-            key = key >> 16 | _FILLER << 48
-        return _append(table, slots, key >> 16 | _SPACE << 48, found, count)
+        keys = cython.declare(u64[MOST_GRAMS])
+        form = span_of(address(self._streams.forms.offsets), token)
+        text = self._streams.forms.text + form.start
+        for gram in range(grams_of(text, form.end - form.start, keys)):
+            count = _append(self._grams, self._query.slots, keys[gram], self._found, count)
+        return count
+
+    def _first_word(self, first: i64, after: i64) -> i64:
+        """A token is the word of its first reading."""
+        for entry in range(first, after):
+            if self._query.slots[self._found[entry]].word >= 0:
+                return self._query.slots[self._found[entry]].word
+        return -1
 
     def _read_field(
         self, cell: i64, field: pointer[Field], matches: pointer[Match]
@@ -329,23 +335,23 @@ class Matcher:
         for hit in range(held):
             position: i32 = cast(u32, hits[hit])
             token = stream[position]
-            for entry in range(self._found_starts[token], self._found_starts[token + 1]):
+            found = self._found_at[token]
+            for entry in range(found.first, found.after):
                 self._passage.counts[self._found[entry]] += field.weight
-            word = self._words[token]
-            matches[count] = Match(position, hits[hit] >> 32, word, not kinds[token] & 1)
-            count += word >= 0
+            matches[count] = Match(position, hits[hit] >> 32, found.word, not kinds[token] & 1)
+            count += found.word >= 0
         field.matches, field.match_count, field.size, field.content = matches, count, size, content
         return matches + count
 
 
 @cython.cfunc
 def _table(memory: list, slots: pointer[Slot], first: i64, after: i64) -> Table:
-    size: i64 = 1024
-    while size < 64 * (after - first):  # One that is nearly empty refuses most keys at a look.
+    size: i64 = 64
+    while size < 16 * (after - first):  # One that is nearly empty refuses most keys at a look.
         size *= 2
     table = Table(cast(p_i32, zeroed(memory, size, sizeof(i32))), size - 1)
     for slot in range(first, after):
-        entry = slots[slot].key * _MIXER >> 40 & table.mask
+        entry = hash_of(slots[slot].key) >> 40 & table.mask
         while table.entries[entry]:
             entry = (entry + 1) & table.mask
         table.entries[entry] = slot + 1
@@ -357,7 +363,7 @@ def _table(memory: list, slots: pointer[Slot], first: i64, after: i64) -> Table:
 @cython.nogil
 @cython.exceptval(check=False)
 def _append(table: Table, slots: pointer[Slot], key: u64, found: p_i32, count: i64) -> i64:
-    entry = key * _MIXER >> 40 & table.mask
+    entry = hash_of(key) >> 40 & table.mask
     while table.entries[entry]:
         if slots[table.entries[entry] - 1].key == key:
             found[count] = table.entries[entry] - 1

@@ -11,7 +11,7 @@ from indexer.analysis.passages import Passages
 from indexer.analysis.tokens import Token
 from indexer.index.snapshot import Snapshot
 from indexer.metric.constraints import Constraints, check_classes, from_labels
-from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens
 from indexer.model.classes import Classes
 from indexer.model.fitting import note_rank, sampled
 from indexer.model.model import Model
@@ -121,4 +121,5 @@ def _as_query(model: Model, passages: Passages, rows: range) -> AnalyzedQuery:
         Token(streams.forms[token], streams.vocabulary[streams.token_terms[token]])
         for token in streams.tokens[:_QUERY_LENGTH].tolist()
     ]
-    return model.query_of(tokens, unit(passages.encodings[rows].sum(axis=0, dtype=np.float32)))
+    encoding = unit(passages.encodings[rows].sum(axis=0, dtype=np.float32))
+    return analyze_tokens(model, tokens, encoding, "")

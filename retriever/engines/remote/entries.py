@@ -54,7 +54,7 @@ def entries(
             _weights(model, segment, row, counts.data[held]),
             tuple(segment.spans[row].tolist()) if model.layout.divides_documents else None,
             float(segment.norms[row]) if needs_norms(model) else None,
-            factors.rows(slice(row, row + 1))[0] if factors and row not in empty else None,
+            factors.rows(np.array([row]))[0] if factors and row not in empty else None,
             row in empty,
         )
 

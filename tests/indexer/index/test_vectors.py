@@ -20,7 +20,8 @@ def test_compressed_factors_find_what_brute_force_does(factors, passing, least_s
     missed = 0
     for vector in rng.normal(size=(20, factors.values.shape[1])).astype(np.float32):
         found, _ = factors.nearest(vector, 100, None if passing == 1 else allowed, least_share)
-        scores = np.where(allowed, factors.rows(slice(None)) @ vector, -np.inf)
+        found = found[found >= 0]
+        scores = np.where(allowed, factors.rows(np.arange(ROWS)) @ vector, -np.inf)
         assert allowed[found].all()
         missed += len(set(np.argsort(-scores)[:5]) - set(found))
     assert missed <= 2

@@ -19,7 +19,7 @@ def test_each_row_is_rounded_by_its_own_size_and_all_products_use_the_same_value
     np.testing.assert_allclose(weighted_sums(codes, scales, weights), expected, atol=1e-6)
     for row in range(6):
         own = weights[[row]]
-        found = weighted_sum(codes, scales, own.indices, own.data)
+        found = weighted_sum(codes, scales, own.indices.astype(np.int64), own.data)
         np.testing.assert_allclose(found, expected[row], atol=1e-6)
 
 
