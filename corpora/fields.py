@@ -161,9 +161,9 @@ def _opened(record: Any, fields: Fields, named: list[str], origin: str) -> Mappi
         if key in record and type(inner := record[key]) is dict:
             own = {name: value for name, value in record.items() if name != key}
             wanted = spellings([fields.text]) or _TEXT_NAMES
-            if wanted.isdisjoint(map(plain, own)) and (
-                not fields.weighted or not wanted.isdisjoint(map(plain, inner))
-            ):
+            # An option that names a path through the envelope needs it to stay.
+            paths = (name.partition(".")[0] for name in (*fields.weighted, *fields.skipped))
+            if wanted.isdisjoint(map(plain, own)) and key not in map(plain, paths):
                 return with_nested(inner | own, named)
     return record
 

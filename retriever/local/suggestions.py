@@ -45,7 +45,9 @@ def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
         forms = _words_after(groups, earlier[-1], prefix)
     else:
         forms = _held(backend, words, rows, k)
-    completions = [text[:start].lstrip() + form for form in forms]
+    # A form has its kana and ideographs folded, so those stay as they were typed.
+    as_typed = {prefix: text[start:]} if prefix >= "ぁ" else {}
+    completions = [text[:start].lstrip() + as_typed.get(form, form) for form in forms]
     titles = _titles(snapshot, sample, boosts[sample], earlier, prefix)
     some = max(k // 2, k - len(titles))
     distinct = {found.casefold(): found for found in completions[:some] + titles + completions}

@@ -376,3 +376,11 @@ def test_a_named_field_may_be_a_path_into_nested_objects(record, text):
     (in_file,) = documents_from_records([(1, record)], fields, "books.jsonl", "#")
     alone = document_from_record(record, fields, default_id="", origin="item 0")
     assert (in_file.id, in_file.text) == (alone.id, alone.text) == ("7", text)
+
+
+def test_a_skipped_path_through_an_envelope_is_not_lost_with_the_envelope(write, read):
+    path = write("a.jsonl", json.dumps({"id": 1, "fields": {"text": "pan", "cost": 4}}))
+    with pytest.raises(InputError, match="--text-field"):
+        read(path, skipped=("fields.cost",))
+    (document,) = read(path, text=("fields.text",), skipped=("fields.cost",))
+    assert (document.text, list(document.metadata)) == ("pan", ["fields"])

@@ -45,6 +45,11 @@ def test_a_code_or_a_dotted_name_beats_its_neighbour(query, right, wrong):
     assert scores[right] > 1.1 * scores.get(wrong, 0)
 
 
+@pytest.mark.parametrize("typed", ["カメラ", "電腦"])
+def test_a_suggestion_keeps_the_script_that_was_typed(typed):
+    assert Retriever.build(["カメラを買う", "我的電腦", *OTHERS]).suggest(typed) == [typed]
+
+
 def test_a_notes_aliases_and_a_mails_people_are_searched(tmp_path):
     (tmp_path / "ml.md").write_text("---\naliases: [Zorblat]\nowner: Quenby\n---\nSome notes.")
     (tmp_path / "Inbox").write_text("From x\nFrom: Ann Quill <aq@example.com>\nSubject: Hi\n\nTea?")

@@ -163,6 +163,13 @@ class Conformance:
         assert taught[1].search("parcel", where=where) == []
         assert ("No document has the field" in caplog.text) == ("colour" in where)
 
+    def test_a_range_compares_money_and_named_months(self, serve):
+        rows = [("$9.50", "April 1, 2024"), ("$1,200.00", "December 1, 2023")]
+        records = [{"text": "pan", "price": price, "day": day} for price, day in rows]
+        served = serve(Retriever.build(records, method="bm25"), "amounts")
+        for where in ({"price": {">": 10}}, {"day": {"<": "2024-01-01"}}):
+            assert [hit.id for hit in served.search("pan", where=where)] == ["1"]
+
     def test_words_are_corrected_and_completed_within_the_filter(self, serve):
         texts = {"a": ["printer jams", "running late"], "b": ["prince zephyrion", "printers"]}
         texts["b"] += ["prince " * 9, "printers printers", "jams late", "lately"]
