@@ -139,7 +139,7 @@ class Searchable(ABC):
         min_confidence: float | None = None,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
-        if not isinstance(queries, dict | Mapping):
+        if not isinstance(queries, Mapping):
             raise UsageError("run takes {query id: text}; for a list of texts, use search_many")
         request = Request(
             k=checked_k(k),

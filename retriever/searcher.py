@@ -72,7 +72,7 @@ class Searcher:
         if request.sort or request.browse:  # Only words make a match, so no encoder is needed.
             plan = self.plan(query, np.zeros(backend.model.encoding_width, np.float32))
             matches = _matches(backend, plan, pins, request)
-            rows, scores = matches.first(whole.k, request.sort)
+            rows, scores, _ = matches.first(whole.k, request.sort)
             ranking = Ranking(rows, scores, confidences=np.ones(len(rows)))
         else:
             plan = self.plan(query, self.encodings([query.encoder_text], request)[0])

@@ -15,7 +15,8 @@ from indexer.model.term_rows import rows_at
 COMPRESS_ABOVE = 20_000  # passages; up to here, a flat index answers within a millisecond
 _LEAST_TO_TRAIN = 256
 # The fewest lists that are searched, and how many rows are taken for each one that is wanted.
-_LEAST_LISTS, _EXCESS = 16, 2
+_LEAST_LISTS, _EXCESS = 12, 2
+_LEAST_SHARE = 1 / 40  # of the lists
 _FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to search under a filter
 
 
@@ -78,7 +79,7 @@ class Factors:
             # A filter thins every list, and may leave only those that are far from the query.
             lists = self._lists
             wanted = (
-                max(_LEAST_LISTS, least_share * lists, 8 * depth * lists / size)
+                max(_LEAST_LISTS, max(least_share, _LEAST_SHARE) * lists, 8 * depth * lists / size)
                 * (size / among) ** 2
             )
             probes, depth = min(lists, math.ceil(wanted)), depth * _EXCESS

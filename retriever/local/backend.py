@@ -29,6 +29,9 @@ from retriever.ranking.backend import Candidates, Cut, Formula, Scored
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
 _WIDER_WITHOUT_BOUND = 4
+# There, a passage whose terms cannot reach this share of the best is found by its factor or not at
+# all. That spares reading the postings of a word that nearly every passage holds.
+_LEAST_SHARE = 0.15
 _SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 _MOST_THREADS = 4  # More would only wait for the GIL.
@@ -132,14 +135,13 @@ class LocalBackend:
 class LocalScorer:
     backend: LocalBackend
     term_scores: TermScores
-    term_bound: float = 0.0  # the most that a row outside the last list by terms can score
+    least_share: float = _LEAST_SHARE
 
     def best_by_terms(self, depth: int) -> Scored:
-        if self.backend.approximate:
-            depth *= _WIDER_WITHOUT_BOUND
-        rows, scores = self.term_scores.best(depth)
-        self.term_bound = scores.item(-1) if len(rows) == depth else 0.0
-        return Scored(rows, scores)
+        if not self.backend.approximate:
+            return Scored(*self.term_scores.best(depth))
+        share, self.least_share = self.least_share, 0.0  # If it is asked again, it gives them all.
+        return Scored(*self.term_scores.best(depth * _WIDER_WITHOUT_BOUND, share))
 
     def best(
         self, formula: Formula, by_terms: Scored, depth: int, cut: Cut
@@ -150,8 +152,8 @@ class LocalScorer:
             bound = -math.inf
         else:
             others, bound = self._nearest(formula.vector, depth)
-        lists = by_terms, others, self.term_bound
-        return Candidates(*best_of_both(self.term_scores, snapshot, formula, *lists, cut)), bound
+        found = best_of_both(self.term_scores, snapshot, formula, by_terms, others, cut)
+        return Candidates(*found), bound
 
     def most_boosted(self, formula: Formula, count: int) -> Candidates:
         snapshot, (rows, term_scores) = self.backend.snapshot, self.term_scores.matches()
@@ -160,7 +162,7 @@ class LocalScorer:
         places = best_places(scores, snapshot.keys.take(rows), count)
         places = places[scores[places] > 0]
         chosen, every = Scored(rows[places], term_scores[places]), Cut(count, False, -math.inf)
-        found = best_of_both(self.term_scores, snapshot, formula, chosen, _NO_ROWS, 0, every)
+        found = best_of_both(self.term_scores, snapshot, formula, chosen, _NO_ROWS, every)
         return Candidates(*found)
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:

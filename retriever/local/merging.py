@@ -42,17 +42,17 @@ def best_of_both(
     formula: Any,
     by_terms: Any,
     others: np.ndarray,
-    bound: f32,
     cut: Any,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows that make the `cut`, best first, with their scaled term scores and factor scores.
 
-    The `others` may repeat rows of `by_terms`, and no row outside that has a term score above
-    `bound`. So one whose factor is too weak is dropped before its terms are looked up.
+    The `others` may repeat rows of `by_terms`, which bounds the term score of the rest. So one
+    whose factor is too weak is dropped before its terms are looked up.
     """
     pool = _Pool(term_scores, snapshot, formula, len(by_terms.rows) + len(others), cut)
     best_rows, best_scores, other_rows = i64s(by_terms.rows), f32s(by_terms.scores), i64s(others)
     first: i64 = min(len(by_terms.rows), len(by_terms.scores))
+    bound: f32 = by_terms.bound
     second: i64 = len(others)
     with cython.nogil:
         for place in range(first):

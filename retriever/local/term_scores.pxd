@@ -27,6 +27,9 @@ cdef struct Collector:
     f32 threshold  # `wanted` of those found so far score at least this
     i64 reaching  # how many of them do
     i64 last_bin
+    f32 top  # the best score so far
+    f32 least_share
+    f32 passed_over  # the most that a row can score if it was never read
     i32 bins[1024]
     PostingList *unread  # what is left of each term's postings
 

@@ -43,7 +43,7 @@ _WINDOW = cython.declare(i64, 4096)  # rows whose sums stay in the processor's n
 _BINS = cython.declare(i64, 1024)
 _BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins for each halving
 _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
-_MOST_SLACK = cython.declare(f32, 0.5)  # of the threshold, so that few rows need look-ups
+_MOST_SLACK = cython.declare(f32, 0.35)  # of the threshold, so that few rows need look-ups
 _AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
 
 
@@ -97,9 +97,13 @@ class TermScores:
                 own,
             )
 
-    def best(self, count: i64) -> tuple[np.ndarray, np.ndarray]:
-        """The best `count` of the rows that hold a term, in order, and their scores."""
+    def best(self, count: i64, least_share: f32 = 0) -> tuple[np.ndarray, np.ndarray, float]:
+        """The best `count` rows that hold a term, in order; their scores; and a bound on the rest.
+
+        It may pass over rows that cannot reach `least_share` of the best score.
+        """
         best = self._collector(count)
+        best.least_share = least_share
         entries = cast(pointer[Entry], room(self._memory, 2 * best.room, sizeof(Entry)))
         size: i64 = 0
         with cython.nogil:
@@ -117,7 +121,11 @@ class TermScores:
         for place in range(size):
             found_rows[place] = entries[place].row
             found_scores[place] = best.scores[entries[place].place]
-        return rows, scores
+        return (
+            rows,
+            scores,
+            max(found_scores[size - 1] if 0 < count <= size else 0, best.passed_over),
+        )
 
     def matches(self) -> tuple[np.ndarray, np.ndarray]:
         """Every row that holds a term, in no order, and its score."""
@@ -191,7 +199,7 @@ class TermScores:
     def _collect(self, best: pointer[Collector]) -> cython.void:
         """Read the heavy terms through, and then add the light ones where they can matter."""
         sums = cython.declare(f32[4096])
-        places = cython.declare(u16[4097])  # those in the window that have a sum
+        places = cython.declare(u16[8193])  # those that have a sum, with room for one more list
         memset(sums, 0, sizeof(sums))
         heavy = self._matching  # a row that holds none of the first so many is not wanted
         for number in range(self._part_count):
@@ -199,8 +207,9 @@ class TermScores:
             memcpy(lists, part.lists, self._terms * sizeof(PostingList))
             start: i64 = 0
             while start < part.rows:
-                while heavy and self._slack[heavy - 1] < _MOST_SLACK * best.threshold:
-                    heavy -= 1
+                slight = max(_MOST_SLACK * best.threshold, best.least_share * best.top)
+                while heavy and self._slack[heavy - 1] < slight:
+                    heavy, best.passed_over = heavy - 1, self._slack[heavy - 1]
                 size: i64 = 0
                 for term in range(heavy):
                     size = _read(part, lists + term, self._weights[term], start, sums, places, size)
@@ -227,12 +236,14 @@ class TermScores:
         rows, scores, allowed = best.rows, best.scores, self._allowed
         first: i64 = best.size
         end: i64 = first
-        for at in range(size):  # A branch on the score would often be mispredicted.
-            row, score = first_row + places[at], sums[places[at]]
-            rows[end], scores[end], sums[places[at]] = row, score, 0
-            end += (score >= least) & (allowed[row] if allowed else 1) & (end < best.room)
+        for at in range(size if allowed else 0):
+            sums[places[at]] *= allowed[first_row + places[at]]
+        for at in range(min(size, best.room - first)):  # A branch would often be mispredicted.
+            place, score = places[at], sums[places[at]]
+            rows[end], scores[end], sums[place] = first_row + place, score, 0
+            end += score >= least
         for at in range(first, end):
-            best.terms_read[at] = terms_read
+            best.terms_read[at], best.top = terms_read, max(best.top, scores[at])
             below = bits_of(best.highest) - min(bits_of(scores[at]), bits_of(best.highest))
             best.bins[min(below >> _BIN_SHIFT, _BINS - 1)] += 1
             best.reaching += min(below >> _BIN_SHIFT, _BINS - 1) <= best.last_bin
@@ -273,10 +284,10 @@ def _read(
 ) -> i64:
     """Add a term's postings in the window to its sums. Returns how many rows now have one."""
     width: u64 = min(_WINDOW, part.rows - start)
-    at, end = postings.first, postings.end
+    at, end = postings.first, min(postings.end, postings.first + width)
     # In a damaged file, a row that is out of order or too large ends its term's list.
     while at < end and (place := cast(u64, (at[0] >> part.shift) - start)) < width:
-        places[min(size, _WINDOW)] = place
+        places[size] = place
         size += bits_of(sums[place]) == 0
         sums[place] += weight * _gain(address(part), at[0])
         at += 1

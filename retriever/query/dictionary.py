@@ -23,6 +23,7 @@ from indexer.index.lexicon import Lexicon, NearWord, Word
 from retriever.query.plan import Statistics
 
 T = TypeVar("T")
+W = TypeVar("W", Word, NearWord)
 
 _TERM = attrgetter("term")
 _REMEMBERED = 2_000  # answers, since many people make the same slips
@@ -112,9 +113,9 @@ class Dictionary:
         return not self.holds(token)
 
     def near(self, word: str, edits: int) -> list[NearWord]:
-        found = [near for lexicon in self.source.lexicons() for near in lexicon.near(word, edits)]
-        distances = {near.form: near.edits for near in found}
-        return [NearWord(*word, distances[word.form]) for word in _merged([found], len(found))]
+        """The commonest first."""
+        found = [lexicon.near(word, edits) for lexicon in self.source.lexicons()]
+        return _merged(found, sum(map(len, found)))
 
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
         lexicons = self.source.lexicons()
@@ -190,12 +191,13 @@ def remember(known: dict, key: Hashable, find: Callable[[], T]) -> T:
     return found
 
 
-def _merged(lists: Sequence[Sequence[Word | NearWord]], limit: int) -> list[Word]:
+def _merged(lists: Sequence[Sequence[W]], limit: int) -> list[W]:
     """The commonest words over all segments."""
-    if not any(lists):
-        return []
-    totals: Counter[str] = Counter()
-    for words in lists:
-        for word in words:
-            totals[word.form] += word.frequency
-    return sorted(map(Word._make, totals.items()), key=lambda w: (-w.frequency, w.form))[:limit]
+    words: dict[str, W] = {}
+    for own in lists:
+        for word in own:
+            known = words.get(word.form)
+            words[word.form] = (
+                word._replace(frequency=word.frequency + known.frequency) if known else word
+            )
+    return sorted(words.values(), key=lambda word: (-word.frequency, word.form))[:limit]

@@ -66,11 +66,14 @@ class Rewriter:
         alternatives: list[Alternative] = []
         if is_short and self.corrects and not self.dictionary.has_every_term(tokens):
             corrections, alternatives = self._corrections(text, tokens)
-        replaced = tuple([text[start:end] for start, end, _ in corrections])
-        corrected = _replaced(text, corrections) if corrections else None
-        if corrected:
-            text, tokens = corrected, analyzer.tokens(corrected)
-        substitutions, expansions = self._synonyms(text, tokens)
+        corrected: str | None = None
+        replaced: tuple[str, ...] = ()
+        if corrections:
+            replaced = tuple([text[start:end] for start, end, _ in corrections])
+            text = corrected = _replaced(text, corrections)
+            tokens = analyzer.tokens(text)
+        has_synonyms = self.model.settings.synonyms
+        substitutions, expansions = self._synonyms(text, tokens) if has_synonyms else ([], [])
         if substitutions:
             text = _replaced(text, substitutions)
             tokens = analyzer.tokens(text)

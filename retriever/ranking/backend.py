@@ -20,8 +20,11 @@ PassageKey = tuple[str, int]  # a document's id, and where in the document the p
 
 
 class Scored(NamedTuple):
+    """The best passages by some score, in order."""
+
     rows: np.ndarray
     scores: np.ndarray
+    bound: float = 0.0  # the most that any other can score
 
 
 class Formula(NamedTuple):
@@ -86,7 +89,7 @@ class Scorer(Protocol):
     """One plan, bound to a backend. It sees only the passages that pass the backend's filter."""
 
     def best_by_terms(self, depth: int) -> Scored:
-        """Of the passages that hold a term, the best `depth` or more by term score, in order."""
+        """The best `depth` or more by term score. If their `bound` is above 0, there are more."""
 
     def best(
         self, formula: Formula, by_terms: Scored, depth: int, cut: Cut

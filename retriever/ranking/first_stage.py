@@ -66,7 +66,7 @@ def identities(backend: Backend, rows: np.ndarray, by_document: bool) -> list:
 
 
 def _formula(backend: Backend, plan: Plan, by_terms: Scored, request: Request) -> Formula:
-    model, (rows, scores) = backend.model, by_terms
+    model, (rows, scores, _) = backend.model, by_terms
     scale = 1 / scores.item(0) if model.config.relative_terms and len(rows) else 1.0
     is_asked_for = request.keep_all or request.vectors is not None
     if not (model.spaces and (len(rows) or is_asked_for or _means_anything(backend, plan))):
@@ -100,7 +100,7 @@ def _best_by_terms(
             keys = backend.gather(by_terms.rows).keys()
             places = best_places(by_terms.scores, keys, cut.size, True)
         rows, terms = by_terms.rows[places], by_terms.scores[places] * formula.term_scale
-        if len(rows) == cut.size or len(by_terms.rows) < depth:
+        if len(rows) == cut.size or not by_terms.bound:
             return Candidates(rows, terms, np.zeros(len(rows), np.float32))
         depth *= 4
         by_terms = scorer.best_by_terms(depth)
@@ -116,15 +116,13 @@ def _best_by_both(
     """
     while True:
         best, factor_bound = scorer.best(formula, by_terms, depth, cut)
-        more_by_terms = len(by_terms.rows) >= depth
-        if factor_bound == -math.inf or not (more_by_terms or factor_bound >= cut.least / 2):
+        if factor_bound == -math.inf or not (by_terms.bound or factor_bound >= cut.least / 2):
             return best
         if len(best.rows) == cut.size:
             if backend.approximate:
                 return best
-            term_bound = by_terms.scores.item(-1) * formula.term_scale if more_by_terms else 0
-            bound = term_bound + factor_bound + _ROUNDING * (1 + abs(factor_bound))
-            if best.terms.item(-1) + best.factors.item(-1) > bound:
+            bound = by_terms.bound * formula.term_scale + factor_bound
+            if best.scores().item(-1) > bound + _ROUNDING * (1 + abs(factor_bound)):
                 return best
         depth *= 4
         by_terms = scorer.best_by_terms(depth)

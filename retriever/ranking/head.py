@@ -25,7 +25,7 @@ class Head(NamedTuple):
 
 def head_of(stage: FirstStage, places: np.ndarray | slice | None = None) -> Head:
     """Or, with `places`, the same for those of the candidates."""
-    backend, plan, formula, candidates, (rows, scores) = stage
+    backend, plan, formula, candidates, (rows, scores, _) = stage
     model = backend.model
     if places is not None:
         candidates = candidates.take(places)

@@ -38,7 +38,7 @@ class ListScorer(RemoteScorer):
     def best_by_terms(self, depth: int) -> Scored:
         depth = term_depth(self._collection.model, depth)
         found = self.leading(depth) if self.plan.matching else []
-        return in_order(found, column(found, "terms"))
+        return in_order(found, column(found, "terms"), depth)
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int

@@ -62,10 +62,10 @@ def _best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
 
 
-def in_order(found: Sequence[Row], scores: np.ndarray) -> Scored:
+def in_order(found: Sequence[Row], scores: np.ndarray, asked: int) -> Scored:
     rows = np.array(found, object)
     places = _best_first(rows, scores)
-    return Scored(rows[places], scores[places])
+    return Scored(rows[places], scores[places], float(scores.min()) if len(rows) >= asked else 0.0)
 
 
 def column(rows: Sequence[Row], name: str) -> np.ndarray:

@@ -53,7 +53,7 @@ class SolrScorer(RemoteScorer):
                 function = _Function()
                 asked = {"q": "{!func}" + function.sum_of(1, queries)} | function.parameters
             found = [p for p in self._select(asked, [], depth, "norm") if p["score"] > 0]
-        return in_order(found, column(found, "score") / STEPS)
+        return in_order(found, column(found, "score") / STEPS, depth)
 
     def candidates(
         self, formula: Formula, by_terms: Scored, depth: int
