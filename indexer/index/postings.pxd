@@ -1,6 +1,6 @@
 cimport cython
 
-from indexer.arrays.pointers cimport Offsets, f32, i32, i64, u32, u64
+from indexer.arrays.pointers cimport Offsets, f32, i32, i64, u16, u32, u64
 
 
 # Some of one term's postings, in the order of their rows.
@@ -16,8 +16,10 @@ cdef class Postings:
     cdef Offsets starts
     cdef readonly i32 shift
     cdef readonly object counts
+    cdef dict _by_row
 
     cdef PostingList list_of(self, i64 term) noexcept nogil
+    cdef u16 *codes_by_row(self, i64 term, i64 size) except? NULL
     cpdef i64 frequency(self, i64 term) noexcept
 
 

@@ -14,6 +14,7 @@ cdef struct Part:
     f32 *lengths
     f32 per_count, fixed, per_word
     PostingList *lists  # one for each term
+    u16 **codes_by_row  # likewise
 
 
 # The rows that may yet be among the best, with a histogram of their scores.

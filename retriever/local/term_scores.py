@@ -43,7 +43,7 @@ _WINDOW = cython.declare(i64, 4096)  # rows whose sums stay in the processor's n
 _BINS = cython.declare(i64, 1024)
 _BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins for each halving
 _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
-_MOST_SLACK = cython.declare(f32, 0.35)  # of the threshold, so that few rows need look-ups
+_MOST_SLACK = cython.declare(f32, 0.6)  # of the threshold, so that few rows need look-ups
 _AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
 
 
@@ -82,8 +82,11 @@ class TermScores:
             self._memory.append(counts)
             lengths = segment.lengths if is_bm25 else segment.norms
             own = lists + number * self._terms
+            codes = cast(pointer[p_u16], room(self._memory, self._terms, sizeof(p_u16)))
             for term in range(self._terms):
-                own[term] = postings.list_of(vocabulary.find(terms[self._places[term]]))
+                found = vocabulary.find(terms[self._places[term]])
+                own[term] = postings.list_of(found)
+                codes[term] = postings.codes_by_row(found, len(lengths))
                 self._postings += own[term].end - own[term].first if term < self._matching else 0
             self._parts[number] = Part(
                 span.start,
@@ -95,6 +98,7 @@ class TermScores:
                 fixed,
                 per_word,
                 own,
+                codes,
             )
 
     def best(self, count: i64, least_share: f32 = 0) -> tuple[np.ndarray, np.ndarray, float]:
@@ -159,6 +163,13 @@ class TermScores:
     ) -> cython.void:
         for number in range(self._part_count):
             part, weight = self._parts + number, self._weights[term]
+            codes = part.codes_by_row[term]
+            if codes:
+                for place in range(size):
+                    row: i64 = rows[place] - part.first_row
+                    if 0 <= row < part.rows and codes[row] and (scores[place] or not to_matches):
+                        scores[place] += weight * _gain(part, row << part.shift | codes[row] - 1)
+                continue
             first: i64 = 0
             while first < size and part.lists[term].first < part.lists[term].end:
                 count = min(size - first, _AT_ONCE)
@@ -284,7 +295,7 @@ def _read(
 ) -> i64:
     """Add a term's postings in the window to its sums. Returns how many rows now have one."""
     width: u64 = min(_WINDOW, part.rows - start)
-    at, end = postings.first, min(postings.end, postings.first + width)
+    at, end = postings.first, postings.first + min(postings.end - postings.first, _WINDOW)
     # In a damaged file, a row that is out of order or too large ends its term's list.
     while at < end and (place := cast(u64, (at[0] >> part.shift) - start)) < width:
         places[size] = place
