@@ -26,8 +26,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 
 # A manylinux wheel in dist/, which needs no compiler and runs on any processor of this architecture.
 wheel: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet auditwheel patchelf
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(BIN)/python -m pip install --quiet auditwheel build patchelf
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel . >/dev/null
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
 
 $(BIN)/python:

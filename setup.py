@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shutil
 import tempfile
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -15,6 +16,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 kernels = runpy.run_path("indexer/kernels.py")  # Importing its package would need them compiled.
 KERNELS, RECORD, CHECKSUMS = kernels["KERNELS"], kernels["RECORD"], kernels["checksums"]()
+STALE, SUFFIX = kernels["stale_files"](), EXTENSION_SUFFIXES[0]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -31,16 +33,25 @@ class BuildKernels(build_ext):
     """It also puts them beside their sources, since a checkout's folders shadow installed ones."""
 
     def build_extensions(self) -> None:
-        self._check_compiler()
+        if STALE:
+            self._check_compiler()
         self.parallel = os.cpu_count()
-        for extension in self.extensions:
-            extension.extra_compile_args = [] if self.compiler.compiler_type == "msvc" else FLAGS
         super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        if STALE:
+            extension.extra_compile_args = [] if self.compiler.compiler_type == "msvc" else FLAGS
+            super().build_extension(extension)
+            return
+        # pip builds in a new environment each time, where the times of files say nothing.
+        built = Path(self.get_ext_fullpath(extension.name))
+        built.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(extension.name.replace(".", "/") + SUFFIX, built)
 
     def run(self) -> None:
         self.inplace = True
         for package in ("indexer", "retriever"):
-            for old in Path(package).rglob(f"*{EXTENSION_SUFFIXES[0]}"):
+            for old in Path(package).rglob(f"*{SUFFIX}"):
                 if old.as_posix().partition(".")[0] not in KERNELS:
                     old.unlink()  # It would be imported in place of a file that is no kernel now.
         super().run()
@@ -70,7 +81,8 @@ extensions = [
     )
     for kernel in KERNELS
 ]
-setup(
-    ext_modules=cythonize(extensions, build_dir="build", compiler_directives=DIRECTIVES),
-    cmdclass={"build_ext": BuildKernels},
-)
+if STALE:
+    for name in set(STALE) & set(CHECKSUMS):
+        Path(name).touch()  # Cython goes by the times, which a copy of a file may have kept.
+    extensions = cythonize(extensions, build_dir="build", compiler_directives=DIRECTIVES)
+setup(ext_modules=extensions, cmdclass={"build_ext": BuildKernels})

@@ -47,15 +47,18 @@ def checksums() -> dict[str, int]:
     return {name: crc32(path.read_bytes()) for name in names if (path := ROOT / name).exists()}
 
 
+def stale_files() -> list[str]:
+    """The sources that have changed since they were compiled, or that never were."""
+    record = json.loads((ROOT / RECORD).read_bytes()) if (ROOT / RECORD).exists() else {}
+    changed = {name for name, _ in record.items() ^ checksums().items()}
+    lacking = (k for k in KERNELS if not (ROOT / f"{k}{EXTENSION_SUFFIXES[0]}").exists())
+    return sorted(changed.union(f"{kernel}.py" for kernel in lacking))
+
+
 def check_compiled() -> None:
-    has_all = all((ROOT / f"{kernel}{EXTENSION_SUFFIXES[0]}").exists() for kernel in KERNELS)
-    if not (has_all and (ROOT / RECORD).exists()):
-        problem = "its kernels are not compiled for this Python"
-    elif changed := json.loads((ROOT / RECORD).read_bytes()).items() ^ checksums().items():
-        problem = f"{min(changed)[0]} has changed since it was compiled"
-    else:
-        return
-    raise ImportError(
-        f"hdilr cannot run from {ROOT}, because {problem}; run `pip install .` in that folder",
-        name=__name__,
-    )
+    if stale := stale_files():
+        raise ImportError(
+            f"hdilr cannot run from {ROOT}, because {stale[0]} is not compiled as it now stands; "
+            "run `pip install .` in that folder",
+            name=__name__,
+        )
