@@ -166,6 +166,7 @@ class Tokenizer:
     def _add_compound(self, chunk: str, at: i64, found: list) -> i64:
         """Add a part for each word of the compound that starts here, and say where it ends."""
         parts: list = []
+        starts_plainly: cython.bint = at == 0 and not _kind_at(chunk, at) & Kind.DIGIT
         while True:
             for end in _cuts(chunk, at, _end_of_atom(chunk, at)):
                 if word := _normalized(chunk[at:end]):
@@ -179,7 +180,8 @@ class Tokenizer:
                 break
             at += 1
         self._add_joined_forms(parts)
-        self._add_other_spellings(chunk, parts)
+        if len(parts) > 1 or not starts_plainly:
+            self._add_other_spellings(chunk, parts)
         if at < len(chunk) and chunk[at] in "+#" and (suffix := _SUFFIX.match(chunk, at)):
             at = suffix.end()
             if parts:
