@@ -9,6 +9,11 @@ SOURCE_FIELD = "ref_doc_id"  # the document that a LlamaIndex node was cut from
 LINK_FIELD = "source_node_id"  # the same, if the node's own metadata has that name
 # A LlamaIndex node's lists of the metadata that is kept out of prompts and out of embeddings.
 EXCLUDED_FIELDS = ("excluded_llm_metadata_keys", "excluded_embed_metadata_keys")
+NODE_FIELD = "_llama_index"  # the rest of a node, such as its offsets and relationships
+_NODE_ATTRIBUTES = (
+    *("start_char_idx", "end_char_idx", "text_template", "metadata_template", "metadata_separator"),
+    *("mimetype", "index_id", "image", "image_path", "image_url", "image_mimetype"),
+)
 
 _KINDS = {
     ("langchain_core", "Document"): "langchain",
@@ -38,7 +43,7 @@ def is_framework_document(record: Any) -> bool:
 
 
 def from_framework(
-    record: Any, id_field: str | None, title_field: str | None, origin: str
+    record: Any, id_field: str | None, title_field: str | None, origin: str, *, skips_fields: bool
 ) -> Document:
     """Its metadata gives the title, and also the id if `id_field` is named."""
     match _kind(record):
@@ -55,6 +60,8 @@ def from_framework(
             elif source != id:
                 metadata[SOURCE_FIELD] = source
             metadata |= {name: keys for name in EXCLUDED_FIELDS if (keys := getattr(node, name))}
+            if rest := _rest_of(node, skips_fields):
+                metadata[NODE_FIELD] = rest
     if text is None:
         raise InputError(f"{origin} holds no text; convert it to text first")
     if id_field is not None:
@@ -65,6 +72,28 @@ def from_framework(
     # It keeps its place in the metadata too, since frameworks know a document by a hash of that.
     title = metadata[name] if isinstance(metadata.get(name), str) else ""
     return Document("" if id is None else str(id), text, title, metadata)
+
+
+def _rest_of(node: Any, skips_fields: bool) -> dict[str, Any]:
+    """A related node's metadata is mostly the node's own, and is then left to be inferred.
+
+    So it is if any field is skipped, as that field must not be stored here either.
+    """
+
+    def related(other: Any) -> Any:
+        if isinstance(other, list):
+            return list(map(related, other))
+        is_inferred = skips_fields or other.metadata == node.metadata
+        return other.model_dump(mode="json", exclude={"class_name", "metadata"}) | (
+            {} if is_inferred else {"metadata": other.metadata}
+        )
+
+    known = type(node).model_fields
+    given = {name: getattr(node, name) for name in _NODE_ATTRIBUTES if name in known}
+    rest = {name: value for name, value in given.items() if value != known[name].default}
+    if node.relationships:
+        rest["relationships"] = {kind.value: related(to) for kind, to in node.relationships.items()}
+    return rest
 
 
 def _kind(record: Any) -> str | None:

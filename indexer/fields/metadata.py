@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
+from corpora.frameworks import NODE_FIELD
 from corpora.limits import VALUE_LENGTH
 
 # The values of this field name a document's fields that are not missing, yet have no value that a
@@ -34,7 +35,7 @@ def flattened(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
     for name, value in metadata.items():
         if type(value) is str:  # as nearly all are, so they take the short way
             yield prefix + field_name(name), as_text(value)
-        else:
+        elif name != NODE_FIELD:  # which is for LlamaIndex alone
             yield from _flattened(prefix + field_name(name), value)
 
 

@@ -38,7 +38,10 @@ from indexer.write.sources import (
 LEAST_SUSPECT_LOSS = 10  # documents of one place that has emptied
 
 
-def add(store: Store, source: Source, vectors: np.ndarray | None = None) -> Changes:
+def add(
+    store: Store, source: Source, vectors: np.ndarray | None = None, *, may_widen: bool = False
+) -> Changes:
+    """If it `may_widen`, an index with no vectors takes some, and its old documents get zeros."""
     paths, records = paths_or_records(source)
     if store.folder is None:  # There, an iterator could not read the index during the write.
         records = list(records)
@@ -47,7 +50,7 @@ def add(store: Store, source: Source, vectors: np.ndarray | None = None) -> Chan
         documents, change.manifest = incoming(
             intake, paths or records, change.manifest, store.folder
         )
-        change.take(documents, vectors)
+        change.take(documents, vectors, may_widen=may_widen)
         if paths and not intake.seen:
             raise no_documents(paths, intake)
         if paths:
@@ -160,12 +163,21 @@ class _Change:
     passages: Passages | None = None  # of the new and changed documents
     chosen: Sequence[str] = ()  # the ids to remove
 
-    def take(self, documents: Iterator[Incoming], vectors: np.ndarray | None = None) -> None:
+    def take(
+        self,
+        documents: Iterator[Incoming],
+        vectors: np.ndarray | None = None,
+        *,
+        may_widen: bool = False,
+    ) -> None:
         """With `vectors`, a document is replaced even if its text is the same."""
         if vectors is not None:
-            if not (self.manifest.next_number or self.model.encoding_width):
+            # A new model would lose what the old one was taught, and `sync` has no vectors.
+            is_taught = self.model.settings.labels or self.intake.tables.supervision_counts()
+            may_widen = may_widen and not (is_taught or self.manifest.sources)
+            if not self.model.encoding_width and (may_widen or not self.manifest.next_number):
                 self.model = blank_for_vectors(self.model.settings, vectors.shape[1])
-                self.manifest = replace(self.manifest, model_file=None)
+                self.manifest = replace(self.manifest, model_file=None, previous=None)
             self.manifest = replace(self.manifest, borrowed_vectors=True)
         passages = self.intake.take(documents, self.model, every=vectors is not None)
         fetch = self.intake.tables.documents_by_number
@@ -185,8 +197,8 @@ def _change(
             change = _Change(intake, manifest, model, Encoding(model, store.folder, purpose))
             change.chosen = chosen
             yield change
-            new = change.passages
             manifest, kept = _without_departed(store, change, snapshot)
+            new, model = change.passages, change.model
             # In memory a search waits for this transaction, so there the refit comes after it.
             is_due = is_refit_due(manifest, model)
             if is_due and (store.folder or not model.size):
@@ -222,10 +234,16 @@ def _without_departed(store: Store, change: _Change, before: Snapshot) -> tuple[
     manifest, model = with_new_ids(
         store, tables, manifest, model, ids, follow_edits(tables, turnover)
     )
-    if model is not before.model:
-        before = Snapshot(model, before.segments, before.live)
     kept, changes = before.without(intake.deleted), intake.changes
     passages = max(len(change.passages or ()), before.size - kept.size)
+    if model.encoding_width != before.model.encoding_width:  # All passages are placed anew.
+        if kept.size and change.passages:
+            zeros = np.zeros((kept.size, model.encoding_width), np.float16)
+            widened = replace(kept.passages(), encodings=zeros)
+            change.passages = Passages.joined([widened, change.passages])
+        kept = Snapshot(model, [])
+    elif model is not before.model:
+        kept = Snapshot(model, kept.segments, kept.live)
     return replace(
         manifest,
         documents=manifest.documents + len(changes.added) - len(changes.removed),

@@ -331,7 +331,13 @@ def _documents(records: Iterable[Record], settings: Settings) -> Iterator[Docume
             record
         )
         if is_theirs:
-            record = from_framework(record, settings.id_field, settings.title_field, origin)
+            record = from_framework(
+                record,
+                settings.id_field,
+                settings.title_field,
+                origin,
+                skips_fields=bool(settings.skip_field),
+            )
         if isinstance(record, str):
             yield document_from_record({"text": record}, Fields(), default_id="", origin=origin)
         elif isinstance(record, Document):

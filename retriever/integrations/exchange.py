@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from corpora.errors import UsageError
+from corpora.frameworks import NODE_FIELD
 from corpora.records import Document
 from retriever.api import Retriever
 from retriever.hits import Hit, Location
@@ -49,17 +50,22 @@ def add_documents(
     vectors: Any = None,
 ) -> list[str]:
     """Add them all or none, and return each one's id. One that has no id gets a random one."""
+    if read := identified(index, documents, ids):
+        index.add(read, vectors=vectors)
+    return [document.id for document in read]
+
+
+def identified(
+    index: OpenIndex, documents: Iterable[Any], ids: Iterable[str | None] | None
+) -> list[Document]:
     from indexer.write.intake import as_documents
 
     read = list(as_documents(documents, index.model.settings))
     given = [document.id for document in read] if ids is None else list(ids)
     if len(given) != len(read):
         raise UsageError(f"there are {len(given):,} ids for {len(read):,} documents")
-    named = [str(id).strip() if id else str(uuid4()) for id in given]
-    if read:
-        pairs = zip(read, named, strict=True)
-        index.add([replace(document, id=id) for document, id in pairs], vectors=vectors)
-    return named
+    named = (uuid4() if id in (None, "") else id for id in given)
+    return [replace(d, id=str(id).strip()) for d, id in zip(read, named, strict=True)]
 
 
 def needs_vectors(index: OpenIndex | SavedModel) -> bool:
@@ -75,17 +81,17 @@ def embeddings_for(index: OpenIndex | SavedModel, documents: Iterable[Any]) -> l
     return embeddings if complete and needs_vectors(index) else None
 
 
-def unique_id(hit: Hit) -> str:
+def unique_id(hit: Hit | Document) -> str:
     """Frameworks merge results that share an id, as a document's passages would."""
     return f"{hit.id}#{place.start}" if (place := _passage(hit)) else hit.id
 
 
-def _passage(hit: Hit) -> Location | None:
+def _passage(hit: Hit | Document) -> Location | None:
     """A whole document also has a location, which is that of its best section."""
-    return hit.location if hit.best_text == hit.text else None
+    return hit.location if isinstance(hit, Hit) and hit.best_text == hit.text else None
 
 
-def metadata_of(hit: Hit) -> dict[str, Any]:
+def metadata_of(hit: Hit | Document) -> dict[str, Any]:
     """The document's own fields, and what the frameworks have no other place for."""
     texts = (value.split() for value in hit.metadata.values() if isinstance(value, str))
     is_there = not hit.title or hit.title.split() in texts
@@ -93,7 +99,8 @@ def metadata_of(hit: Hit) -> dict[str, Any]:
     if place := _passage(hit):
         added["passage"] = {"document": hit.id, "start": place.start, "end": place.end}
         added["passage"] |= {"line": place.line, "page": place.page}
-    return dict(hit.metadata) | {n: value for n, value in added.items() if n not in hit.metadata}
+    own = {name: value for name, value in hit.metadata.items() if name != NODE_FIELD}
+    return own | {name: value for name, value in added.items() if name not in own}
 
 
 def confidence_field(hit: Hit, min_confidence: float | None) -> dict[str, float]:

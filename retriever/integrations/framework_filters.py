@@ -1,6 +1,6 @@
 """A framework's tree of filters as `where`. What `where` cannot say is refused, never dropped."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from reprlib import repr as brief
 from typing import Any
 
@@ -10,15 +10,10 @@ from retriever.query.filters import AND, NOT, NOT_EQUAL, OPERATORS, OR
 Filter = dict[str, Any]
 
 
-def with_standing_filter(standing: Filter | None, given: Filter | None) -> Filter | None:
-    """A call's filter replaces the retriever's own only on the fields that it names."""
-    if given is None or not standing:
-        return standing if given is None else given
-    if not isinstance(given, Mapping):
-        raise UsageError(f'a filter is a dict, such as {{"year": 2020}}, not {brief(given)}')
-    groups = [{name: standing[name]} for name in (AND, OR, NOT) if name in standing]
-    fields = {name: test for name, test in standing.items() if name not in (AND, OR, NOT)}
-    return {AND: [*groups, fields | dict(given)]} if groups else fields | dict(given)
+def all_of(*filters: Filter | None) -> Filter | None:
+    """A call's filter can only narrow its retriever's own, which may keep tenants apart."""
+    given = [each for each in filters if each not in (None, {})]
+    return {AND: given} if given[1:] else next(iter(given), None)
 
 
 def comparison(field: str, operator: str, value: Any) -> Filter:
@@ -39,43 +34,11 @@ def comparison(field: str, operator: str, value: Any) -> Filter:
 
 
 def combination(operator: str, filters: Iterable[Filter]) -> Filter:
-    if operator.upper() == "AND":
-        return _all_of(filters)
-    if operator.upper() == "OR":
-        return _any_of(list(filters))
-    if operator.upper() == "NOT":
-        return {NOT: _all_of(filters)}
+    match operator.upper():
+        case "AND":
+            return {AND: list(filters)}
+        case "OR":
+            return {OR: list(filters)}
+        case "NOT":
+            return {NOT: {AND: list(filters)}}
     raise UsageError(f"hdilr cannot combine filters by {operator.upper()}; use AND, OR or NOT")
-
-
-def _all_of(filters: Iterable[Filter]) -> Filter:
-    """Fields stay at the top where they can, so that a call's filter can replace them."""
-    where: Filter = {}
-    more: list[Filter] = []
-    for field, test in (entry for each in filters for entry in each.items()):
-        if field == AND:
-            more += test
-        elif field not in where:
-            where[field] = test
-        elif (
-            field != NOT
-            and _is_range(where[field])
-            and _is_range(test)
-            and where[field].keys().isdisjoint(test)
-        ):
-            where[field] = where[field] | test
-        else:
-            more.append({field: test})
-    return where | {AND: more} if more else where
-
-
-def _any_of(filters: list[Filter]) -> Filter:
-    fields = {field for each in filters for field in each}
-    tests = [test for each in filters for test in each.values()]
-    if len(fields) != 1 or fields & {AND, OR} or not all(filters) or any(map(_is_range, tests)):
-        return filters[0] if len(filters) == 1 else {OR: filters}
-    return {fields.pop(): [value for values in tests for value in values]}
-
-
-def _is_range(test: Any) -> bool:
-    return isinstance(test, dict)

@@ -33,6 +33,7 @@ OPERATORS = (">=", "<=", ">", "<")
 NOT_EQUAL, GLOB = "!=", "glob"
 AND, OR, NOT = "$and", "$or", "$not"
 FILE_FIELDS = ("path", "extension")
+ID = "$id"  # a local document's own id, by which the frameworks' stores select
 MOST_NESTING = 20  # levels of those three
 _CLAUSE = re.compile(r"([^=<>]+?)(!=|~=|>=|<=|==|=|>|<)(.+)", re.DOTALL)
 _WHOLE = re.compile(r"(-?\d+)(\.0+)?")
@@ -175,6 +176,8 @@ def _comparable(name: str, value: Any) -> Any:
 
 
 def _one_of(name: str, test: Any) -> Clause:
+    if name == ID:
+        return Condition(ID, tuple(_storable(str(id)).strip() for id in _listed(test)))
     texts: list[str] = []
     ranges: list[Range] = []
     values = _listed(test)
@@ -290,7 +293,7 @@ def _negated_fields(clauses: Iterable[Clause]) -> Iterator[str]:
 
 def _has_field(commit: Commit, name: str) -> bool:
     tables = commit.tables
-    is_listed = name in tables.field_names() or _is_on_titles(commit, name)
+    is_listed = name in (ID, *tables.field_names()) or _is_on_titles(commit, name)
     if name in FILE_FIELDS and (_paths(commit) or tables.loose_file_ids()):
         return True
     return is_listed or bool(tables.documents_with_values(UNLISTED, [name]))
@@ -331,6 +334,10 @@ def _evaluated(commit: Commit, clause: Clause) -> _Outcome:
             outcome = _evaluated(commit, part)
             passing = passing & outcome.passing if is_all else passing | outcome.passing
         return _Outcome(passing ^ (clause.operator == NOT), [])
+    if clause.name == ID:
+        return _Outcome(
+            commit.snapshot.mask(commit.tables.numbers_by_id(clause.texts).values()), []
+        )
     mask, (numbers, left) = commit.snapshot.mask, _documents_meeting(commit.tables, clause)
     if _is_on_titles(commit, clause.name) or clause.name in FILE_FIELDS:
         # A document's own metadata field of the same name comes first.

@@ -41,15 +41,14 @@ def test_a_saved_pipeline_gives_the_librarys_ranking(
     assert loaded.dumps() == saved
 
 
-def test_a_runs_filters_replace_the_components_only_on_the_fields_they_name(sample_index):
+def test_a_runs_filters_can_only_narrow_the_components(sample_index):
     def only(field, operator, value):
         return {"field": f"meta.{field}", "operator": operator, "value": value}
 
     pipeline = pipeline_of(HdilrRetriever(sample_index, filters=only("tags", "==", "a")))
     years = {"operator": "AND", "conditions": [only("year", ">", 2020), only("year", "<=", 2023)]}
     assert [document.id for document in run(pipeline, "card", filters=years)] == ["2022"]
-    found = run(pipeline, "card", top_k=1, filters=only("tags", "in", ["b"]))
-    assert [document.meta["tags"] for document in found] == [["fee", "b"]]
+    assert run(pipeline, "card", filters=only("tags", "in", ["b"])) == []
 
 
 @pytest.mark.parametrize(

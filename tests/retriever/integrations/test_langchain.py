@@ -41,10 +41,12 @@ async def test_k_and_filter_pass_through_every_way_of_calling(sample_index, samp
         ({"year": {">=": 2021}}, {"2022"}),
         ({}, {"2020", "2022"}),
         (None, {"2020", "2022"}),
-        ({"tags": "b"}, {"2021", "2023"}),
+        ({"tags": "b"}, set()),
+        ({"TAGS": {"$in": ["a", "b"]}}, {"2020", "2022"}),
+        ({"$or": [{"tags": "b"}, {"year": 2020}]}, {"2020"}),
     ],
 )
-def test_the_fields_that_a_call_does_not_name_stay_filtered(sample_index, given, ids):
+def test_a_calls_filter_can_only_narrow_the_retrievers(sample_index, given, ids):
     retriever = HdilrRetriever(index=sample_index, filter={"tags": "a"})
     assert {document.id for document in retriever.invoke("card", filter=given)} == ids
     assert retriever.filter == {"tags": "a"}

@@ -50,6 +50,11 @@ def test_it_feeds_a_query_engine(sample_index):
         (filters("and", ("tags", "contains", "a"), ("tags", "contains", "fee")), {"tags": "a"}),
         (filters("and", ("year", ">", 2022), ("year", ">", 2020)), {"year": 2023}),
         (filters("and", ("year", "is_empty", None)), {"year": None}),
+        (filters("and", ("tags", "all", ["a", "fee"])), {"tags": "a"}),
+        (filters("and", ("folder", "contains", "illi")), {"folder": "billing"}),
+        (filters("and", ("folder", "text_match_insensitive", "BILL")), {"folder": "billing"}),
+        (filters("or", ("tags", "contains", "fe"), ("year", "==", 2020)), {"year": 2020}),
+        (filters("or", ("folder", "text_match", "BILL"), ("year", "==", 2020)), {"year": 2020}),
     ],
 )
 def test_filters_pass_through(sample_index, sample_ranking, given, where):
@@ -58,7 +63,7 @@ def test_filters_pass_through(sample_index, sample_ranking, given, where):
 
 
 def test_a_filter_that_cannot_be_met_exactly_is_refused(sample_index):
-    given = filters("and", ("folder", "text_match", "bill"))
+    given = filters("and", ("folder", "in", "bill"))
     with pytest.raises(UsageError, match="hdilr can"):
         HdilrRetriever(sample_index, filters=given).retrieve("card")
     for _ in range(5000):
