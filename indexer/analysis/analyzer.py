@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from indexer.analysis import languages
-from indexer.analysis.folding import normalize, strip_accents
+from indexer.analysis.folding import folded_nasals, normalize, strip_accents
 from indexer.analysis.numbering import TokenNumbering
 from indexer.analysis.scanning import Scanner, Sought
 from indexer.analysis.tokenizer import Tokenizer
@@ -59,7 +59,7 @@ class Analyzer:
     def __init__(
         self, language: str, stemmer: str, stop_words: Iterable[str], folds_scripts: bool = True
     ) -> None:
-        """`folds_scripts` makes the two kana equal, and traditional and simplified Chinese."""
+        """`folds_scripts` equates the two kana, the two Chinese scripts, and Hindi's nasals."""
         self.language = language
         self.stemmer = stemmer
         self.stop_words = frozenset(stop_words)
@@ -77,7 +77,7 @@ class Analyzer:
         code = languages.code(language)
         # "für" is a stop word however it is typed, but "té" is not one for being like "te".
         stop_words = set(map(normalize, languages.stop_words(code)))
-        stop_words |= set(map(strip_accents, stop_words))
+        stop_words |= set(map(folded_nasals, map(strip_accents, stop_words)))
         return cls(code, languages.choose_stemmer(code, stemmer), stop_words)
 
     @property

@@ -40,6 +40,10 @@ _PLAIN = str.maketrans(
 _HALF_NASAL = "(?:ङ्(?=[क-घ])|ञ्(?=[च-झ])|ण्(?=[ट-ढ])|न्(?=[क-घच-झट-ढत-धशस])|म्(?=[प-भ]))"
 
 
+def folded_nasals(word: str) -> str:
+    return regex.sub(_HALF_NASAL, "\u0902", word) if "\u094d" in word else word
+
+
 def folded_character(character: str) -> str:
     """Katakana as hiragana, and a traditional ideograph as a simplified one.
 
@@ -73,6 +77,4 @@ def strip_accents(word: str) -> str:
     if word.isascii():
         return word
     bare = _ACCENTS.sub("", unicodedata.normalize("NFD", word))
-    if "\u094d" in bare:
-        bare = regex.sub(_HALF_NASAL, "\u0902", bare)
     return unicodedata.normalize("NFC", bare).translate(_PLAIN)

@@ -15,7 +15,14 @@ import regex
 from cython.cimports.indexer.analysis.tokenizer import Gap, Kind
 from cython.cimports.indexer.arrays.pointers import i64, u16, u32
 
-from indexer.analysis.folding import SILENT, UNSPACED, folded_character, normalize, strip_accents
+from indexer.analysis.folding import (
+    SILENT,
+    UNSPACED,
+    folded_character,
+    folded_nasals,
+    normalize,
+    strip_accents,
+)
 from indexer.analysis.languages import load_stemmer
 from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token
 
@@ -231,7 +238,7 @@ class Tokenizer:
         """The token of a normalized word."""
         word = word[:LONGEST_TERM]
         if word in self._stop_words or (len(word) == 1 and word.isalpha()):
-            form = strip_accents(word)
+            form = self._bare(word)
             return _new_token(form, STOP_MARK + form, (), ())
         if not word.isascii():
             return self._accented_token(word)
@@ -243,11 +250,15 @@ class Tokenizer:
             return _new_token(word, term, (term[:-1] + "i",), (1,))
         return _new_token(word, term, (), ())
 
+    @cython.cfunc
+    def _bare(self, word: str) -> str:
+        return folded_nasals(strip_accents(word)) if self._folds_below else strip_accents(word)
+
     def _accented_token(self, word: str) -> Token:
         """Its extra is what a query looks for when the word is typed without its accents."""
-        form = strip_accents(word)
+        form = self._bare(word)
         # English stemmers know no accents; the others need them to find an ending.
-        term = strip_accents(self._stem(form if self._language == "en" else word) or word)
+        term = self._bare(self._stem(form if self._language == "en" else word) or word)
         if form == word:
             return Token(form, term)
         if self._language == "vi":  # there, the accents tell most words apart

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet, finalize
 
 from corpora.errors import BusyError, StorageError
@@ -150,6 +151,8 @@ class Database:
                     self._idle.append(connection)
                 else:
                     connection.close()
+            if connection.mode == _UNLOCKED and self._was_rewritten(connection.opened_on):
+                raise self._busy()
             if error is not None:
                 self._raise_if_sqlites(error)
         finally:
@@ -268,6 +271,11 @@ class Database:
         if mode == _UNLOCKED:
             return status.st_ino, status.st_size, status.st_mtime_ns, self._log_size()
         return status.st_ino
+
+    def _was_rewritten(self, identity: Any) -> bool:
+        """Then a read that took no locks may have seen parts of two commits."""
+        now: Any = self._identity(_UNLOCKED)
+        return now is None or now[:-1] != identity[:-1]  # A new log alone does it no harm.
 
     def _log_size(self) -> int | None:
         try:

@@ -12,7 +12,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -176,7 +176,7 @@ def unpack(path: Path) -> tuple[dict[str, np.ndarray], Any]:
         if file.read(8) != _MARK:
             raise StorageError(f"{path} is not a file that hdilr wrote, or is damaged")
         memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    try:
+    with decoding(path):
         start = 16 + int.from_bytes(memory[8:16], "little")
         table = json.loads(memory[16:start])
         arrays = {
@@ -184,7 +184,14 @@ def unpack(path: Path) -> tuple[dict[str, np.ndarray], Any]:
             for name, (dtype, shape, offset) in table["arrays"].items()
         }
         return arrays, table["header"]
-    except (ValueError, TypeError, KeyError, SyntaxError) as error:
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Whatever in the block makes no sense of the file's content is reported as its damage."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, SyntaxError) as error:
         raise StorageError(f"{path} is damaged or cut off; restore it or build it again") from error
 
 

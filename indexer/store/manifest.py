@@ -133,8 +133,8 @@ def read_snapshot(
     if previous and previous[0].model_file == manifest.model_file:
         model = previous[1].model
     else:
-        arrays, _ = unpack(files.whole(folder, manifest.model_file))
-        model = codec.read_model(manifest.model, arrays)
+        with files.decoding(path := files.whole(folder, manifest.model_file)):
+            model = codec.read_model(manifest.model, unpack(path)[0])
     opened = {segment.name: segment for segment in previous[1].segments} if previous else {}
     segments = [
         opened.get(e[0]["name"]) or _read_segment(folder, e, model) for e in manifest.segments
@@ -167,7 +167,7 @@ def _write_segment(folder: Path, segment: Segment, model: Model) -> list[files.E
 
 def _read_segment(folder: Path, entries: list[files.Entry], model: Model) -> Segment:
     paths = [files.whole(folder, entry) for entry in entries]
-    (arrays, _), factors = unpack(paths[0]), None
+    (arrays, _), index = unpack(paths[0]), None
     if paths[1:]:
         import faiss
 
@@ -177,6 +177,6 @@ def _read_segment(folder: Path, entries: list[files.Entry], model: Model) -> Seg
             raise StorageError(
                 f"{paths[1]} is damaged; restore it, or run `index` again"
             ) from error
-        factors = Factors(arrays["factors"], arrays["scales"], index)
-    segment = codec.read_segment(arrays, factors, model)
-    return replace(segment, name=entries[0]["name"])
+    with files.decoding(paths[0]):
+        factors = None if index is None else Factors(arrays["factors"], arrays["scales"], index)
+        return replace(codec.read_segment(arrays, factors, model), name=entries[0]["name"])

@@ -88,7 +88,7 @@ def _migrate_in_place(store: Store, old: Manifest) -> None:
     if old.format == 1 and snapshot.model.config.last_stage_depth:
         log.warning("Run `learn` to have sections and stop words searched too, as in a new index.")
     if not snapshot.model.analyzer.folds_scripts:
-        log.warning("Run `learn` to have either kana, and either Chinese script, find the other.")
+        log.warning("Run `learn` to find the other spellings of kana, Chinese and Hindi too.")
 
 
 class _ReadOnlyCopy(Store):

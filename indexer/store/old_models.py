@@ -14,6 +14,7 @@ import numpy as np
 from corpora.errors import HdilrError
 from corpora.notes import log
 from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.folding import folded_nasals
 from indexer.arrays.named_arrays import Arrays, under
 from indexer.arrays.strings import Strings, Vocabulary
 from indexer.encoders import EncoderIdentity
@@ -64,7 +65,8 @@ def _analyzer(analysis: Header, terms: str) -> Analyzer:
         for folds_scripts in (True, False)
     )
     characters = " ".join(set(terms))
-    return folding if folding.terms(characters) == plain.terms(characters) else plain
+    is_same = folding.terms(characters) == plain.terms(characters)
+    return folding if is_same and folded_nasals(terms) == terms else plain
 
 
 def _fingerprint(header: Header, arrays: Arrays) -> str:

@@ -149,6 +149,8 @@ def cases(format, folder):
     yield "emptied", index
     if format == 1:
         return
+    hindi = [{"id": "hindi", "text": "हिन्दी भाषा"}]
+    yield "hindi", build("hindi", records() + hindi, method="lsa", rank=46)
     vectors = embed([f"{record['title']} {record['text']}" for record in records()])
     index = build("vectors", records(), vectors=vectors, **judgments())
     yield "vectors", change(index, vectors=embed(["gift cards"]))

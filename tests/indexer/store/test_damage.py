@@ -101,6 +101,14 @@ def test_a_missing_or_cut_off_file_is_named_on_opening_and_by_check(index, hdilr
         assert problems(index) == []  # so the refused write deleted nothing
 
 
+@pytest.mark.parametrize(("kind", "array"), [("model", b"frequencies"), ("segment", b"lengths")])
+def test_a_file_that_lacks_an_array_is_named_on_opening(index, kind, array):
+    for path in index.glob(f"{kind}-*.pack"):
+        path.write_bytes(path.read_bytes().replace(b'"%s"' % array, b'"%s"' % array.upper()))
+    with pytest.raises(StorageError, match=rf"{kind}-\w+\.pack is damaged"):
+        Retriever.open(index)
+
+
 def test_a_garbled_row_is_an_error_that_names_the_file(index):
     path = index / "index.sqlite"
     path.write_bytes(path.read_bytes().replace(b'{"part"', b'["part"'))

@@ -111,6 +111,16 @@ def test_scripts_are_folded_only_once_the_model_knows_the_folded_terms(format, t
         assert index.search("こんぴゅーたー")[0].id == "katakana"
 
 
+def test_hindi_keeps_the_terms_that_a_model_learned_and_published(tmp_path):
+    folder = unpacked(2, "hindi", tmp_path)
+    model = SavedModel.load(folder / "saved.model").model
+    assert all(model.vocabulary.find(term) >= 0 for term in model.analyzer.terms("हिन्दी"))
+    with Retriever.open(folder / "index") as index:
+        assert index.search("हिन्दी", typos=False)[0].id == "hindi"
+        index.learn()
+        assert index.search("हिंदी", typos=False)[0].id == "hindi"
+
+
 def test_pins_and_the_log_still_apply(tmp_path):
     with Retriever.open(unpacked(2, "taught", tmp_path) / "index") as index:
         assert index.search("Zeppelin refunds")[0].id == "hardware/warranty.md"

@@ -196,6 +196,26 @@ def test_a_user_who_may_only_read_sees_the_owners_commits(public, writer_stays):
             assert sum("fresh" in hit.text for hit in hits) == number
 
 
+def read_until(path):
+    with Retriever.open(path).store.reading():
+        _opened["barrier"].wait(20)
+        _opened["barrier"].wait(20)
+
+
+def test_a_read_without_locks_is_refused_if_the_owner_rewrote_the_file_meanwhile(public):
+    if os.getuid():
+        pytest.skip("being two users takes root")
+    barrier = _opened["barrier"] = multiprocessing.get_context("fork").Barrier(2)
+    with process(initializer=unprivileged) as reader:
+        reading = reader.submit(read_until, public)
+        barrier.wait(20)
+        with Retriever.open(public) as owner:
+            owner.add(["fresh"])
+        barrier.wait(20)
+        assert isinstance(reading.exception(), BusyError)
+        assert reader.submit(attempt, public, "search", "fresh").result()
+
+
 def test_an_index_in_memory_can_be_read_within_a_read():
     search = Retriever.build(["apples", "pears"], method="bm25")
     with search.searching() as searcher:
