@@ -129,7 +129,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["quality", "speed"])
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--model", default="Xenova/all-MiniLM-L6-v2")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 100_000])
     arguments = parser.parse_args()
     if arguments.part == "quality":

@@ -31,7 +31,7 @@ Ignores = tuple[tuple[int, Patterns], ...]
 
 # Other binary files are known by their content. These are spared the look, or pass for text.
 _NOT_DOCUMENTS = re.compile(
-    r"\.(ico|svg|psd|ai|p[bgp]m|jar|whl|exe|dll|so|o|a|pyc|class|ttf|otf|woff2?|css|map|lock|npy|"
+    r"\.(ico|svg|psd|ai|p[bgp]m|jar|whl|exe|dll|so|o|a|pyc|class|ttf|otf|woff2?|map|lock|npy|"
     r"npz|svm|bak|swp|pem|key|msf)"
 )
 _CLUTTER = ("__MACOSX", "__pycache__", "node_modules")
@@ -307,7 +307,7 @@ def _chosen(
         is_folder, is_file = _kind(entry)
         if name in corpus or (globs.asks_for(name) and (is_folder or is_file)):
             yield entry
-        elif name.startswith((".", "~$")) or name.endswith("~") or name in _CLUTTER:
+        elif name.startswith((".", "~$")) or name.endswith(("~", ".min.css")) or name in _CLUTTER:
             skipped.add(path, "hidden or generated")
         elif corpus:
             if not (supervision or _QUERIES.fullmatch(name) or _ABOUT.fullmatch(name)):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from corpora import tabular
 from corpora.extras import check_installed
 from corpora.fields import Fields
-from corpora.formats import json_values, smart, tables, trec
+from corpora.formats import code, json_values, smart, tables, trec
 from corpora.records import Document
 from corpora.streams import BLOCK_SIZE, Stream, UnreadableError, advice_for
 
@@ -35,6 +35,7 @@ _MARKED_UP = {
     **dict.fromkeys([".md", ".markdown", ".mdx", ".mdown", ".qmd", ".rmd"], _MARKDOWN),
     **dict.fromkeys([".rst", ".rest"], _Reader("texts", "read_restructured")),
     **dict.fromkeys([".tex", ".ltx", ".bib"], _Reader("texts", "read_tex")),
+    **dict.fromkeys(code.SUFFIXES, _Reader("code", "read_code")),
     **dict.fromkeys([".srt", ".vtt"], _Reader("texts", "read_subtitles")),
 }
 _PACKAGED = {
@@ -46,6 +47,12 @@ _PACKAGED = {
 }
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _XML_SUFFIXES = (".xml", ".rss", ".atom", ".dita", ".dbk")
+# Stylesheets and settings, which may look like records, tables or marked-up prose.
+_AS_WRITTEN = re.compile(
+    r".*\.(css|scss|less|ya?ml|toml|ini|cfg|conf|config|properties|jsonc|json5|plist|[cf]sproj)"
+    r"|pom\.xml|(package|composer|deno|manifest|.*config(\.\w+)?|.*settings|.*schema)\.json",
+    re.IGNORECASE,
+)
 _HTML_START = re.compile(r"\s*(?:<\?xml[^<>]*>\s*)?<(?:!doctype\s+html|html[\s>])", re.IGNORECASE)
 _HEADERS = re.compile(rb"(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*)+\r?\n")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -104,7 +111,7 @@ def _read_whole(reader: _Reader, stream: Stream, file_id: str) -> Any:
     module = import_module(f"corpora.formats.{reader.module}")
     read: Callable[[Stream, str], Any] = getattr(module, reader.function)
     if (
-        reader.module in ("markdown", "texts")
+        reader.module in ("markdown", "texts", "code")
         and not reader.library
         and len(stream.magic) < BLOCK_SIZE
     ):
@@ -124,6 +131,8 @@ def _is_message(magic: bytes) -> bool:
 
 def _textual_documents(stream: Stream, file_id: str, fields: Fields) -> Iterator[Document]:
     head, suffix, names = stream.head, stream.suffix, fields.names()
+    if _AS_WRITTEN.fullmatch(file_id.rpartition("/")[2]) and not (fields.text or fields.id):
+        return iter([Document(file_id, stream.text(), origin=stream.name)])
     if suffix in tables.SUFFIXES or (suffix == ".xls" and not head.lstrip().startswith("<")):
         return tabular.table_documents(tables.find_table(stream, names), file_id, fields)
     # What comes through a pipe has no suffix, and is more often records than one document.

@@ -35,6 +35,9 @@ def quick_constructor(frozen: Callable[_Arguments, _Record]) -> Callable[_Argume
     )
 
 
+DEFINITION = 0  # the level of a heading in code, whose anchor gives its line, as "L12" does
+
+
 class Heading(NamedTuple):
     """The heading of a section. `start` is the offset of its line in the document's text.
 
@@ -68,6 +71,11 @@ class Document:
     headings: tuple[Heading, ...] = field(default=(), compare=False)
     blocks: tuple[tuple[int, int], ...] = field(default=(), compare=False)
     fields: tuple[tuple[str, int, int], ...] = field(default=(), compare=False)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it is cut at definitions."""
+        return bool(self.headings) and self.headings[0].level == DEFINITION
 
 
 new_document = quick_constructor(Document)

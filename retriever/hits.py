@@ -1,12 +1,15 @@
 """What a search returns."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from corpora.records import Document, quick_constructor
-from indexer.analysis.sections import section_at
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.sections import Section, section_at
+from indexer.analysis.tokens import is_stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +17,8 @@ class Location:
     """Where a passage lies. `start` and `end` count characters of the text that was indexed.
 
     That text has lost its markup. A text or Markdown file keeps its lines, so `line` and
-    `end_line` cite the passage in the file itself.
+    `end_line` cite the passage in the file itself. In a section of code, `line` is the one that
+    matched.
     """
 
     source: str  # the file, with the record's line if it holds many documents
@@ -25,6 +29,7 @@ class Location:
     heading: str = ""  # the nearest one above the passage
     anchor: str = ""  # what a link to that heading puts after its "#"
     end_line: int = 0  # the passage's last
+    start_line: int = 0  # its first
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +79,8 @@ class Hits(list[Hit]):
     marked_terms: tuple[str, ...] = ()
 
 
+Matching = tuple[Analyzer, str]  # a query's text, and what reads it
+
 _new_hit, _new_location = quick_constructor(Hit), quick_constructor(Location)
 
 
@@ -84,9 +91,11 @@ def make_hit(
     span: Sequence[int] | None,
     *,
     is_split: bool,
+    matching: Matching | None = None,
 ) -> Hit:
     text = document.text
-    if span is None or (not is_split and span[1] - span[0] == len(text)):
+    is_code = document.headings and document.is_code
+    if span is None or (not is_split and span[1] - span[0] == len(text) and not is_code):
         return _new_hit(
             document.id,
             score,
@@ -99,12 +108,14 @@ def make_hit(
             confidence,
         )
     start, end = span
-    line = text.count("\n", 0, start) + 1
+    line = first = text.count("\n", 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
     end_line = line + text.count("\n", start, end)
+    if matching and not is_split and is_code:
+        line = _matching_line(text[start:end], first, section, matching)
     location = _new_location(
-        document.origin, start, end, line, page, section.heading, section.anchor, end_line
+        document.origin, start, end, line, page, section.heading, section.anchor, end_line, first
     )
     shown = text[start:end] if is_split else text
     return _new_hit(
@@ -116,3 +127,16 @@ def make_hit(
         location,
         confidence=confidence,
     )
+
+
+def _matching_line(code: str, first: int, section: Section, matching: Matching) -> int:
+    """The line with the most of the query's terms. Among equals, it is that of the definition."""
+    analyzer, query = matching
+    defining = max(int(section.anchor[1:]), first) if section.anchor[1:].isdecimal() else first
+    if query.strip().removesuffix("()") == section.heading:
+        return min(defining, first + code.count("\n"))
+    terms = {token.term for token in analyzer.tokens(query) if not is_stop(token.term)}
+    found = {(code.count("\n", 0, at), term) for at, _, term in analyzer.matches(code, terms)}
+    counts = Counter(first + row for row, _ in found)
+    lines = range(first, first + code.count("\n") + 1)
+    return max(lines, key=lambda line: (counts[line], line == defining))

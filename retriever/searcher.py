@@ -82,7 +82,7 @@ class Searcher:
 
         sure = ranking.confident(request.min_confidence)
         page = sure.take(slice(request.offset, None)) if request.offset else sure
-        found = self.hits(page)
+        found = self.hits(page, query)
         if found and request.explain:
             assert isinstance(backend, LocalBackend)
             found = explain(stage, page, found, backend.term_scores(plan).by_term(page.rows))
@@ -101,7 +101,7 @@ class Searcher:
     def search_many(self, texts: Sequence[str], request: Request) -> list[Hits]:
         found = []
         for query, ranking in self.rank_many(texts, request):
-            sure = self.hits(ranking.confident(request.min_confidence))
+            sure = self.hits(ranking.confident(request.min_confidence), query)
             found.append(described(sure, query, _pins_on(query, self.pins)))
             if len(ranking.rows) and not sure:
                 found[-1].note = why_none_is_sure(ranking, request)
@@ -143,14 +143,15 @@ class Searcher:
         if not has_hits:
             self._note_filter()
 
-    def hits(self, ranking: Ranking) -> list[Hit]:
+    def hits(self, ranking: Ranking, query: PreparedQuery | None = None) -> list[Hit]:
         model, evidence = self.backend.model, self.backend.gather(ranking.rows)
         size, is_split = len(ranking.rows), model.settings.split is not None
         spans = evidence.spans().tolist() if model.layout.divides_documents else [None] * size
         sure = [0.0] * size if ranking.confidences is None else ranking.confidences.tolist()
+        matching = (model.analyzer, query.encoder_text) if query else None
         found = zip(evidence.documents(), ranking.scores.tolist(), sure, spans, strict=True)
         return [
-            make_hit(document, score, confidence, span, is_split=is_split)
+            make_hit(document, score, confidence, span, is_split=is_split, matching=matching)
             for document, score, confidence, span in found
             if document
         ]

@@ -32,7 +32,9 @@ class Layout:
     def cut(self, document: Document) -> list[Section]:
         if self.split:
             return sized_passages(document, self.split)
-        if self.sections and len(found := sections(document, self.sections)) > 1:
+        if self.sections and (
+            len(found := sections(document, self.sections)) > 1 or document.is_code
+        ):
             return found
         return [Section(0, len(document.text))]
 

@@ -46,7 +46,7 @@ def sections(document: Document, sizes: SectionSizes) -> list[Section]:
     Each heading starts one, however short: merging short sections was found to rank worse.
     """
     text = document.text
-    is_flat = len(document.headings) < 2
+    is_flat = len(document.headings) < 2 and not document.is_code
     most_uncut = sizes.whole if is_flat else sizes.most
     if is_flat and len(document.pages) < 2 and _fits(text, 0, len(text), most_uncut):
         return [Section(0, len(text))]
@@ -81,7 +81,7 @@ def section_at(document: Document, start: int, end: int) -> Section:
     if number < 0:
         return Section(start, end)
     while number + 1 < len(headings) and (following := headings[number + 1].start) < end:
-        if _LEAD.match(document.text, headings[number].start, following)[1]:
+        if document.is_code or _LEAD.match(document.text, headings[number].start, following)[1]:
             break
         number += 1
     return Section(start, end, headings[number].text, headings[number].anchor)
@@ -101,9 +101,11 @@ class _Outline:
 
     def __init__(self, document: Document) -> None:
         self._text = text = document.text
+        self._is_code = document.is_code
         self._starts = [heading.start for heading in document.headings]
         leads = []
-        for start, limit in pairwise([*self._starts, len(text)]):
+        # A definition is whole without any text below its line.
+        for start, limit in () if document.is_code else pairwise([*self._starts, len(text)]):
             lead = _LEAD.match(text, start, limit)
             # Without any text, it overlaps the next heading's lead, and so is joined to that.
             leads.append((start, lead.end() if lead[1] else limit + 1))
@@ -113,6 +115,8 @@ class _Outline:
     def between_headings(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         """A heading with no text stays with the next heading or, at the end, with what precedes."""
         inside = self._starts[bisect_right(self._starts, start) : bisect_left(self._starts, end)]
+        if self._is_code:
+            return pairwise([start, *inside, end])
         leads = map(self._leads.around, (offset + 1 for offset in inside))
         cuts = {first for first, after in leads if first > start and after <= end}
         return pairwise([start, *sorted(cuts), end])

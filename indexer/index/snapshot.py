@@ -1,5 +1,6 @@
 """One commit's searchable state: a model, its segments, and which of their rows still count."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from corpora.formats.code import SUFFIXES
 from indexer.analysis.passages import Passages
 from indexer.index.lexicon import Lexicon
 from indexer.index.live_columns import LiveColumns
@@ -70,6 +72,12 @@ class Snapshot:
     def divides_documents(self) -> bool:
         """Whether any document has more than one passage."""
         return self.model.layout.divides_documents and not np.diff(self.numbers).all()
+
+    @cached_property
+    def may_hold_code(self) -> bool:
+        """Whether any id has the suffix of source code in it."""
+        suffix = re.compile("|".join(map(re.escape, SUFFIXES)).encode())
+        return any(suffix.search(segment.ids.arrays["bytes"].data) for segment in self.segments)
 
     @cached_property
     def findable(self) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
@@ -104,6 +105,7 @@ class Tables:
         self._connection = connection
         self.execute = connection.execute
         self._execute_many = connection.executemany
+        self._fetching = threading.Lock()
         self._plain_characters: int | None = None  # stored since the documents were cleared
 
     def has(self, table: str) -> bool:
@@ -157,8 +159,9 @@ class Tables:
         return map(self._document, self.execute(select, [first_number]))
 
     def documents_by_number(self, numbers: Iterable[int]) -> dict[int, Document]:
-        select = f"{self._select_documents()} WHERE number"
-        return dict(map(self._document, self._among(select, numbers)))
+        with self._fetching:  # The threads of a batch share the connection and the codec.
+            select = f"{self._select_documents()} WHERE number"
+            return dict(map(self._document, self._among(select, numbers)))
 
     def documents_of_length(self, lengths: Collection[int], numbers: range) -> list[Document]:
         """Those with one of these numbers whose text has one of these lengths."""
@@ -187,6 +190,11 @@ class Tables:
         """The source file of each of these documents that has one."""
         select = "SELECT d.number, path FROM documents d JOIN files ON file = files.number"
         return dict(self._among(f"{select} WHERE d.number", numbers))
+
+    def stamps_of(self, ids: Iterable[str]) -> dict[str, tuple[bytes, str]]:
+        """The path and the stamp of each of these documents' source files, by the ids."""
+        select = "SELECT id, path, stamp FROM documents JOIN files ON file = files.number WHERE id"
+        return {id: (path, stamp) for id, path, stamp in self._among(select, ids)}
 
     def ids(self) -> list[str]:
         return [id for (id,) in self.execute("SELECT id FROM documents ORDER BY number")]

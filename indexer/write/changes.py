@@ -133,7 +133,11 @@ def _refuse_if_emptied(
     def is_emptied(folder: Path) -> bool:
         if folder in filled or not os.path.isdir(folder):  # noqa: PTH112, which never raises
             return False
-        return not roots.isdisjoint([folder, *folder.parents]) or not os.listdir(folder)  # noqa: PTH208
+        if not os.listdir(folder):  # noqa: PTH208
+            return True
+        # A branch switch leaves a folder behind for what git ignores in it, such as a cache.
+        is_in_git = any(os.path.exists(up / ".git") for up in folder.parents)  # noqa: PTH110
+        return folder in roots or not (is_in_git or roots.isdisjoint(folder.parents))
 
     arrived = {found.text for found in intake.turnover.arrived(intake.tables).values()}
     losses: dict[Path, int] = defaultdict(int)

@@ -1,11 +1,9 @@
 """Take documents into the tables, from files or from a program, and analyse their passages."""
 
-import hashlib
 import json
 import os
 import re
 import sqlite3
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
@@ -25,6 +23,7 @@ from indexer.model.model import Model
 from indexer.model.settings import Settings
 from indexer.store.files import Privacy
 from indexer.store.sql import Tables
+from indexer.store.stamps import stamp_of, status_of
 from indexer.store.stored_supervision import stored_marks
 from indexer.write.renames import Turnover
 
@@ -89,7 +88,7 @@ class Intake:
         known = self.tables.files()
         spare = count(max((number for number, _ in known.values()), default=0) + 1)
         for file, folder, followed in listed:
-            number, path, stamped = None, os.fsencode(file.path), _stamp(file.path)
+            number, path, stamped = None, os.fsencode(file.path), stamp_of(file.path)
             if stamped and followed:
                 number = known[path][0] if path in known else next(spare)
             try:
@@ -114,7 +113,7 @@ class Intake:
         is_untouched = status == status_of(path)
         if is_untouched and digest:
             return True
-        stamped = _stamp(path)
+        stamped = stamp_of(path)
         if is_same := is_untouched or bool(digest and digest == stamped.partition("|")[2]):
             self.tables.put_file(number, os.fsencode(path), stamped)
         return is_same
@@ -380,28 +379,3 @@ def _with_offsets_of(given: Document, read: Document) -> Document:
         if not 0 <= start <= end <= len(document.text):
             raise InputError(f"{read.origin}: the offsets {start} to {end} are not within its text")
     return document
-
-
-def status_of(path: Path) -> str:
-    """Changes whenever the file may have; "" for what cannot be read again, such as a pipe."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ""
-    if path == STANDARD_INPUT or not stat.S_ISREG(status.st_mode):
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _stamp(path: Path) -> str:
-    """The status, which spares most files a second reading, and then a digest of the bytes."""
-    if not (status := status_of(path)):
-        return ""
-    try:
-        with path.open("rb") as file:
-            digest = hashlib.sha256()
-            while block := file.read(1 << 20):
-                digest.update(block)
-    except OSError:
-        return status  # Reading its documents will name the error.
-    return f"{status}|{digest.hexdigest()[:32]}"

@@ -14,7 +14,8 @@ from corpora.globs import Globs
 from corpora.sources import Skipped, SourceFile, list_files
 from corpora.streams import STANDARD_INPUT
 from indexer.store.manifest import Manifest
-from indexer.write.intake import Incoming, Intake, Listed, Record, status_of
+from indexer.store.stamps import status_of
+from indexer.write.intake import Incoming, Intake, Listed, Record
 
 Source = str | os.PathLike | Record | Iterable[os.PathLike] | Iterable[Record]
 

@@ -1,5 +1,7 @@
 """`add`, `remove` and `sync`."""
 
+import threading
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +16,7 @@ from retriever.commands.options import (
     OpenSearchUrl,
     PostgresDsn,
     SolrUrl,
+    Watch,
     Where,
     chosen_remote,
     open_index,
@@ -69,11 +72,17 @@ def sync(
     force: Annotated[
         bool, typer.Option("--force", help="Also follow a source that is suddenly empty.")
     ] = False,
+    watch: Watch = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Follow new, changed and deleted files in the indexed sources."""
     with open_index(index) as opened:
-        _report(opened.sync(force=force), opened)
+        if not watch:
+            _report(opened.sync(force=force), opened)
+            return
+        from retriever import watching
+
+        watching.watch(opened, partial(_report, opened=opened), threading.Event(), force=force)
 
 
 def _report(changes: "Changes", opened: "Retriever") -> None:

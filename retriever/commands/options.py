@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 DEFAULT_INDEX = Path(".hdilr")
 
+Watch = Annotated[bool, typer.Option("--watch", help="Follow changes to the files as they happen.")]
 IndexPath = Annotated[
     Path, typer.Option("--index", metavar="DIR", envvar="HDILR_INDEX", help="The index's folder.")
 ]

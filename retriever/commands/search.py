@@ -94,6 +94,8 @@ def query(
         raise UsageError("give the query's text, or --like ID, but not both")
     if like is not None and vector:
         raise UsageError("--vector goes with a query's text, not with --like")
+    from corpora.columns import listing
+    from retriever import Retriever
     from retriever.query.filters import parse_where
     from retriever.snippets.stretches import below_title, summary
 
@@ -119,8 +121,15 @@ def query(
         note(f"Searched for: {hits.corrected} (--no-typos searches for the text as typed)")
     if not hits:
         note(f"No hits. {hits.note}")
+    stale = searcher.stale(hit.id for hit in hits) if isinstance(searcher, Retriever) else set()
+    if stale:
+        note(
+            f"Changed or gone since they were indexed: {listing(sorted(stale))}. Their old text is "
+            "shown; run `sync`."
+        )
     if as_json:
-        print_json([summary(*pair) for pair in shown])
+        marks = {id: {"stale": True} for id in stale}
+        print_json([summary(hit, snippet) | marks.get(hit.id, {}) for hit, snippet in shown])
     else:
         for rank, (hit, snippet) in enumerate(shown, offset + 1):
             _print_hit(rank, hit, snippet, _sorted_by(hit, _fields(sort)))
@@ -167,13 +176,14 @@ def _looks_like_syntax(text: str, index: "Searchable") -> bool:
 
 
 def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> None:
+    from corpora.formats.code import SUFFIXES
     from indexer.analysis.tokens import STOP_MARK
 
     name, place = hit.title[:120], hit.id
     if where := hit.location:
         if where.heading and where.heading != hit.title:
             name = " › ".join(filter(None, (name, where.heading[:120])))
-            place += f"#{where.anchor}" if where.anchor else ""
+            place += f"#{where.anchor}" if where.anchor and not hit.id.endswith(SUFFIXES) else ""
         place += f", page {where.page}" if where.page else f", line {where.line}"
     title = styled(plain(name), "1") + "  " if name else ""
     reason = plain(sorted_by) or ("pinned" if hit.pinned else f"{hit.score:.3f}")

@@ -1,11 +1,15 @@
 """`serve` and `mcp`."""
 
-from typing import Annotated
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corpora.extras import require
-from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
+from retriever.commands.options import DEFAULT_INDEX, IndexPath, Watch, open_index
+
+if TYPE_CHECKING:
+    from retriever import Retriever
 
 
 def serve(
@@ -47,6 +51,7 @@ def serve(
     log: Annotated[
         bool, typer.Option("--log", help="Log searches and clicks, for reports and for `learn`.")
     ] = False,
+    watch: Watch = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Serve an HTTP API, and a search page that learns from feedback."""
@@ -65,13 +70,23 @@ def serve(
         rate_limit=rate_limit,
         proxies=tuple(proxy or ()),
     )
-    listening.serve(open_index(index), host, port, access, keeps_log=log)
+    with _kept_fresh(opened := open_index(index), watch):
+        listening.serve(opened, host, port, access, keeps_log=log)
 
 
-def mcp(index: IndexPath = DEFAULT_INDEX) -> None:
+def mcp(watch: Watch = False, index: IndexPath = DEFAULT_INDEX) -> None:
     """Offer search, similar and fetch to an MCP client, over standard input and output."""
     require("mcp", "mcp")
     from retriever.server.mcp import create_server
 
     # A client waits for the start, and then asks little.
-    create_server(open_index(index)).run("stdio")
+    with _kept_fresh(opened := open_index(index), watch):
+        create_server(opened).run("stdio")
+
+
+def _kept_fresh(index: "Retriever", watch: bool) -> AbstractContextManager[None]:
+    if not watch:
+        return nullcontext()
+    from retriever.watching import watching
+
+    return watching(index)

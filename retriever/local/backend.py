@@ -59,6 +59,10 @@ class LocalBackend:
         self.approximate = self.snapshot.approximate and not self.exact
 
     @property
+    def may_hold_code(self) -> bool:
+        return self.snapshot.may_hold_code
+
+    @property
     def threads(self) -> int:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return min(len(usable) or os.cpu_count() or 1, _MOST_THREADS)

@@ -120,6 +120,10 @@ class Backend(Protocol):
         """Whether a document may have more than one passage."""
 
     @property
+    def may_hold_code(self) -> bool:
+        """If not, no query is taken for the name of a definition."""
+
+    @property
     def threads(self) -> int:
         """How many searches of a batch should run side by side."""
 

@@ -16,9 +16,10 @@ from retriever.ranking.head import head_of
 from retriever.ranking.signals import signals_of, weighted_sum
 
 # The parts of a score that are no signals.
-TAIL, VERDICT, PINNED = "tail", "verdict", "pinned"
+TAIL, DEFINED, VERDICT, PINNED = "tail", "definition", "verdict", "pinned"
 ADJUSTMENTS = {
     TAIL: "it is too far down for a closer look",
+    DEFINED: "it defines the name that was asked for",
     VERDICT: "it was marked for this very query",
     PINNED: "it is pinned for this query",
 }

@@ -8,6 +8,7 @@ from indexer.store.pins import Pin
 from retriever.query.plan import Plan
 from retriever.query.request import Request
 from retriever.ranking.backend import Backend
+from retriever.ranking.definitions import name_sought, with_definitions
 from retriever.ranking.first_stage import FirstStage, first_stage, identities
 from retriever.ranking.last_stage import Ranking, last_stage
 from retriever.ranking.rules import places_of_unpinned, with_pins, with_verdicts
@@ -51,7 +52,14 @@ def _count_unpinned(backend: Backend, ranking: Ranking, pins: Sequence[Pin]) -> 
 def _tier(backend: Backend, plan: Plan, request: Request, size: int) -> tuple[Ranking, FirstStage]:
     model, stored = backend.model, backend.model.supervised.verdicts
     stage = first_stage(backend, plan, request if size == request.k else request._replace(k=size))
-    if not (verdicts := stored and stored.about(model.analyzer, plan.query.text)):
+    verdicts = stored and stored.about(model.analyzer, plan.query.text)
+    is_word = " " not in plan.query.text.strip() and not request.keep_all
+    name = name_sought(stage) if is_word and backend.may_hold_code else None
+    if not (verdicts or name):
         return last_stage(stage, request, size), stage
     ranking = last_stage(stage, request, len(stage.candidates.rows))
-    return with_verdicts(backend, ranking, verdicts, request).take(slice(size)), stage
+    if name:
+        ranking = with_definitions(backend, ranking, name, request)
+    if verdicts:
+        ranking = with_verdicts(backend, ranking, verdicts, request)
+    return ranking.take(slice(size)), stage

@@ -1,8 +1,9 @@
 """An MCP server, whose tools only read."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Annotated, Any
 
 from mcp.server import MCPServer
@@ -12,15 +13,22 @@ from pydantic import BaseModel, Field
 
 from corpora.columns import listing
 from corpora.errors import HdilrError
+from corpora.frameworks import NODE_FIELD
 from retriever import Retriever, __version__
 from retriever.server import problems, reading, schemas
 
 # Answers go into a model's context, so they are kept small.
 _STRETCH = 20_000  # characters of a document at a time
 _MOST_HITS = 100
+_HIT_METADATA, _METADATA, _TITLE = 400, 4000, 200  # characters
+_STALE = (
+    "Where `stale` is true, the file has changed or gone since it was indexed, and this is its old "
+    "text. Read the file itself, or have the user run `hdilr sync`."
+)
 _FACET_VALUES = 30
 _FIELDS, _VALUES, _VALUE_LENGTH = 20, 8, 40  # in the instructions
 
+Line = Annotated[int | None, Field(ge=1)]
 K = Annotated[int, Field(ge=1, le=_MOST_HITS, description="The most hits.")]
 
 
@@ -29,7 +37,7 @@ class Found(BaseModel):
     total: int | None = Field(description="With `count` or `facets`.")
     facets: schemas.Counts
     corrected: str | None = Field(description="The text that was searched, if it was corrected.")
-    note: str | None = Field(description="Why there are no hits.")
+    note: str | None = Field(description="Why there are no hits, or that some are stale.")
 
 
 class Stretch(BaseModel):
@@ -38,6 +46,10 @@ class Stretch(BaseModel):
     text: str
     metadata: dict[str, Any]
     next_start: int | None = Field(description="Where the text goes on, if it does.")
+    start_line: int
+    end_line: int
+    stale: bool = Field(description="Whether its file has changed or gone since it was indexed.")
+    note: str | None
 
 
 class _StrictServer(MCPServer):
@@ -86,7 +98,8 @@ def create_server(index: Retriever) -> MCPServer:
 
         Hits come best first, each with a short snippet. Use `fetch` to read one whole. With a
         filter, a sort or a count, an empty query stands for every document. If the best hit's
-        `confidence` is low, the collection probably has no answer.
+        `confidence` is low, the collection probably has no answer. In code, search for a bare name
+        to find its definition; `location.line` is the line that matched.
         """
         with _explained(index):
             asked = schemas.Search(
@@ -117,26 +130,72 @@ def create_server(index: Retriever) -> MCPServer:
             return _found(reading.similar(index, asked))
 
     @tool
-    def fetch(id: schemas.Id, start: Annotated[int, Field(ge=0)] = 0) -> Stretch:
+    def fetch(
+        id: schemas.Id,
+        start: Annotated[int, Field(ge=0)] = 0,
+        start_line: Line = None,
+        end_line: Line = None,
+    ) -> Stretch:
         """Read a document by a hit's id, up to 20,000 characters at a time.
 
-        As `start`, give the last answer's `next_start` to read on, or a hit's `location.start`.
+        For a range of lines, counted from 1, give `start_line` and `end_line`, as in a hit's
+        `location`. To read on, give the last answer's `next_start` as `start`.
         """
         with _explained(index):
-            found, end = reading.fetch(index, id), start + _STRETCH
+            found, is_stale = reading.fetch(index, id), bool(index.stale([id]))
+        text = found.text
+        lines = [0, *accumulate(len(line) + 1 for line in text.removesuffix("\n").split("\n"))]
+        first, count = start_line or 1, len(lines) - 1
+        if first > min(end_line or count, count):
+            raise ToolError(
+                f"start_line must not be past end_line, or past the last line, which is {count:,}"
+            )
+        start = max(start, lines[first - 1])
+        limit = min(lines[min(end_line or count, count)], len(text))
+        end = min(start + _STRETCH, limit)
         return Stretch(
             id=found.id,
-            title=found.title,
-            text=found.text[start:end],
-            metadata=dict(found.metadata),
-            next_start=end if end < len(found.text) else None,
+            title=_shortened(found.title, _TITLE),
+            text=text[start:end],
+            metadata=_within(found.metadata, _METADATA),
+            next_start=end if end < limit else None,
+            start_line=text.count("\n", 0, start) + 1,
+            end_line=text.count("\n", 0, max(end - 1, start)) + 1,
+            stale=is_stale,
+            note=_STALE if is_stale else None,
         )
 
     return server
 
 
 def _found(answer: schemas.Hits) -> Found:
-    return Found.model_validate(answer.model_dump())
+    found = Found.model_validate(answer.model_dump())
+    for hit in found.hits:
+        hit.title = _shortened(hit.title, _TITLE)
+        hit.metadata = _within(hit.metadata, _HIT_METADATA)
+        if hit.location:
+            hit.location.heading = _shortened(hit.location.heading, _TITLE)
+        if hit.stale:
+            found.note = _STALE
+    return found
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def _within(metadata: Mapping[str, Any], most: int) -> dict[str, Any]:
+    """The shortest fields that fit in so many characters, with a count of the others."""
+    sizes = {
+        n: len(json.dumps([n, v], ensure_ascii=False))
+        for n, v in metadata.items()
+        if n != NODE_FIELD
+    }
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(map(sizes.__getitem__, names))
+    kept = {name for name, total in zip(names, totals, strict=True) if total <= most}
+    more = {"…": f"{left} more, too long to show"} if (left := len(names) - len(kept)) else {}
+    return {name: value for name, value in metadata.items() if name in kept} | more
 
 
 @contextmanager

@@ -115,7 +115,10 @@ def _marked(
     """For each hit, the fields of `schemas.MarkedHit` that have a value."""
     found = snippets(highlighter(index, search), list(map(below_title, hits)))
     marked = list(map(summary, hits, found))
+    stale = index.stale(hit.id for hit in hits)
     for hit, snippet, fields in zip(hits, found, marked, strict=True):
+        if hit.id in stale:
+            fields["stale"] = True
         fields["marks"] = snippet.marks
         if with_text:
             fields["text"] = hit.text

@@ -243,6 +243,7 @@ class Passage(BaseModel):
     heading: str = Field(default="", description="The nearest heading above it.")
     anchor: str = Field(default="", description="What a link to that heading puts after its #.")
     end_line: int = Field(default=0, description="The passage's last line.")
+    start_line: int = Field(default=0, description="Its first. In code, `line` is what matched.")
 
 
 class Part(BaseModel):
@@ -260,6 +261,9 @@ class Hit(BaseModel):
     snippet: str
     metadata: dict[str, Any]
     location: Passage | None = None
+    stale: bool | None = Field(
+        default=None, description="True if its file has changed or gone since it was indexed."
+    )
 
 
 class MarkedHit(Hit):

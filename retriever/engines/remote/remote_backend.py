@@ -29,7 +29,7 @@ class RemoteBackend:
     collection: Published
     lexicons: tuple[Lexicon, ...] = ()  # of the collection as it was published
     selection: Selection = field(default_factory=Selection)
-    approximate = True
+    approximate = may_hold_code = True
     threads = CONNECTIONS
 
     @property

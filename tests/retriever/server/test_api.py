@@ -197,7 +197,7 @@ def test_no_answer_holds_a_path_of_the_server(serve, tmp_path):
     Retriever.build(tmp_path / "source", tmp_path / "index", split=30).close()
     served = serve(tmp_path / "index")
     found = served.http.post("/search", json={"query": "parcel"})
-    place = {"start", "end", "line", "end_line", "heading", "anchor"}
+    place = {"start", "end", "line", "start_line", "end_line", "heading", "anchor"}
     assert set(found.json()["hits"][0]["location"]) == place
     answers = [found, served.http.get("/health"), served.http.get("/documents?id=long.txt")]
 
