@@ -95,3 +95,11 @@ class Impression(NamedTuple):
     query: str
     shown: tuple[str, ...]
     clicked: tuple[str, ...]
+
+
+class Written(NamedTuple):
+    """Searches for a document, or for the passage with this digest if it is not empty."""
+
+    id: str
+    searches: tuple[str, ...]
+    passage: str = ""

@@ -65,6 +65,7 @@ class Retriever(Searchable):
         qrels: Qrels | File | None = None,
         pairs: Iterable[tuple[str, str, bool]] | File | None = None,
         clicks: Iterable[Any] | File | None = None,
+        written: Iterable[Any] | File | None = None,
         fresh: bool = False,
         **options: Any,
     ) -> Self:
@@ -79,7 +80,8 @@ class Retriever(Searchable):
         from retriever import build as building
 
         store = Store(None if path is None else Path(path))
-        building.build(store, source, options, (queries, qrels, pairs, clicks), fresh=fresh)
+        teaching = queries, qrels, pairs, clicks, written
+        building.build(store, source, options, teaching, fresh=fresh)
         return cls(store)
 
     @classmethod
@@ -179,6 +181,7 @@ class Retriever(Searchable):
         qrels: Qrels | File | None = None,
         pairs: Iterable[tuple[str, str, bool]] | File | None = None,
         clicks: Iterable[Any] | File | None = None,
+        written: Iterable[Any] | File | None = None,
         forget: bool = False,
         erase: bool = False,
         **options: Any,
@@ -191,7 +194,7 @@ class Retriever(Searchable):
         """
         from retriever import build as building
 
-        teaching = queries, qrels, pairs, clicks
+        teaching = queries, qrels, pairs, clicks, written
         building.learn(self.store, options, teaching, forget=forget, erase=erase)
         return self.info()["learning"]
 

@@ -46,6 +46,7 @@ from indexer.write.encoding import Encoding, Fetch, KnownVectors, stored_vectors
 from indexer.write.models import after_learning
 from indexer.write.rebuild import Rebuild
 from indexer.write.sources import Source, is_same_collection, paths_or_records
+from indexer.write.written import placed_written, store_written
 from retriever.options import encoder_apart, settings_for_build, settings_for_learning
 from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
@@ -64,7 +65,7 @@ _SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"  # It knows only English.
 def build(
     store: Store, source: Source, options: dict[str, Any], teaching: Sequence[Any], *, fresh: bool
 ) -> None:
-    """Replace every document. `teaching` is the queries, qrels, pairs and clicks.
+    """Replace every document. `teaching` holds the arguments of `read_supervision`.
 
     Where encoding will take long and no whole index is there to answer meanwhile, the words are
     committed first.
@@ -103,6 +104,9 @@ def build(
             store_supervision(tables, given)
             supervision = stored_supervision(tables, given) if needs_teaching else given
             supervision = _with_labels(supervision, tables, blank, passages, options)
+            written = placed_written(tables, blank, passages, given.unplaced, stored=False)
+            store_written(tables, written)
+            supervision = replace(supervision, written=written)
 
             first, fetch = blank, tables.documents_by_number
             if encodes:
@@ -169,6 +173,8 @@ def learn(
             given = _checked(given, passages)
             supervision = given if forget else stored_supervision(tables, given)
             supervision = _with_labels(supervision, tables, blank, passages, options)
+            written = placed_written(tables, blank, passages, given.unplaced, stored=not forget)
+            supervision = replace(supervision, written=written)
             if not (forget or erase) and (unmatched := unmatched_counts(tables)):
                 log.warning(describe_unmatched(unmatched))
 
@@ -180,6 +186,7 @@ def learn(
                 changed.clear_supervision()
             reword_pins(changed, blank.analyzer)
             store_supervision(changed, given)
+            store_written(changed, written, only=erase)
             if erase:
                 erase_unmatched(changed)
                 changed.erase_traces()
@@ -211,7 +218,7 @@ def trained(blank: Model, passages: Passages, supervision: Supervision) -> Snaps
     if identity and identity.is_unknown and not blank.can_encode:
         # The vectors came with no encoder, so only the words of the queries can teach.
         teachable = replace(blank, given_encoder=GivenEncoder(BlankQueries(identity.dimension)))
-    model = teach(teachable, passages, supervision)
+    model, passages = teach(teachable, passages, supervision)
     return Snapshot.build(passages, replace(model, given_encoder=blank.given_encoder))
 
 

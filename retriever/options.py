@@ -85,6 +85,8 @@ def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> S
         raise UsageError(
             f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
         )
+    if given.unplaced and PRESETS[settings.method].supervision == "required":
+        raise UsageError(f"--written works with --method auto, not with {settings.method}")
     return settings
 
 

@@ -3,17 +3,37 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from hashlib import blake2b
 
 from corpora.records import Document
 from indexer.analysis.sections import Section, SectionSizes, sections, sized_passages
+from indexer.arrays.strings import Strings, Vocabulary
 from indexer.fields.metadata import field_name, flattened
 
 TITLE, HEADING, FILE_NAME, BODY = STANDARD_FIELDS = "title", "heading", "filename", "body"
+WRITTEN = "Written"  # the last field, if there is one; no name of a user's has a capital
 
 _FILE = re.compile(r"(?:(?:.*/)?([^/]+)/)?([^/]+)\.[A-Za-z][A-Za-z0-9]{0,7}", re.DOTALL)
 _NAMED_BY_FOLDER = ("index", "readme")
 _FRONT_MATTER = ("aliases", "alias", "keywords", "tags", "description", "author")
 _PEOPLE = ("from", "to", "cc")
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenSearches:
+    """What was written for each passage, by the passage's digest."""
+
+    digests: Vocabulary
+    texts: Strings
+
+    def of(self, document: Document, section: Section) -> str:
+        number = self.digests.find(passage_digest(document, section.start, section.end))
+        return self.texts[number] if number >= 0 else ""
+
+
+def passage_digest(document: Document, start: int, end: int) -> str:
+    text = f"{document.title}\0{document.text[start:end].strip()}"
+    return blake2b(text.encode("utf-8", "replace"), digest_size=10).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -24,6 +44,7 @@ class Layout:
     stop_words: bool  # whether they have postings
     split: int | None  # the most words in a passage, if passages are the hits
     sections: SectionSizes | None  # if a long document is scored by its best section
+    written: WrittenSearches | None = None
 
     @property
     def divides_documents(self) -> bool:
@@ -51,6 +72,8 @@ class Layout:
         texts = dict(zip(STANDARD_FIELDS, standard, strict=True))
         if not self.field_weights.keys() <= texts.keys():
             texts |= self._own_fields(document, section)
+        if self.written:
+            texts[WRITTEN] = self.written.of(document, section)
         return [texts.get(name, "") for name in self.field_weights]
 
     def _names(self, document: Document) -> str:

@@ -82,6 +82,15 @@ class TokenStreams:
         starts = offsets(np.concatenate([np.diff(part.starts) for part in parts]))
         return cls.build(table, np.concatenate(streams), starts, fields)
 
+    def with_field(self, field: TokenStreams) -> TokenStreams:
+        """With one more field, from streams of the same passages that have only that one."""
+        table, size, parts = TokenTable(), len(self), (self, field)
+        tokens = np.concatenate([table.number(part.table())[part.tokens] for part in parts])
+        starts = offsets(np.concatenate([np.diff(part.starts) for part in parts]))
+        own = np.arange(size * self.fields).reshape(size, self.fields)
+        cells = np.column_stack([own, own.size + np.arange(size)]).ravel()
+        return self.build(table, *gather(tokens, starts, cells), self.fields + 1)
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], fields: int) -> TokenStreams:
         """The inverse of `arrays`. Nothing is copied, so the arrays may be mapped from a file."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from corpora.errors import InputError
 from corpora.notes import log, progress
+from indexer.analysis.layout import WRITTEN
 from indexer.analysis.passages import Passages
 from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.large_matrices import sparse_product
@@ -27,6 +28,7 @@ _SAMPLE = 30_000  # the most passages that a basis is found from
 _COSINE_SAMPLE = 2_000
 _HIGHEST_USUAL_COSINE = 0.9  # a collection of copies must leave some room above it
 _BASIS_VALUES = 1 << 26
+_WRITTEN_WEIGHTS = 0.05, 1.5  # where next to no document has written searches, and where all do
 
 
 def base_model(blank: Model, passages: Passages) -> Model:
@@ -101,6 +103,20 @@ def refitted(old: Model, passages: Passages) -> Model:
     return replace(
         new, settings=old.settings, config=config, spaces=tuple(spaces), supervised=supervised
     )
+
+
+def weighed_by_coverage(model: Model, passages: Passages) -> tuple[Model, Passages]:
+    """The fewer hits have written searches, the less those weigh, or they would bury the rest."""
+    if not model.supervised.written:
+        return model, passages
+    fields = passages.streams.fields
+    is_covered = np.diff(passages.streams.starts)[fields - 1 :: fields] > 0
+    hits = np.arange(len(passages)) if model.settings.split else passages.numbers
+    share = len(np.unique(hits[is_covered])) / len(np.unique(hits))
+    least, most = _WRITTEN_WEIGHTS
+    weights = {**model.config.field_weights, WRITTEN: round(max(most * share**2, least), 2)}
+    model = replace(model, config=replace(model.config, field_weights=weights))
+    return model, replace(passages, layout=model.layout)
 
 
 def _with_metric_of(old: Space, old_terms: Vocabulary, new: Space, new_terms: Vocabulary) -> Space:

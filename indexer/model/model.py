@@ -60,7 +60,8 @@ class Model:
     def layout(self) -> Layout:
         config, split = self.config, self.settings.split
         sections = None if split else config.sections
-        return Layout(config.field_weights, config.stop_words, split, sections)
+        written = self.supervised.written
+        return Layout(config.field_weights, config.stop_words, split, sections, written)
 
     @functools.cached_property
     def thesaurus(self) -> Thesaurus:

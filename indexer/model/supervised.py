@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from indexer.analysis.layout import WrittenSearches
 from indexer.analysis.passages import Passages
 from indexer.arrays.lazy_sparse import sparse
 from indexer.arrays.strings import Vocabulary
@@ -25,6 +26,7 @@ class SupervisedParts:
     projection: TrainedProjection | None = None
     similar_queries: SimilarQueries | None = None
     verdicts: Verdicts | None = None
+    written: WrittenSearches | None = None
 
     @property
     def ranks(self) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What a user has said about relevance: judgments, pairs, clicks and labels."""
+"""What a user has said about relevance: judgments, pairs, clicks, labels and written searches."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from corpora.decoding import encodable
 from corpora.errors import InputError
 from corpora.notes import log
-from corpora.records import Impression, Pair, Qrels, Queries
+from corpora.records import Impression, Pair, Qrels, Queries, Written
 
 Judgments = dict[str, dict[str, int]]  # query text -> document id -> grade
 # For a query's text and a document's id, the grade of the passage at each offset in the document.
@@ -28,6 +28,14 @@ class Mark(NamedTuple):
     start: int | None = None
 
 
+class WrittenPassage(NamedTuple):
+    """The searches that were written for one row of the passages that are learned from."""
+
+    row: int
+    digest: str
+    searches: Sequence[str]
+
+
 def query_key(text: str) -> str:
     """A query is known by its text, since ids from different files collide."""
     return " ".join(encodable(text).casefold().split())
@@ -41,9 +49,12 @@ class Supervision:
     labels: Labels = field(default_factory=dict)
     # Where a document was judged passage by passage, `judgments` has the best of these grades.
     passages: PassageJudgments = field(default_factory=dict)
+    written: Sequence[WrittenPassage] = ()
+    unplaced: Sequence[Written] = ()  # written searches as they were read
 
     def __bool__(self) -> bool:
-        return bool(self.judgments or self.pairs or self.clicks or self.labels)
+        kinds = self.judgments, self.pairs, self.clicks, self.labels, self.written, self.unplaced
+        return any(kinds)
 
     def updated(self, newer: "Supervision") -> "Supervision":
         """Both together; where they differ, `newer` is right."""
@@ -72,6 +83,7 @@ class Supervision:
             [impression for impression in clicks if impression.shown],
             {id: classes for id, classes in self.labels.items() if id in ids},
             self.passages,
+            self.written,
         )
 
     def check_against(self, ids: Collection[str]) -> None:

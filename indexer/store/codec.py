@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.layout import WrittenSearches
 from indexer.analysis.sections import SectionSizes
 from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.named_arrays import Arrays, nested, under
@@ -71,6 +72,7 @@ _PARTS = {
         arrays=("starts", "text_numbers", "slots", "offsets", "grades"),
         tables={"wordings": Vocabulary, "texts": Strings, "documents": Vocabulary},
     ),
+    "written": _Part(WrittenSearches, tables={"digests": Vocabulary, "texts": Strings}),
 }
 _SPACE_ARRAYS = ("basis", "encoder_basis", "root", "scales")
 _BOOST = ("field", "reversed", "kind", "example", "points", "shares")

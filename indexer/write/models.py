@@ -14,7 +14,7 @@ from corpora.notes import log
 from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
-from indexer.model.fitting import refitted
+from indexer.model.fitting import refitted, weighed_by_coverage
 from indexer.model.model import Model
 from indexer.store import codec, files
 from indexer.store.damage import damaged_files
@@ -57,7 +57,8 @@ def refit(
     manifest = replace(
         manifest, learned_from=manifest.documents, changed=0, changed_passages=0, previous=previous
     )
-    return manifest, Snapshot.build(passages, refitted(kept.model, passages))
+    model, passages = weighed_by_coverage(kept.model, passages)
+    return manifest, Snapshot.build(passages, refitted(model, passages))
 
 
 def with_new_ids(
@@ -155,7 +156,7 @@ def _way_back(manifest: Manifest, old: Model, new: Model) -> dict[str, Any] | No
     same_encodings = (
         keeps_vectors(old, new)
         and old.encoder_identity == new.encoder_identity
-        and old.layout == new.layout
+        and (old.layout.split, old.layout.sections) == (new.layout.split, new.layout.sections)
     )
     if old.settings.encoder is not None and not same_encodings:
         return None

@@ -35,6 +35,9 @@ ClicksFile = Annotated[
         "A click log or a folder of them: JSONL, CSV or User Behavior Insights. Repeatable.",
     ),
 ]
+WrittenFile = Annotated[
+    Path | None, _option(_TEACH, "FILE", "Searches written for documents, as by write-queries.")
+]
 Method = Annotated[
     str | None, _option(_MODEL, "NAME", "auto, hdilr, hdlr, lsa, tfidf or bm25.", "auto")
 ]
@@ -95,6 +98,7 @@ def index(
     qrels: QrelsFile = None,
     pairs: PairsFile = None,
     clicks: ClicksFile = None,
+    written: WrittenFile = None,
     method: Method = None,
     rank: Rank = None,
     basis: Basis = None,
@@ -170,6 +174,7 @@ def learn(
     qrels: QrelsFile = None,
     pairs: PairsFile = None,
     clicks: ClicksFile = None,
+    written: WrittenFile = None,
     forget: Annotated[
         bool,
         typer.Option(

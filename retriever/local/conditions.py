@@ -1,5 +1,8 @@
 """The rows of a snapshot that meet a query's condition."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
 from indexer.analysis.tokens import is_stop
@@ -51,13 +54,16 @@ class _Matcher:
         if within is not None and not within.any():
             return found
         has_stop_words = self._layout.stop_words
-        needs_text = field is not None or terms.needs_text(has_stop_words)
+        fields: Sequence[int | None] = [field]
+        if field is None and self._layout.written:  # A condition is on the document's own text.
+            fields = range(len(self._layout.field_weights) - 1)
+        needs_text = fields[0] is not None or terms.needs_text(has_stop_words)
         listed = range(len(terms.positions)) if has_stop_words else _without_stop_words(terms)
         for segment, span in self._snapshot.parts:
             pattern = Pattern(terms.positions, segment, terms.prefix)
             rows = pattern.rows_holding(listed, None if within is None else within[span])
             if needs_text and len(rows):
-                rows = pattern.rows_matching(rows, field)
+                rows = reduce(np.union1d, [pattern.rows_matching(rows, own) for own in fields])
             if self._has_sections:
                 mark_documents(found[span], rows, self._snapshot.keys[span])
             else:

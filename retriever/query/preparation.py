@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.analysis.layout import BODY, TITLE
+from indexer.analysis.layout import BODY, TITLE, WRITTEN
 from indexer.fields.metadata import field_name
 from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens
 from indexer.model.model import Model
@@ -48,7 +48,7 @@ def prepare(text: str, model: Model, source: WordSource, request: Request) -> Pr
 def field_names(model: Model) -> dict[str, str]:
     """The searched fields, by each name that a query may call them."""
     settings = model.settings
-    names = {name: name for name in model.config.field_weights}
+    names = {name: name for name in model.config.field_weights if name != WRITTEN}
     for name in ("text", *settings.text_field):
         names.setdefault(field_name(name), BODY)
     if settings.title_field:

@@ -32,8 +32,8 @@ def taught_signals(head: Head) -> dict[str, np.ndarray]:
     signals: dict[str, np.ndarray] = {}
     if similar := parts.similar_queries:
         signals |= judgments(head, similar)
-        if parts.projection and vector is not None:
-            signals |= _trained(head, vector, parts.projection, similar)
+    if parts.projection and vector is not None:
+        signals |= _trained(head, vector, parts.projection, similar)
     if parts.classifier and vector is not None:
         signals |= _classes(head, vector, parts.classifier)
     return {name: values.astype(np.float32) for name, values in signals.items()}
@@ -53,11 +53,13 @@ def _rival_cosine(head: Head, similar: SimilarQueries) -> float:
 
 
 def _trained(
-    head: Head, vector: np.ndarray, projection: TrainedProjection, similar: SimilarQueries
+    head: Head, vector: np.ndarray, projection: TrainedProjection, similar: SimilarQueries | None
 ) -> dict[str, np.ndarray]:
     """The cosine under R, in two parts. The second is the earlier answers' lead over the rival."""
     columns = slice(-projection.rank, None)
     cosines = head.evidence.factors()[:, columns] @ vector[columns] / projection.weight
+    if similar is None:  # Written searches trained it, and they cover nearly every passage.
+        return {TRAINED: cosines}
     is_answer = similar.are_answers(head.evidence.ids())
     lead = 0 if is_answer.all() else cosines.max() - cosines[~is_answer].max()
     return {TRAINED: cosines - lead * is_answer, FAMILIAR: lead * is_answer}

@@ -80,6 +80,20 @@ def teach_by_queries(
     return replace(model, taught=Strings.build(sorted(texts))), report
 
 
+def fitted_weights(cross_fit: CrossFit, pull: float) -> dict[str, float]:
+    """Own weights alone, if they clearly suit held-out examples better than the present ones."""
+    weights = cross_fit.model.config.signal_weights
+    option = _option(cross_fit, cross_fit.untaught_candidates(list(weights)), weights)
+    option = option._replace(prior=option.prior._replace(pull=option.prior.pull * pull))
+    sticks = [Yardstick(cross_fit.examples[n].relevant, {}, None) for n in cross_fit.tested]
+    untaught = [option.candidates.ranking(n, option.prior.weights) for n in range(len(sticks))]
+    after = _ndcgs(sticks, _held_out_rankings(option, cross_fit.tested))
+    held_out = HeldOut("nDCG@10", _ndcgs(sticks, untaught), after)
+    if validate(held_out, errors=2) is not Finding.HELPS:
+        return dict(weights)
+    return dict(_adopted(cross_fit, option).config.signal_weights)
+
+
 def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Option, HeldOut]]:
     """Each option with its held-out figures, from the boldest to the most cautious."""
     examples = [cross_fit.examples[number] for number in cross_fit.tested]

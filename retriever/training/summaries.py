@@ -27,13 +27,12 @@ def summarize_queries(
             f"Other searches now rank by what {source} taught. In a test on {len(changes):,} of "
             f"them, each hidden from learning, {better:,} got better and {worse:,} worse."
         )
-        if better <= worse:
+        if better <= worse or changes.mean() <= 0:
             sentences.append("That is too close to call, and the change is a small one.")
         if not is_whole:
             sentences.append(
                 "Only a part of it is used, as the whole would harm searches on new subjects."
             )
-        sentences.append(f"About {more} more marked searches should bring a further gain.")
     elif finding is Finding.TOO_FEW:
         sentences.append(
             f"Other searches are unchanged. Mark a good result for about {more} more searches, "
@@ -53,6 +52,23 @@ _REASONS = {
     Finding.NO_GAIN: "what {} taught did not improve searches that were hidden from learning",
     Finding.HARMS_COLD: "what {} taught would harm searches on new subjects",
 }
+
+
+def summarize_written(
+    finding: Finding, real: HeldOut, searches: int, covered: int, passages: int
+) -> str:
+    source = counted(searches, "written search", "written searches")
+    changes = real.after - real.before
+    better, worse = (changes > _CLEAR_CHANGE).sum(), (changes < -_CLEAR_CHANGE).sum()
+    test = (
+        f"Of {len(changes):,} marked or clicked searches, {better:,} got better and {worse:,} worse"
+    )
+    if finding is not Finding.HELPS:
+        return f"Left out {source}, as real ones did worse. {test}."
+    learned = f"Learned from {source}, for {covered:,} of {counted(passages, 'passage')}."
+    if len(changes):
+        return f"{learned} {test}."
+    return f"{learned} `evaluate` tests that on some of them; only real queries can confirm it."
 
 
 def summarize_labels(finding: Finding, classes: int, documents: int) -> str:

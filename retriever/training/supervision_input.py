@@ -9,6 +9,7 @@ from corpora.ids import match_query_ids
 from corpora.records import File, Impression, Pair, Qrels, Queries
 from corpora.supervision.judgments import read_clicks, read_judged_queries, read_pairs, read_qrels
 from corpora.supervision.queries import read_queries
+from corpora.supervision.written import read_written
 from indexer.model.supervision import Supervision, by_query_text
 
 
@@ -17,6 +18,7 @@ def read_supervision(
     qrels: Qrels | File | None = None,
     pairs: Iterable[tuple[str, str, bool]] | File | None = None,
     clicks: Iterable[Any] | File | None = None,
+    written: Iterable[Any] | File | None = None,
 ) -> Supervision:
     if queries is None and isinstance(qrels, File):
         queries, qrels = read_judged_queries(Path(qrels), need_texts=True)
@@ -48,7 +50,9 @@ def read_supervision(
             "give queries as {id: text}, qrels as {query id: {document id: grade}}, pairs as "
             f"(id, id, similar) and clicks as (query, shown ids, clicked ids): {error}"
         ) from error
-    return Supervision(by_query_text(grades, texts) if qrels is not None else {}, linked, shown)
+    judgments = by_query_text(grades, texts) if qrels is not None else {}
+    unplaced = () if written is None else read_written(written)
+    return Supervision(judgments, linked, shown, unplaced=unplaced)
 
 
 def _impression(click: Any) -> Impression:

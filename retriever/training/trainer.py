@@ -13,6 +13,7 @@ from indexer.model.supervision import Supervision
 from retriever.training.from_labels import teach_by_labels
 from retriever.training.from_pairs import teach_by_pairs
 from retriever.training.from_queries import teach_by_queries
+from retriever.training.from_written import teach_by_written, without_projection
 from retriever.training.paper_metrics import teach_paper_metric
 
 NOTHING_TO_LEARN_FROM = (
@@ -22,19 +23,20 @@ NOTHING_TO_LEARN_FROM = (
 )
 
 
-def teach(blank: Model, passages: Passages, supervision: Supervision) -> Model:
+def teach(blank: Model, passages: Passages, supervision: Supervision) -> tuple[Model, Passages]:
+    """The model, and the passages as it searches them."""
     settings = blank.settings
     rng = np.random.default_rng(settings.seed)
     model = base_model(blank, passages)
     if supervision:
         supervision = supervision.about(passages.rows_by_id)
     if model.config.supervision == "required":
-        if not supervision:
+        if not replace(supervision, written=()):
             raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
-        return teach_paper_metric(model, passages, supervision, rng)
+        return teach_paper_metric(model, passages, supervision, rng), passages
     model = untaught(model, passages, rng)
     if model.config.supervision == "unused":
-        return model
+        return model, passages
     # Each kind is tested against the model so far. Queries come last, as they choose the weights.
     report = {}
     if supervision.pairs:
@@ -42,6 +44,13 @@ def teach(blank: Model, passages: Passages, supervision: Supervision) -> Model:
     if supervision.labels:
         classes = Classes.build(passages, supervision.labels)
         model, report["labels"] = teach_by_labels(model, passages, classes, rng)
+    if supervision.written:
+        model, passages, report["written"] = teach_by_written(model, passages, supervision, rng)
     if supervision.judgments or supervision.clicks:
-        model, report["queries"] = teach_by_queries(model, passages, supervision, rng)
-    return replace(model, report=report)
+        # A projection from written searches stays only if real ones teach nothing.
+        before, start = model, without_projection(model)
+        model, report["queries"] = teach_by_queries(start, passages, supervision, rng)
+        if not report["queries"]["used"]:
+            parts = replace(model.supervised, projection=before.supervised.projection)
+            model = replace(model, config=before.config, supervised=parts)
+    return replace(model, report=report), passages

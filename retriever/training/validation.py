@@ -66,7 +66,7 @@ def outweighs_its_harm(held_out: HeldOut) -> bool:
 
 def outcome(held_out: HeldOut, finding: Finding, summary: str) -> Outcome:
     found: Outcome = {"used": finding is Finding.HELPS, "finding": str(finding), "summary": summary}
-    if finding is Finding.TOO_FEW:
+    if finding is Finding.TOO_FEW or not len(held_out.before):
         return found
     found |= {"measure": held_out.measure, "held_out": len(held_out.before)}
     found |= {"before": float(held_out.before.mean()), "after": float(held_out.after.mean())}
