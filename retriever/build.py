@@ -316,7 +316,10 @@ def _fetcher(store: Store) -> Fetch:
 
 def _checked(given: Supervision, passages: Passages) -> Supervision:
     if given:
-        given = replace(given, judgments=match_ids(given.judgments, passages.rows_by_id))
+        judged, labelled = (
+            match_ids(each, passages.rows_by_id) for each in (given.judgments, given.model_labelled)
+        )
+        given = replace(given, judgments=judged, model_labelled=labelled)
         given.check_against(passages.rows_by_id)
     return given
 

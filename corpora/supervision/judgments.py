@@ -21,6 +21,8 @@ from corpora.supervision.ratings import Judgment
 
 __all__ = ["format_qrels", "read_clicks", "read_judged_queries", "read_pairs", "read_qrels"]
 
+MODEL_LABELLED = "model_labelled_by"  # the field in which `judge` names its model
+
 _QUERY: Names = (
     ("query_id", "qid", "topic_id", "question_id"),
     ("query", "topic", "q"),
@@ -100,6 +102,14 @@ def read_judged_queries(
     # A column named `query` may hold ids as well as texts.
     only_ids = all(text == id_ and _ID_LIKE.fullmatch(id_) for id_, text in texts.items())
     return None if only_ids else texts, qrels
+
+
+def is_model_labelled(path: str | Path) -> bool:
+    """Whether `judge` wrote the file. A pipe can be read only once, so it is not looked into."""
+    if not Path(path).expanduser().is_file():
+        return False
+    with open_stream(path) as stream:
+        return json_values.is_json(stream) and f'"{MODEL_LABELLED}"' in stream.head
 
 
 def _match_texts(

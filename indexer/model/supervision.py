@@ -49,30 +49,35 @@ class Supervision:
     labels: Labels = field(default_factory=dict)
     # Where a document was judged passage by passage, `judgments` has the best of these grades.
     passages: PassageJudgments = field(default_factory=dict)
+    model_labelled: Judgments = field(default_factory=dict)  # They teach, and decide no query.
     written: Sequence[WrittenPassage] = ()
     unplaced: Sequence[Written] = ()  # written searches as they were read
 
     def __bool__(self) -> bool:
-        kinds = self.judgments, self.pairs, self.clicks, self.labels, self.written, self.unplaced
-        return any(kinds)
+        return any(vars(self).values())
 
     def updated(self, newer: "Supervision") -> "Supervision":
         """Both together; where they differ, `newer` is right."""
-        judgments = {text: dict(grades) for text, grades in self.judgments.items()}
-        for text, grades in newer.judgments.items():
-            judgments.setdefault(text, {}).update(grades)
         pairs = {frozenset(pair[:2]): pair for pair in (*self.pairs, *newer.pairs)}
         clicks = Counter(self.clicks) | Counter(newer.clicks)
-        passages = self.passages | newer.passages
-        return Supervision(judgments, list(pairs.values()), list(clicks.elements()), {}, passages)
+        return Supervision(
+            _merged(self.judgments, newer.judgments),
+            list(pairs.values()),
+            list(clicks.elements()),
+            passages=self.passages | newer.passages,
+            model_labelled=_merged(self.model_labelled, newer.model_labelled),
+        )
 
     def about(self, ids: Collection[str]) -> "Supervision":
         """Only what concerns these documents."""
-        judgments = {
-            text: kept
-            for text, grades in self.judgments.items()
-            if (kept := {id: grade for id, grade in grades.items() if id in ids})
-        }
+        judgments, model_labelled = (
+            {
+                text: kept
+                for text, grades in each.items()
+                if (kept := {id: grade for id, grade in grades.items() if id in ids})
+            }
+            for each in (self.judgments, self.model_labelled)
+        )
         clicks = [
             Impression(query, *(tuple(id for id in some if id in ids) for some in (shown, clicked)))
             for query, shown, clicked in self.clicks
@@ -83,6 +88,7 @@ class Supervision:
             [impression for impression in clicks if impression.shown],
             {id: classes for id, classes in self.labels.items() if id in ids},
             self.passages,
+            model_labelled,
             self.written,
         )
 
@@ -90,6 +96,7 @@ class Supervision:
         """Report what names a missing document; fail if nothing of one kind is left."""
         named: dict[str, list[tuple[str, ...]]] = {
             "judgments": [(id,) for grades in self.judgments.values() for id in grades],
+            "model-labelled grades": [(id,) for row in self.model_labelled.values() for id in row],
             "pairs": [pair[:2] for pair in self.pairs],
             "clicks": [(id,) for impression in self.clicks for id in impression.clicked],
         }
@@ -106,6 +113,10 @@ class Supervision:
                 f"{len(missing):,} of {len(entries):,} {kind} name a document that is not in "
                 f"the index, such as {missing[0]!r}."
             )
+
+
+def _merged(older: Judgments, newer: Judgments) -> Judgments:
+    return {text: older.get(text, {}) | newer.get(text, {}) for text in older | newer}
 
 
 def by_query_text(qrels: Qrels, queries: Queries) -> Judgments:

@@ -27,6 +27,7 @@ from indexer.store.store import Store
 # The documents that a row of each kind names, from its key and its value.
 _NAMED_IDS: dict[str, Callable[[Any, Any], list[str]]] = {
     "judgments": lambda key, _: key[1:],
+    "model-labelled": lambda key, _: key[1:],
     "feedback": lambda key, _: key[1:2],  # a passage's offset may follow
     "pairs": lambda key, _: key,
     "clicks": lambda _, impression: [*impression[1], *impression[2]],
@@ -36,6 +37,7 @@ _NAMED_IDS: dict[str, Callable[[Any, Any], list[str]]] = {
 def store_supervision(tables: Tables, supervision: Supervision) -> None:
     """Giving the same file twice stores it once. Labels are in the documents already."""
     store_judgments(tables, "judgments", supervision.judgments)
+    store_judgments(tables, "model-labelled", supervision.model_labelled)
     tables.put_supervision("pairs", ((sorted(p[:2]), p.similar) for p in supervision.pairs))
     tables.put_supervision("clicks", _click_rows(supervision.clicks, set()))
 
@@ -44,7 +46,8 @@ def stored_supervision(tables: Tables, new: Supervision) -> Supervision:
     """All that is stored, with what is about to be. Feedback overrules a judgment."""
     pairs = [Pair(a, b, similar) for (a, b), similar in tables.supervision("pairs")]
     clicks = [Impression(q, tuple(s), tuple(c)) for _, (q, s, c) in tables.supervision("clicks")]
-    stored = Supervision(stored_judgments(tables, "judgments"), pairs, clicks)
+    judged, labelled = (stored_judgments(tables, kind) for kind in ("judgments", "model-labelled"))
+    stored = Supervision(judged, pairs, clicks, model_labelled=labelled)
     logged = Supervision(clicks=search_log.impressions(tables))
     return stored.updated(logged).updated(new).updated(_feedback_supervision(tables))
 

@@ -28,16 +28,13 @@ def placed_written(
     tables: Tables, blank: Model, passages: Passages, given: Sequence[Written], *, stored: bool
 ) -> list[WrittenPassage]:
     """The passages that have searches. Those `given` for a passage replace any `stored` ones."""
-    searches = _stored(tables) if stored else {}
+    searches = stored_written(tables) if stored else {}
     if not (given or searches):
         return []
     digests = passage_digests(tables, passages)
     searches |= _by_passage(given, blank, passages, digests)
     if stale := sum(len(searches[digest]) for digest in searches.keys() - set(digests)):
-        log.warning(
-            f"Written searches whose passage has changed or gone are set aside: {stale:,}. "
-            "`write-queries` asks about just the new passages."
-        )
+        log.info(f"Written searches whose passage has changed or gone are set aside: {stale:,}.")
     return [
         WrittenPassage(row, digest, searches[digest])
         for row, digest in enumerate(digests)
@@ -48,7 +45,7 @@ def placed_written(
 def store_written(tables: Tables, written: Sequence[WrittenPassage], *, only: bool = False) -> None:
     """With `only`, the searches of all other passages are deleted."""
     searches = {digest: texts for _, digest, texts in written}
-    for digest in _stored(tables) if only or searches else ():
+    for digest in stored_written(tables) if only or searches else ():
         if only or digest in searches:
             tables.delete_supervision_under(_KIND, [digest])
     rows = (([d, text], n) for d, texts in searches.items() for n, text in enumerate(texts))
@@ -63,7 +60,7 @@ def passage_digests(tables: Tables, passages: Passages) -> list[str]:
     return digests
 
 
-def _stored(tables: Tables) -> Searches:
+def stored_written(tables: Tables) -> Searches:
     searches: Searches = {}
     for (digest, text), _ in sorted(tables.supervision(_KIND), key=lambda row: row[1]):
         searches.setdefault(digest, []).append(text)

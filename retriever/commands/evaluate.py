@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,7 +19,7 @@ from retriever.commands.options import (
     chosen_remote,
     open_searcher,
 )
-from retriever.commands.output import end_progress, plain
+from retriever.commands.output import end_progress, plain, print_json
 
 WHAT, HOW, OUTPUT = "What to score", "How to score it", "Output"
 
@@ -55,6 +55,23 @@ def evaluate(
             rich_help_panel=WHAT,
         ),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|METHOD",
+            help="With --queries and no --qrels: the other index, or method, to compare hits with.",
+            show_default="bm25",
+            rich_help_panel=WHAT,
+        ),
+    ] = None,
+    titles: Annotated[
+        bool,
+        typer.Option(
+            "--titles",
+            help="Ask for documents by their titles and headings, even if searches were written.",
+            rich_help_panel=WHAT,
+        ),
+    ] = False,
     measures: Annotated[
         list[str] | None,
         typer.Option(
@@ -139,7 +156,10 @@ def evaluate(
     opensearch: OpenSearchUrl = None,
     collection: Collection = None,
 ) -> None:
-    """Score the index, other engines' runs, or both, and test the differences."""
+    """Score the index, other engines' runs, or both, and test the differences.
+
+    With no option, it tests the index on its written searches, or else on its titles.
+    """
     from rich.console import Console
 
     from retriever import evaluation
@@ -149,6 +169,13 @@ def evaluate(
         raise UsageError("give --json or --csv, not both")
     _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
     remote = chosen_remote(solr, postgres, opensearch, collection)
+    if queries and not (qrels or runs or labels or titles):
+        if measures or baseline or folds or learning_curve or as_csv or per_query or plot or report:
+            raise UsageError("scores need judgments: give --qrels, which `judge` can write")
+        _compare(open_searcher(index, remote), queries, against or "bm25", k, exact, as_json)
+        return
+    if against:
+        raise UsageError("--against goes with --queries alone; to score another index, give --run")
     searcher = None
     # Judgments may hold their queries. With no index either, the usage error says more.
     has_index = index.is_dir() or remote
@@ -156,6 +183,8 @@ def evaluate(
         searcher = open_searcher(index, remote)
     elif remote:
         raise UsageError(f"{remote.option} needs --qrels and --queries")
+    elif has_index and not (qrels or runs):
+        searcher = open_searcher(index, None)
     elif runs and index.is_dir():
         # Runs need no index, but one that is there can tell whether it learned their queries.
         with suppress(StorageError):
@@ -166,6 +195,7 @@ def evaluate(
         queries=queries,
         runs=runs or (),
         labels=labels,
+        titles=titles,
         measures=measures or None,
         baseline=baseline,
         k=k,
@@ -185,6 +215,33 @@ def evaluate(
         result.save_plot(plot)
     if report:
         result.save_report(report)
+
+
+def _compare(
+    searcher: Any, queries: Path, against: str, k: int | None, exact: bool, as_json: bool
+) -> None:
+    from rich.console import Console
+
+    from indexer.model.presets import PRESETS
+    from retriever.evaluation import inputs, systems, terminal, unjudged
+
+    texts = inputs.load_queries(queries)
+    if against not in PRESETS:
+        other = open_searcher(Path(against), None)
+    elif hasattr(searcher, "learn"):
+        other = systems.trial(searcher, method=against)
+        against = systems.untaught_name(against) if against == "auto" else against
+    else:
+        raise UsageError("to compare a published collection, give --against an index's folder")
+    names, k = ("this index", against), 10 if k is None else k
+    result = unjudged.compare(searcher, other, texts, names=names, k=k, exact=exact)
+    end_progress()
+    if as_json:
+        print_json([each._asdict() for each in result.searches])
+    else:
+        protocol = f"{len(texts):,} queries with no judgments. {unjudged.COMPARISON_CAVEAT}"
+        console = Console(highlight=False)
+        terminal.show_tables(protocol, [result.table], result.verdict, console, plain)
 
 
 def _check_outputs(

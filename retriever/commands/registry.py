@@ -9,6 +9,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from retriever.commands import build, change, inspect, log_report, pin, publish, search, serve
 from retriever.commands.evaluate import evaluate
+from retriever.commands.language_model import judge, write_queries
 
 _PASSWORD = re.compile(r"(?i)(://[^:/\s]*:)\S*(?=@)|(password\s*=\s*)\S+")
 
@@ -51,6 +52,7 @@ app = typer.Typer(
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Build": [build.index, build.learn, change.add, change.remove, change.sync],
+    "Ask a language model": [write_queries, judge],
     "Search": [search.query, search.batch, search.rerank, search.suggest],
     "Pin and hide": [pin.pin, pin.hide, pin.unpin, pin.pins],
     "Serve": [serve.serve, log_report.log, serve.mcp, publish.cluster],

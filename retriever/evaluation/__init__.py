@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from retriever.evaluation.experiment import evaluate
     from retriever.evaluation.saving import Evaluation
+    from retriever.evaluation.unjudged import compare
 
-__all__ = ["Evaluation", "evaluate"]
-_MODULES = {"Evaluation": "saving", "evaluate": "experiment"}
+__all__ = ["Evaluation", "compare", "evaluate"]
+_MODULES = {"Evaluation": "saving", "compare": "unjudged", "evaluate": "experiment"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -12,8 +13,9 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
+from corpora.supervision.judgments import is_model_labelled
 from indexer.store.stored_supervision import stored_labels
-from retriever.evaluation import class_queries, inputs, leaks, systems
+from retriever.evaluation import class_queries, inputs, leaks, systems, unjudged
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
 from retriever.evaluation.saving import Evaluation
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 JUDGED_MEASURES = ("nDCG@10", "AP", "P@10", "R@100", "RR")
 LABELLED_MEASURES = ("AP", "kNN@10", "P@10", "Rprec")  # accuracy is often too near 1 to lead
+ONE_ANSWER_MEASURES = ("nDCG@10", "Success@1", "Success@10")
 DEPTH = 100
 CURVE_FOLDS = 5
 LABEL_FOLDS = 2
@@ -51,6 +54,7 @@ def evaluate(
     queries: inputs.File | Queries | None = None,
     runs: inputs.Runs = (),
     labels: str | None = None,
+    titles: bool = False,
     measures: Iterable[str] | None = None,
     baseline: str | None = None,
     k: int | None = None,
@@ -72,6 +76,9 @@ def evaluate(
     texts, as Quepid's do, need no `queries`. `ignore_identical_ids` is BEIR's rule for queries
     that are also documents: a result with its query's id is left out.
 
+    Given only a retriever, it tests on some of the index's written searches, which are held out.
+    If there are none, or with `titles`, it asks for documents by their titles and headings.
+
     >>> result = evaluate(qrels={"q": {"b": 1}}, runs={"old": {"q": {"a": 2.0, "b": 1.0}}})
     >>> result.means["old"]["RR"]
     0.5
@@ -80,8 +87,12 @@ def evaluate(
         raise UsageError(f"k must be at least 1, not {k}")
     if folds is not None and folds < 2:
         raise UsageError(f"folds must be at least 2, not {folds}")
+    is_alone = qrels is None and queries is None and labels is None and not runs
+    if titles and not is_alone:
+        raise UsageError("--titles cannot go with --qrels, --queries, --run or --labels")
     if measures is None:
         measures = JUDGED_MEASURES if labels is None else LABELLED_MEASURES
+        measures = ONE_ANSWER_MEASURES if is_alone else measures
     chosen = Measures([measures] if isinstance(measures, str) else measures)
     if learning_curve and folds is None:
         folds = CURVE_FOLDS
@@ -95,11 +106,14 @@ def evaluate(
             )
         result = _by_labels(_learner(retriever, "--labels"), labels, settings)
     else:
-        if qrels is None or (not runs and retriever is None):
-            raise UsageError(WHAT_TO_GIVE)
         if chosen.votes:
             raise UsageError(f"{chosen.votes[0]} needs classes: give --labels")
-        result = _by_judgments(retriever, qrels, queries, runs, settings)
+        if is_alone and _is_local(retriever) and not folds:
+            result = _without_judgments(cast("Retriever", retriever), titles, settings)
+        elif qrels is None or (not runs and retriever is None):
+            raise UsageError(WHAT_TO_GIVE)
+        else:
+            result = _by_judgments(retriever, qrels, queries, runs, settings)
     for warning in result.warnings:
         log.warning("warning: %s", warning)
     return result
@@ -142,7 +156,13 @@ def _by_judgments(
         runs = {name: _cut(run, settings.k) for name, run in runs.items()}
     depths = {name: max(len(run.get(q, ())) for q in qrels) for name, run in runs.items()}
     depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff, *depths.values())
-    protocol = f"{len(qrels):,} judged {'query' if len(qrels) == 1 else 'queries'}"
+    by_model = isinstance(qrels_source, inputs.File) and is_model_labelled(Path(qrels_source))
+    kind = "model-labelled" if by_model else "judged"
+    protocol = f"{len(qrels):,} {kind} {'query' if len(qrels) == 1 else 'queries'}"
+    if by_model:
+        warnings.append(
+            "the judgments are model-labelled; `judge --qrels` checks them against people's"
+        )
     steps: dict[int, Run] = {}
 
     if searcher is not None:
@@ -179,6 +199,44 @@ def _by_judgments(
         warnings=tuple(warnings),
         _steps={size: settings.measures.score(run, qrels) for size, run in steps.items()},
         summed_measures=settings.measures.summed,
+    )
+
+
+def _without_judgments(retriever: Retriever, titles: bool, settings: _Settings) -> Evaluation:
+    method = retriever.info()["method"]
+    held_out = None if titles or method != "auto" else unjudged.held_out_searches(retriever)
+    rivals = systems.rivals(method, learning=bool(held_out))
+    default = systems.untaught_name(method) if held_out else "bm25"
+    baseline = _baseline(settings.baseline, [method, *rivals], default)
+    if held_out:
+        (queries, qrels), rest = held_out
+        own = systems.trial(retriever, written=rest)
+        protocol = (
+            f"{len(queries):,} written searches, held out of a copy of the index that only the "
+            f"others taught. {unjudged.WRITTEN_CAVEAT}"
+        )
+    else:
+        (queries, qrels), own = unjudged.titles_and_headings(retriever.documents()), retriever
+        protocol = f"{len(queries):,} titles and headings as queries. {unjudged.TITLES_CAVEAT}"
+    depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff)
+    runs = {method: systems.search(method, own, queries, depth, settings.exact)}
+    for name, kind in rivals.items():
+        trial = systems.trial(retriever, method=kind)
+        runs[name] = systems.search(name, trial, queries, depth, settings.exact)
+    unfound = [
+        (text, id)
+        for query, text in ({} if held_out else queries).items()
+        for id in qrels[query].keys() - ranked(runs[method].get(query, {}))[:10]
+    ]
+    return Evaluation(
+        queries=queries,
+        scores={name: settings.measures.score(run, qrels) for name, run in runs.items()},
+        measures=settings.measures.names,
+        baseline=baseline,
+        protocol=protocol,
+        warnings=tuple(_check_depths({}, settings)),
+        summed_measures=settings.measures.summed,
+        unfound=tuple(sorted(unfound, key=lambda miss: miss[::-1])),
     )
 
 

@@ -25,6 +25,7 @@ def page(result: Results) -> str:
         f"<p>{escape(result.protocol)}</p></header>",
         *(f'<p class="warning"><b>Warning:</b> {escape(text)}</p>' for text in result.warnings),
         _section(summary.means(result)),
+        _section(summary.unfound(result, len(result.unfound))),
     ]
     if result.differences:
         rows = len(result.differences) * len(result.measures)

@@ -47,6 +47,8 @@ class Results:
     warnings: tuple[str, ...] = ()
     _steps: Mapping[int, Scores] = field(default_factory=dict)
     summed_measures: frozenset[str] = frozenset()
+    # If documents were asked for by name, the query and the id of each that is not in the top 10.
+    unfound: tuple[tuple[str, str], ...] = ()
 
     def __repr__(self) -> str:
         lead = self.measures[0]

@@ -94,13 +94,22 @@ def movers(result: Results, system: str, count: int) -> list[Table]:
                 Cell(f"{change.before:.3f}"),
                 Cell(f"{change.after:.3f}"),
                 Cell(f"{change.after - change.before:+.3f}", tone),
-                Cell(_shorten(change.text)),
+                Cell(shortened(change.text)),
             ][:width]
             for change in moved[:count]
         ]
         title = f"Queries that {word} most {result.measures[0]} with {system}"
         tables.append(Table(title, header[:width], rows, (0, 4)))
     return tables
+
+
+def unfound(result: Results, count: int) -> Table:
+    rows = [[Cell(id), Cell(shortened(text))] for text, id in result.unfound[:count]]
+    note = f"These are {count} of {len(result.unfound):,}; --report lists all." * (
+        len(result.unfound) > count
+    )
+    title = "Documents that are not in the top 10 for their own title or heading"
+    return Table(title, ["document", "text"], rows, (0, 1), note)
 
 
 def learning_curve(result: Results) -> Table:
@@ -159,6 +168,6 @@ def _p(p: float | None, equals: str = "") -> str:
     return "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"
 
 
-def _shorten(text: str) -> str:
+def shortened(text: str) -> str:
     text = " ".join(text.split())
     return text if len(text) <= TEXT_LIMIT else text[: TEXT_LIMIT - 1] + "…"

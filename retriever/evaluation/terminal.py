@@ -10,6 +10,7 @@ from retriever.evaluation import summary
 from retriever.evaluation.results import Results
 
 MOVERS = 3
+UNFOUND = 20
 STYLES = {"": "", "best": "bold", "gain": "green", "loss": "red"}
 
 
@@ -18,8 +19,18 @@ def show(result: Results, console: Console, plain: Callable[[str], str]) -> None
     tables = [summary.means(result), summary.differences(result), summary.precision_recall(result)]
     if result.differences:
         tables += summary.movers(result, next(iter(result.differences)), MOVERS)
-    tables.append(summary.learning_curve(result))
-    console.print(Text(plain(result.protocol)), soft_wrap=True)
+    tables += [summary.learning_curve(result), summary.unfound(result, UNFOUND)]
+    show_tables(result.protocol, tables, summary.verdict(result), console, plain)
+
+
+def show_tables(
+    protocol: str,
+    tables: list[summary.Table],
+    verdict: str,
+    console: Console,
+    plain: Callable[[str], str],
+) -> None:
+    console.print(Text(plain(protocol)), soft_wrap=True)
     for table in tables:
         if table.rows:
             console.print(Text("\n" + plain(table.title), "bold"), soft_wrap=True)
@@ -30,7 +41,7 @@ def show(result: Results, console: Console, plain: Callable[[str], str]) -> None
                 console.print(line, soft_wrap=True)
             if table.note:
                 console.print(Text(plain(table.note), "dim"))
-    console.print(Text("\n" + plain(summary.verdict(result)), "bold"), soft_wrap=True)
+    console.print(Text("\n" + plain(verdict), "bold"), soft_wrap=True)
 
 
 def _lines(table: summary.Table, plain: Callable[[str], str]) -> list[Text]:

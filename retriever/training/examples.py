@@ -25,10 +25,16 @@ class Example:
 
 
 def examples_of(supervision: Supervision) -> list[Example]:
-    """One for each query with a relevant document, by text. A judgment overrules clicks."""
+    """One for each query with a relevant document, by text.
+
+    A person's judgment overrules clicks, and both overrule a model's grade.
+    """
     examples = _from_clicks(supervision.clicks)
-    for text, grades in supervision.judgments.items():
+    for text in supervision.model_labelled | supervision.judgments:
         clicked = examples.get(text, Example(text, {}))
+        labelled = supervision.model_labelled.get(text, {})
+        grades = {id: grade for id, grade in labelled.items() if id not in clicked.relevant}
+        grades |= supervision.judgments.get(text, {})
         relevant = {id: gain for id, gain in clicked.relevant.items() if id not in grades}
         relevant |= {id: float(grade) for id, grade in grades.items() if grade > 0}
         rejected = frozenset(id for id, grade in grades.items() if grade <= 0)

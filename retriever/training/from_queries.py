@@ -18,7 +18,7 @@ from retriever.training.examples import examples_of
 from retriever.training.own_weights import Prior, cross_entropy, fit_weights
 from retriever.training.query_measures import Yardstick, yardsticks
 from retriever.training.strength import choose_strength
-from retriever.training.summaries import summarize_queries
+from retriever.training.summaries import counted, summarize_queries
 from retriever.training.validation import (
     LEAST_EXAMPLES,
     ColdFigures,
@@ -70,6 +70,8 @@ def teach_by_queries(
     summary = summarize_queries(
         finding, held_out, marked=len(judgments), examples=len(examples), is_whole=not harmful
     )
+    if labelled := len(supervision.model_labelled):
+        summary += f" The grades for {counted(labelled, 'search', 'searches')} are model-labelled."
     report, texts = outcome(held_out, finding, summary), set(judgments)
     if report["used"]:
         report["weights"] = dict(model.config.signal_weights)

@@ -60,9 +60,7 @@ def summarize_written(
     source = counted(searches, "written search", "written searches")
     changes = real.after - real.before
     better, worse = (changes > _CLEAR_CHANGE).sum(), (changes < -_CLEAR_CHANGE).sum()
-    test = (
-        f"Of {len(changes):,} marked or clicked searches, {better:,} got better and {worse:,} worse"
-    )
+    test = f"Of {len(changes):,} real searches, {better:,} got better and {worse:,} worse"
     if finding is not Finding.HELPS:
         return f"Left out {source}, as real ones did worse. {test}."
     learned = f"Learned from {source}, for {covered:,} of {counted(passages, 'passage')}."

@@ -7,7 +7,13 @@ from typing import Any
 from corpora.errors import InputError, UsageError
 from corpora.ids import match_query_ids
 from corpora.records import File, Impression, Pair, Qrels, Queries
-from corpora.supervision.judgments import read_clicks, read_judged_queries, read_pairs, read_qrels
+from corpora.supervision.judgments import (
+    is_model_labelled,
+    read_clicks,
+    read_judged_queries,
+    read_pairs,
+    read_qrels,
+)
 from corpora.supervision.queries import read_queries
 from corpora.supervision.written import read_written
 from indexer.model.supervision import Supervision, by_query_text
@@ -20,6 +26,7 @@ def read_supervision(
     clicks: Iterable[Any] | File | None = None,
     written: Iterable[Any] | File | None = None,
 ) -> Supervision:
+    by_model = isinstance(qrels, File) and is_model_labelled(Path(qrels))
     if queries is None and isinstance(qrels, File):
         queries, qrels = read_judged_queries(Path(qrels), need_texts=True)
     if (queries is None) != (qrels is None):
@@ -52,7 +59,8 @@ def read_supervision(
         ) from error
     judgments = by_query_text(grades, texts) if qrels is not None else {}
     unplaced = () if written is None else read_written(written)
-    return Supervision(judgments, linked, shown, unplaced=unplaced)
+    people, model = ({}, judgments) if by_model else (judgments, {})
+    return Supervision(people, linked, shown, model_labelled=model, unplaced=unplaced)
 
 
 def _impression(click: Any) -> Impression:

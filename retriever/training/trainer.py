@@ -46,7 +46,7 @@ def teach(blank: Model, passages: Passages, supervision: Supervision) -> tuple[M
         model, report["labels"] = teach_by_labels(model, passages, classes, rng)
     if supervision.written:
         model, passages, report["written"] = teach_by_written(model, passages, supervision, rng)
-    if supervision.judgments or supervision.clicks:
+    if supervision.judgments or supervision.clicks or supervision.model_labelled:
         # A projection from written searches stays only if real ones teach nothing.
         before, start = model, without_projection(model)
         model, report["queries"] = teach_by_queries(start, passages, supervision, rng)
