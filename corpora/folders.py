@@ -104,7 +104,7 @@ def list_files(
 
 
 def supervision_hint(sources: Sequence[str | Path]) -> str | None:
-    """One line on the judgments or sub-folders in `sources` that could be learned from."""
+    """One line on the judgments in `sources` that could be learned from."""
     folders = [Path(source) for source in sources if source != "-" and os.path.isdir(source)]  # noqa: PTH112
     for folder in folders:
         entries = _visible(folder)
@@ -117,12 +117,6 @@ def supervision_hint(sources: Sequence[str | Path]) -> str | None:
                 "there are judgments to learn from: add "
                 f"--queries {_argument(queries[0])} --qrels {_argument(best)}"
             )
-    for folder in folders:
-        top = folder.resolve()
-        files = Walk(Globs(), Skipped()).files(top, top)
-        tops = {file.parts[len(top.parts)] for file in files if file.parent != top}
-        if len(tops) > 1:
-            return f"the {len(tops)} sub-folders could be learned from: add --labels folder"
     return None
 
 

@@ -52,15 +52,6 @@ from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
-# An encoder helps most with short, everyday texts.
-# A short text has few words for a query to share, and stop words mark it as sentences rather than
-# a catalogue's codes and names. The limits are set around the collections in docs/encoders.md.
-_LONGEST_MEDIAN = 100  # words in a document
-_LEAST_STOP_SHARE = 0.2
-_FEWEST_DOCUMENTS = 50
-_SAMPLE = 2000  # passages
-_SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"  # It knows only English.
-
 
 def build(
     store: Store, source: Source, options: dict[str, Any], teaching: Sequence[Any], *, fresh: bool
@@ -120,7 +111,6 @@ def build(
             else:
                 passages = with_vectors(passages, blank, fetch, vectors)
                 manifest = replace(manifest, borrowed_vectors=vectors is not None)
-            hint = _encoder_hint(blank, passages)
 
             snapshot = trained(first, passages, supervision)
             awaiting = passages if manifest.awaited_encoder else None
@@ -145,8 +135,6 @@ def build(
         log.info(f"Kept the supervision stored before ({counts}); run `learn` to use all of it.")
     elif is_untaught and (found := supervision_hint(paths)):
         log.info(f"Untaught; {found}")
-    if hint:
-        log.info(hint)
 
 
 def learn(
@@ -346,19 +334,3 @@ def _note_lost_encoder(last: Manifest) -> None:
             f"The old index also ranked with {name}, and the new one does not. To have that back, "
             "build it again with --encoder or --vectors."
         )
-
-
-def _encoder_hint(model: Model, passages: Passages) -> str | None:
-    if model.settings.encoder or not model.config.encoder_weight or model.analyzer.language != "en":
-        return None
-    streams = passages.streams
-    words = np.bincount(passages.numbers, np.diff(streams.starts[:: streams.fields]))
-    if len(words) < _FEWEST_DOCUMENTS or not 0 < np.median(words) <= _LONGEST_MEDIAN:
-        return None
-    tokens = streams.take(np.arange(0, len(passages), len(passages) // _SAMPLE + 1)).tokens
-    if streams.is_stop[streams.token_terms[tokens]].sum() <= _LEAST_STOP_SHARE * len(tokens):
-        return None
-    return (
-        "On short, everyday texts like these, an encoder is likely to help: "
-        f"`learn --encoder {_SUGGESTED}`."
-    )

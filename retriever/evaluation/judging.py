@@ -57,7 +57,7 @@ def judge(
             f"no query of the judgments (such as {next(iter(human))}) is among those to be graded"
         )
     method = retriever.info()["method"]
-    found = [match_ids(match_query_ids(run, queries), ids) for run in runs]
+    found: list[Run] = [match_ids(match_query_ids(run, queries), ids) for run in runs]
     found.append(systems.search(method, retriever, queries, depth, False))
     for name, rival in systems.rivals(method, learning=False).items():
         trial = systems.trial(retriever, method=rival)

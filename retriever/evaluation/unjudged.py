@@ -101,7 +101,7 @@ def _test(answers: Qrels, prefix: str) -> Test:
 
 
 class Disagreement(NamedTuple):
-    """`overlap` is the share of hits in common, averaged over the depths, so the top counts most."""
+    """`overlap` is the share of hits in common, averaged over depths, so the top counts most."""
 
     query: str
     text: str

@@ -21,6 +21,7 @@ _BYTES_IN_A_TOKEN = 4
 _MOST_FAILURES = 20  # in a row, after which the fault is not with the passages
 _LONGEST_REPLY = 20_000  # characters, after any reasoning
 _HOPELESS = (301, 302, 303, 307, 308, 401, 402, 404, 405)  # no other request would fare better
+_OWN_FAULTS = (200, 400, 413, 422)  # of one passage
 _OPENING = re.compile(r"[{\[]")
 
 Record = dict[str, Any]
@@ -100,9 +101,13 @@ class Chat:
             f"{task.reply_tokens * len(questions):,} out, and more if the model reasons."
         )
         if questions and not self.dry_run:
-            answers.appended(self._records(task, questions))
+            answers.appended(self._records(task, questions, has_worked=bool(answers.read())))
 
-    def _records(self, task: Task, questions: Sequence[Question]) -> Iterator[Record]:
+    def _records(
+        self, task: Task, questions: Sequence[Question], *, has_worked: bool
+    ) -> Iterator[Record]:
+        """A later run meets all the earlier bad replies first, so those alone do not stop it."""
+
         def answer(question: Question) -> Record | EndpointError:
             try:
                 reply = self._reply(task.instructions, _message(question))
@@ -118,6 +123,8 @@ class Chat:
             for result in pool.imap_unordered(answer, questions):
                 if isinstance(result, EndpointError):
                     failed, in_a_row, last = failed + 1, in_a_row + 1, result
+                    if (good or has_worked) and result.status in _OWN_FAULTS:
+                        in_a_row = 0
                     if result.status in _HOPELESS or in_a_row >= _MOST_FAILURES:
                         break
                     if not (good or result.status) and failed >= self.parallel:
@@ -128,7 +135,7 @@ class Chat:
                 done = f"{good + failed:,} of {len(questions):,}"
                 progress.info("Asking %s: %s, with %s bad replies", self.model, done, f"{failed:,}")
         counts = f"Good replies: {good:,}; bad: {failed:,}"
-        if not good or good + failed < len(questions):
+        if not (good or (has_worked and not in_a_row)) or good + failed < len(questions):
             raise EndpointError(f"{last}. {counts}. The same command goes on from there")
         if failed:
             log.warning(f"{counts}, which the same command asks again. The last: {last}.")

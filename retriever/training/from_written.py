@@ -39,8 +39,8 @@ from retriever.training.validation import (
 _MOST_ASKED = 1000  # searches, which are plenty for some tens of weights
 # Written searches differ from real ones, and more of them do not mend that. So their pull toward
 # the shipped weights grows with their number, unlike that of judgments.
-_PULL_FOR_EACH = 0.02
-_LEAST_PULL = 5.0
+_PULL_FOR_EACH = 0.014
+_LEAST_PULL = 4.0
 _TRAINED_WEIGHT = 2.0
 _LEAST_COVERED = 0.8  # the share of the passages that have searches, from which R is trained
 _LEAST_FOR_R = 100  # searches

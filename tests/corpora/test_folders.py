@@ -148,11 +148,9 @@ def test_in_a_beir_folder_only_the_corpus_holds_documents(write, read, skipped, 
     assert "notes.md (beside corpus.jsonl" in skipped.summary()
 
 
-def test_folders_are_suggested_as_labels_only_if_two_hold_documents(write, tmp_path):
-    write("a/x.txt", "words"), write("images/x.png", "")
+def test_sub_folders_are_not_suggested_as_labels(write, tmp_path):
+    write("a/x.txt", "words"), write("b/y.txt", "words")
     assert supervision_hint([tmp_path, "-"]) is None
-    write("b/y.txt", "words")
-    assert "--labels folder" in supervision_hint([tmp_path])
 
 
 def test_the_samples_supervision_names_its_documents(read, skipped):

@@ -193,22 +193,6 @@ def test_a_rebuild_keeps_the_encoder_or_says_that_it_drops_it(hdilr, corpus, mod
     assert "old index" not in hdilr("index", corpus).err
 
 
-@pytest.mark.parametrize(
-    ("text", "options", "hinted"),
-    [
-        ("how do I get my money back for order {}", (), True),
-        ("how do I get my money back for order {}", ("--method", "bm25"), False),
-        ("how do I get my money back for order {}", ("--language", "de"), False),
-        ("how do I get my money back for order {} " * 20, (), False),
-        ("steel hex bolt zinc plated M{}", (), False),
-    ],
-)
-def test_index_suggests_an_encoder_for_short_everyday_text(hdilr, tmp_path, text, options, hinted):
-    records = [{"text": text.replace("{}", str(n))} for n in range(60)]
-    built = hdilr("index", written(tmp_path / "texts.jsonl", records), *options)
-    assert built.code == 0 and built.err.count("an encoder is likely to help") == hinted
-
-
 @pytest.mark.parametrize("table", [TABLE[::-1], TABLE[:, :3]], ids=["as wide", "narrower"])
 def test_an_encoder_whose_files_changed_is_refused(hdilr, model, table, as_in_a_new_process):
     Retriever.build(documents()[:20], ".hdilr", encoder=model).save_model("saved")
