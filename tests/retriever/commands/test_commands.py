@@ -20,7 +20,7 @@ def test_a_learned_metric_finds_a_document_that_shares_no_word(hdilr, sample):
 def test_hits_show_a_title_and_marked_words_and_notes_go_to_standard_error(hdilr, sample):
     built = hdilr("index", sample)
     assert built.out == ""
-    assert "--labels folder" in built.err
+    assert "Indexed 44 documents" in built.err and "--labels" not in built.err
     lines = hdilr("query", "tracking", "number").out.splitlines()
     assert "shipping/tracking.md" in lines[0]
     assert "**number**" in lines[1]

@@ -64,7 +64,7 @@ def test_warnings_stay_off_standard_output(folder):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ((), 2, "give --qrels"),
+        (("--folds", "2"), 2, "give --qrels"),
         ((*JUDGED, "--json", "--csv"), 2, "not both"),
         ((*JUDGED, "--plot", "curves.gif"), 2, ".png or .svg"),
         ((*JUDGED, "--per-query", "qrels.txt"), 2, "would be overwritten"),

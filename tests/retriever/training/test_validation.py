@@ -83,7 +83,7 @@ def test_first_pages_teach_a_preference_that_carries_over_to_other_documents(cat
     assert longest_first() > 0.7
     assert outcome["weights"]["length"] > 0
     assert "Other searches now rank by what 40 searches taught" in outcome["summary"]
-    assert "About 40 more" in outcome["summary"]
+    assert "more" not in outcome["summary"]
 
 
 @pytest.mark.parametrize("seed", range(3))
