@@ -10,7 +10,7 @@ import numpy as np
 from corpora.errors import UsageError
 from corpora.notes import log
 from corpora.records import Document, File, Qrels, Queries
-from indexer.encoders.given import GivenEncoder
+from indexer.encoders.given import GivenModels
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
 from indexer.model.supervision import Mark
@@ -85,21 +85,33 @@ class Retriever(Searchable):
         return cls(store)
 
     @classmethod
-    def open(cls, path: File, *, encoder: Any = None) -> Self:
-        """`encoder` is the function or object that the index was built with, if it was."""
-        store = open_store(Path(path), None if encoder is None else GivenEncoder(encoder))
+    def open(
+        cls,
+        path: File,
+        *,
+        encoder: Any = None,
+        encoder_url: str | None = None,
+        reranker: Any = None,
+        reranker_url: str | None = None,
+    ) -> Self:
+        """`encoder` is the function or object that the index was built with, if it was.
+
+        A `reranker` takes the place of any that the index names, and is not stored.
+        The addresses say where either runs, and that text and a key may be sent there.
+        """
+        store = open_store(Path(path), GivenModels.of(encoder, encoder_url, reranker, reranker_url))
         with store.reading() as (tables, manifest, snapshot):
             if manifest.awaited_encoder:
                 log.warning(
                     "The index ranks by words alone until its passages are encoded; `info` says "
                     "how far that has come."
                 )
-            elif encoder is not None:
+                return cls(store)
+            snapshot.model.check_given()
+            if encoder is not None and not snapshot.model.recognises_encoder:
                 from indexer.write.analyzing import check_stored_vectors
 
-                snapshot.model.check_given_encoder()
-                if not snapshot.model.recognises_encoder:
-                    check_stored_vectors(snapshot, snapshot.model, tables.documents_by_number)
+                check_stored_vectors(snapshot, snapshot.model, tables.documents_by_number)
         return cls(store)
 
     def rerank(
@@ -189,7 +201,7 @@ class Retriever(Searchable):
         """Learn again from stored and new supervision, and return `info()["learning"]`.
 
         `forget` drops what was stored first. `options` may change method, labels, rank, basis,
-        gamma, seed, weight, boost, synonyms, compress, and the encoder and its prompts. `erase`
+        gamma, seed, weight, boost, synonyms, compress, and the encoder's and reranker's. `erase`
         leaves nothing of any removed document in the index's files, and so no way back.
         """
         from retriever import build as building

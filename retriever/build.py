@@ -19,7 +19,7 @@ from indexer.analysis.layout import STANDARD_FIELDS
 from indexer.analysis.passages import Passages
 from indexer.encoders import EncoderIdentity
 from indexer.encoders.arrays import read_vectors
-from indexer.encoders.given import BlankQueries, GivenEncoder
+from indexer.encoders.given import BlankQueries
 from indexer.fields.metadata import field_name
 from indexer.index.snapshot import Snapshot
 from indexer.model.blank import blank_for_vectors, blank_model, same_encoder, without_encoder
@@ -47,7 +47,7 @@ from indexer.write.models import after_learning
 from indexer.write.rebuild import Rebuild
 from indexer.write.sources import Source, is_same_collection, paths_or_records
 from indexer.write.written import placed_written, store_written
-from retriever.options import encoder_apart, settings_for_build, settings_for_learning
+from retriever.options import models_apart, settings_for_build, settings_for_learning
 from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
@@ -62,16 +62,17 @@ def build(
     committed first.
     """
     given, (paths, records) = read_supervision(*teaching), paths_or_records(source)
-    options, encoder = encoder_apart(options)
+    options, models = models_apart(options)
     vectors = options.pop("vectors", None)
     vectors = None if vectors is None else read_vectors(vectors, np.float16)
     last = None if fresh else _last_manifest(store)
     is_again = last is not None and is_same_collection(paths, last)
     settings = settings_for_build(last, is_again, options, given)
     if vectors is not None and options["encoder"] is None:
-        blank = blank_for_vectors(without_encoder(settings), vectors.shape[1])
+        blank = blank_for_vectors(without_encoder(settings), vectors.shape[1], models)
     else:
-        blank = blank_model(settings, encoder=encoder)  # A bad encoder fails before any reading.
+        blank = blank_model(settings, given=models)
+    _check_reranker(blank, options)  # A bad model fails before any reading.
     needs_teaching = blank.config.supervision == "required" and not (given or settings.labels)
     if needs_teaching and not is_again:
         raise UsageError(NOTHING_TO_LEARN_FROM.format(settings.method))
@@ -112,14 +113,14 @@ def build(
                 passages = with_vectors(passages, blank, fetch, vectors)
                 manifest = replace(manifest, borrowed_vectors=vectors is not None)
 
-            snapshot = trained(first, passages, supervision)
+            snapshot = trained(first, passages, supervision, fetch)
             awaiting = passages if manifest.awaited_encoder else None
             del passages  # They are larger than the index, and writing needs room too.
 
             progress.info("Writing the index")
             rebuild.rescue()
             store.commit(tables, manifest, snapshot)
-        store.use_encoder(blank.given_encoder)
+        store.use_given(blank.given)
         if awaiting:
             del snapshot  # which would hold its memory for all of the encoding
             _complete(store, blank, awaiting, supervision, encoding)
@@ -145,7 +146,7 @@ def learn(
     `forget` drops that supervision first. `erase` leaves nothing of any removed document.
     """
     given = read_supervision(*teaching)
-    options, encoder = encoder_apart(options)
+    options, models = models_apart(options)
     with store.locked("learn"):
         _keep_private(store, [*teaching, options.get("synonyms")])
         with store.reading() as commit:
@@ -154,7 +155,8 @@ def learn(
             if not (commit.snapshot.size or erase):
                 raise InputError("the index holds no documents to learn from; `add` some first")
 
-            blank = blank_model(settings, previous=old, encoder=encoder)
+            blank = blank_model(settings, previous=old, given=models)
+            _check_reranker(blank, options)
             encoding = Encoding(blank, store.folder, "learn")
             passages = analyze_again(commit.snapshot, tables, blank, encoding, from_text=erase)
             _check_weighted_fields(blank, passages)
@@ -167,7 +169,7 @@ def learn(
                 log.warning(describe_unmatched(unmatched))
 
         # No transaction is open meanwhile, so feedback can still be stored.
-        snapshot = trained(blank, passages, supervision)
+        snapshot = trained(blank, passages, supervision, fetcher(store))
 
         with store.changing() as changed:
             if forget:
@@ -180,7 +182,7 @@ def learn(
                 changed.erase_traces()
             manifest = after_learning(store, commit, snapshot.model, keep_old=not (forget or erase))
             store.commit(changed, manifest, snapshot)
-        store.use_encoder(blank.given_encoder)
+        store.use_given(blank.given)
         encoding.committed()
         if commit.manifest.awaited_encoder or erase:
             journal.discard(store.folder)
@@ -191,7 +193,7 @@ def learn(
         log.warning(f"What was saved from an earlier index is left for you to delete: {names}.")
 
 
-def trained(blank: Model, passages: Passages, supervision: Supervision) -> Snapshot:
+def trained(blank: Model, passages: Passages, supervision: Supervision, fetch: Fetch) -> Snapshot:
     """An empty index keeps its blank model, until the first documents fit it."""
     if not len(passages):
         return Snapshot(blank, [])
@@ -205,9 +207,10 @@ def trained(blank: Model, passages: Passages, supervision: Supervision) -> Snaps
     identity, teachable = blank.encoder_identity, blank
     if identity and identity.is_unknown and not blank.can_encode:
         # The vectors came with no encoder, so only the words of the queries can teach.
-        teachable = replace(blank, given_encoder=GivenEncoder(BlankQueries(identity.dimension)))
-    model, passages = teach(teachable, passages, supervision)
-    return Snapshot.build(passages, replace(model, given_encoder=blank.given_encoder))
+        given = replace(blank.given, encoder=BlankQueries(identity.dimension))
+        teachable = replace(blank, given=given)
+    model, passages = teach(teachable, replace(passages, fetch=fetch), supervision)
+    return Snapshot.build(passages, replace(model, given=blank.given))
 
 
 def _with_labels(
@@ -236,8 +239,8 @@ def _complete(
         "The index answers by words from now on, while its passages are encoded. If this is "
         "stopped, `learn` or the same `index` goes on from where it was."
     )
-    passages = replace(passages, encodings=encoding.run(_fetcher(store)))
-    snapshot = trained(blank, passages, supervision)
+    passages = replace(passages, encodings=encoding.run(fetcher(store)))
+    snapshot = trained(blank, passages, supervision, fetcher(store))
     progress.info("Writing the index")
     with store.changing() as tables:
         manifest = replace(store.manifest(tables), model_file=None, awaited_encoder=None)
@@ -286,13 +289,14 @@ def _with_awaited_encoder(commit: Commit) -> Model:
     settings = replace(
         model.settings,
         encoder=identity.name,
+        encoder_url=identity.url,
         query_prompt=identity.query_prompt or None,
         passage_prompt=identity.passage_prompt or None,
     )
     return replace(model, settings=settings, encoder_identity=identity)
 
 
-def _fetcher(store: Store) -> Fetch:
+def fetcher(store: Store) -> Fetch:
     """It keeps no transaction open between calls, so feedback can be stored meanwhile."""
 
     def fetch(numbers: list[int]) -> dict[int, Document]:
@@ -310,6 +314,13 @@ def _checked(given: Supervision, passages: Passages) -> Supervision:
         given = replace(given, judgments=judged, model_labelled=labelled)
         given.check_against(passages.rows_by_id)
     return given
+
+
+def _check_reranker(blank: Model, options: dict[str, Any]) -> None:
+    if options["reranker"] or options.get("reranker_url"):
+        reranker = blank.reranker
+        if blank.given.reranker is None:  # The user's own code may know only real texts.
+            reranker.log_odds("a query", ["a text"])
 
 
 def _check_weighted_fields(blank: Model, passages: Passages) -> None:

@@ -11,8 +11,9 @@ from corpora.globs import Globs
 from corpora.notes import log
 from corpora.sources import check_encoding
 from corpora.synonyms import parse_synonyms, read_synonyms
+from indexer.encoders import EncoderIdentity
 from indexer.encoders.function import name_of
-from indexer.encoders.given import GivenEncoder
+from indexer.encoders.given import CODE_MARK, GivenModels
 from indexer.model.blank import without_encoder
 from indexer.model.presets import PRESETS
 from indexer.model.settings import Settings
@@ -34,8 +35,11 @@ def settings_for_build(
         stored, encoder = last.model["settings"], last.model.get("encoder")
         names = asdict(before) if is_again else ("exclude", "skip_field")
         before = Settings(**{name: stored[name] for name in names if name in stored})
-        if encoder and not encoder["fingerprint"]:  # It cannot be loaded by its name.
+        if encoder and not EncoderIdentity(**encoder).has_name:
             before = without_encoder(before)
+        if str(before.reranker).endswith(CODE_MARK) and options["reranker"] is None:
+            log.warning(f"The old index's reranker, {before.reranker}, is code, and is not kept.")
+            before = replace(before, reranker=None)
         if options.get("language") not in (None, before.language):
             before = replace(before, stemmer=None)
         before = for_method(before, options.get("method"))
@@ -64,9 +68,8 @@ def for_method(settings: Settings, method: str | None) -> Settings:
     """The settings, less those that were chosen for another method."""
     if method is None or method == settings.method:
         return settings
-    chosen = ("rank", "basis", "gamma", "encoder", "query_prompt", "passage_prompt")
-    unset: dict[str, Any] = dict.fromkeys(chosen)
-    return replace(settings, method=method, boost=(), **unset)
+    unset: dict[str, Any] = dict.fromkeys(("rank", "basis", "gamma", "reranker", "reranker_url"))
+    return replace(without_encoder(settings), method=method, boost=(), **unset)
 
 
 def without_labels(settings: Settings) -> Settings:
@@ -74,8 +77,10 @@ def without_labels(settings: Settings) -> Settings:
 
 
 def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> Settings:
-    if options.get("encoder") not in (None, before.encoder):  # Prompts belong to one encoder.
-        before = replace(before, query_prompt=None, passage_prompt=None)
+    if options.get("encoder") not in (None, before.encoder):  # Its prompts and address go too.
+        before = without_encoder(before)
+    if options.get("reranker") not in (None, before.reranker):
+        before = replace(before, reranker_url=None)
     if options.get("synonyms") is not None:
         options = options | {"synonyms": _synonym_rules(options["synonyms"])}
     settings = before.updated(options)
@@ -90,14 +95,19 @@ def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> S
     return settings
 
 
-def encoder_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenEncoder | None]:
-    """The options with only a name as the encoder, and the user's own code if it was that."""
-    source = options.get("encoder")
-    if not isinstance(source, str | os.PathLike | None):
-        return options | {"encoder": name_of(source)}, GivenEncoder(source)
-    if source and Path(source).is_dir():  # to be found from any folder
-        source = str(Path(source).resolve())
-    return options | {"encoder": source}, None
+def models_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenModels]:
+    """The options with only names for the encoder and the reranker, and what cannot be stored."""
+    names, given = {}, []
+    for role, mark in (("encoder", ""), ("reranker", CODE_MARK)):
+        source, url = options.get(role), options.get(f"{role}_url")
+        is_code = not isinstance(source, str | os.PathLike | None)
+        given += [source if is_code else None, url or None]
+        if is_code:
+            source = name_of(source) + mark
+        elif source and not url and Path(source).is_dir():  # to be found from any folder
+            source = Path(source).resolve()
+        names[role] = source and os.fspath(source)
+    return options | names, GivenModels.of(*given)
 
 
 def _synonym_rules(given: Any) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from corpora.errors import UsageError
+from indexer.encoders.given import GivenModels
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.model.projection import project, vectors_of
@@ -29,9 +30,18 @@ class SavedModel:
         self.model = model
 
     @classmethod
-    def load(cls, path: str | os.PathLike, *, encoder: Any = None) -> "SavedModel":
-        """`encoder` is the function or object that the index was built with, if it was."""
-        return cls(read_model(Path(path).expanduser()).with_encoder(encoder))
+    def load(
+        cls,
+        path: str | os.PathLike,
+        *,
+        encoder: Any = None,
+        encoder_url: str | None = None,
+        reranker: Any = None,
+        reranker_url: str | None = None,
+    ) -> "SavedModel":
+        """The keywords are those of `Retriever.open`."""
+        given = GivenModels.of(encoder, encoder_url, reranker, reranker_url)
+        return cls(read_model(Path(path).expanduser()).with_given(given))
 
     def rerank(
         self,

@@ -54,7 +54,8 @@ class Searcher:
 
     def plan(self, query: PreparedQuery, encoding: np.ndarray | None = None) -> Plan:
         model = self.backend.model
-        return plan_query(model, query.analyzed(model, encoding), self.backend.statistics)
+        plan = plan_query(model, query.analyzed(model, encoding), self.backend.statistics)
+        return plan._replace(wording=query.encoder_text) if model.reranks else plan
 
     def encodings(self, texts: Sequence[str], request: Request) -> np.ndarray:
         """A row for each query: the vectors that the caller gave, or else the encoder's."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -40,6 +40,8 @@ class Passages:
     spans: np.ndarray  # (rows, 2): where in the document's text
     encodings: np.ndarray  # (rows, width) float16; the width is 0 without an encoder
     columns: tuple[Columns, ...] = ()  # between them, they hold these documents and maybe others
+    # Their documents by number, while a reranker may have to read them for training.
+    fetch: Callable[[list[int]], Mapping[int, Document]] | None = None
 
     @classmethod
     def build(

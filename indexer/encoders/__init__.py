@@ -1,4 +1,4 @@
-"""Encoders, which turn texts into vectors: a pretrained ONNX model, or the user's own function."""
+"""Encoders and rerankers: pretrained models here or at an address, or the user's own code."""
 
 from indexer.encoders.encoder import Encoder, EncoderIdentity
 from indexer.encoders.loading import load_encoder

@@ -16,6 +16,10 @@ PROBE_TEXT = "How do I find the red book that a friend left on the train in 2019
 _SAME_VECTORS, _SAME_MODEL = 0.02, 0.2
 
 
+class ModelError(InputError):
+    """An encoder or a reranker cannot be used. That is no fault of a query's."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class EncoderIdentity:
     """Everything that decides an encoder's vectors, as values that JSON can hold."""
@@ -24,9 +28,10 @@ class EncoderIdentity:
     dimension: int
     fingerprint: str | None = None  # SHA-256 of the model's files; a function has none
     revision: str | None = None  # the hub's commit of the tokenizer and the settings
-    weights: str | None = None  # the ONNX file, as a path inside the model
+    weights: str | None = None  # their file, as a path inside the model
     weights_revision: str | None = None  # differs when the ONNX file is in another repository
     output: str | None = None  # the graph's output that is read
+    url: str | None = None  # where it runs, unless that is this process
     query_prompt: str = ""
     passage_prompt: str = ""
     probe: tuple[float, ...] = ()  # a function's vector for PROBE_TEXT
@@ -38,6 +43,11 @@ class EncoderIdentity:
     def is_unknown(self) -> bool:
         """Whether the vectors were made elsewhere, by a model that the index has never met."""
         return not (self.fingerprint or self.probe)
+
+    @property
+    def has_name(self) -> bool:
+        """Whether it can be loaded by its name."""
+        return bool(self.fingerprint or self.url)
 
     @property
     def is_distinctive(self) -> bool:
@@ -69,9 +79,9 @@ class Encoder(Protocol):
         """
 
 
-def changed_encoder(name: str, difference: str) -> InputError:
+def changed_encoder(name: str, difference: str) -> ModelError:
     """The error for an encoder whose vectors cannot be compared with the stored ones."""
-    return InputError(
+    return ModelError(
         f"the encoder {name} is not the one that the index was built with: {difference}. "
         "Restore the original encoder, or build the index again."
     )
@@ -100,6 +110,6 @@ def with_prompt(prompt: str, texts: Sequence[str]) -> list[str]:
 def unit_rows(name: str, vectors: np.ndarray) -> np.ndarray:
     """Scale each row to unit length, in place. A row of zeros stays as it is."""
     if not np.isfinite(vectors).all():
-        raise InputError(f"the encoder {name} returned a vector that holds NaN or infinity")
+        raise ModelError(f"the encoder {name} returned a vector that holds NaN or infinity")
     lengths = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
     return np.divide(vectors, lengths, out=vectors, where=lengths > 0)

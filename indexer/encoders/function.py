@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import HdilrError, InputError, UsageError
+from corpora.errors import HdilrError, UsageError
 from indexer.encoders.arrays import as_array
 from indexer.encoders.encoder import (
     EncoderIdentity,
+    ModelError,
     check_dimension,
     probe_of,
     unit_rows,
@@ -27,14 +28,19 @@ class FunctionEncoder:
     """Checks and normalises the vectors of the user's code. One text's vector identifies it."""
 
     def __init__(
-        self, source: Any, query_prompt: str, passage_prompt: str, dimension: int | None
+        self,
+        source: Any,
+        query_prompt: str,
+        passage_prompt: str,
+        dimension: int | None,
+        name: str = "",
     ) -> None:
         if isinstance(source, type):
             raise UsageError(f"encoder is the class {name_of(source)}; give an object of it")
-        if _is_a(source, "CrossEncoder"):
+        if is_a(source, "CrossEncoder"):
             raise UsageError(
                 "a CrossEncoder scores pairs of texts, and encoder needs a model that gives each "
-                "text a vector, such as a SentenceTransformer"
+                "text a vector, such as a SentenceTransformer; give this one as reranker"
             )
         if not (callable(source) or any(hasattr(source, method) for method in _METHODS)):
             raise UsageError(
@@ -42,7 +48,7 @@ class FunctionEncoder:
                 f"object with encode or embed_documents, not {type(source).__name__}"
             )
         self._source = source
-        self._name = name_of(source)
+        self._name = name or name_of(source)
         self._query_prompt = query_prompt
         self._passage_prompt = passage_prompt
         self._dimension = dimension
@@ -68,7 +74,7 @@ class FunctionEncoder:
         if not prompted:
             return np.zeros((0, self.dimension), dtype=np.float32)
         try:
-            if _is_a(self._source, "SentenceTransformer"):
+            if is_a(self._source, "SentenceTransformer"):
                 returned = self._call_sentence_transformer(list(texts), prompt, query)
             else:
                 returned = self._call(prompted, query)
@@ -76,15 +82,15 @@ class FunctionEncoder:
             raise
         except Exception as error:  # An OSError of theirs would pass for a fault of the index.
             kind = type(error).__name__
-            raise InputError(f"the encoder {self._name} failed with {kind}: {error}") from error
+            raise ModelError(f"the encoder {self._name} failed with {kind}: {error}") from error
         try:
             vectors = as_array(returned).astype(np.float32)
         except (RuntimeError, TypeError, ValueError) as error:
-            raise InputError(
+            raise ModelError(
                 f"the encoder {self._name} must return rows of numbers, all of one length"
             ) from error
         if vectors.ndim != 2 or len(vectors) != len(prompted) or not vectors.size:
-            raise InputError(
+            raise ModelError(
                 f"the encoder {self._name} must return one vector for each text, but for "
                 f"{len(prompted)} it returned an array of shape {vectors.shape}"
             )
@@ -114,6 +120,6 @@ class FunctionEncoder:
         return encode(texts, prompt=prompt or None, show_progress_bar=False)
 
 
-def _is_a(source: Any, class_name: str) -> bool:
+def is_a(source: Any, class_name: str) -> bool:
     """By name, so that the library is not imported."""
     return any(base.__name__ == class_name for base in type(source).__mro__)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import InputError
+from indexer.encoders.encoder import ModelError
 
 # Each takes one text's token vectors, (tokens, dimension). They are in the order in which
 # sentence-transformers joins them.
@@ -49,17 +49,30 @@ def read_settings(name: str, folder: Path) -> ModelSettings:
     try:
         return _read_settings(name, folder)
     except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(
+        raise ModelError(
             f"the encoder {name} has a settings file of an unknown shape ({error})"
         ) from error
 
 
-def known_prompts(name: str, folder: Path) -> tuple[str, str]:
+def known_prompts(name: str, folder: Path | None = None) -> tuple[str, str]:
     """The query and passage prompts of models that need them but do not declare them."""
-    names = (name, str(_read_json(folder / "config.json").get("_name_or_path", "")))
+    network = _read_json(folder / "config.json") if folder else {}
+    names = (name, str(network.get("_name_or_path", "")))
     if any(_E5.search(Path(known).name) for known in names):
         return "query: ", "passage: "
     return "", ""
+
+
+def is_static(folder: Path) -> bool:
+    """Whether the model is a table of token vectors, and no network."""
+    return "StaticEmbedding" in str(_read_json(folder / "modules.json"))
+
+
+def is_cross_encoder(folder: Path) -> bool:
+    """Any other network would load too, and get a last layer of random weights."""
+    kinds = str(_read_json(folder / "config.json").get("architectures"))
+    saved_as = _read_json(folder / "config_sentence_transformers.json").get("model_type")
+    return "ForSequenceClassification" in kinds or saved_as == "CrossEncoder"
 
 
 def _read_settings(name: str, folder: Path) -> ModelSettings:
@@ -73,19 +86,22 @@ def _read_settings(name: str, folder: Path) -> ModelSettings:
     ]
     modes = [modes] if isinstance(modes, str) else modes
     if unknown := [mode for mode in modes if mode not in POOLINGS]:
-        raise InputError(f"the encoder {name} has an unknown pooling, {unknown[0]!r}")
+        raise ModelError(f"the encoder {name} has an unknown pooling, {unknown[0]!r}")
 
     transformer = _read_json(folder / "sentence_bert_config.json")
     trained_length = transformer.get("max_seq_length")
     model = _read_json(folder / "config_sentence_transformers.json")
+    # Newer versions of sentence-transformers save that length as the tokenizer's own limit.
+    tokenizer = _read_json(folder / "tokenizer_config.json")
+    is_in_tokenizer = bool(transformer) and 0 < tokenizer.get("model_max_length", 0) < 1e9
     prompts = model.get("prompts") or {}
     default = prompts.get(model.get("default_prompt_name")) or ""
     return ModelSettings(
         poolings=tuple(modes or ["mean"]),
         pooling_is_stated=bool(modes),
         pool_prompt=pooling.get("include_prompt", True),
-        max_tokens=trained_length or _longest_input(folder),
-        length_is_stated=bool(trained_length),
+        max_tokens=trained_length or longest_input(folder),
+        length_is_stated=bool(trained_length) or is_in_tokenizer,
         lowercase=transformer.get("do_lower_case", False),
         other_layers=tuple(sorted(set(modules) - {"Transformer", "Pooling", "Normalize"})),
         query_prompt=prompts.get("query") or default,
@@ -95,7 +111,7 @@ def _read_settings(name: str, folder: Path) -> ModelSettings:
     )
 
 
-def _longest_input(folder: Path) -> int:
+def longest_input(folder: Path) -> int:
     """The most tokens that the network takes, which may be more than it was trained on."""
     network = _read_json(folder / "config.json")
     positions = network.get("max_position_embeddings")
@@ -112,4 +128,4 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes()) if path.exists() else {}
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from error
+        raise ModelError(f"{path} is not valid JSON: {error}") from error

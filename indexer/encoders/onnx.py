@@ -1,7 +1,7 @@
-"""A pretrained sentence encoder, run through ONNX with its own pooling, limit and prompts."""
+"""Pretrained models on ONNX Runtime, each with its own pooling, limit and prompts."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import HdilrError, InputError
+from corpora.errors import HdilrError
 from corpora.extras import require
 from corpora.notes import log, progress
-from indexer.encoders.encoder import EncoderIdentity, unit_rows, with_prompt
+from indexer.encoders.encoder import EncoderIdentity, ModelError, unit_rows, with_prompt
 from indexer.encoders.model_files import ModelFiles, first_line
 from indexer.encoders.model_settings import POOLINGS, ModelSettings
 
@@ -21,6 +21,10 @@ CHUNK_TEXTS = 4096  # tokenised at a time, which bounds the memory
 _MANY_TEXTS = 500  # past which progress is shown
 _SENTENCE_OUTPUT = "sentence_embedding"
 _TOKEN_OUTPUTS = ("last_hidden_state", "token_embeddings")
+
+
+class PartialGraphError(ModelError):
+    """The ONNX file lacks some of the model's layers."""
 
 
 class OnnxEncoder:
@@ -41,7 +45,6 @@ class OnnxEncoder:
         try:
             self._tokenizer = _load_tokenizer(files.folder / "tokenizer.json", settings.max_tokens)
             self._session = _start_session(files.weights_folder / files.weights)
-            self._inputs = [node.name for node in self._session.get_inputs()]
             self._output = output or self._choose_output(pool_in_graph)
             probe = self._tokenize("a")
             self._graph_pools = self._run([probe]).ndim == 2
@@ -49,7 +52,7 @@ class OnnxEncoder:
         except HdilrError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise InputError(f"cannot load the encoder {name}: {first_line(error)}") from error
+            raise ModelError(f"cannot load the encoder {name}: {first_line(error)}") from error
         self.identity = EncoderIdentity(
             name=name,
             dimension=self.dimension,
@@ -102,7 +105,7 @@ class OnnxEncoder:
         if _SENTENCE_OUTPUT in names and (layers or (pool_in_graph and self._settings.pool_prompt)):
             return _SENTENCE_OUTPUT
         if layers:
-            raise InputError(
+            raise PartialGraphError(
                 f"the encoder {self._name} has a {layers[0]} layer that its ONNX file "
                 f"lacks; export it whole, with a {_SENTENCE_OUTPUT} output"
             )
@@ -123,7 +126,7 @@ class OnnxEncoder:
         alone = np.concatenate([self._embed([text]) for text in texts])
         try:
             error = np.abs(self._embed(texts) - alone).max()
-        except InputError:  # the graph was exported for one text at a time
+        except ModelError:  # the graph was exported for one text at a time
             return 1
         return BATCH_TOKENS if error <= 1e-5 * np.abs(alone).max() else 1
 
@@ -136,16 +139,7 @@ class OnnxEncoder:
             return rows, self._embed([tokens[row] for row in rows], skip)
 
         size = self._batch_tokens if len(tokens) > 1 else 1
-        batches = list(_batches_by_length([len(ids) for ids in tokens], size))
-        threads = min(_thread_count(), len(batches))
-        if threads <= 1:
-            yield from map(embed, batches)
-            return
-        pool = ThreadPoolExecutor(threads)
-        try:
-            yield from pool.map(embed, batches)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return _in_threads(embed, list(_batches_by_length([len(ids) for ids in tokens], size)))
 
     def _embed(self, tokens: list[list[int]], skip: int = 0) -> np.ndarray:
         states = self._run(tokens)
@@ -161,24 +155,61 @@ class OnnxEncoder:
         for row, text in enumerate(tokens):
             ids[row, : len(text)] = text
             mask[row, : len(text)] = 1
-        feed = {
-            "input_ids": ids,
-            "attention_mask": mask,
-            "token_type_ids": np.zeros_like(ids),
-            "position_ids": mask.cumsum(axis=1) - 1,
-        }
         try:
-            return self._session.run(
-                [self._output], {name: feed[name] for name in self._inputs if name in feed}
-            )[0]
+            return _output_of(self._session, self._output, ids, mask, np.zeros_like(ids))
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise InputError(f"cannot run the encoder {self._name}: {first_line(error)}") from error
+            raise ModelError(f"cannot run the encoder {self._name}: {first_line(error)}") from error
 
     def _pool(self, states: np.ndarray, skip: int) -> np.ndarray:
         text = states[min(skip, len(states) - 1) :]
         return np.concatenate(
             [POOLINGS[mode](states if mode == "cls" else text) for mode in self._settings.poolings]
         )
+
+
+class OnnxCrossEncoder:
+    """It runs one pair at a time, so that a score depends on that pair alone."""
+
+    def __init__(self, name: str, files: ModelFiles, max_tokens: int) -> None:
+        try:
+            self._tokenizer = _load_tokenizer(files.folder / "tokenizer.json", max_tokens)
+            self._session = _start_session(files.weights_folder / files.weights)
+        except HdilrError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise ModelError(f"cannot load the reranker {name}: {first_line(error)}") from error
+
+    def __call__(self, query: str, texts: list[str]) -> list[np.ndarray]:
+        """The logits of each text."""
+        output = self._session.get_outputs()[0].name
+
+        def logits(text: str) -> np.ndarray:
+            pair = self._tokenizer.encode(query, text)
+            ids, sides = np.array([[pair.ids], [pair.type_ids]], np.int64)
+            return _output_of(self._session, output, ids, np.ones_like(ids), sides)[0]
+
+        return list(_in_threads(logits, texts))
+
+
+def _output_of(
+    session: Any, output: str, ids: np.ndarray, mask: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": sides}
+    feed["position_ids"] = mask.cumsum(axis=1) - 1
+    wanted = {node.name for node in session.get_inputs()}
+    return session.run([output], {name: feed[name] for name in wanted & feed.keys()})[0]
+
+
+def _in_threads(work: Callable[[Any], Any], tasks: list) -> Iterator[Any]:
+    threads = min(_thread_count(), len(tasks))
+    if threads <= 1:
+        yield from map(work, tasks)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(work, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _batches_by_length(lengths: list[int], batch_tokens: int) -> Iterator[np.ndarray]:

@@ -19,7 +19,7 @@ from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import CONFIDENCE_WEIGHTS, SHIPPED_WEIGHTS
+from indexer.model.presets import CONFIDENCE_WEIGHTS, RERANKER_WEIGHT, SHIPPED_WEIGHTS
 from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
@@ -70,6 +70,9 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
             confidence_weights=CONFIDENCE_WEIGHTS["encoder"],
             usual_cosine=_usual_cosine(passages.encodings),
         )
+    if model.settings.reranker:
+        weights = {**config.signal_weights, "reranker": RERANKER_WEIGHT}
+        config = replace(config, signal_weights=weights)
     if model.settings.boost:
         config = _with_boosts(config, model.settings.boost, passages)
     return replace(model, config=config, spaces=tuple(spaces))

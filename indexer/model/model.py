@@ -17,9 +17,10 @@ from indexer.analysis.recorder import record
 from indexer.analysis.token_streams import TokenStreams
 from indexer.arrays.lazy_sparse import sparse
 from indexer.arrays.strings import Strings, Vocabulary
-from indexer.encoders import Encoder, EncoderIdentity, load_encoder
+from indexer.encoders import Encoder, EncoderIdentity
 from indexer.encoders.encoder import check_dimension
-from indexer.encoders.given import GivenEncoder, missing_encoder
+from indexer.encoders.given import NONE_GIVEN, GivenModels, missing_encoder
+from indexer.encoders.reranker import Reranker
 from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens, idf_of
 from indexer.model.config import RankingConfig
 from indexer.model.settings import Settings
@@ -40,7 +41,7 @@ class Model:
     config: RankingConfig
     analyzer: Analyzer
     encoder_identity: EncoderIdentity | None = None
-    given_encoder: GivenEncoder | None = None  # the caller's own, which is never stored
+    given: GivenModels = NONE_GIVEN  # by the caller, and never stored
     vocabulary: Vocabulary = field(default_factory=lambda: Vocabulary.build([]))
     # In how many passages each term is, and a factor on its idf. Column -1 finds the last values.
     frequencies: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int32))
@@ -91,16 +92,24 @@ class Model:
             return None
         if not self.can_encode:
             raise missing_encoder(identity)
-        given = self.given_encoder
-        encoder = given.matching(identity) if given else _loaded_encoder(name, identity)
+        encoder = self.given.loaded_encoder(name, identity)
         check_dimension(name, encoder.dimension, identity.dimension)
         return encoder
+
+    @functools.cached_property
+    def reranks(self) -> bool:
+        is_named = self.settings.reranker or self.given.reranker is not None
+        return bool(is_named and self.config.last_stage_depth)
+
+    @property
+    def reranker(self) -> Reranker:
+        return self.given.loaded_reranker(self.settings.reranker, self.settings.reranker_url)
 
     @property
     def can_encode(self) -> bool:
         """Whether its encoder was given, or can be loaded by name."""
         identity = self.encoder_identity
-        return bool(identity and (self.given_encoder or identity.fingerprint))
+        return bool(identity and (self.given.encoder is not None or identity.has_name))
 
     @property
     def recognises_encoder(self) -> bool:
@@ -129,21 +138,24 @@ class Model:
         assert encoder
         return encoder.encode(texts, query=query)
 
-    def with_encoder(self, source: Any) -> Model:
-        """The model with the caller's own encoder, if `source` is not None."""
-        if source is None:
-            return self
-        model = replace(self, given_encoder=GivenEncoder(source))
-        model.check_given_encoder()
+    def with_given(self, given: GivenModels) -> Model:
+        model = self if given is self.given else replace(self, given=given)
+        model.check_given()
         return model
 
-    def check_given_encoder(self) -> None:
-        """Refuse the wrong encoder now, and not at the first query."""
-        if self.given_encoder and self.encoder is None:
+    def check_given(self) -> None:
+        """Refuse the wrong encoder or reranker now, and not at the first query."""
+        given = self.given
+        if (given.encoder is not None or given.encoder_url) and self.encoder is None:
             raise UsageError(
-                "this index was built without an encoder; leave out encoder=, or add one with "
-                "learn(encoder=...)"
+                "this index was built without an encoder; leave out encoder= and its address, or "
+                "add one with learn(encoder=...)"
             )
+        if given.reranker is not None or given.reranker_url:
+            if not self.config.last_stage_depth:
+                method = self.settings.method
+                raise UsageError(f"--reranker works with --method auto, not with {method}")
+            _ = self.reranker
 
     def checked_vectors(self, vectors: np.ndarray) -> np.ndarray:
         """Rows that were made elsewhere, once they are seen to fit this model."""
@@ -222,9 +234,3 @@ class Model:
         """
         supervised = self.supervised.with_renamed_documents(new_ids)
         return replace(self, supervised=supervised, published_as=None)
-
-
-@functools.lru_cache(2)
-def _loaded_encoder(name: str, identity: EncoderIdentity) -> Encoder:
-    """Loading takes a second, so the models of successive commits share the result."""
-    return load_encoder(name, expected=identity)

@@ -16,6 +16,9 @@ SHIPPED_WEIGHTS: dict[str, dict[str, float]] = json.loads(SHIPPED_WEIGHTS_FILE.r
 CONFIDENCE_FILE = Path(__file__).with_name("confidence_weights.json")
 CONFIDENCE_WEIGHTS: dict[str, dict[str, float]] = json.loads(CONFIDENCE_FILE.read_bytes())
 
+# What a reranker's signal weighs until judgments say otherwise.
+RERANKER_WEIGHT = 0.5
+
 PRESETS = {
     "auto": RankingConfig(
         supervision="optional",

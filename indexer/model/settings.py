@@ -28,6 +28,9 @@ class Settings:
     gamma: float | str | None = None
     seed: int = 0
     encoder: str | None = None
+    encoder_url: str | None = None
+    reranker: str | None = None
+    reranker_url: str | None = None
     compress: bool | None = None
     language: str = "en"
     stemmer: str | None = None
@@ -78,6 +81,7 @@ class Settings:
             object.__setattr__(self, "encoder", str(self.encoder))
             if not PRESETS[self.method].encoder_weight:
                 raise UsageError(f"--encoder works with --method auto, not with {self.method}")
+        self._check_models()
         if self.boost:
             _check_boosts(self.boost, self.method)
         if self.no_ignore not in (True, False):
@@ -90,6 +94,17 @@ class Settings:
                 raise UsageError(f"--skip-field {name} drops a field that another option uses")
         if self.basis == "class-means" and self.labels is None:
             raise UsageError("--basis class-means needs classes; add --labels FIELD")
+
+    def _check_models(self) -> None:
+        for name in ("encoder_url", "reranker", "reranker_url"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UsageError(f"{name} takes a string, not {type(value).__name__}")
+            object.__setattr__(self, name, value or None)  # An empty one drops what was stored.
+        for role in ("encoder", "reranker"):
+            if getattr(self, f"{role}_url") and getattr(self, role) is None:
+                raise UsageError(f"--{role}-url needs the model's name there; add --{role} NAME")
+        if self.reranker and not PRESETS[self.method].last_stage_depth:
+            raise UsageError(f"--reranker works with --method auto, not with {self.method}")
 
     def updated(self, options: dict[str, Any]) -> "Settings":
         """These settings with every option that is not None."""

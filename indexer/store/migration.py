@@ -15,7 +15,7 @@ import numpy as np
 from corpora.errors import BusyError, StorageError
 from corpora.notes import log, progress
 from indexer.analysis.passages import Encoded, Passages
-from indexer.encoders.given import GivenEncoder
+from indexer.encoders.given import NONE_GIVEN, GivenModels
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.store import codec, files
@@ -30,9 +30,9 @@ _COMPARED = 4  # passages
 _LEAST_SAMENESS = 0.99  # the cosine of two vectors that one encoder made of one text
 
 
-def open_store(folder: Path, encoder: GivenEncoder | None = None) -> Store:
+def open_store(folder: Path, given: GivenModels = NONE_GIVEN) -> Store:
     """An older index that cannot be written, as on a full disk, is migrated in memory."""
-    store = Store(folder, encoder)
+    store = Store(folder, given)
     try:
         migrate(store)
         return store
@@ -40,7 +40,7 @@ def open_store(folder: Path, encoder: GivenEncoder | None = None) -> Store:
         refusal = str(error)
         if not _old_manifest(store):
             raise
-    copy = _ReadOnlyCopy(store, encoder, refusal)
+    copy = _ReadOnlyCopy(store, given, refusal)
     log.warning(
         f"{store.folder} has an older format, and is migrated in memory each time that it is "
         f"opened, until it can be written ({refusal})."
@@ -94,8 +94,8 @@ def _migrate_in_place(store: Store, old: Manifest) -> None:
 class _ReadOnlyCopy(Store):
     """An index that is migrated in memory. It refuses changes, as they would be lost."""
 
-    def __init__(self, source: Store, encoder: GivenEncoder | None, refusal: str) -> None:
-        super().__init__(None, encoder)
+    def __init__(self, source: Store, given: GivenModels, refusal: str) -> None:
+        super().__init__(None, given)
         assert source.folder
         self.origin, self._refusal = source.folder, refusal
         with source.database.transaction(write=False) as connection:
@@ -105,13 +105,13 @@ class _ReadOnlyCopy(Store):
                 target.rollback()  # SQLite copies only into a database that is not in use.
                 tables.copy_to(target)
         source.close()
-        model, writable = replace(snapshot.model, given_encoder=encoder), Store(None)
+        model, writable = replace(snapshot.model, given=given), Store(None)
         writable.database = self.database
         _commit(writable, manifest, Snapshot(model, snapshot.segments))
         self._loaded = writable._loaded
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_store, (self.origin, self._encoder)
+        return open_store, (self.origin, self._given)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Store:
         return self

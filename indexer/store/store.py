@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from corpora.errors import BusyError, StorageError, UsageError
-from indexer.encoders.given import GivenEncoder
+from indexer.encoders.given import NONE_GIVEN, GivenModels
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
 from indexer.store.manifest import FORMAT, Manifest, describe_model, read_snapshot, write_snapshot
@@ -46,27 +46,27 @@ class _Reading:
 class Store:
     """An index in a folder or, with None, in memory."""
 
-    def __init__(self, folder: Path | None, encoder: GivenEncoder | None = None) -> None:
+    def __init__(self, folder: Path | None, given: GivenModels = NONE_GIVEN) -> None:
         self.folder = folder and folder.expanduser().absolute()
         self.origin = self.folder  # which one that was migrated in memory has too
         self.database = database.Database(self.folder)
-        self._encoder = encoder  # which every model that is read gets
+        self._given = given  # which every model that is read gets
         self._loaded: _Loaded | None = None
         self._stand_in: Snapshot | None = None
         self._memory_writer = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled index is only its path and encoder, by which the receiver opens it again."""
+        """A pickled index is only its path and given models, by which it is opened again."""
         if self.folder is None or self._stand_in is not None:
             raise UsageError(
                 "an index in memory cannot be pickled; build it with a path, or write it to one "
                 "with backup(path) and open that"
             )
-        return Store, (self.folder, self._encoder)
+        return Store, (self.folder, self._given)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Store":
         """A stored index is opened again. One in memory is copied, and then changes by itself."""
-        twin = Store(self.folder, self._encoder)
+        twin = Store(self.folder, self._given)
         twin._stand_in = self._stand_in
         if self.folder is None:
             with self.reading() as commit, twin.database.transaction(write=False) as target:
@@ -77,14 +77,14 @@ class Store:
 
     def viewed_as(self, snapshot: Snapshot) -> "Store":
         """The same documents under another snapshot, for reading."""
-        view = Store(self.folder, self._encoder)
+        view = Store(self.folder, self._given)
         view.database, view._loaded, view._stand_in = self.database, self._loaded, snapshot
         return view
 
-    def use_encoder(self, encoder: GivenEncoder | None) -> None:
-        """Called after a commit whose model has this encoder."""
-        if self.folder and encoder is not self._encoder:
-            self._encoder, self._loaded = encoder, None
+    def use_given(self, given: GivenModels) -> None:
+        """Called after a commit whose model was given these."""
+        if self.folder and given is not self._given:
+            self._given, self._loaded = given, None
 
     def reading(self, *, needs_tables: bool = True) -> AbstractContextManager[Commit]:
         """The latest commit, which stays whole until the block ends, whatever a writer does.
@@ -212,8 +212,8 @@ class Store:
             )
         previous = (last.manifest, last.snapshot) if last else None
         snapshot = read_snapshot(self.folder, manifest, previous)
-        if snapshot.model.given_encoder is not self._encoder:
-            model = replace(snapshot.model, given_encoder=self._encoder)
+        if snapshot.model.given is not self._given:
+            model = replace(snapshot.model, given=self._given)
             snapshot = Snapshot(model, snapshot.segments, snapshot.live)
         self._loaded = loaded = _Loaded(token, manifest, snapshot)
         return loaded

@@ -180,7 +180,9 @@ class _Change:
             is_taught = self.model.settings.labels or self.intake.tables.supervision_counts()
             may_widen = may_widen and not (is_taught or self.manifest.sources)
             if not self.model.encoding_width and (may_widen or not self.manifest.next_number):
-                self.model = blank_for_vectors(self.model.settings, vectors.shape[1])
+                self.model = blank_for_vectors(
+                    self.model.settings, vectors.shape[1], self.model.given
+                )
                 self.manifest = replace(self.manifest, model_file=None, previous=None)
             self.manifest = replace(self.manifest, borrowed_vectors=True)
         passages = self.intake.take(documents, self.model, every=vectors is not None)

@@ -170,9 +170,7 @@ def _changes_since(previous: dict[str, Any], manifest: Manifest) -> dict[str, An
 
 
 def _restored(folder: Path, previous: dict[str, Any], current: Model) -> Model:
-    model = read_kept_model(folder, previous)
-    if model.settings.encoder is not None:
-        model = replace(model, given_encoder=current.given_encoder)
+    model = replace(read_kept_model(folder, previous), given=current.given)
     if model.analyzer.setup == current.analyzer.setup:  # The stored tokens serve.
         model = replace(model, analyzer=current.analyzer)
     return model

@@ -50,6 +50,17 @@ Seed = Annotated[int | None, _option(_MODEL, "N", "For every random choice.", "0
 EncoderName = Annotated[
     str | None, _option(_MODEL, "MODEL", "Add a pretrained encoder: a hub name or a folder.")
 ]
+EncoderUrl = Annotated[
+    str | None,
+    _option(_MODEL, "URL", "The encoder's OpenAI-compatible address, which gets your documents."),
+]
+RerankerName = Annotated[
+    str | None,
+    _option(_MODEL, "MODEL", "Add a cross-encoder: a hub name or a folder. '' drops it."),
+]
+RerankerUrl = Annotated[
+    str | None, _option(_MODEL, "URL", "The reranker's address, which gets queries and their hits.")
+]
 VectorsFile = Annotated[
     Path | None, _option(_MODEL, "FILE.npy", "Vectors made elsewhere: a row for each document.")
 ]
@@ -105,6 +116,9 @@ def index(
     gamma: Gamma = None,
     seed: Seed = None,
     encoder: EncoderName = None,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     vectors: VectorsFile = None,
     query_prompt: QueryPrompt = None,
     passage_prompt: PassagePrompt = None,
@@ -205,6 +219,9 @@ def learn(
     gamma: Gamma = None,
     seed: Seed = None,
     encoder: EncoderName = None,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     query_prompt: QueryPrompt = None,
     passage_prompt: PassagePrompt = None,
     compress: Compress = None,

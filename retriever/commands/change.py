@@ -12,6 +12,7 @@ from retriever.commands.inspect import drift_line
 from retriever.commands.options import (
     DEFAULT_INDEX,
     Collection,
+    EncoderUrl,
     IndexPath,
     OpenSearchUrl,
     PostgresDsn,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 def add(
     sources: Sources,
     vectors: VectorsFile = None,
+    encoder_url: EncoderUrl = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     postgres: PostgresDsn = None,
@@ -42,7 +44,7 @@ def add(
 ) -> None:
     """Add documents without a rebuild. A known id replaces its document."""
     remote = chosen_remote(solr, postgres, opensearch, collection)
-    with open_searcher(index, remote) as opened:
+    with open_searcher(index, remote, encoder_url=encoder_url) as opened:
         (_report_remote if remote else _report)(opened.add(sources, vectors=vectors), opened)
 
 
@@ -73,10 +75,11 @@ def sync(
         bool, typer.Option("--force", help="Also follow a source that is suddenly empty.")
     ] = False,
     watch: Watch = False,
+    encoder_url: EncoderUrl = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Follow new, changed and deleted files in the indexed sources."""
-    with open_index(index) as opened:
+    with open_index(index, encoder_url=encoder_url) as opened:
         if not watch:
             _report(opened.sync(force=force), opened)
             return

@@ -26,6 +26,16 @@ Where = Annotated[
         help="Filter by metadata: tag=a,b  year>=2020  date=2024-01-01..2024-06-30. Repeatable.",
     ),
 ]
+EncoderUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Where the index's encoder runs; it gets any key.")
+]
+RerankerName = Annotated[
+    str | None,
+    typer.Option(metavar="MODEL", help="Use this cross-encoder, whatever the index has."),
+]
+RerankerUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Where the reranker runs; it gets any key.")
+]
 
 
 def _engine_option(name: str, metavar: str, engine: str) -> Any:
@@ -63,29 +73,29 @@ def chosen_remote(
     return None
 
 
-def open_index(index: Path) -> "Retriever":
+def open_index(index: Path, **models: Any) -> "Retriever":
     from retriever import Retriever
 
-    return Retriever.open(index)
+    return Retriever.open(index, **models)
 
 
-def open_searcher(index: Path, remote: Remote | None) -> Any:
+def open_searcher(index: Path, remote: Remote | None, **models: Any) -> Any:
     """The local index, or a published collection."""
-    return open_index(index) if remote is None else _open_published(index, remote)
+    return open_index(index, **models) if remote is None else _open_published(index, remote, models)
 
 
-def _open_published(index: Path, remote: Remote) -> "PublishedRetriever":
+def _open_published(index: Path, remote: Remote, models: dict[str, Any]) -> "PublishedRetriever":
     option, address, collection = remote
     match option:
         case "--solr":
             from retriever.integrations.solr import SolrRetriever
 
-            return SolrRetriever(address, collection, index)
+            return SolrRetriever(address, collection, index, **models)
         case "--postgres":
             from retriever.integrations.postgres import PostgresRetriever
 
-            return PostgresRetriever(address, collection, index)
+            return PostgresRetriever(address, collection, index, **models)
         case _:
             from retriever.integrations.opensearch import OpenSearchRetriever
 
-            return OpenSearchRetriever(address, collection, index)
+            return OpenSearchRetriever(address, collection, index, **models)

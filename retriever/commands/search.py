@@ -12,10 +12,13 @@ from retriever.commands.options import (
     DEFAULT_INDEX,
     AsJson,
     Collection,
+    EncoderUrl,
     Exact,
     IndexPath,
     OpenSearchUrl,
     PostgresDsn,
+    RerankerName,
+    RerankerUrl,
     SolrUrl,
     Where,
     chosen_remote,
@@ -80,6 +83,9 @@ def query(
     min_confidence: MinConfidence = None,
     exact: Exact = False,
     as_json: AsJson = False,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     postgres: PostgresDsn = None,
@@ -100,7 +106,9 @@ def query(
     from retriever.snippets.stretches import below_title, summary
 
     remote = chosen_remote(solr, postgres, opensearch, collection)
-    searcher = open_searcher(index, remote)
+    searcher = open_searcher(
+        index, remote, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
+    )
     text = " ".join(words or ())
     options = {
         "where": parse_where(where or ()),
@@ -220,6 +228,9 @@ def batch(
     ] = None,
     min_confidence: MinConfidence = None,
     exact: Exact = False,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     index: IndexPath = DEFAULT_INDEX,
     solr: SolrUrl = None,
     postgres: PostgresDsn = None,
@@ -231,7 +242,9 @@ def batch(
     from retriever.query.filters import parse_where
 
     remote = chosen_remote(solr, postgres, opensearch, collection)
-    searcher = open_searcher(index, remote)
+    searcher = open_searcher(
+        index, remote, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
+    )
     run = searcher.run(
         read_queries(queries),
         k,
@@ -263,6 +276,9 @@ def rerank(
         typer.Option(metavar="FILE", help="Use a saved model and --corpus, and no index."),
     ] = None,
     min_confidence: MinConfidence = None,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Reorder another engine's TREC run."""
@@ -273,7 +289,8 @@ def rerank(
 
     if model and not corpus:
         raise UsageError("a saved model holds no documents; give their texts with --corpus")
-    ranker = SavedModel.load(model) if model else open_index(index)
+    given = {"encoder_url": encoder_url, "reranker": reranker, "reranker_url": reranker_url}
+    ranker = SavedModel.load(model, **given) if model else open_index(index, **given)
     _print_run(
         rerank_run(ranker, read_run(run), read_queries(queries), corpus or [], min_confidence)
     )

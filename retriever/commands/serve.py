@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corpora.extras import require
-from retriever.commands.options import DEFAULT_INDEX, IndexPath, Watch, open_index
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    EncoderUrl,
+    IndexPath,
+    RerankerName,
+    RerankerUrl,
+    Watch,
+    open_index,
+)
 
 if TYPE_CHECKING:
     from retriever import Retriever
@@ -52,6 +60,9 @@ def serve(
         bool, typer.Option("--log", help="Log searches and clicks, for reports and for `learn`.")
     ] = False,
     watch: Watch = False,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Serve an HTTP API, and a search page that learns from feedback."""
@@ -70,17 +81,29 @@ def serve(
         rate_limit=rate_limit,
         proxies=tuple(proxy or ()),
     )
-    with _kept_fresh(opened := open_index(index), watch):
+    opened = open_index(
+        index, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
+    )
+    with _kept_fresh(opened, watch):
         listening.serve(opened, host, port, access, keeps_log=log)
 
 
-def mcp(watch: Watch = False, index: IndexPath = DEFAULT_INDEX) -> None:
+def mcp(
+    watch: Watch = False,
+    encoder_url: EncoderUrl = None,
+    reranker: RerankerName = None,
+    reranker_url: RerankerUrl = None,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
     """Offer search, similar and fetch to an MCP client, over standard input and output."""
     require("mcp", "mcp")
     from retriever.server.mcp import create_server
 
     # A client waits for the start, and then asks little.
-    with _kept_fresh(opened := open_index(index), watch):
+    opened = open_index(
+        index, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
+    )
+    with _kept_fresh(opened, watch):
         create_server(opened).run("stdio")
 
 

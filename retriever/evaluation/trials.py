@@ -12,7 +12,7 @@ from indexer.store.stored_supervision import stored_labels
 from indexer.write.analyzing import analyze_again
 from indexer.write.written import placed_written
 from retriever.api import Retriever
-from retriever.build import trained
+from retriever.build import fetcher, trained
 from retriever.options import for_method, without_labels
 from retriever.training.supervision_input import read_supervision
 
@@ -44,5 +44,5 @@ def learn_afresh(
         kept = set(only)
         rows = np.flatnonzero([id in kept for id in passages.ids])
         passages = Passages.joined([passages.take(rows)])
-    view = retriever.store.viewed_as(trained(blank, passages, supervision))
-    return Retriever(view, with_pins=False)
+    learned = trained(blank, passages, supervision, fetcher(retriever.store))
+    return Retriever(retriever.store.viewed_as(learned), with_pins=False)

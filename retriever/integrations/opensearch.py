@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from corpora.errors import InputError, UsageError
 from corpora.fields import with_nested
 from corpora.records import Impression
+from indexer.encoders.given import GivenModels
 from retriever.api import Retriever
 from retriever.engines.opensearch.alias_site import AliasSite, checked_alias
 from retriever.engines.opensearch.index_collection import IndexCollection
@@ -42,10 +43,19 @@ class OpenSearchRetriever(PublishedRetriever):
     """A collection in OpenSearch. `url` is one node, or several parted by commas."""
 
     def __init__(
-        self, url: str, collection: str, model: str | os.PathLike, *, encoder: Any = None
+        self,
+        url: str,
+        collection: str,
+        model: str | os.PathLike,
+        *,
+        encoder: Any = None,
+        encoder_url: str | None = None,
+        reranker: Any = None,
+        reranker_url: str | None = None,
     ) -> None:
         opening = partial(IndexCollection, RestClient(url), checked_alias(collection))
-        super().__init__(opening, model, encoder)
+        given = GivenModels.of(encoder, encoder_url, reranker, reranker_url)
+        super().__init__(opening, model, given)
 
 
 def read_documents(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from corpora.errors import InputError, UsageError
 from corpora.fields import json_value
 from corpora.records import Impression
+from indexer.encoders.given import GivenModels
 from retriever.api import Retriever
 from retriever.engines.postgres.connections import Database, quoted
 from retriever.engines.postgres.schema_site import SchemaSite, checked_schema
@@ -39,10 +40,19 @@ class PostgresRetriever(PublishedRetriever):
     """A collection in PostgreSQL. `dsn` is any connection string that libpq takes."""
 
     def __init__(
-        self, dsn: str, collection: str, model: str | os.PathLike, *, encoder: Any = None
+        self,
+        dsn: str,
+        collection: str,
+        model: str | os.PathLike,
+        *,
+        encoder: Any = None,
+        encoder_url: str | None = None,
+        reranker: Any = None,
+        reranker_url: str | None = None,
     ) -> None:
         opening = partial(TableCollection, Database(dsn), checked_schema(collection))
-        super().__init__(opening, model, encoder)
+        given = GivenModels.of(encoder, encoder_url, reranker, reranker_url)
+        super().__init__(opening, model, given)
 
 
 def read_documents(

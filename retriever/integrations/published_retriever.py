@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from corpora.errors import StorageError, UsageError
+from indexer.encoders.given import GivenModels
 from indexer.model.model import Model
 from indexer.store.manifest import Manifest, read_kept_model
 from indexer.store.migration import open_store
@@ -29,12 +30,15 @@ class PublishedRetriever(Searchable):
 
     `model` is the file that `Retriever.save_model` wrote, or the folder of the published index,
     of which only the model, words and pins are used. Any other model is refused, now and at every
-    later request. What needs a local index, such as `explain`, is refused by name. `encoder` is as
-    in `Retriever.open`.
+    later request. What needs a local index, such as `explain`, is refused by name. The keywords are
+    those of `Retriever.open`.
     """
 
     def __init__(
-        self, open_collection: Callable[[Model], Published], model: str | os.PathLike, encoder: Any
+        self,
+        open_collection: Callable[[Model], Published],
+        model: str | os.PathLike,
+        given: GivenModels,
     ) -> None:
         path, self._manifest = Path(model).expanduser(), Manifest()
         self._folder = path.absolute() if path.is_dir() else None
@@ -53,7 +57,7 @@ class PublishedRetriever(Searchable):
             )
         self._pins = PinLookup.of(pins, loaded.analyzer) if pins else None
         for candidate in (*earlier, loaded):
-            self._collection = open_collection(candidate.with_encoder(encoder))
+            self._collection = open_collection(candidate.with_given(given))
             try:
                 self._collection.check_model()
                 break

@@ -4,6 +4,7 @@ import os
 from functools import partial
 from typing import Any
 
+from indexer.encoders.given import GivenModels
 from retriever.api import Retriever
 from retriever.engines.remote.switching import checked_name, publish_store
 from retriever.engines.solr.client import Client
@@ -29,6 +30,15 @@ class SolrRetriever(PublishedRetriever):
     """A collection in Solr. `url` is one node, or several parted by commas."""
 
     def __init__(
-        self, url: str, collection: str, model: str | os.PathLike, *, encoder: Any = None
+        self,
+        url: str,
+        collection: str,
+        model: str | os.PathLike,
+        *,
+        encoder: Any = None,
+        encoder_url: str | None = None,
+        reranker: Any = None,
+        reranker_url: str | None = None,
     ) -> None:
-        super().__init__(partial(Collection, Client(url), checked_name(collection)), model, encoder)
+        given = GivenModels.of(encoder, encoder_url, reranker, reranker_url)
+        super().__init__(partial(Collection, Client(url), checked_name(collection)), model, given)

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     terms: list[str]  # empty under a ranking that has no term score
     weights: np.ndarray
     matching: int  # the first so many terms make a match, and the others only add to one
+    wording: str = ""  # what a reranker reads as the query; without it, none is asked
 
 
 def plan_query(model: Model, query: AnalyzedQuery, statistics: Statistics) -> Plan:

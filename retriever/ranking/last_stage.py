@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.arrays.ordering import best_places
+from indexer.model.presets import RERANKER_WEIGHT
 from retriever.query.request import Request
 from retriever.ranking.backend import Candidates
 from retriever.ranking.confidence import confidences
 from retriever.ranking.first_stage import FirstStage
 from retriever.ranking.head import head_of
+from retriever.ranking.reranker_signal import RERANKER, reranker_signal
 from retriever.ranking.signals import signals_of, weighted_sum
 
 # The parts of a score that are no signals.
@@ -85,14 +87,18 @@ def last_stage(stage: FirstStage, request: Request, count: int) -> Ranking:
 
     head = head_of(stage, slice(None) if request.keep_all else None)
     signals, size = signals_of(head), len(head.candidates.rows)
-    scores = weighted_sum(signals, config.signal_weights)
+    weights = config.signal_weights
+    scores = weighted_sum(signals, weights)
+    if stage.plan.wording:
+        signals[RERANKER] = reranker_signal(head, scores)
+        weights = {**weights, RERANKER: weights.get(RERANKER, RERANKER_WEIGHT)}
+        scores = weighted_sum(signals, weights)
     places = best_places(scores, head.evidence.keys(), size if is_doubted else count)
     best, sure, parts = places[:count], None, None
     if is_doubted:
         # The last stage knows more than confidence does, so a hit is as sure as any that it beat.
         sure = np.maximum.accumulate(confidences(head)[places[::-1]])[::-1][:count]
     if request.explain:
-        weights = config.signal_weights
         weighted = {name: weights[name] * signals[name] for name in weights if name in signals}
         parts = _parts(weighted)[best]
     ranking = Ranking(head.candidates.rows[best], scores[best], len(best), sure, parts)

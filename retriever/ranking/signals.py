@@ -18,6 +18,7 @@ _DESCRIPTIONS = {
     "factors": "it is about the same subject",
     "subject": "its subject is the same, which says more where passages are long",
     "encoder": "the encoder finds it close in meaning",
+    "reranker": "the reranker finds that it answers the query",
     "other sections": "other sections of it match too",
     **word_signals.DESCRIPTIONS,
     **taught_signals.DESCRIPTIONS,

@@ -43,7 +43,7 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
 
     def refuse(_: Request, error: Any) -> Response:
         ours = isinstance(error, HdilrError)
-        told = problems.told(error, index) if ours else problems.invalid(error.errors())
+        told = problems.told(error) if ours else problems.invalid(error.errors())
         return told.response()
 
     app = FastAPI(

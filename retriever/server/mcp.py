@@ -101,7 +101,7 @@ def create_server(index: Retriever) -> MCPServer:
         `confidence` is low, the collection probably has no answer. In code, search for a bare name
         to find its definition; `location.line` is the line that matched.
         """
-        with _explained(index):
+        with _explained():
             asked = schemas.Search(
                 query=query,
                 k=k,
@@ -125,7 +125,7 @@ def create_server(index: Retriever) -> MCPServer:
         min_confidence: schemas.MinConfidence = None,
     ) -> Found:
         """Find the documents most like the one with this id."""
-        with _explained(index):
+        with _explained():
             asked = schemas.Similar(id=id, k=k, where=where, min_confidence=min_confidence)
             return _found(reading.similar(index, asked))
 
@@ -141,7 +141,7 @@ def create_server(index: Retriever) -> MCPServer:
         For a range of lines, counted from 1, give `start_line` and `end_line`, as in a hit's
         `location`. To read on, give the last answer's `next_start` as `start`.
         """
-        with _explained(index):
+        with _explained():
             found, is_stale = reading.fetch(index, id), bool(index.stale([id]))
         text = found.text
         lines = [0, *accumulate(len(line) + 1 for line in text.removesuffix("\n").split("\n"))]
@@ -199,11 +199,11 @@ def _within(metadata: Mapping[str, Any], most: int) -> dict[str, Any]:
 
 
 @contextmanager
-def _explained(index: Retriever) -> Iterator[None]:
+def _explained() -> Iterator[None]:
     try:
         yield
     except HdilrError as error:
-        raise ToolError(problems.told(error, index).detail) from error
+        raise ToolError(problems.told(error).detail) from error
 
 
 def _instructions(index: Retriever) -> str:

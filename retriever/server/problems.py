@@ -7,7 +7,8 @@ from starlette.responses import JSONResponse
 
 from corpora.errors import BusyError, HdilrError, InputError, UsageError
 from corpora.notes import log
-from retriever import Retriever
+from indexer.encoders.encoder import ModelError
+from indexer.encoders.endpoint import EndpointError
 from retriever.server.reading import UnknownDocumentError
 from retriever.server.schemas import MOST_FILTERS, Problem
 
@@ -47,9 +48,9 @@ class Told(NamedTuple):
         return JSONResponse({"detail": self.detail}, self.status)
 
 
-def told(error: HdilrError, index: Retriever) -> Told:
+def told(error: HdilrError) -> Told:
     """`explained`, with the whole reason in the log where the client does not get it."""
-    answer = explained(error, index)
+    answer = explained(error)
     if answer.status == 409:
         log.warning(str(error))
     elif answer.status == 503:
@@ -57,10 +58,12 @@ def told(error: HdilrError, index: Retriever) -> Told:
     return answer
 
 
-def explained(error: HdilrError, index: Retriever) -> Told:
+def explained(error: HdilrError) -> Told:
     if isinstance(error, BusyError):
         return Told(409, "another program is writing the index; try again when it has finished")
-    if isinstance(error, InputError | UsageError) and not _about_the_encoder(error, index):
+    if isinstance(error, ModelError | EndpointError):
+        return Told(503, "the server cannot use its encoder or reranker just now; its log says why")
+    if isinstance(error, InputError | UsageError):
         return Told(404 if isinstance(error, UnknownDocumentError) else 422, _short(str(error)))
     return Told(503, "the server cannot use its index just now; its log says why")
 
@@ -69,14 +72,6 @@ def invalid(errors: Sequence[Mapping[str, Any]]) -> Told:
     """Pydantic's findings as one line."""
     lines = dict.fromkeys(filter(None, map(_line, errors[:10])))
     return Told(422, _short("; ".join(lines)))
-
-
-def _about_the_encoder(error: HdilrError, index: Retriever) -> bool:
-    """To the library a broken encoder is bad input, but it is none of a client's."""
-    encoder, identity = index.model.settings.encoder, index.model.encoder_identity
-    if identity and not identity.fingerprint:  # A function's name may be any common word.
-        return str(error).startswith("the encoder ")
-    return bool(encoder and encoder in str(error))
 
 
 def _line(error: Mapping[str, Any]) -> str | None:

@@ -27,7 +27,7 @@ class Searches:
         try:
             answer = reading.search_as_json(self._index, asked)
         except HdilrError as error:
-            return problems.told(error, self._index).response()
+            return problems.told(error).response()
         ids = [hit["id"] for hit in answer["hits"]]
         if self._log and (query_id := record_search(self._log, asked, ids)):
             answer["query_id"] = query_id

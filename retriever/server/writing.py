@@ -100,7 +100,7 @@ class Writer:
                 self.failure = None
                 yield folder
         except HdilrError as error:
-            self.failure = problems.explained(error, self._index).detail
+            self.failure = problems.explained(error).detail
             raise
         finally:
             self._model_changes -= 1

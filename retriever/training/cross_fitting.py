@@ -24,7 +24,8 @@ from indexer.model.similar_queries import SimilarQueries
 from retriever.query.request import Request
 from retriever.ranking.first_stage import first_stage
 from retriever.ranking.head import head_of
-from retriever.ranking.signals import as_matrix, signals_of
+from retriever.ranking.reranker_signal import RERANKER, reranker_signal
+from retriever.ranking.signals import as_matrix, signals_of, weighted_sum
 from retriever.searcher import Searcher
 from retriever.training.examples import Example
 from retriever.training.in_memory import backend_of, bm25_model, ranked_rows, with_projection
@@ -172,11 +173,17 @@ class CrossFit:
     def _found(
         self, snapshot: Snapshot, number: int, names: list[str]
     ) -> tuple[list[str], np.ndarray]:
-        searcher = Searcher(backend_of(snapshot))
+        searcher = Searcher(backend := backend_of(snapshot))
         prepared = searcher.prepare(self.examples[number].text, _REQUEST)
         plan = searcher.plan(prepared, self._encodings[number])
         head = head_of(first_stage(searcher.backend, plan, _REQUEST))
-        return head.evidence.ids(), as_matrix(signals_of(head), names)
+        signals = signals_of(head)
+        if RERANKER in names:
+            assert self.passages.fetch
+            backend.unstored = self.passages.fetch(snapshot.numbers[head.candidates.rows].tolist())
+            scores = weighted_sum(signals, self.model.config.signal_weights)
+            signals[RERANKER] = reranker_signal(head, scores)
+        return head.evidence.ids(), as_matrix(signals, names)
 
     def _candidates(self, found: Sequence[tuple[list[str], np.ndarray]]) -> Candidates:
         shape = len(found), max(len(ids) for ids, _ in found)

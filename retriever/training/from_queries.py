@@ -149,7 +149,7 @@ def _option(cross_fit: CrossFit, candidates: Candidates, weights: Mapping[str, f
     # Labels have had their own test, and these queries say nothing of a signal that they lack.
     pull[np.isin(names, [CLASS, KNOWN_ITEM]) | ~candidates.lists.signals.any(axis=(0, 1))] = np.inf
     # Being marked relevant, or holding the query's words, must never count against a document.
-    signed = is_taught | np.isin(names, ["terms"])
+    signed = is_taught | np.isin(names, ["terms", "reranker"])
 
     def option(strength: float) -> _Option:
         return _Option(candidates, names, Prior(start, pull / strength, signed))

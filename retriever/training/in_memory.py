@@ -9,6 +9,7 @@ from indexer.analysis.passages import Passages
 from indexer.index.snapshot import Snapshot
 from indexer.index.vectors import Factors
 from indexer.model.analyzed_query import AnalyzedQuery
+from indexer.model.blank import without_encoder
 from indexer.model.fitting import base_model
 from indexer.model.model import Model
 from indexer.model.presets import PRESETS
@@ -41,5 +42,5 @@ def bm25_model(model: Model, passages: Passages) -> Model:
     """The baseline, over the same passages."""
     layout = {"field_weights": model.config.field_weights, "stop_words": model.config.stop_words}
     config = replace(PRESETS["bm25"], sections=model.config.sections, **layout)  # type: ignore[arg-type]
-    settings = replace(model.settings, encoder=None, query_prompt=None, passage_prompt=None)
+    settings = without_encoder(model.settings)
     return base_model(Model(settings=settings, config=config, analyzer=model.analyzer), passages)

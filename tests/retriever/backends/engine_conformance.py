@@ -181,6 +181,16 @@ class EngineConformance(Conformance):
         with pytest.raises(InputError, match="another vector"):
             engine.open(*where, encoder=another)
 
+    def test_a_reranker_reads_the_same_passages_as_it_does_locally(self, engine, tmp_path):
+        def by_length(query, texts):
+            return [-len(text) for text in texts]
+
+        plain = Retriever.build(SAMPLE, tmp_path)
+        engine.publish(plain, "reranked")
+        hits = engine.open("reranked", tmp_path, reranker=by_length).search("password")
+        assert_same(hits, Retriever.open(tmp_path, reranker=by_length).search("password"))
+        assert hits[0].id != plain.search("password")[0].id
+
     def test_a_hit_that_is_in_the_top_hundred_by_neither_terms_nor_factors_is_found(self, serve):
         axes = np.eye(3)
         texts = ["parcel parcel box"] * 150 + ["crate box"] * 150 + ["parcel box crate"]

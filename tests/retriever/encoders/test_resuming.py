@@ -47,10 +47,10 @@ def encoded(monkeypatch):
 @pytest.fixture(autouse=True)
 def as_in_a_new_process():
     """Loaded encoders are shared by name, and these tests change what a name stands for."""
-    from indexer.model.model import _loaded_encoder
+    from indexer.encoders.given import _named_encoder
 
-    _loaded_encoder.cache_clear()
-    return _loaded_encoder.cache_clear
+    _named_encoder.cache_clear()
+    return _named_encoder.cache_clear
 
 
 @pytest.mark.parametrize("resumed_by", ["index", "learn"])

@@ -102,8 +102,8 @@ def test_a_shortened_or_changed_model_is_refused(model, path):
 
 def test_what_is_no_encoder_is_refused_with_what_to_give(model, tmp_path):
     model.save(folder := str(tmp_path / "saved"), create_model_card=False)
-    with pytest.raises(InputError, match="give encoder= the loaded model"):
-        Retriever.build(["parcel"], encoder=folder)
+    with pytest.raises(InputError, match="no cross-encoder"):
+        Retriever.build(["parcel"], reranker=folder)
     with pytest.raises(UsageError, match="scores pairs of texts"):
         Retriever.build(["parcel"], encoder=library.CrossEncoder(folder))
     with pytest.raises(UsageError, match="give an object of it"):

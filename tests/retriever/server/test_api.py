@@ -1,10 +1,9 @@
 import json
 import subprocess
-from dataclasses import replace
 
 import pytest
 
-from indexer.model.model import load_encoder
+from indexer.encoders import load_encoder
 from retriever import InputError, Retriever
 from retriever.server import problems
 
@@ -211,12 +210,10 @@ def test_no_answer_holds_a_path_of_the_server(serve, tmp_path):
     assert served.http.get("/health").status_code == 200
 
 
-def test_a_broken_encoders_folder_is_not_told(library, tmp_path, monkeypatch):
-    settings = replace(library.model.settings, encoder=str(tmp_path))
-    monkeypatch.setattr(type(library), "model", replace(library.model, settings=settings))
+def test_a_broken_encoders_folder_is_not_told(tmp_path):
     with pytest.raises(InputError, match=tmp_path.name) as raised:
-        load_encoder(settings.encoder)
-    status, detail = problems.told(raised.value, library)
+        load_encoder(tmp_path)
+    status, detail = problems.told(raised.value)
     assert (status, tmp_path.name in detail) == (503, False)
 
 

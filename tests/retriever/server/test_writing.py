@@ -48,7 +48,7 @@ def test_a_write_gives_up_on_an_outside_writer_without_naming_it(folder, monkeyp
     index = Retriever.open(folder)
     with lock.held(folder, "sync"), pytest.raises(BusyError) as raised:
         asyncio.run(writing.Writer(index).add([Document("a", "text")]))
-    status, detail = problems.told(raised.value, index)
+    status, detail = problems.told(raised.value)
     assert status == 409
     assert str(folder) not in detail
 
