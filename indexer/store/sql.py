@@ -16,15 +16,20 @@ from indexer.fields.metadata import keys
 from indexer.store.documents import WORTH_COMPRESSING, Record, TextCodec, document_of, record_of
 
 SCHEMA = (
+    # One row of JSON, which `manifest.py` describes.
     "CREATE TABLE manifest (body TEXT NOT NULL, checksum INTEGER)",
+    # Segments refer to a document by its number.
     """CREATE TABLE documents (
         number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, file INTEGER, origin TEXT,
         metadata TEXT, pages TEXT, title TEXT, text TEXT, checksum INTEGER)""",
+    # Each value of each metadata field, as text, and as a number and a time if it reads as one.
     """CREATE TABLE fields (
         name TEXT, text TEXT, document INTEGER, number REAL, time REAL,
         PRIMARY KEY (name, text, document)) WITHOUT ROWID""",
+    # The source files, each with its size, times and digest.
     """CREATE TABLE files (
         number INTEGER PRIMARY KEY, path BLOB UNIQUE, stamp TEXT, checksum INTEGER)""",
+    # The judgments, pairs, lines of click logs, and verdicts.
     """CREATE TABLE supervision (
         kind TEXT, key TEXT, value TEXT, checksum INTEGER,
         PRIMARY KEY (kind, key)) WITHOUT ROWID""",
