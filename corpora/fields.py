@@ -50,6 +50,7 @@ class Fields:
     weighted: tuple[str, ...] = ()  # searched too, though they stay metadata
     chosen: bool = False  # whether the text and the title were chosen by what a table holds
     skipped: tuple[str, ...] = ()  # never chosen as the id, the title or the text
+    listed: tuple[str, ...] = ()  # their cells hold several values
 
     @property
     def named(self) -> list[str]:
@@ -283,8 +284,9 @@ def _layout(keys: tuple[str, ...], fields: Fields) -> Layout:
             title = usual([["summary"]], "title")
     if not fields.id:
         id_key = usual(ID, "id")
-    # A lone column that was chosen for the user stays fit for filters, as several would.
-    taken = (id_key, title, *(() if fields.chosen and len(text) == 1 else text))
+    # A lone column that was chosen for the user, or that lists values, stays fit for filters.
+    stays = len(text) == 1 and (fields.chosen or plain(text[0]) in map(plain, fields.listed))
+    taken = (id_key, title, *(() if stays else text))
     metadata = tuple(key for key in keys if key not in taken)
     return Layout(id_key, title, text, metadata)
 

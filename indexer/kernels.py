@@ -21,6 +21,7 @@ KERNELS = (
     "indexer/index/lexicon",
     "indexer/index/phrases",
     "indexer/index/postings",
+    "indexer/index/prefixes",
     "indexer/index/stored_streams",
     "indexer/metric/sweeps",
     "indexer/model/analyzed_query",

@@ -24,7 +24,7 @@ from indexer.store.stored_supervision import (
     stored_judgments,
     stored_marks,
 )
-from retriever.hits import Hit
+from retriever.hits import Hit, Suggestion
 from retriever.index_info import describe
 from retriever.local.backend import LocalBackend
 from retriever.query.filters import Where, ids_to_remove
@@ -134,8 +134,11 @@ class Retriever(Searchable):
         with self.store.reading() as commit:
             return rerank(self._backend(commit), text, candidates, vector, vectors, min_confidence)
 
-    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
-        """At most `k` ways to complete a query that is being typed: words, and then titles."""
+    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[Suggestion]:
+        """At most `k` ways to complete a query that is being typed: words, and then titles.
+
+        Each is a string, and a title has its document's `id`.
+        """
         from retriever.local.suggestions import suggest
 
         with self.store.reading() as commit:

@@ -57,6 +57,7 @@ class Hit:
     explanation: Mapping[str, Part] | None = None  # "terms", "judged", "factors" and more
     pinned: bool = False  # whether it is pinned for the query
     confidence: float = 0.0  # from 0 to 1; unlike `score`, it can be compared across queries
+    related: bool = False  # whether it is no match; set under `count`, `facets` or `match`
 
     @property
     def best_text(self) -> str:
@@ -70,13 +71,23 @@ class Hits(list[Hit]):
     """A search's hits, best first, with what is known of the search as a whole."""
 
     corrected: str | None = None  # the text that was searched, if a word was corrected
+    suggested: str | None = None  # a correction that was too doubtful to be made
+    completed: str | None = None  # with `prefix`, the whole text, if it can hardly be another
     note: str | None = None  # why there are no hits
     # With `count` or `facets`: how many documents match, and how many of them have each value.
     total: int | None = None
     facets: dict[str, dict[str, int]]
-    # What snippets mark. These two are not part of the public interface.
+    ranges: Mapping[str, tuple[float, float]] = {}  # the least and greatest number of a facet
+    # What snippets mark. These are not part of the public interface.
     marked_text: str = ""
     marked_terms: tuple[str, ...] = ()
+    marked_start: str = ""
+
+
+class Suggestion(str):
+    """A way to complete a query. If it is a title, `id` is its document's."""
+
+    id: str | None = None
 
 
 Matching = tuple[Analyzer, str]  # a query's text, and what reads it

@@ -29,6 +29,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "include": list(settings.include),
         "exclude": list(settings.exclude),
         "skip_field": list(settings.skip_field),
+        "list_field": list(settings.list_field),
         "encoding": settings.encoding,
         "fields": tables.field_names(),
         "method": settings.method,

@@ -22,7 +22,7 @@ from indexer.store.manifest import Manifest
 
 _FIXED = (
     *("language", "stemmer", "split", "id_field", "title_field", "text_field", "skip_field"),
-    *("include", "exclude", "no_ignore", "encoding", "vectors"),
+    *("include", "exclude", "no_ignore", "encoding", "vectors", "list_field"),
 )
 
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Document, Queries
-from retriever.hits import Hit, Hits
+from retriever.hits import Hit, Hits, Suggestion
 from retriever.query.filters import Where
 from retriever.query.request import (
     LONGEST_QUERY,
     Request,
     checked_confidence,
     checked_facet_limit,
+    checked_facet_query,
     checked_fields,
     checked_k,
     checked_list,
@@ -27,8 +28,7 @@ from retriever.query.request import (
     checked_vectors,
 )
 from retriever.searcher import Searcher, described
-from retriever.snippets.highlighting import Highlighter
-from retriever.snippets.stretches import Snippet, snippets
+from retriever.snippets.stretches import Snippet, highlighter_for, snippets
 
 
 class Searchable(ABC):
@@ -62,6 +62,11 @@ class Searchable(ABC):
         facets: str | Iterable[str] | None = None,
         facet_limit: int | None = None,
         min_confidence: float | None = None,
+        prefix: bool = False,
+        match: str | None = None,
+        distinct: str | None = None,
+        refine: Where | None = None,
+        facet_query: str | None = None,
     ) -> Hits:
         """At most `k` hits, best first.
 
@@ -70,12 +75,15 @@ class Searchable(ABC):
         With `typos`, a word that the collection lacks is corrected, and the list's `corrected`
         is the text that was searched. `syntax` reads phrases, +, -, OR, prefixes and fields.
         `vector` is the query's vector, if it was made elsewhere. `min_confidence` drops the hits
-        whose `confidence`, from 0 to 1, is lower.
+        whose `confidence`, from 0 to 1, is lower. With `prefix`, the last word may be unfinished.
 
         `offset` skips so many hits. `sort` names fields, and "-price" puts the highest first.
         `count` sets the list's `total`, and `facets` sets that and its `facets`, with at most
-        `facet_limit` values of each field. These cover the documents that hold a word of the
-        query. With any of them or a filter, an empty text stands for every document.
+        `facet_limit` values of each field, of those that `facet_query` finds. These cover the
+        documents that `match`: those with "all" or "any" of the words, or by default with the most
+        words of a short query. Other hits are `related`, and then come last. `refine` is a filter
+        of which each facet ignores its own part, and `distinct` keeps one hit for each value of a
+        field. With a filter, a sort or a count, an empty text stands for every document.
         """
         keys, fields = checked_sort(sort), checked_fields("facets", facets)
         is_blank = vector is None and not checked_text(text).strip()
@@ -86,7 +94,12 @@ class Searchable(ABC):
             total=bool(count),
             facets=fields,
             facet_limit=checked_facet_limit(facet_limit),
-            browse=is_blank and bool(where or keys or count or fields),
+            browse=is_blank and bool(where or keys or count or fields or refine or distinct),
+            prefix=prefix,
+            match=match,
+            distinct=distinct,
+            refine=refine,
+            facet_query=checked_facet_query(facet_query),
             k=checked_k(k),
             exact=exact,
             group=group,
@@ -112,6 +125,7 @@ class Searchable(ABC):
         syntax: bool = False,
         vectors: Any = None,
         min_confidence: float | None = None,
+        prefix: bool = False,
     ) -> list[Hits]:
         """`search` for each text, all from one commit."""
         request = Request(
@@ -120,6 +134,7 @@ class Searchable(ABC):
             group=group,
             typos=typos,
             syntax=syntax,
+            prefix=prefix,
             vectors=checked_vectors(vectors),
             min_confidence=checked_confidence(min_confidence),
         )
@@ -137,6 +152,7 @@ class Searchable(ABC):
         syntax: bool = False,
         vectors: Any = None,
         min_confidence: float | None = None,
+        prefix: bool = False,
     ) -> dict[str, dict[str, float]]:
         """{query id: {document id: score}}, best first. It reads no text, so it is the fastest."""
         if not isinstance(queries, Mapping):
@@ -147,6 +163,7 @@ class Searchable(ABC):
             group=True,
             typos=typos,
             syntax=syntax,
+            prefix=prefix,
             vectors=checked_vectors(vectors),
             min_confidence=checked_confidence(min_confidence) or None,
         )
@@ -192,7 +209,7 @@ class Searchable(ABC):
             hits.note = f"No other document{among} is like this one."
         return hits
 
-    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[str]:
+    def suggest(self, text: str, k: int = 10, *, where: Where | None = None) -> list[Suggestion]:
         raise UsageError("suggest needs a local index; a published collection cannot do it")
 
     def snippet(self, query: str | Hits, text: str) -> Snippet:
@@ -204,8 +221,7 @@ class Searchable(ABC):
             analyzer = searcher.model.analyzer
             if isinstance(query, str):
                 query = described([], searcher.prepare(query[:LONGEST_QUERY], Request(k=1)))
-        marking = Highlighter(analyzer, query.marked_text, query.marked_terms)
-        return snippets(marking, [text])[0]
+        return snippets(highlighter_for(analyzer, query, [text]), [text])[0]
 
     def get(self, id: str) -> Document | None:
         with self.searching() as searcher:

@@ -15,8 +15,9 @@ from indexer.model.settings import whole_number
 from indexer.store.pins import Pin, PinLookup
 from retriever.hits import Hit, Hits, make_hit
 from retriever.local.backend import LocalBackend
-from retriever.local.matches import Matches
+from retriever.local.listing import Listing
 from retriever.no_hits import why_no_hits, why_none_is_sure
+from retriever.query.completions import Completer
 from retriever.query.filters import Where
 from retriever.query.plan import Plan, plan_query
 from retriever.query.preparation import PreparedQuery, prepare
@@ -50,11 +51,18 @@ class Searcher:
         return Searcher(self.backend.filtered(where, excluded_id), self.pins, self.engine, True)
 
     def prepare(self, text: str, request: Request) -> PreparedQuery:
-        return prepare(checked_text(text), self.backend.model, self.backend.words(), request)
+        if not request.prefix:
+            return prepare(checked_text(text), self.backend.model, self.backend.words(), request)
+        backend = self._local("--prefix")
+        words, completer = backend.words(), Completer(backend.snapshot, backend.allowed)
+        query = prepare(checked_text(text), backend.model, words, request, completer)
+        if query.condition and backend.has_title_with(text):  # It was pasted, and is no syntax.
+            return prepare(text, backend.model, words, request._replace(syntax=False), completer)
+        return query
 
     def plan(self, query: PreparedQuery, encoding: np.ndarray | None = None) -> Plan:
-        model = self.backend.model
-        plan = plan_query(model, query.analyzed(model, encoding), self.backend.statistics)
+        model, statistics = self.backend.model, query.words.prefix or self.backend.statistics
+        plan = plan_query(model, query.analyzed(model, encoding), statistics)
         return plan._replace(wording=query.encoder_text) if model.reranks else plan
 
     def encodings(self, texts: Sequence[str], request: Request) -> np.ndarray:
@@ -70,16 +78,23 @@ class Searcher:
         query = self.prepare(text, request)
         backend, pins = self._narrowed(query, request), _pins_on(query, self.pins)
         whole = request._replace(k=request.offset + request.k) if request.offset else request
-        if request.sort or request.browse:  # Only words make a match, so no encoder is needed.
-            plan = self.plan(query, np.zeros(backend.model.encoding_width, np.float32))
-            matches = _matches(backend, plan, pins, request)
-            rows, scores, _ = matches.first(whole.k, request.sort)
-            ranking = Ranking(rows, scores, confidences=np.ones(len(rows)))
-        else:
+        is_ranked = not (request.sort or request.browse)
+        if is_ranked:
             plan = self.plan(query, self.encodings([query.encoder_text], request)[0])
-            ranking, stage = rank(backend, plan, whole, pins)
-            if request.counts:
-                matches = _matches(backend, plan, pins, request)
+        else:  # Only words make a match, so no encoder is needed.
+            plan = self.plan(query, np.zeros(backend.model.encoding_width, np.float32))
+        listing = None
+        if request.lists:
+            assert isinstance(backend, LocalBackend)
+            listing = Listing(backend, query, plan, pins, request)
+        if listing and not is_ranked:
+            ranking = listing.sorted(whole.k)
+        else:
+            ranking, stage = (
+                listing.ranked(whole.k) if listing else rank(backend, plan, whole, pins)
+            )
+            if query.words.doubtful:
+                ranking = self._no_surer(backend, query, plan, request, ranking)
 
         sure = ranking.confident(request.min_confidence)
         page = sure.take(slice(request.offset, None)) if request.offset else sure
@@ -87,14 +102,17 @@ class Searcher:
         if found and request.explain:
             assert isinstance(backend, LocalBackend)
             found = explain(stage, page, found, backend.term_scores(plan).by_term(page.rows))
+        for place in listing.are_related(page.rows).nonzero()[0].tolist() if listing else ():
+            found[place] = replace(found[place], related=True)
         hits = described(found, query, pins)
-        if request.counts:
-            hits.total = matches.total()
-            hits.facets = {f: matches.counts(f, request.facet_limit) for f in request.facets}
+        if listing and request.counts:
+            listing.count(hits)
         if not hits and len(sure.rows):
             hits.note = f"The offset is past the last hit; there are {len(sure.rows):,}."
         elif not hits and len(ranking.rows):
             hits.note = why_none_is_sure(ranking, request)
+        elif not hits and listing and (cause := listing.why_refined_away()):
+            hits.note = cause
         elif not hits:
             hits.note = self._note_filter() or self._why_none(backend, query, plan, request)
         return hits
@@ -131,7 +149,10 @@ class Searcher:
         def answer(number: int) -> tuple[PreparedQuery, Ranking]:
             query = prepared[number] if prepared else self.prepare(texts[number], request)
             backend, plan = self._narrowed(query, request), self.plan(query, encodings[number])
-            return query, rank(backend, plan, request, _pins_on(query, pins))[0]
+            ranking = rank(backend, plan, request, _pins_on(query, pins))[0]
+            if query.words.doubtful:
+                ranking = self._no_surer(backend, query, plan, request, ranking)
+            return query, ranking
 
         numbers, has_hits = range(len(texts)), False
         is_shared = len(texts) > 1 and (threads := self.backend.threads) > 1
@@ -168,6 +189,10 @@ class Searcher:
             "--facets": request.facets,
             "--count": request.total,
             "a search with no text": request.browse,
+            "--prefix": request.prefix,
+            "--match": request.match,
+            "--distinct": request.distinct,
+            "--refine": request.refine,
         }
         for feature, is_asked_for in local_only.items():
             if is_asked_for:
@@ -183,9 +208,28 @@ class Searcher:
 
     def _narrowed(self, query: PreparedQuery, request: Request) -> Backend:
         """Like a filter, the query's condition binds every kind of candidate."""
-        if query.condition is None:
-            return replace(self._local("--exact"), exact=True) if request.exact else self.backend
-        return replace(self._local("--syntax"), exact=request.exact).meeting(query.condition)
+        if query.condition is None and not (request.exact or request.prefix):
+            return self.backend
+        backend = self._local("--syntax" if query.condition else "--exact")
+        statistics = query.words.prefix or backend.statistics
+        backend = replace(backend, exact=request.exact, statistics=statistics)
+        return backend.meeting(query.condition) if query.condition else backend
+
+    def _no_surer(
+        self, backend: Backend, query: PreparedQuery, plan: Plan, request: Request, ranking: Ranking
+    ) -> Ranking:
+        """With no hit surer than the best is without the doubtful corrections."""
+        if ranking.confidences is None:
+            return ranking
+        words = query.words
+        others = tuple(each for each in words.alternatives if each.terms[0] not in words.doubtful)
+        plan = self.plan(
+            query._replace(words=words._replace(alternatives=others)), plan.query.encoding
+        )
+        best = rank(backend, plan, request._replace(k=1))[0].confidences
+        assert best is not None
+        most = np.where(ranking.confidences == 1, 1, best.max(initial=0))  # A pin stays certain.
+        return ranking._replace(confidences=np.minimum(ranking.confidences, most))
 
     def _note_filter(self) -> str | None:
         if cause := self.backend.why_none_pass():
@@ -200,7 +244,7 @@ class Searcher:
         hides = any(pin.hidden for pin in _pins_on(query, self.pins))
         if hides and len(rank(searched, plan, request)[0].rows):
             return "The documents that match are hidden for this query."
-        filtered = self.backend if query.condition else searched
+        filtered = self._narrowed(query._replace(condition=None), request)
         return why_no_hits(self.model, query, plan, request, filtered, searched, self.is_filtered)
 
 
@@ -210,26 +254,21 @@ def described(found: list[Hit], query: PreparedQuery, pins: Sequence[Pin] = ()) 
         found = [replace(hit, pinned=True) if hit.id in pinned else hit for hit in found]
     hits, words = Hits(found), query.words
     hits.corrected, hits.marked_text = words.corrected, query.encoder_text[:_LONGEST_MARKED]
-    hits.facets = {}
+    hits.facets, hits.suggested = {}, words.suggested
+    if words.prefix:
+        hits.completed, hits.marked_start = query.completed, words.prefix.forms[-1]
     hits.marked_terms = tuple([term for other in words.alternatives for term in other.terms])
     return hits
 
 
-def _matches(backend: Backend, plan: Plan, pins: Sequence[Pin], request: Request) -> Matches:
-    """A pinned document counts as a match, and a hidden one does not."""
-    assert isinstance(backend, LocalBackend)
-    if request.browse:
-        return backend.browse()
-    hidden = [pin.id for pin in pins if pin.hidden]
-    return backend.matches(plan, [pin.id for pin in pins if not pin.hidden], hidden)
-
-
 def _pins_on(query: PreparedQuery, lookup: PinLookup | None) -> list[Pin]:
-    """Those on the text as it was typed, or else those on its correction."""
+    """One on the text as it was typed overrules one on its correction."""
     if lookup is None:
         return []
-    corrected = query.words.corrected
-    return lookup.about(query.typed) or (lookup.about(corrected) if corrected else [])
+    pins: dict[str, Pin] = {}
+    for name in query.names:
+        pins |= {pin.id: pin for pin in lookup.about(name) if pin.id not in pins}
+    return list(pins.values())
 
 
 def _side_by_side(work: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:

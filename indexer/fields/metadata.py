@@ -15,6 +15,7 @@ from corpora.limits import VALUE_LENGTH
 UNLISTED = ""
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_ITEM = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,]+))\s*,?""")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -72,6 +73,17 @@ def as_text(value: Any) -> str:
         value = int(value)
     text = value.isoformat() if isinstance(value, date) else _composed(str(value).strip())
     return text.lower() if len(text) <= 5 and text.lower() in ("true", "false") else text
+
+
+def as_list(cell: str) -> list[str]:
+    """A cell's values. A comma parts them only if nothing else does, as in "Doe, J.; Roe, R."."""
+    cell = cell.strip()
+    if cell.startswith("[") and cell.endswith("]"):  # as JSON or Python writes a list
+        found = _ITEM.findall(cell[1:-1])
+        values = [single or double or bare for single, double, bare in found]
+    else:
+        values = cell.split(next((sign for sign in "\n|;" if sign in cell), ","))
+    return [value for value in map(str.strip, values) if value]
 
 
 def _composed(text: str) -> str:

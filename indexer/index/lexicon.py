@@ -77,11 +77,11 @@ class Lexicon:
         )
         frequencies = np.append(frequencies, np.fromiter(further.values(), np.int64, len(further)))
         numbers = np.flatnonzero(frequencies)
-        order, is_first = _byte_order(text, offsets[numbers], offsets[numbers + 1])
+        order, is_first = byte_order(text, offsets[numbers], offsets[numbers + 1])
         numbers, firsts = numbers[order], np.flatnonzero(is_first)
         distinct = numbers[firsts]
         starts, ends = offsets[distinct], offsets[distinct + 1]
-        backward, _ = _byte_order(text[::-1], len(text) - ends, len(text) - starts)
+        backward, _ = byte_order(text[::-1], len(text) - ends, len(text) - starts)
         arrays = {
             "forms": distinct.astype(np.uint32),
             "frequencies": np.add.reduceat(frequencies[numbers], firsts, dtype=np.uint32),
@@ -147,6 +147,25 @@ class Lexicon:
                 found.append((distance, -cast(i64, self._frequencies[rank]), form))
         return [NearWord(form, -fewer, distance) for distance, fewer, form in sorted(found)]
 
+    def near_starts(self, word: str) -> list[str]:
+        """The starts of words that are one edit from `word`, but for an edit of its last letter."""
+        found: dict = {}
+        for at in range(len(word) - 1):
+            head, tail = word[:at], word[at:]
+            tried = [head + tail[1:], head + tail[1] + tail[0] + tail[2:]]
+            rank, end = self._bound(_utf8(head), False, 0), self._bound(_utf8(head), False, 1)
+            if rank == end:
+                break
+            while at and rank < end:  # Each letter that follows the head in some word is tried.
+                longer = self._form(rank)[: at + 1]
+                if len(longer) > at:
+                    tried += longer + tail, longer + tail[1:]
+                rank = self._bound(_utf8(longer), False, 1) if len(longer) > at else rank + 1
+            for start in tried:
+                if self._bound(_utf8(start), False, 0) < self._bound(_utf8(start), False, 1):
+                    found[start] = None
+        return [start for start in found if not word.startswith(start)]
+
     @cython.cfunc
     def _form(self, rank: i64) -> str:
         if not 0 <= rank < self._size:
@@ -197,7 +216,7 @@ def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _byte_order(
+def byte_order(
     text: np.ndarray, starts: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The order that sorts these pieces of `text`, and which in it differ from the one before.

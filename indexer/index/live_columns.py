@@ -11,11 +11,14 @@ import numpy as np
 from indexer.analysis.folding import strip_accents
 from indexer.arrays.ragged import gather, offsets
 from indexer.fields.columns import TEXT, TITLES, Column
-from indexer.fields.metadata import field_name
+from indexer.fields.metadata import as_number, field_name
 from indexer.fields.notations import EXACT_BELOW, read_numbers, read_times
 from indexer.index.segment import Segment
 
 _DIGITS = re.compile(r"0*(\d+)")
+_ZEROS = re.compile(r"^(-?\d+)\.0+$")
+_WORD = re.compile(r"[^\W_]+")
+_UNSPACED = "\u0e00"  # From Thai on, a word seldom follows a space.
 
 
 class Field(NamedTuple):
@@ -47,6 +50,9 @@ class LiveColumns:
         self._firsts = offsets(np.array([len(part.numbers) for part in self._parts], np.int64))
         self.size = int(self._firsts[-1])
         self._fields: dict[str, Field] = {}
+        self._folded_texts: dict[str, list[str]] = {}
+        self._numbers: dict[str, np.ndarray] = {}
+        self._groups: dict[str, np.ndarray] = {}
         self._sort_keys: dict[tuple[str, bool], SortKeys] = {}
 
     def stored_name(self, name: str) -> str | None:
@@ -79,16 +85,56 @@ class LiveColumns:
             numbers += part.numbers[column.places()[np.isin(column.codes, codes)]].tolist()
         return numbers
 
-    def counts(self, name: str, documents: np.ndarray, limit: int | None) -> dict[str, int]:
-        """How many of these distinct documents have each value, commonest first."""
+    def counts(
+        self,
+        name: str,
+        documents: np.ndarray,
+        limit: int | None = None,
+        sought: str = "",
+        groups: np.ndarray | None = None,
+    ) -> dict[str, int]:
+        """How many of these distinct documents, or of their groups, have each value.
+
+        The commonest come first. Each word of `sought` must start a word of the value.
+        """
         texts, codes, _, starts = self._field(name)
         held = gather(codes, starts, documents)[0] if len(starts) else codes.take(documents)
+        if groups is not None:
+            sizes = np.diff(starts).take(documents) if len(starts) else 1
+            held = np.unique(groups.take(documents).repeat(sizes) << 32 | held) & 0xFFFFFFFF
         counts = np.bincount(held, minlength=len(texts))
+        for word in _WORD.findall(_alphabetical(sought)[0]):
+            fits = re.compile(rf"(?<![^\W_]){word}" if word < _UNSPACED else word).search
+            folded = self._folded(name)
+            counts[[code for code in counts.nonzero()[0].tolist() if not fits(folded[code])]] = 0
         found = counts.nonzero()[0]
         # One number orders by falling count and then alphabetically.
         found = np.sort(found - (counts[found] << 32))[:limit] & 0xFFFFFFFF
         values = map(texts.__getitem__, found.tolist())
         return dict(zip(values, counts[found].tolist(), strict=True))
+
+    def span(self, name: str, documents: np.ndarray) -> tuple[float, float] | None:
+        """The least and the greatest of the plain numbers that these documents have."""
+        _, codes, _, starts = self._field(name)
+        if (numbers := self._numbers.get(name)) is None:
+            read = [as_number(text) for text in self._field(name).texts]
+            has_any = read.count(None) < len(read)
+            numbers = self._numbers[name] = np.array(read if has_any else [], float)
+        if not len(numbers):
+            return None
+        held = gather(codes, starts, documents)[0] if len(starts) else codes.take(documents)
+        points = numbers.take(held)
+        points = points[~np.isnan(points)]
+        return (float(points.min()), float(points.max())) if len(points) else None
+
+    def groups(self, name: str) -> np.ndarray:
+        """A number for each document, which is the same for those with the same first value."""
+        if (groups := self._groups.get(name)) is None:
+            texts, codes, holders, _ = self._field(name)
+            groups = np.arange(self.size) + len(texts)
+            np.minimum.at(groups, holders, codes)
+            self._groups[name] = groups
+        return groups
 
     def sort_keys(self, name: str, descending: bool) -> SortKeys:
         """A document with several values is placed by the one that comes first."""
@@ -113,6 +159,11 @@ class LiveColumns:
             for place, code in zip(places.tolist(), column.codes[entries].tolist(), strict=True):
                 texts[place] = column.values.texts[code]
         return texts
+
+    def _folded(self, name: str) -> list[str]:
+        if name not in self._folded_texts:
+            self._folded_texts[name] = [_alphabetical(text)[0] for text in self._field(name).texts]
+        return self._folded_texts[name]
 
     def _has(self, name: str) -> bool:
         return any(part.names.find(name) >= 0 for part in self._parts)
@@ -142,7 +193,7 @@ class LiveColumns:
         if (known := self._fields.get(name)) is not None:
             return known
         columns = [part.get(name) for part in self._parts]
-        own_texts = [list(column.values.texts) for column in columns]
+        own_texts = [_shown(list(column.values.texts)) for column in columns]
         texts = sorted(set().union(*own_texts), key=_alphabetical)
         places = {text: place for place, text in enumerate(texts)}
         codes = np.concatenate(
@@ -173,6 +224,11 @@ class LiveColumns:
         points = np.full(len(field.texts), np.nan)
         points[used] = [ranks[read[text]] if text in read else np.nan for text in texts]
         return field.holders, points.take(field.codes), [text for text in texts if text not in read]
+
+
+def _shown(texts: list[str]) -> list[str]:
+    """Tables often write the year 2011 as 2011.0, and a filter takes the two for one value."""
+    return [_ZEROS.sub(r"\1", text) if text.endswith((".0", ".00")) else text for text in texts]
 
 
 def _orderable(texts: Sequence[str]) -> Mapping[str, Any]:

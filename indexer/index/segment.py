@@ -14,7 +14,7 @@ from indexer.analysis.passages import Passages
 from indexer.arrays.strings import Strings, Vocabulary
 from indexer.fields.columns import Columns
 from indexer.index.joined_words import joined_words
-from indexer.index.lexicon import Lexicon
+from indexer.index.lexicon import Lexicon, byte_order
 from indexer.index.postings import Postings
 from indexer.index.stored_streams import StoredStreams
 from indexer.index.vectors import COMPRESS_ABOVE, Factors
@@ -107,6 +107,18 @@ class Segment:
 
     @cached_property
     def _boosts(self) -> dict[Boost, np.ndarray]:
+        return {}
+
+    @cached_property
+    def terms_in_order(self) -> np.ndarray:
+        """The terms' numbers, in the order of their bytes."""
+        arrays = self.vocabulary.arrays
+        offsets = arrays["offsets"].astype(np.int64)
+        return byte_order(arrays["bytes"], offsets[:-1], offsets[1:])[0]
+
+    @cached_property
+    def short_prefixes(self) -> dict[str, np.ndarray]:
+        """The merged postings of the words that start with a letter or two, once they are typed."""
         return {}
 
     @cached_property

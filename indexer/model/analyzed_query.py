@@ -36,6 +36,7 @@ class AnalyzedQuery(NamedTuple):
     encoding: np.ndarray  # the encoder's vector; empty without an encoder
     discounts: tuple[tuple[str, float], ...] = ()  # terms that count for less, as corrections do
     alternatives: tuple[Alternative, ...] = ()
+    prefix: Any = None  # the `Completions` of its last word, if that may be unfinished
 
 
 def analyze_tokens(model: Any, tokens: list, encoding: np.ndarray, text: Any) -> AnalyzedQuery:

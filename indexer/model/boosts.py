@@ -15,7 +15,11 @@ from indexer.fields.columns import NUMBER, TIME, Column, Columns, Values, read_v
 from indexer.fields.metadata import field_name, flattened
 from indexer.fields.notations import read_numbers, read_times
 
-_KNOTS = 65
+# The knots lie closer together toward the ends, which tells a best-seller from the next.
+_TAIL = 2.0 ** -np.arange(6.5, 24, 0.5)
+_KNOTS = np.concatenate([np.linspace(0, 1, 65), _TAIL, 1 - _TAIL])
+_BEYOND = 0.25  # the most that a value gains by being better than all those that were learned
+_YEAR = 365 * 86_400
 _Reader = Callable[[Collection[str]], Mapping[str, Decimal | float]]
 _READERS: dict[int, _Reader] = {NUMBER: partial(read_numbers, with_unit=False), TIME: read_times}
 _DOUBTFUL = {NUMBER: "1,200", TIME: "01/02/2003"}  # each has two readings
@@ -23,7 +27,7 @@ _DOUBTFUL = {NUMBER: "1,200", TIME: "01/02/2003"}  # each has two readings
 
 @dataclass(frozen=True, kw_only=True)
 class Boost:
-    """The signal is the share of the documents whose value is worse, so it runs from 0 to 1.
+    """The signal is the share of the documents whose value is worse, so it runs from 0 to about 1.
 
     The shares are frozen when the model is learned. So the signal needs nothing but a document's
     own metadata, and neither the field's unit nor an outlier changes its strength.
@@ -54,7 +58,7 @@ class Boost:
                 f"--boost needs numbers or dates, and most values of {name!r} are neither, such "
                 f"as {column.values.texts[int(column.values.kinds.argmin())][:80]!r}"
             )
-        knots = np.unique(known[np.linspace(0, len(known) - 1, _KNOTS).round().astype(int)])
+        knots = np.unique(known[(_KNOTS * (len(known) - 1)).round().astype(int)])
         below = known.searchsorted(knots) + known.searchsorted(knots, "right")  # ties count half
         return cls(
             field=name,
@@ -88,8 +92,16 @@ class Boost:
     def _of_values(self, values: Values) -> np.ndarray:
         points = _points(values, self.kind, self.example)
         shares = np.interp(points, self.points, self.shares)
-        signals = np.where(np.isnan(points), 0, 1 - shares if self.reversed else shares)
-        return signals.astype(np.float32)
+        # Values beyond those that were learned, as new dates are, keep their order.
+        first, last = self.points[0], self.points[-1]
+        beyond = (points - points.clip(first, last)) / (
+            last - first or _YEAR * (self.kind == TIME) or 1
+        )
+        if self.reversed:
+            shares, beyond = 1 - shares, -beyond
+        gain = beyond / (1 + np.abs(beyond) / _BEYOND)
+        signals = shares + np.where(beyond > 0, gain, shares * gain / _BEYOND)
+        return np.nan_to_num(signals).astype(np.float32)
 
 
 def _example(values: Values, kind: int) -> str:

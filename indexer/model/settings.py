@@ -42,6 +42,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     no_ignore: bool = False
     skip_field: tuple[str, ...] = ()
+    list_field: tuple[str, ...] = ()
     encoding: str | None = None
     query_prompt: str | None = None
     passage_prompt: str | None = None
@@ -69,7 +70,15 @@ class Settings:
                 object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.gamma not in (None, "cv"):
             object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        for name in ("text_field", "boost", "include", "exclude", "skip_field", "synonyms"):
+        for name in (
+            "text_field",
+            "boost",
+            "include",
+            "exclude",
+            "skip_field",
+            "list_field",
+            "synonyms",
+        ):
             object.__setattr__(self, name, _strings(name, getattr(self, name)))
         for name in ("query_prompt", "passage_prompt"):
             if not isinstance(value := getattr(self, name), str | None):

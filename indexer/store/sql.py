@@ -60,6 +60,8 @@ OPTIONAL_TABLES = {
             wording TEXT, id TEXT, query TEXT, hidden INTEGER, serial INTEGER, checksum INTEGER,
             PRIMARY KEY (wording, id))""",
     ),
+    # The searches that someone wants marked, in the order of `serial`.
+    "queued": ("CREATE TABLE queued (serial INTEGER PRIMARY KEY, query TEXT, checksum INTEGER)",),
     # The checksum of the file of each model that was published.
     "published": ("CREATE TABLE published (model TEXT PRIMARY KEY, checksum INTEGER)",),
     # The search log. `key` is the text without case or spacing, and `hits` the ids that were shown.
@@ -345,6 +347,16 @@ class Tables:
 
     def put_published(self, model: str) -> None:
         self._put("published", [(model,)])
+
+    def queued(self) -> list[str]:
+        rows = (
+            self.execute("SELECT query FROM queued ORDER BY serial") if self.has("queued") else ()
+        )
+        return [query for (query,) in rows]
+
+    def replace_queued(self, queries: Sequence[str]) -> None:
+        self._clear("queued")
+        self._put("queued", list(enumerate(queries)))
 
     def departed(self) -> dict[str, Any]:
         rows = self.execute("SELECT id, body FROM departed") if self.has("departed") else ()

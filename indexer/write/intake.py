@@ -18,7 +18,7 @@ from corpora.records import Document, Heading
 from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
 from corpora.streams import STANDARD_INPUT, UnreadableError, display_name, printable
 from indexer.analysis.passages import Passages
-from indexer.fields.metadata import field_name
+from indexer.fields.metadata import as_list, field_name
 from indexer.model.model import Model
 from indexer.model.settings import Settings
 from indexer.store.files import Privacy
@@ -68,7 +68,7 @@ class Intake:
         self.tables, self.settings, self.next_number = tables, settings, next_number
         self.privacy = Privacy(folder)
         self.fruitful: set[Path] = set()  # the files that gave a document
-        self.dropped_fields: set[str] = set()  # those of `skip_field` that some document had
+        self.seen_fields: set[str] = set()  # those of `skip_field` and `list_field` that were met
         self._reread: dict[int, bytes] = {}  # known files that have changed, by their numbers
         self.changes = Changes()
         self.deleted: list[int] = []  # document numbers
@@ -96,7 +96,7 @@ class Intake:
                     if folder and "folder" not in map(field_name, document.metadata):
                         metadata = {"folder": folder, **document.metadata}
                         document = replace(document, metadata=metadata)
-                    yield without_skipped(document, self.settings, self.dropped_fields), number
+                    yield with_field_options(document, self.settings, self.seen_fields), number
             except UnreadableError as error:  # An error would leave its old text to be served.
                 if not is_sync or isinstance(error.__cause__, OSError):
                     raise
@@ -172,7 +172,7 @@ class Intake:
 
     def from_records(self, records: Iterable[Record]) -> Iterator[Incoming]:
         try:
-            for document in as_documents(records, self.settings, self.dropped_fields):
+            for document in as_documents(records, self.settings, self.seen_fields):
                 yield document, None
         except (OSError, sqlite3.Error) as error:  # the caller's, and so not the index's fault
             raise InputError(f"cannot read the documents: {error}") from error
@@ -283,6 +283,7 @@ def fields_of(settings: Settings) -> Fields:
         settings.title_field,
         weighted,
         skipped=settings.skip_field,
+        listed=settings.list_field,
     )
 
 
@@ -297,20 +298,24 @@ def _holds_private_key(document: Document, *, is_named: bool) -> bool:
     )
 
 
-def without_skipped(document: Document, settings: Settings, dropped: set[str]) -> Document:
-    """The document without the fields of `skip_field`. Those that it had go into `dropped`."""
-    if not settings.skip_field:
+def with_field_options(document: Document, settings: Settings, seen: set[str]) -> Document:
+    """The document without the fields of `skip_field`, and with those of `list_field` as lists.
+
+    Those of them that it had go into `seen`.
+    """
+    if not (settings.skip_field or settings.list_field):
         return document
-    names = {plain(name): name for name in settings.skip_field}
+    names = {plain(name): name for name in (*settings.skip_field, *settings.list_field)}
+    skipped = set(map(plain, settings.skip_field))
 
     def kept(value: Any, path: str) -> Any:
         if isinstance(value, list | tuple):
-            return [kept(item, path) for item in value]
+            return [kept(item, path) if not isinstance(item, str) else item for item in value]
         if not isinstance(value, Mapping):
-            return value
+            return as_list(value) if path in names and isinstance(value, str) else value
         inner = {key: path + plain(key) for key in value}
-        dropped.update(names[name] for name in inner.values() if name in names)
-        return {key: kept(value[key], name) for key, name in inner.items() if name not in names}
+        seen.update(names[name] for name in inner.values() if name in names)
+        return {key: kept(value[key], name) for key, name in inner.items() if name not in skipped}
 
     return replace(document, metadata=kept(document.metadata, ""))
 
@@ -320,7 +325,7 @@ def as_documents(
 ) -> Iterator[Document]:
     """A record that gives no id gets ""."""
     dropped = set() if dropped is None else dropped
-    return (without_skipped(each, settings, dropped) for each in _documents(records, settings))
+    return (with_field_options(each, settings, dropped) for each in _documents(records, settings))
 
 
 def _documents(records: Iterable[Record], settings: Settings) -> Iterator[Document]:

@@ -16,7 +16,7 @@ from indexer.store.manifest import Manifest
 from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Store
-from indexer.write.intake import Incoming, Intake, Record, without_skipped
+from indexer.write.intake import Incoming, Intake, Record, with_field_options
 from indexer.write.renames import fingerprint, follow_edits, follow_renames
 from indexer.write.sources import incoming, no_documents
 
@@ -67,9 +67,11 @@ class Rebuild:
             tables.put_loose_file(id, path)
         if summary := intake.skipped.summary():
             log.warning(summary)
-        for name in self._blank.settings.skip_field if len(passages) else ():
-            if name not in intake.dropped_fields:
-                log.warning(f"No document has a field {name!r} to skip.")
+        settings = self._blank.settings
+        for verb, names in (("skip", settings.skip_field), ("list", settings.list_field)):
+            for name in names if len(passages) else ():
+                if name not in intake.seen_fields:
+                    log.warning(f"No document has a field {name!r} to {verb}.")
         follow_renames(tables, intake.turnover)
         follow_edits(tables, intake.turnover)
         reword_pins(tables, self._blank.analyzer)
@@ -80,7 +82,7 @@ class Rebuild:
         """Call it just before the commit, so that a build that fails leaves no file."""
         if self._folder and self._homeless:
             settings = self._blank.settings
-            documents = (without_skipped(d, settings, set()) for d in self._homeless.values())
+            documents = (with_field_options(d, settings, set()) for d in self._homeless.values())
             path = damage.rescue(self._folder, documents)
             log.warning(
                 "The old index is damaged. "
@@ -110,8 +112,8 @@ class Rebuild:
         if not keeps:
             self._homeless |= added
         elif added:
-            settings, dropped = self._blank.settings, self._intake.dropped_fields
-            yield from ((without_skipped(d, settings, dropped), None) for d in added.values())
+            settings, dropped = self._blank.settings, self._intake.seen_fields
+            yield from ((with_field_options(d, settings, dropped), None) for d in added.values())
             log.warning(
                 f"Documents from outside the sources stay in the new index: {_named(added)}."
             )

@@ -159,6 +159,10 @@ def index(
         list[str] | None,
         _option(_TEXT, "FIELD", "Neither store nor search this field. Repeatable."),
     ] = None,
+    list_field: Annotated[
+        list[str] | None,
+        _option(_TEXT, "FIELD", "Its cells hold several values, between | ; or ,. Repeatable."),
+    ] = None,
     encoding: Annotated[
         str | None,
         _option(
@@ -175,6 +179,7 @@ def index(
     options["weight"] = _weights(weight)
     options["boost"] = [field for field in boost if field] if boost else None
     options["skip_field"] = [field for field in skip_field if field] if skip_field else None
+    options["list_field"] = [field for field in list_field if field] if list_field else None
     started = time.monotonic()
     from retriever import Retriever
 

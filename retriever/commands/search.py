@@ -41,6 +41,7 @@ MinConfidence = Annotated[
     float | None,
     typer.Option(metavar="P", help="Drop the hits of less confidence than this, from 0 to 1."),
 ]
+Prefix = Annotated[bool, typer.Option("--prefix", help="The last word may be unfinished.")]
 Syntax = Annotated[
     bool,
     typer.Option(
@@ -64,6 +65,7 @@ def query(
     ] = False,
     syntax: Syntax = False,
     typos: Typos = True,
+    prefix: Prefix = False,
     vector: Annotated[
         Path | None, typer.Option(metavar="FILE.npy", help="The query's vector, made elsewhere.")
     ] = None,
@@ -80,6 +82,20 @@ def query(
     facet_limit: Annotated[
         int | None, typer.Option(metavar="N", help="The most values of each facet.")
     ] = None,
+    facet_query: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Count only the values that this finds.")
+    ] = None,
+    refine: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILTER", help="As --where, but a facet ignores its own. Repeatable."),
+    ] = None,
+    match: Annotated[
+        str | None,
+        typer.Option(metavar="all|any", help="The words that a counted or sorted document holds."),
+    ] = None,
+    distinct: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Show one hit for each value of a field.")
+    ] = None,
     min_confidence: MinConfidence = None,
     exact: Exact = False,
     as_json: AsJson = False,
@@ -94,9 +110,13 @@ def query(
 ) -> None:
     """Search the index. With a filter, a sort or a count, the text may be left out."""
     page = {"offset": offset, "sort": _fields(sort), "count": count, "facets": _fields(facets)}
-    if like is not None and any(page.values()):
-        raise UsageError("--offset, --sort, --count and --facets do not go with --like")
-    if (like is None) == (not words) and (words or not (where or sort or count or facets)):
+    page |= {"facet_query": facet_query, "refine": refine, "match": match, "distinct": distinct}
+    page |= {"prefix": prefix}
+    if like is not None and (given := next((name for name in page if page[name]), None)):
+        raise UsageError(f"--{given.replace('_', '-')} does not go with --like")
+    if (like is None) == (not words) and (
+        words or not (where or sort or count or facets or refine or distinct)
+    ):
         raise UsageError("give the query's text, or --like ID, but not both")
     if like is not None and vector:
         raise UsageError("--vector goes with a query's text, not with --like")
@@ -118,7 +138,7 @@ def query(
         "min_confidence": min_confidence,
     }
     if like is None:
-        options |= page | {"facet_limit": facet_limit}
+        options |= page | {"facet_limit": facet_limit, "refine": parse_where(refine or ())}
         hits = searcher.search(text, k, typos=typos, syntax=syntax, vector=vector, **options)
         if not syntax and _looks_like_syntax(text, searcher):
             note("The query was read as plain text. Add --syntax (-s) to use its operators.")
@@ -127,6 +147,8 @@ def query(
     shown = [(hit, searcher.snippet(hits, below_title(hit))) for hit in hits]
     if hits.corrected:
         note(f"Searched for: {hits.corrected} (--no-typos searches for the text as typed)")
+    if hits.suggested:
+        note(f"Did you mean: {hits.suggested}")
     if not hits:
         note(f"No hits. {hits.note}")
     stale = searcher.stale(hit.id for hit in hits) if isinstance(searcher, Retriever) else set()
@@ -195,6 +217,7 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> Non
         place += f", page {where.page}" if where.page else f", line {where.line}"
     title = styled(plain(name), "1") + "  " if name else ""
     reason = plain(sorted_by) or ("pinned" if hit.pinned else f"{hit.score:.3f}")
+    reason += ", related" * hit.related
     print(f"{rank:2}. {title}{styled(plain(place), '36')}  {styled(reason, '2')}")
     pieces, done = [], 0
     for start, end in snippet.marks:
@@ -222,6 +245,7 @@ def batch(
     where: Where = None,
     syntax: Syntax = False,
     typos: Typos = True,
+    prefix: Prefix = False,
     vectors: Annotated[
         Path | None,
         typer.Option(metavar="FILE.npy", help="Vectors made elsewhere: a row for each query."),
@@ -252,6 +276,7 @@ def batch(
         exact=exact,
         typos=typos,
         syntax=syntax,
+        prefix=prefix,
         vectors=vectors,
         min_confidence=min_confidence,
     )

@@ -10,21 +10,23 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.arrays.ordering import best_places
+from indexer.fields.columns import TITLES
 from indexer.index.snapshot import Snapshot
 from indexer.index.stored_streams import StoredStreams
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
 from indexer.store.store import Commit
 from retriever.local.conditions import rows_meeting
-from retriever.local.matches import Matches
 from retriever.local.merging import best_of_both
 from retriever.local.term_scores import TermScores
 from retriever.local.words import FilteredWords, LocalWords
+from retriever.query.completions import Completions
 from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where, allowed_rows, known_under, why_none_pass
 from retriever.query.plan import Plan, Statistics
-from retriever.query.tree import Query
+from retriever.query.tree import Query, Terms
 from retriever.ranking.backend import Candidates, Cut, Formula, Scored
+from retriever.ranking.typing_signals import WEIGHTS, typing_signals
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
@@ -34,6 +36,8 @@ _WIDER_WITHOUT_BOUND = 4
 _LEAST_SHARE = 0.15
 _SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
+_MOST_READ = 1_000  # of the best matches by terms and boosts, to see how their fields start
+_LONGEST_TITLE = 64  # words
 _MOST_THREADS = 4  # More would only wait for the GIL.
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -85,7 +89,7 @@ class LocalBackend:
         return FilteredWords(self.snapshot, self.allowed, self.known)
 
     def scorer(self, plan: Plan) -> "LocalScorer":
-        return LocalScorer(self, self.term_scores(plan))
+        return LocalScorer(self, self.term_scores(plan), plan.query.prefix)
 
     def gather(self, rows: np.ndarray) -> "LocalEvidence":
         return LocalEvidence(self, rows)
@@ -113,32 +117,28 @@ class LocalBackend:
         """The same backend, with only the passages that meet a query's condition."""
         return replace(self, allowed=rows_meeting(self.snapshot, condition, self.allowed))
 
-    def matches(self, plan: Plan, added: Sequence[str], removed: Sequence[str]) -> Matches:
-        """The documents that hold a word of the query, with some added and some removed."""
-        snapshot, (rows, own) = self.snapshot, self.term_scores(plan).matches()
-        scores, is_match = np.zeros(snapshot.rows, np.float32), np.zeros(snapshot.rows, bool)
-        scores[rows], is_match[rows] = own, True
-        if not plan.terms:  # The ranking has no term score, but the postings are there.
-            for segment, span in snapshot.parts:
-                is_match[span][segment.postings_of(plan.query.terms)[0]] = True
-            if self.allowed is not None:
-                is_match &= self.allowed
-        is_match[self.rows_of(added)], is_match[self.rows_of(removed)] = True, False
-        return Matches(snapshot, is_match.nonzero()[0], scores, self.allowed)
+    def has_title_with(self, text: str) -> bool:
+        """Whether an allowed document's title has this very text, with its signs."""
+        steps = tuple(((token.term, 1),) for token in self.model.analyzer.tokens(text))
+        if not 0 < len(steps) <= _LONGEST_TITLE:
+            return False
+        rows = rows_meeting(self.snapshot, Terms(steps), self.allowed).nonzero()[0]
+        titles = self.snapshot.columns.first_texts(TITLES, rows[:_MOST_READ])
+        return any(text.strip().casefold() in title.casefold() for title in titles)
 
-    def browse(self) -> Matches:
-        """Every document that passes the filter, even one with no word, scored by its boosts."""
+    def browsable(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Every row that passes the filter, even one with no word: as a mask, and as `allowed`."""
         snapshot, allowed = self.snapshot, self.allowed
         if self.commit and snapshot.findable is not snapshot.live:
             allowed = allowed_rows(self.commit, self.where, snapshot.live, quietly=True)
-        rows = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
-        return Matches(snapshot, rows, snapshot.boost_totals, allowed)
+        return np.ones(snapshot.rows, bool) if allowed is None else allowed, allowed
 
 
 @dataclass(slots=True)
 class LocalScorer:
     backend: LocalBackend
     term_scores: TermScores
+    prefix: Completions | None
     least_share: float = _LEAST_SHARE
 
     def best_by_terms(self, depth: int) -> Scored:
@@ -163,11 +163,24 @@ class LocalScorer:
         snapshot, (rows, term_scores) = self.backend.snapshot, self.term_scores.matches()
         share = np.float32(_BOOST_SHARE / snapshot.model.config.boost_weight)
         scores = term_scores * (1 + share * snapshot.boost_totals.take(rows))
+        if self.prefix and len(rows):
+            scores = self._as_typed(self.prefix, rows, scores)
         places = best_places(scores, snapshot.keys.take(rows), count)
         places = places[scores[places] > 0]
         chosen, every = Scored(rows[places], term_scores[places]), Cut(count, False, -math.inf)
         found = best_of_both(self.term_scores, snapshot, formula, chosen, _NO_ROWS, every)
         return Candidates(*found)
+
+    def _as_typed(self, prefix: Completions, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The scores, scaled to 1, with what the last stage will add for a query that is typed."""
+        backend, places = self.backend, np.arange(len(rows))
+        if len(rows) > _MOST_READ:  # Most are read for their boosts, since so many match alike.
+            standing = backend.snapshot.boost_totals.take(rows) + scores / (4 * scores.max())
+            places = np.argpartition(standing, -_MOST_READ)[-_MOST_READ:]
+        signals = typing_signals(backend.model, prefix, backend.gather(rows[places]), len(places))
+        scores = scores / scores.max()
+        scores[places] += sum(WEIGHTS[name] * values for name, values in signals.items())
+        return scores
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
         """Each segment's best rows by factors, and the most that any other row can score."""

@@ -9,15 +9,28 @@ from indexer.analysis.token_streams import TokenStreams
 from indexer.analysis.tokens import Token, is_stop
 from indexer.fields.columns import TITLES
 from indexer.index.snapshot import Snapshot
+from retriever.hits import Suggestion
 from retriever.local.backend import LocalBackend
+from retriever.query.completions import Completer
+from retriever.query.preparation import prepare
+from retriever.query.request import Request
 
 LONGEST_TEXT = 200  # characters; nobody waits for a longer one to be completed
 _WORDS = 40  # the commonest completions of a prefix that are looked at
 _SAMPLE = 150  # passages whose titles and words are looked at
 
 
-def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
+def suggest(backend: LocalBackend, text: str, k: int) -> list[Suggestion]:
     """Completions of the last word, and then titles. Each one finds a document."""
+    if (found := _suggestions(backend, text, k)) or len(text) > LONGEST_TEXT:
+        return found
+    completer = Completer(backend.snapshot, backend.allowed)
+    words = prepare(text, backend.model, backend.words(), Request(k), completer).words
+    meant = words.suggested or words.corrected
+    return _suggestions(backend, meant, k) if meant else []
+
+
+def _suggestions(backend: LocalBackend, text: str, k: int) -> list[Suggestion]:
     snapshot = backend.snapshot
     located = snapshot.model.analyzer.located(text) if len(text) <= LONGEST_TEXT else []
     if not located:
@@ -47,7 +60,7 @@ def suggest(backend: LocalBackend, text: str, k: int) -> list[str]:
         forms = _held(backend, words, rows, k)
     # A form has its kana and ideographs folded, so those stay as they were typed.
     as_typed = {prefix: text[start:]} if prefix >= "ぁ" else {}
-    completions = [text[:start].lstrip() + as_typed.get(form, form) for form in forms]
+    completions = [Suggestion(text[:start].lstrip() + as_typed.get(form, form)) for form in forms]
     titles = _titles(snapshot, sample, boosts[sample], earlier, prefix)
     some = max(k // 2, k - len(titles))
     distinct = {found.casefold(): found for found in completions[:some] + titles + completions}
@@ -139,18 +152,23 @@ def _counted_words(
 
 def _titles(
     snapshot: Snapshot, rows: np.ndarray, boosts: np.ndarray, earlier: list[Token], prefix: str
-) -> list[str]:
+) -> list[Suggestion]:
     """Those that hold all that was typed: first those that start with it, then the most boosted."""
     analyzer, wanted = snapshot.model.analyzer, {token.term for token in earlier}
     typed = "".join(token.form for token in earlier) + prefix
     titles = snapshot.columns.first_texts(TITLES, rows)
     ranked = []
-    for title, boost in zip(titles, boosts.tolist(), strict=True):
+    for title, boost, id in zip(titles, boosts.tolist(), snapshot.ids(rows), strict=True):
         tokens = analyzer.tokens(title)
         forms = [token.form for token in tokens]
         first_word = next((n for n, token in enumerate(tokens) if not is_stop(token.term)), 0)
         leads = any("".join(forms[start:]).startswith(typed) for start in (0, first_word))
         terms = {term for token in tokens for term in (token.term, *token.extras)}
         if leads or (wanted <= terms and any(form.startswith(prefix) for form in forms)):
-            ranked.append((not leads, -boost, len(title), title))
-    return list(dict.fromkeys(title for *_, title in sorted(ranked)))
+            ranked.append((not leads, -boost, len(title), title, id))
+    found: dict[str, Suggestion] = {}
+    for *_, title, id in sorted(ranked):
+        if title not in found:
+            found[title] = Suggestion(title)
+            found[title].id = id
+    return list(found.values())

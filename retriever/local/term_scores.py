@@ -28,6 +28,7 @@ from cython.cimports.indexer.arrays.pointers import (
     room,
     u16,
     u32,
+    u32s,
     u64,
     u64s,
     zeroed,
@@ -56,12 +57,13 @@ class TermScores:
     def __init__(
         self, snapshot: Any, plan: Any, allowed: np.ndarray | None, average_length: float
     ) -> None:
-        self._memory: list = [snapshot, allowed]  # which keeps their arrays alive too
+        self._memory: list = [snapshot, allowed, plan]  # which keeps their arrays alive too
         self.rows, self.keys = snapshot.rows, u64s(snapshot.keys)
         if allowed is not None and len(allowed) != self.rows:
             raise ValueError(f"a mask of {len(allowed):,} rows is not for {self.rows:,}")
         self._allowed = cython.NULL if allowed is None else bools(allowed)
         terms: list = plan.terms
+        prefix = plan.query.prefix
         self._terms, self._matching = len(terms), plan.matching
         config = snapshot.model.config
         is_bm25: cython.bint = config.term_weighting == "bm25"
@@ -87,6 +89,10 @@ class TermScores:
                 found = vocabulary.find(terms[self._places[term]])
                 own[term] = postings.list_of(found)
                 codes[term] = postings.codes_by_row(found, len(lengths))
+                if prefix is not None and terms[self._places[term]] == prefix.term:
+                    merged = prefix.postings[number]
+                    own[term] = PostingList(u32s(merged), u32s(merged) + cast(i64, len(merged)))
+                    codes[term] = cython.NULL
                 self._postings += own[term].end - own[term].first if term < self._matching else 0
             self._parts[number] = Part(
                 span.start,

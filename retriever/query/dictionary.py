@@ -33,6 +33,7 @@ class WordList(Protocol):
     """Words as they are written. `Lexicon` describes the methods."""
 
     def near(self, word: str, edits: int) -> list[NearWord]: ...
+    def near_starts(self, word: str) -> list[str]: ...
     def starting_with(self, prefix: str, limit: int) -> list[Word]: ...
     def ending_with(self, suffix: str, limit: int) -> list[Word]: ...
 
@@ -74,8 +75,8 @@ class Dictionary:
         """How many passages hold the term."""
         return self._frequency(term) or self._newer.get(term, 0)
 
-    def has_every_term(self, tokens: Sequence[Token]) -> bool:
-        return all(map(self._frequency, map(_TERM, tokens)))
+    def least_frequency(self, tokens: Sequence[Token]) -> int:
+        return min(map(self._frequency, map(_TERM, tokens)), default=0)
 
     def places_of_unheld(self, tokens: Sequence[Token]) -> list[int]:
         """Those of the tokens of which `holds` is false."""
@@ -117,6 +118,11 @@ class Dictionary:
         found = [lexicon.near(word, edits) for lexicon in self.source.lexicons()]
         return _merged(found, sum(map(len, found)))
 
+    def near_starts(self, word: str) -> list[str]:
+        """Some may start only words that a filter leaves out. `starting_with` tells."""
+        found = (start for own in self.source.lexicons() for start in own.near_starts(word))
+        return sorted(set(found))
+
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
         lexicons = self.source.lexicons()
         return _merged([lexicon.starting_with(prefix, limit) for lexicon in lexicons], limit)
@@ -146,6 +152,9 @@ class FilteredLexicon:
             return [near for near in found if near.edits <= edits and near.form.isalpha()]
 
         return remember(self.known, ("near", word, edits), find)
+
+    def near_starts(self, word: str) -> list[str]:
+        return [start for lexicon in self.whole for start in lexicon.near_starts(word)]
 
     def starting_with(self, prefix: str, limit: int) -> list[Word]:
         def find() -> list[Word]:

@@ -18,7 +18,8 @@ Queries = tuple[Query, ...]
 
 class Interpretation(NamedTuple):
     words: Rewritten
-    condition: Query | None = None  # its leaves are all `Terms`
+    condition: Query | None  # its leaves are all `Terms`
+    bare_words: str  # those that are no part of it
 
 
 def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
@@ -26,11 +27,11 @@ def interpret(text: str, tree: Boolean, rewriter: Rewriter) -> Interpretation:
     interpreter = _Interpreter(text, rewriter)
     condition = interpreter.boolean(tree.must, (), tree.must_not, _Scope())
     stop_words = interpreter.stop_words()
-    interpreter.add_bare_words(tree)
+    bare_words = " ".join(interpreter.add_bare_words(tree))
     words = interpreter.words()
     if stop_words:
         words = words._replace(alternatives=words.alternatives + stop_words)
-    return Interpretation(words, condition)
+    return Interpretation(words, condition, bare_words)
 
 
 class _Scope(NamedTuple):
@@ -49,23 +50,27 @@ class _Interpreter:
 
     def words(self) -> Rewritten:
         """What is not excluded, in the order in which it was typed."""
-        if len(self._ranked) == 1 and not self._ranked[0][1].corrected:
-            return self._ranked[0][1]
         ranked = sorted(self._ranked, key=lambda pair: pair[0].start)
-        corrected = self._text
+        parts = [part for _, part in ranked]
+        corrected = suggested = self._text
         for leaf, part in reversed(ranked):
-            if part.corrected:
-                corrected = (
-                    corrected[: leaf.start]
-                    + self._shown(leaf, part.corrected)
-                    + corrected[leaf.start + len(leaf.text) :]
-                )
+            corrected = self._written(corrected, leaf, part.corrected)
+            suggested = self._written(suggested, leaf, part.suggested or part.corrected)
+
+        def joined(name: str) -> tuple:
+            return tuple(chain.from_iterable(getattr(part, name) for part in parts))
+
         return Rewritten(
-            " ".join(part.text for _, part in ranked),
+            " ".join(part.text for part in parts),
             corrected if corrected != self._text else None,
-            tuple(chain.from_iterable(part.replaced for _, part in ranked)),
-            tuple(chain.from_iterable(part.discounts for _, part in ranked)),
-            tuple(chain.from_iterable(part.alternatives for _, part in ranked)),
+            joined("replaced"),
+            joined("discounts"),
+            joined("alternatives"),
+            [token for part in parts for token in part.tokens or self._tokens(part.text)],
+            parts[-1].prefix if parts else None,
+            suggested if suggested != corrected else None,
+            joined("doubtful"),
+            joined("runners_up"),
         )
 
     def stop_words(self) -> tuple[Alternative, ...]:
@@ -77,12 +82,18 @@ class _Interpreter:
             if tokens and all(is_stop(token.term) for token in tokens)
         )
 
-    def add_bare_words(self, group: Boolean) -> None:
+    def add_bare_words(self, group: Boolean) -> list[str]:
+        """Returns their texts, as they are rewritten."""
+        texts = []
         for query in group.should:
             if isinstance(query, Boolean):
-                self.add_bare_words(query)
+                texts += self.add_bare_words(query)
             elif isinstance(query, Text):
-                self._ranked.append((query, self._rewriter.rewrite(query.text)))
+                is_last = query.start + len(query.text) == len(self._text)
+                words = self._rewriter.rewrite(query.text, is_last=is_last)
+                self._ranked.append((query, words))
+                texts.append(words.text)
+        return texts
 
     def boolean(
         self, must: Queries, should: Queries, must_not: Queries, scope: _Scope
@@ -117,9 +128,9 @@ class _Interpreter:
         elif isinstance(query, Phrase):
             words, choices = Rewritten(query.text), [_sequence(tokens)]
         else:
-            words = (
-                Rewritten(query.text) if scope.is_excluded else self._rewriter.rewrite(query.text)
-            )
+            words = Rewritten(query.text)
+            if not scope.is_excluded:
+                words = self._rewriter.rewrite(query.text, is_last=False)
             choices = self._any_word(query, words)
         self._count_placed_words(query, choices, scope)
         if not scope.is_excluded:
@@ -131,7 +142,9 @@ class _Interpreter:
         texts = [words.text] if len(typed.text.split()) == 1 else words.text.split()
         whole = tuple(token.term for token in self._tokens(words.text))
         texts += (
-            other.text for other in words.alternatives if len(texts) > 1 or other.typed == whole
+            other.text
+            for other in words.alternatives
+            if (len(texts) > 1 or other.typed == whole) and other.terms[0] not in words.doubtful
         )
         sequences = [
             _sequence(tokens) for tokens in map(self._tokens, dict.fromkeys(texts)) if tokens
@@ -200,10 +213,13 @@ class _Interpreter:
                 leaf.start,
             )
 
-    def _shown(self, leaf: Text | Phrase | Prefix, corrected: str) -> str:
+    def _written(self, text: str, leaf: Text | Phrase | Prefix, corrected: str | None) -> str:
         """A word that was cut in two is quoted, so that its operator still covers both halves."""
-        follows_operator = self._text[: leaf.start].endswith(("+", ":"))
-        return f'"{corrected}"' if follows_operator and " " in corrected else corrected
+        if corrected is None:
+            return text
+        if text[: leaf.start].endswith(("+", ":")) and " " in corrected:
+            corrected = f'"{corrected}"'
+        return text[: leaf.start] + corrected + text[leaf.start + len(leaf.text) :]
 
 
 def _sequence(tokens: Sequence[Token]) -> Terms:

@@ -1,48 +1,151 @@
 """From a query as it was typed to the query that is planned, and the condition on its hits."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import regex
 
+from indexer.analysis.folding import UNSPACED
 from indexer.analysis.layout import BODY, TITLE, WRITTEN
+from indexer.analysis.tokens import Token, is_stop
 from indexer.fields.metadata import field_name
 from indexer.model.analyzed_query import AnalyzedQuery, analyze_tokens
 from indexer.model.model import Model
+from retriever.query.completions import Completer
 from retriever.query.dictionary import Dictionary, WordSource
 from retriever.query.interpretation import interpret
-from retriever.query.parser import is_plain, parse
+from retriever.query.parser import QuerySyntaxError, is_plain, parse
 from retriever.query.request import Request
 from retriever.query.rewriting import Rewriter, Rewritten
-from retriever.query.tree import Query
+from retriever.query.tree import Boolean, Query
+
+# The ways in which a document may hold one word of a query. Each needs all of its terms.
+Readings: TypeAlias = Sequence[tuple[str, ...]]
+
+_SHORT_QUERY = 4  # words, without stop words; a token of a script without spaces is half of one
+_QUESTION = re.compile(
+    r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|does|is)\s)", re.IGNORECASE
+)
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_MINUS_OF_NUMBER = re.compile(r"(?<!\S)-(?=\d)")
 
 
 class PreparedQuery(NamedTuple):
     typed: str
     words: Rewritten
     condition: Query | None = None
+    bare_words: str | None = None  # under the query syntax, those that are no part of the condition
 
     @property
     def encoder_text(self) -> str:
         """An encoder may know a word that the collection lacks, so it reads the typed one too."""
-        return " ".join((self.words.text, *self.words.replaced))
+        text = self._finished(self.words.text) if self.words.prefix else self.words.text
+        return " ".join((text, *self.words.replaced))
+
+    @property
+    def completed(self) -> str | None:
+        """The text with its last word finished, if that can hardly be another."""
+        prefix, text = self.words.prefix, self.words.corrected or self.typed
+        return (
+            whole if prefix and prefix.is_sure and (whole := self._finished(text)) != text else None
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The texts whose pins and marks apply."""
+        return [text for text in (self.typed, self.words.corrected, self.completed) if text]
+
+    @property
+    def has_required_clause(self) -> bool:
+        condition = self.condition
+        return bool(
+            condition.must or condition.should if isinstance(condition, Boolean) else condition
+        )
 
     def analyzed(self, model: Model, encoding: np.ndarray | None = None) -> AnalyzedQuery:
-        """Its `text` stays as it was typed, since that is what feedback is given on."""
+        """Its `text` is the one that feedback was given on, or else the one that was typed."""
         if encoding is None:
             encoding = model.encode([self.encoder_text], query=True)[0]
-        text, _, _, discounts, alternatives, tokens = self.words
-        query = analyze_tokens(model, tokens or model.analyzer.tokens(text), encoding, self.typed)
-        if discounts or alternatives:
-            return query._replace(discounts=discounts, alternatives=alternatives)
+        words, name = self.words, self.typed
+        if (words.corrected or words.prefix) and (verdicts := model.supervised.verdicts):
+            name = next((n for n in self.names if verdicts.about(model.analyzer, n)), name)
+        query = analyze_tokens(
+            model, words.tokens or model.analyzer.tokens(words.text), encoding, name
+        )
+        if prefix := words.prefix:
+            if prefix.likeliest and prefix.term in query.terms:  # That word lends it its factor.
+                lent = [*query.tokens[:-1], *model.analyzer.tokens(prefix.likeliest)[:1]]
+                other = analyze_tokens(model, lent, encoding, name)
+                if len(other.terms) == len(query.terms):
+                    query = other._replace(tokens=query.tokens, terms=query.terms)
+            query = query._replace(prefix=prefix)
+        if words.discounts or words.alternatives:
+            return query._replace(discounts=words.discounts, alternatives=words.alternatives)
         return query
 
+    def required_words(self, model: Model, match: str | None) -> list[Readings]:
+        """The words of which a match holds the most. There are none if any one is enough."""
+        words, prefix = self.words, self.words.prefix
+        tokens = words.tokens or model.analyzer.tokens(words.text)
+        is_open = [bool(prefix) and place == len(tokens) - 1 for place in range(len(tokens))]
+        bare = None if self.bare_words is None else model.analyzer.terms(self.bare_words)
+        wanted = [
+            token
+            for token, is_typed in zip(tokens, is_open, strict=True)
+            if is_typed or (not is_stop(token.term) if bare is None else token.term in bare)
+        ] or (tokens if bare is None else [])
+        if match == "any" or (match is None and not _is_short(wanted, self.typed)):
+            return []
+        readings: dict[str, list[tuple[str, ...]]] = {
+            token.term: [(token.term,)] for token in wanted
+        }
+        others: list[tuple[Sequence[str], tuple[str, ...]]] = [
+            ([covered.term for covered in tokens[place : place + width]], (extra,))
+            for place, token in enumerate(tokens)
+            for extra, width in zip(token.extras, token.widths, strict=True)
+        ]
+        others += [
+            (other.typed, other.terms)
+            for other in words.alternatives
+            if other.text not in words.runners_up and other.terms[0] not in words.doubtful
+        ]
+        for typed, terms in others:
+            for term in readings.keys() & typed:
+                readings[term].append(terms)
+        return list(readings.values())
 
-def prepare(text: str, model: Model, source: WordSource, request: Request) -> PreparedQuery:
-    tree = parse(text, field_names(model)) if request.syntax else None
-    rewriter = Rewriter(model, Dictionary(model.analyzer, source), corrects=request.typos)
-    if tree is not None and not is_plain(tree):
-        return PreparedQuery(text, *interpret(text, tree, rewriter))
+    def _finished(self, text: str) -> str:
+        prefix = self.words.prefix
+        assert prefix
+        return text + (prefix.likeliest or "")[len(prefix.forms[-1]) :]
+
+
+def prepare(
+    text: str,
+    model: Model,
+    source: WordSource,
+    request: Request,
+    completer: Completer | None = None,
+) -> PreparedQuery:
+    """In a text that is still being typed, unsound syntax is plain text, and "-18" is a number."""
+    rewriter = Rewriter(model, Dictionary(model.analyzer, source), request.typos, completer)
+    if request.syntax:
+        try:
+            tree = parse(_MINUS_OF_NUMBER.sub(" ", text) if completer else text, field_names(model))
+            if not is_plain(tree):
+                return PreparedQuery(text, *interpret(text, tree, rewriter))
+        except QuerySyntaxError:
+            if not completer:
+                raise
     return PreparedQuery(text, rewriter.rewrite(text))
+
+
+def _is_short(words: list[Token], text: str) -> bool:
+    """A question is seldom answered in all of its own words."""
+    size = sum(0.5 if _UNSPACED.match(word.form) else 1 for word in words)
+    return size <= _SHORT_QUERY and not _QUESTION.search(text)
 
 
 def field_names(model: Model) -> dict[str, str]:

@@ -15,6 +15,7 @@ LONGEST_QUERY = 1_000_000  # characters
 LARGEST_K = 100_000
 LARGEST_OFFSET = 10_000_000
 MOST_FIELDS = 50  # to sort by, and to count
+_LONGEST_FACET_QUERY = 200
 
 
 class SortKey(NamedTuple):
@@ -39,17 +40,45 @@ class Request(NamedTuple):
     facet_limit: int | None = None  # the most values of each
     browse: bool = False  # there is no text, so every document that passes the filter matches
     min_confidence: float | None = None  # with None, no confidence is worked out
+    prefix: bool = False  # the last word may be unfinished
+    match: str | None = None  # "all" or "any" of the words; with None, that depends on the query
+    distinct: str | None = None  # the field of whose values each has one hit
+    refine: Mapping[str, Any] | None = None  # a filter of which a facet ignores its own part
+    facet_query: str = ""  # what the values of the facets must hold
 
     @property
     def counts(self) -> bool:
         """Facets come with the total, which then costs nothing."""
         return self.total or bool(self.facets)
 
+    @property
+    def lists(self) -> bool:
+        """Whether it needs the set of all the matches."""
+        return bool(
+            self.sort or self.browse or self.counts or self.match or self.distinct or self.refine
+        )
+
     def check(self) -> None:
+        if self.match not in (None, "all", "any"):
+            raise UsageError(f"match takes 'all' or 'any', not {brief(self.match)}")
+        if not (
+            self.distinct is None or (isinstance(self.distinct, str) and self.distinct.strip())
+        ):
+            raise UsageError(f"distinct takes a field's name, not {brief(self.distinct)}")
+        if not (self.refine is None or isinstance(self.refine, Mapping)):
+            raise UsageError(f"refine takes a filter, as where does, not {brief(self.refine)}")
+        if self.facet_query and not self.facets:
+            raise UsageError("facet_query searches the values of facets; name a field in facets")
         if self.explain and (self.sort or self.browse):
             raise UsageError("explain is for hits that are ranked by a text, and not sorted")
         if self.min_confidence and self.sort and not self.browse:
             raise UsageError("min_confidence is for hits in order of relevance; leave out the sort")
+
+
+def checked_facet_query(text: Any) -> str:
+    if not isinstance(text, str | None) or len(text or "") > _LONGEST_FACET_QUERY:
+        raise UsageError(f"facet_query takes a text of at most {_LONGEST_FACET_QUERY} characters")
+    return text or ""
 
 
 def checked_k(k: Any) -> int:

@@ -18,8 +18,9 @@ from indexer.analysis.tokens import Located, Token, is_stop
 from indexer.model.analyzed_query import Alternative
 from indexer.model.model import Model
 from retriever.query import compounding
+from retriever.query.completions import Completer, Completions
 from retriever.query.dictionary import Dictionary
-from retriever.query.spelling import Suggestion, suggest
+from retriever.query.spelling import RARE, Suggestion, far_commoner, suggest
 
 MOST_CORRECTIONS = 8  # words that are looked up in one query
 LONGEST_REWRITTEN = 64  # words; a longer query is a document, and only its synonyms are added
@@ -30,6 +31,7 @@ COMPOUND_WEIGHT = 0.25
 
 _SURELY_LONG = 2_000  # characters, which need not be analysed to be known as a document
 _LONGEST_ACRONYM = 5
+_LEAST_STRENGTH = 0.05
 _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
 _FORM = attrgetter("form")
 _SIGN_OF_CODE = re.compile(r"\d|@|://")
@@ -42,6 +44,10 @@ class Rewritten(NamedTuple):
     discounts: tuple[tuple[str, float], ...] = ()  # terms of `text` that count for less than 1
     alternatives: tuple[Alternative, ...] = ()
     tokens: list[Token] | None = None  # those of `text`, if they are known
+    prefix: Completions | None = None  # of the last word, if that may be unfinished
+    suggested: str | None = None  # the typed text with its doubtful corrections too, if it has any
+    doubtful: tuple[str, ...] = ()  # their terms, which only help to rank what other words find
+    runners_up: tuple[str, ...] = ()  # the texts of the alternatives that a correction beat
 
 
 class _Replacement(NamedTuple):
@@ -55,8 +61,10 @@ class Rewriter:
     model: Model
     dictionary: Dictionary
     corrects: bool  # whether words that the collection lacks are corrected and completed
+    completer: Completer | None = None  # if the query's last word may be unfinished
 
-    def rewrite(self, text: str) -> Rewritten:
+    def rewrite(self, text: str, *, is_last: bool = True) -> Rewritten:
+        """`is_last` says whether the text ends the query."""
         analyzer = self.model.analyzer
         if len(text) > _SURELY_LONG and not self.model.settings.synonyms:
             return Rewritten(text)
@@ -64,8 +72,18 @@ class Rewriter:
         is_short = len(tokens) <= LONGEST_REWRITTEN and len(text) <= _SURELY_LONG
         corrections: list[_Replacement] = []
         alternatives: list[Alternative] = []
-        if is_short and self.corrects and not self.dictionary.has_every_term(tokens):
-            corrections, alternatives = self._corrections(text, tokens)
+        doubts: list[_Replacement] = []
+        is_open = bool(self.completer and is_last and is_short and text[-1:].strip())
+        prefix = (
+            self.completer.complete(text, tokens, self.dictionary)
+            if self.completer and is_open
+            else None
+        )
+        if is_short and self.corrects and self.dictionary.least_frequency(tokens) <= RARE:
+            finished = len(tokens) - (prefix.width if prefix else 0)
+            corrections, doubts, alternatives = self._corrections(text, tokens, finished, is_open)
+        suggested = _replaced(text, sorted(corrections + doubts)) if doubts else None
+        guesses = self._guesses(text, tokens, doubts) if doubts else []
         corrected: str | None = None
         replaced: tuple[str, ...] = ()
         if corrections:
@@ -81,15 +99,46 @@ class Rewriter:
         for _, _, (first, *others) in (*corrections, *substitutions):
             written = analyzer.tokens(first.text)
             discounts |= dict.fromkeys(analyzer.terms(first.text), first.weight)
-            alternatives += (self.alternative(written, *other) for other in others)
+            alternatives += (self.alternative(written, *other[:2]) for other in others)
         if is_short and self.model.config.expands_words:
             expansions += self._joined_words(tokens)
             expansions += self._compounds(tokens) if self._seeks_compounds else ()
         for other in expansions:  # What comes of a correction is no surer than it is.
             discount = min(discounts.get(term, 1) for term in other.typed)
             alternatives.append(other._replace(boost=other.boost * discount))
-        discounted = tuple(discounts.items())
-        return Rewritten(text, corrected, replaced, discounted, tuple(alternatives), tokens)
+        words = Rewritten(
+            text, corrected, replaced, tuple(discounts.items()), (*alternatives, *guesses), tokens
+        )
+        if corrections or doubts:
+            words = words._replace(
+                suggested=suggested,
+                doubtful=tuple([term for guess in guesses for term in guess.terms]),
+                runners_up=tuple(
+                    [other.text for each in corrections for other in each.readings[1:]]
+                ),
+            )
+        return self._with_prefix(words, tokens, prefix) if prefix else words
+
+    def _with_prefix(self, words: Rewritten, tokens: list[Token], prefix: Completions) -> Rewritten:
+        """The completions take the last word's place, or stand beside it if it is whole."""
+        before, last = tokens[: -prefix.width], tokens[-1]
+        if not prefix.forms[-1].endswith(last.form):  # A synonym has replaced it.
+            return words
+        prefix.forms[:-1] = map(_FORM, before)
+        if prefix.strength == 1:
+            tokens = [*before, Token(prefix.forms[-1], prefix.term)]
+            moved = [
+                other._replace(typed=(*other.typed[:-1], prefix.term))
+                if other.typed[-1] == last.term
+                else other
+                for other in words.alternatives
+            ]
+            return words._replace(tokens=tokens, alternatives=tuple(moved), prefix=prefix)
+        # It keeps some weight, since a passage that scores nothing is no hit.
+        strength = prefix.strength = max(prefix.strength, _LEAST_STRENGTH)
+        typed = tuple(token.term for token in tokens[-prefix.width :])
+        longer = Alternative(typed, prefix.term, (prefix.term,), strength, strength)
+        return words._replace(alternatives=(*words.alternatives, longer), prefix=prefix)
 
     def alternative(self, typed: Sequence[Token], text: str, weight: float) -> Alternative:
         """However rare its words are, it cannot score more than `weight` times the typed ones."""
@@ -100,28 +149,84 @@ class Rewriter:
         return Alternative(tuple(token.term for token in typed), text, tuple(terms), weight, boost)
 
     def _corrections(
-        self, text: str, tokens: list[Token]
-    ) -> tuple[list[_Replacement], list[Alternative]]:
-        """A word that judged queries have taught stays, and its corrections are alternatives."""
-        unheld = self.dictionary.places_of_unheld(tokens)
+        self, text: str, tokens: list[Token], finished: int, is_open: bool
+    ) -> tuple[list[_Replacement], list[_Replacement], list[Alternative]]:
+        """The sure and the doubtful corrections of the first so many tokens, and alternatives.
+
+        A word that judged queries have taught, or that a few passages share, stays as it is.
+        """
+        dictionary, analyzer = self.dictionary, self.model.analyzer
+        rare = [t for t in tokens[:finished] if 0 < dictionary.frequency(t.term) <= RARE]
+        alternatives = [
+            self.alternative([token], *commoner[:2])
+            for token in filter(_is_word, rare[:MOST_CORRECTIONS])
+            for commoner in far_commoner(token, dictionary)
+        ]
+        unheld = dictionary.places_of_unheld(tokens[:finished])
         lacking = [number for number in unheld if _is_word(tokens[number])]
         if not lacking:
-            return [], []
-        found, analyzer = self._found_otherwise(tokens, lacking), self.model.analyzer
+            return [], [], alternatives
+        found = self._found_otherwise(tokens, lacking)
         asked = (number for number in lacking if number not in found)
         words = ((n, Located(*analyzer.locate(text, n), tokens[n])) for n in asked)
         slips = ((number, word) for number, word in words if self._is_a_slip(text, word))
-        corrections: list[_Replacement] = []
-        alternatives: list[Alternative] = []
+        corrections: dict[int, _Replacement] = {}
         for number, (start, end, token, _) in islice(slips, MOST_CORRECTIONS):
             is_last, is_alone = number == len(tokens) - 1, len(tokens) == 1
-            readings = suggest(token.form, self.dictionary, is_last=is_last, is_alone=is_alone)
+            place = {
+                "is_last": is_last,
+                "is_alone": is_alone,
+                "is_open": is_open and end == len(text),
+            }
+            readings = suggest(token.form, dictionary, **place)
             if self.model.was_taught(token.term):
-                alternatives += (self.alternative([token], *reading) for reading in readings)
+                alternatives += (self.alternative([token], *reading[:2]) for reading in readings)
             elif readings:
-                first = readings[0]._replace(text=_in_case_of(text[start:end], readings[0].text))
-                corrections.append(_Replacement(start, end, [first, *readings[1:]]))
-        return corrections, alternatives
+                corrections[number] = _Replacement(start, end, readings)
+        terms = [token.term for token in tokens]
+        for number, correction in corrections.items():
+            terms[number] = dictionary.token(correction.readings[0].text).term
+        sure: list[_Replacement] = []
+        doubtful: list[_Replacement] = []
+        for number, (start, end, ranked) in corrections.items():
+            fitting = self._fitting(terms, number, ranked)
+            first = fitting or ranked[0]
+            others = [reading for reading in ranked if reading is not first]
+            first = Suggestion(_in_case_of(text[start:end], first.text), ranked[0].weight)
+            is_sure = fitting or not ranked[0].is_doubtful
+            (sure if is_sure else doubtful).append(_Replacement(start, end, [first, *others]))
+        return sure, doubtful, alternatives
+
+    def _fitting(
+        self, terms: list[str], number: int, readings: Sequence[Suggestion]
+    ) -> Suggestion | None:
+        """The likeliest reading that some passage has next to a word beside it in the query."""
+        if len(readings) == 1 and not readings[0].is_doubtful:
+            return None
+        together = self.dictionary.source.pair_frequency
+        before, after = (
+            [term for term in some if term and not is_stop(term)]
+            for some in (terms[max(number - 1, 0) : number], terms[number + 1 : number + 2])
+        )
+        for reading in readings if before or after else ():
+            own = self.dictionary.token(reading.text).term
+            if not own or is_stop(own):  # Two words, or a stop word, are beyond this test.
+                break
+            if any(together(t, own) for t in before) or any(together(own, t) for t in after):
+                return reading
+        return None
+
+    def _guesses(
+        self, text: str, tokens: list[Token], doubts: list[_Replacement]
+    ) -> list[Alternative]:
+        """Doubtful corrections may order what the other words find, but find nothing alone."""
+        if not any(not is_stop(token.term) and self.dictionary.holds(token) for token in tokens):
+            return []
+        return [
+            self.alternative(self.model.analyzer.tokens(text[start:end]), *reading[:2])
+            for start, end, readings in doubts
+            for reading in readings
+        ]
 
     def _found_otherwise(self, tokens: list[Token], asked: list[int]) -> set[int]:
         """The tokens that are part of a synonym, or of a longer word that the collection has.

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from indexer.analysis.tokens import is_stop
+from indexer.analysis.tokens import Token, is_stop
 from indexer.index.edits import LONGEST_WORD
 from retriever.query.compounding import makes_compounds
 from retriever.query.dictionary import Dictionary, remember
@@ -41,10 +41,18 @@ _UNFINISHED_LAST_WORD = 2.0
 _UNFINISHED = _COMPOUND = 4.0
 _VOWELS = "aeiouy"
 
+# A short word has many neighbours, so one that the collection lacks is often a word in its own
+# right: "bike" is no slip for "like". By its length, this is the most that a sure correction costs.
+_SURE_COSTS = {4: _SWAPPED, 5: _WRONG_VOWEL, 6: _WRONG_LETTER, 7: _TWO_EDITS_SAME_LETTERS}
+# A word that so few passages hold may be a slip of theirs too, if its neighbour is far commoner.
+RARE, _FAR_COMMONER, _SHARED_SLIP_FROM = 2, 8, 5
+_BESIDE_RARE = 0.5  # that neighbour's weight, since what was typed may be meant
+
 
 class Suggestion(NamedTuple):
     text: str  # one or two words
     weight: float
+    is_doubtful: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -52,6 +60,7 @@ class _Candidate(NamedTuple):
     frequency: int
     cost: float
     share: float = 1.0  # of the weight that a correction has
+    is_doubtful: bool = False
 
     @property
     def score(self) -> float:
@@ -59,19 +68,37 @@ class _Candidate(NamedTuple):
 
 
 def suggest(
-    word: str, dictionary: Dictionary, *, is_last: bool, is_alone: bool
+    word: str, dictionary: Dictionary, *, is_last: bool, is_alone: bool, is_open: bool
 ) -> list[Suggestion]:
     """The likeliest readings of a folded word, best first. There are none if it is near nothing."""
     if len(word) > LONGEST_WORD:
         return []
-    known, key = dictionary.source.corrections, (word, is_last, is_alone)
-    return remember(known, key, lambda: _likeliest(word, dictionary, is_last, is_alone))
+    known, key = dictionary.source.corrections, (word, is_last, is_alone, is_open)
+    return remember(known, key, lambda: _likeliest(word, dictionary, *key[1:]))
+
+
+def far_commoner(token: Token, dictionary: Dictionary) -> list[Suggestion]:
+    """The word, if any, for which a rare one is one of the usual slips, as "recieve" is."""
+
+    def find() -> list[Suggestion]:
+        least = _FAR_COMMONER * dictionary.frequency(token.term)
+        most_cost = _WRONG_VOWEL if len(token.form) >= TWO_EDITS_FROM else _SWAPPED
+        for form, frequency, edits in dictionary.near(token.form, 1):
+            if edits and frequency >= least and _cost_of_one_edit(token.form, form) <= most_cost:
+                term = dictionary.token(form).term
+                if not is_stop(term) and dictionary.frequency(term) >= least:
+                    return [Suggestion(form, _BESIDE_RARE)]
+        return []
+
+    is_long = _SHARED_SLIP_FROM <= len(token.form) <= LONGEST_WORD
+    return remember(dictionary.source.corrections, token.form, find) if is_long else []
 
 
 def _likeliest(
-    word: str, dictionary: Dictionary, is_last: bool, is_alone: bool
+    word: str, dictionary: Dictionary, is_last: bool, is_alone: bool, is_open: bool
 ) -> list[Suggestion]:
     candidates = [*_near_words(word, dictionary), *_completions(word, dictionary, is_last)]
+    candidates += _near_starts(word, dictionary) if is_open else ()
     rival = max((candidate.score for candidate in candidates), default=-math.inf)
     candidates += _halves(word, dictionary, rival)
     chosen: dict[tuple[str, ...], _Candidate] = {}
@@ -86,7 +113,11 @@ def _likeliest(
             chosen.setdefault(terms, candidate)
             best = max(best, candidate.score)
     return [
-        Suggestion(each.text, CORRECTION_WEIGHT * each.share * math.exp(each.score - best))
+        Suggestion(
+            each.text,
+            CORRECTION_WEIGHT * each.share * math.exp(each.score - best),
+            each.is_doubtful,
+        )
         for each in chosen.values()
     ]
 
@@ -100,7 +131,23 @@ def _near_words(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
     for form, frequency, edits in found:
         if edits:
             cost = _cost_of_one_edit(word, form) if edits == 1 else _cost_of_two_edits(word, form)
-            yield _Candidate(form, frequency, cost)
+            yield _Candidate(form, frequency, cost, is_doubtful=_is_doubtful(word, cost))
+
+
+def _near_starts(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
+    """For a word that is unfinished and has a slip too, such as "refridg"."""
+    if len(word) < ONE_EDIT_FROM:
+        return
+    for start in (*dictionary.near_starts(word), word[:-1]):
+        cost = _cost_of_one_edit(word, start)
+        for form, frequency in dictionary.starting_with(start, 1):
+            yield _Candidate(
+                form, frequency, cost + _UNFINISHED_LAST_WORD, 1, _is_doubtful(word, cost)
+            )
+
+
+def _is_doubtful(word: str, cost: float) -> bool:
+    return cost > _SURE_COSTS.get(len(word), math.inf)
 
 
 def _cost_of_one_edit(typed: str, meant: str) -> float:

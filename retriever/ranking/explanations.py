@@ -10,6 +10,7 @@ from retriever.hits import Hit, Part
 from retriever.ranking.first_stage import FirstStage
 from retriever.ranking.last_stage import ADJUSTMENTS, Ranking
 from retriever.ranking.signals import descriptions
+from retriever.ranking.typing_signals import DESCRIPTIONS
 
 _MOST_STEMS = 8
 _ALWAYS_SHOWN = ("terms", "judged", "factors")
@@ -20,7 +21,7 @@ def explain(
 ) -> list[Hit]:
     """Each hit with parts that add up to its score. `by_term` splits its term score."""
     model, query = stage.backend.model, stage.plan.query
-    meanings, explained = descriptions(model) | ADJUSTMENTS, []
+    meanings, explained = descriptions(model) | DESCRIPTIONS | ADJUSTMENTS, []
     assert ranking.parts is not None
     for hit, parts, shares in zip(hits, ranking.parts, by_term, strict=True):
         scores = dict.fromkeys(_ALWAYS_SHOWN, 0.0) | parts

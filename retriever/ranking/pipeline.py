@@ -40,7 +40,7 @@ def rank(
         ranking = ranking.followed_by(tier.take(np.flatnonzero(is_new))).falling()
         is_full = len(tier.rows) >= size
     if pins:
-        ranking = with_pins(backend, ranking, pins)
+        ranking = with_pins(backend, ranking, pins, stage.candidates.rows)
     return ranking if len(ranking.rows) <= request.k else ranking.take(slice(request.k)), stage
 
 

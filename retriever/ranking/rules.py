@@ -14,10 +14,18 @@ from retriever.ranking.backend import Backend, PassageKey, passage_keys
 from retriever.ranking.last_stage import PINNED, TAIL, VERDICT, Ranking
 
 
-def with_pins(backend: Backend, ranking: Ranking, pins: Sequence[Pin]) -> Ranking:
-    """Pinned documents lead, and hidden ones are gone. The rest keep their order and scores."""
+def with_pins(
+    backend: Backend, ranking: Ranking, pins: Sequence[Pin], candidates: np.ndarray
+) -> Ranking:
+    """Pinned documents lead, and hidden ones are gone. The rest keep their order and scores.
+
+    A pinned document is shown at the passage that the search finds, or else at its first.
+    """
     ids = [pin.id for pin in pins if not pin.hidden]
-    rows, firsts = backend.rows_of(ids), dict[str, int]()
+    rows, firsts = (
+        np.concatenate([ranking.rows, candidates, backend.rows_of(ids)]),
+        dict[str, int](),
+    )
     for place, id in enumerate(backend.gather(rows).ids()):
         firsts.setdefault(id, place)
     rows = rows[np.array([firsts[id] for id in ids if id in firsts], np.int64)]

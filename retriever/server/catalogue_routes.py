@@ -16,13 +16,13 @@ def suggesting(index: Retriever) -> APIRouter:
     @router.get("")
     def suggest(asked: Annotated[schemas.Typed, Query()]) -> schemas.Suggestions:
         """Ways to complete a query that is being typed: words, and then titles."""
-        return schemas.Suggestions(suggestions=index.suggest(asked.query, asked.k))
+        return suggest_within(schemas.FilteredTyped(query=asked.query, k=asked.k))
 
     @router.post("", responses=described(*BODY_STATUSES))
     def suggest_within(asked: schemas.FilteredTyped) -> schemas.Suggestions:
         """The same, from only the documents that pass a filter."""
         found = index.suggest(asked.query, asked.k, where=asked.where)
-        return schemas.Suggestions(suggestions=found)
+        return schemas.Suggestions(suggestions=list(map(str, found)), ids=[s.id for s in found])
 
     return router
 

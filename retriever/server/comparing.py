@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from indexer.model.supervision import Mark
 from indexer.store import search_log
 from retriever import Hit, Retriever
+from retriever.server.reading import AS_THE_PAGE
 
 _SHOWN = 10  # hits of each search
 _MOST_MARKED, _MOST_LOGGED = 200, 30  # searches that are compared
@@ -74,7 +75,7 @@ class Baseline:
                 grade=grades.get((hit.id, start), grades.get((hit.id, None))),
             )
 
-        return [placed(hit) for hit in self._index.search(query, _SHOWN)]
+        return [placed(hit) for hit in self._index.search(query, _SHOWN, **AS_THE_PAGE)]
 
 
 def _order(hits: list[Placed]) -> list[tuple[str, int | None]]:

@@ -9,8 +9,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,9 +22,9 @@ from corpora.errors import HdilrError
 T = TypeVar("T")
 
 
-async def learn(folder: Path) -> dict[str, Any]:
+async def learn(folder: Path, more_synonyms: Sequence[str] = ()) -> dict[str, Any]:
     """`Retriever.learn`, with its result and its errors."""
-    return await _in_own_process(_learn, folder)
+    return await _in_own_process(partial(_learn, more_synonyms), folder)
 
 
 async def undo(folder: Path) -> None:
@@ -41,9 +42,10 @@ async def _in_own_process(work: Callable[[Path], T], folder: Path) -> T:
             raise HdilrError("learning ended early; it may have run out of memory") from None
 
 
-def _learn(folder: Path) -> dict[str, Any]:
+def _learn(more_synonyms: Sequence[str], folder: Path) -> dict[str, Any]:
     with retriever.Retriever.open(folder) as index:
-        return index.learn()
+        rules = list(dict.fromkeys([*index.model.settings.synonyms, *more_synonyms]))
+        return index.learn(synonyms=rules if more_synonyms else None)
 
 
 def _undo(folder: Path) -> None:

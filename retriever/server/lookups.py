@@ -1,9 +1,11 @@
 """What the index stores, as a page needs it: a document with its layout, and the marks."""
 
+from functools import cache, partial
 from typing import Any
 
 from indexer.analysis.sections import section_at
 from indexer.model.supervision import query_key
+from indexer.model.verdicts import wording
 from indexer.store.stored_supervision import stored_marks as all_marks
 from retriever import Retriever
 from retriever.server import reading, schemas
@@ -22,7 +24,8 @@ def stored_document(index: Retriever, id: str, query: str | None) -> schemas.Sto
         "metadata": found.metadata,
     }
     if query is not None:
-        highlighter = reading.highlighter(index, reading.sought(index, query, syntax=True))
+        sought = reading.sought(index, query, as_the_page=True)
+        highlighter = reading.highlighter(index, sought, [found.text])
         fields |= {
             "headings": [schemas.Heading(**heading._asdict()) for heading in found.headings],
             "blocks": list(found.blocks),
@@ -32,11 +35,26 @@ def stored_document(index: Retriever, id: str, query: str | None) -> schemas.Sto
     return schemas.StoredDocument.model_construct(None, **fields)
 
 
+def unlearned_marks(index: Retriever) -> int:
+    """How many marks are new or changed since the model in use was learned."""
+    with index.store.reading() as (tables, _, snapshot):
+        verdicts, analyzer = snapshot.model.supervised.verdicts, snapshot.model.analyzer
+
+        @cache
+        def learned(query: str) -> set[tuple[str, int]]:
+            return {(v.id, v.grade) for v in verdicts.about(analyzer, query)} if verdicts else set()
+
+        waiting = [m.id for m in all_marks(tables) if (m.id, m.grade) not in learned(m.query)]
+        present = tables.numbers_by_id(waiting)
+    return sum(id in present for id in waiting)
+
+
 def stored_marks(
-    index: Retriever, query: str | None, *, with_titles: bool
+    index: Retriever, query: str | None, *, with_titles: bool, reworded: bool
 ) -> list[schemas.Judgment]:
-    key = None if query is None else query_key(query)
-    with index.store.reading() as (tables, _, _):
+    with index.store.reading() as (tables, _, snapshot):
+        key_of = cache(partial(wording, snapshot.model.analyzer)) if reworded else str
+        key = None if query is None else key_of(query_key(query))
         marks = [
             schemas.Judgment(
                 query=text,
@@ -46,7 +64,7 @@ def stored_marks(
                 start=start,
             )
             for text, id, grade, start in all_marks(tables)
-            if key in (None, text)
+            if key is None or key == key_of(text)
         ]
         for first in range(0, len(marks) if with_titles else 0, _AT_ONCE):
             some = marks[first : first + _AT_ONCE]

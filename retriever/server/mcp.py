@@ -37,6 +37,7 @@ class Found(BaseModel):
     total: int | None = Field(description="With `count` or `facets`.")
     facets: schemas.Counts
     corrected: str | None = Field(description="The text that was searched, if it was corrected.")
+    suggested: str | None = Field(description="A correction that was too doubtful to be made.")
     note: str | None = Field(description="Why there are no hits, or that some are stale.")
 
 
@@ -92,6 +93,8 @@ def create_server(index: Retriever) -> MCPServer:
         sort: schemas.Sort = None,
         count: schemas.Count = False,
         facets: schemas.FacetFields = None,
+        match: schemas.Match = None,
+        distinct: schemas.Distinct = None,
         min_confidence: schemas.MinConfidence = None,
     ) -> Found:
         """Search the collection by keywords or a sentence, as plain text unless `syntax` is on.
@@ -113,6 +116,8 @@ def create_server(index: Retriever) -> MCPServer:
                 count=count,
                 facets=facets,
                 facet_limit=_FACET_VALUES,
+                match=match,
+                distinct=distinct,
                 min_confidence=min_confidence,
             )
             return _found(reading.search(index, asked))

@@ -12,11 +12,17 @@ from retriever.query.request import Request
 from retriever.searcher import described
 from retriever.server import schemas
 from retriever.snippets.highlighting import Highlighter
-from retriever.snippets.stretches import below_title, snippets, summary
+from retriever.snippets.stretches import below_title, highlighter_for, snippets, summary
 
 _MOST_FIELDS = 50
 _MOST_VALUES = 50
 _SPELT_FROM = 10_000  # characters of a hit
+_SEARCH_OPTIONS = (
+    *("typos", "syntax", "prefix", "vector", "offset", "sort", "count", "match", "distinct"),
+    *("facets", "facet_limit", "facet_query", "refine"),
+)
+# How the page searches. Whoever tunes it must see what its users do.
+AS_THE_PAGE: dict[str, Any] = {"syntax": True, "prefix": True, "count": True}
 
 
 class UnknownDocumentError(InputError):
@@ -30,8 +36,8 @@ def search(index: Retriever, asked: schemas.Search) -> schemas.Hits:
 
 def search_as_json(index: Retriever, asked: schemas.Search) -> dict[str, Any]:
     """The fields of `schemas.Hits` that have a value, ready to send."""
-    own = ("typos", "syntax", "vector", "offset", "sort", "count", "facets", "facet_limit")
-    hits = index.search(asked.query, **{n: getattr(asked, n) for n in own}, **_options(asked))
+    own = {name: getattr(asked, name) for name in _SEARCH_OPTIONS}
+    hits = index.search(asked.query, **own, **_options(asked))
     return _answer(index, hits, asked)
 
 
@@ -49,7 +55,7 @@ def rerank(index: Retriever, asked: schemas.Rerank) -> schemas.Hits:
         vectors=asked.vectors,
         min_confidence=asked.min_confidence,
     )
-    return schemas.Hits(hits=shown(index, asked.query, hits))
+    return schemas.Hits(hits=shown(index, sought(index, asked.query), hits))
 
 
 def fetch(index: Retriever, id: str) -> Document:
@@ -94,32 +100,40 @@ def _options(asked: schemas.Options) -> dict:
 
 
 def _answer(index: Retriever, hits: Hits, asked: schemas.Options) -> dict[str, Any]:
+    is_typed = isinstance(asked, schemas.Search) and asked.prefix
     fields = {
-        "hits": _marked(index, hits, hits, with_text=asked.with_text),
+        "hits": _marked(index, hits, hits, with_text=asked.with_text, in_titles=is_typed),
         "total": hits.total,
         "facets": hits.facets or None,
+        "ranges": hits.ranges or None,
         "corrected": hits.corrected,
+        "suggested": hits.suggested,
+        "completed": hits.completed,
         "note": None if hits else hits.note,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def shown(index: Retriever, query: str, hits: list[Hit]) -> list[schemas.MarkedHit]:
-    marked = _marked(index, sought(index, query), hits, with_text=False)
+def shown(index: Retriever, search: Hits, hits: list[Hit]) -> list[schemas.MarkedHit]:
+    marked = _marked(index, search, hits, with_text=False)
     return [schemas.MarkedHit(**fields) for fields in marked]
 
 
 def _marked(
-    index: Retriever, search: Hits, hits: list[Hit], *, with_text: bool
+    index: Retriever, search: Hits, hits: list[Hit], *, with_text: bool, in_titles: bool = False
 ) -> list[dict[str, Any]]:
     """For each hit, the fields of `schemas.MarkedHit` that have a value."""
-    found = snippets(highlighter(index, search), list(map(below_title, hits)))
+    texts = list(map(below_title, hits))
+    marking = highlighter(index, search, [*texts, *(hit.title for hit in hits)])
+    found = snippets(marking, texts)
     marked = list(map(summary, hits, found))
     stale = index.stale(hit.id for hit in hits)
     for hit, snippet, fields in zip(hits, found, marked, strict=True):
         if hit.id in stale:
             fields["stale"] = True
         fields["marks"] = snippet.marks
+        if in_titles:
+            fields["title_marks"] = marking.spans(hit.title[:_SPELT_FROM])
         if with_text:
             fields["text"] = hit.text
         if hit.location:
@@ -135,16 +149,17 @@ def _marked(
     return marked
 
 
-def sought(index: Retriever, query: str, *, syntax: bool = False) -> Hits:
+def sought(index: Retriever, query: str, *, as_the_page: bool = False) -> Hits:
     """What a search for this text would look for, with no hits."""
     with index.searching() as searcher:
-        return described([], searcher.prepare(query, Request(k=1, syntax=syntax)))
+        request = Request(k=1, syntax=as_the_page, prefix=as_the_page)
+        return described([], searcher.prepare(query, request))
 
 
-def highlighter(index: Retriever, search: Hits) -> Highlighter:
+def highlighter(index: Retriever, search: Hits, texts: list[str]) -> Highlighter:
     with index.searching(needs_tables=False) as searcher:
         analyzer = searcher.model.analyzer
-    return Highlighter(analyzer, search.marked_text, search.marked_terms)
+    return highlighter_for(analyzer, search, texts)
 
 
 def _spellings(index: Retriever, text: str, stems: set[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from fastapi.responses import PlainTextResponse
 
 from corpora.errors import UsageError
 from corpora.supervision.judgments import format_qrels
+from corpora.synonyms import parse_synonyms
 from indexer.model.supervision import with_query_ids
 from retriever import Retriever, __version__
 from retriever.query.filters import where_from_json
@@ -84,9 +85,12 @@ def learning(index: Retriever, writer: Writer) -> APIRouter:
         await writer.withdraw(query, id, start)
 
     @router.get("/feedback", response_model_exclude_none=True)
-    def feedback(query: str | None = None, titles: bool = False) -> schemas.Feedback:
-        """The stored marks: all, or those on one query. `titles` adds their documents' titles."""
-        return schemas.Feedback(verdicts=stored_marks(index, query, with_titles=titles))
+    def feedback(
+        query: str | None = None, titles: bool = False, reworded: bool = False
+    ) -> schemas.Feedback:
+        """The stored marks: all, or those on one query and, if `reworded`, on its rewordings."""
+        marks = stored_marks(index, query, with_titles=titles, reworded=reworded)
+        return schemas.Feedback(verdicts=marks)
 
     @router.get("/feedback/qrels", response_class=PlainTextResponse)
     def qrels() -> str:
@@ -103,6 +107,13 @@ def learning(index: Retriever, writer: Writer) -> APIRouter:
     async def learn() -> schemas.Learned:
         """Learn again from all stored supervision, and answer when the new model is in use."""
         return schemas.Learned(learning=await writer.learn())
+
+    @router.post("/synonyms", responses=described(409, *BODY_STATUSES))
+    async def add_synonyms(sent: schemas.Synonyms) -> schemas.Learned:
+        """Add a rule in Solr's format. The rules are part of the model, so this learns too."""
+        if not (rules := [rule.line() for rule in parse_synonyms([sent.rule], "the rule")]):
+            raise UsageError("the rule is empty; write one such as 'voucher, gift card'")
+        return schemas.Learned(learning=await writer.learn(rules))
 
     return router
 
@@ -133,6 +144,7 @@ def status(index: Retriever, writer: Writer, log: LogBuffer | None) -> APIRouter
                 documents=manifest.documents,
                 counts=True,
                 marks_passages=snapshot.model.settings.split is not None,
+                boosts=[boost.field for boost in snapshot.model.config.boosts],
                 marks=None if search_only else tables.supervision_counts().get("feedback", 0),
                 learning=None if search_only else learning,
             )

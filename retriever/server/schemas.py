@@ -99,9 +99,7 @@ Where = Annotated[
 _Fields = Annotated[list[str], Field(max_length=MOST_FILTERS)] | str | None
 Offset = Annotated[int, Field(ge=0, le=LARGEST_OFFSET, description="How many hits to skip.")]
 Sort = Annotated[_Fields, Field(description='The fields to sort by; "-price" is highest first.')]
-Count = Annotated[
-    bool, Field(description="Give the total of the documents that hold a word of the query.")
-]
+Count = Annotated[bool, Field(description="Give the total of the documents that match the query.")]
 FacetFields = Annotated[
     _Fields, Field(description="Give the total, and how many of them have each value of these.")
 ]
@@ -109,6 +107,15 @@ Counts = Annotated[
     dict[str, dict[str, int]] | None,
     Field(description="For each facet, its commonest values and their documents."),
 ]
+Match = Annotated[
+    Literal["all", "any"] | None,
+    Field(
+        description="The words that a counted or sorted document holds. By default, it holds as "
+        "many of a short query's as any document does."
+    ),
+]
+Distinct = Annotated[str | None, Field(description="Give one hit for each value of this field.")]
+_BROWSING = {"where", "sort", "count", "facets", "refine", "distinct"}
 
 
 class _Sent(BaseModel):
@@ -131,6 +138,7 @@ class Search(Options):
     query: Query
     typos: Typos = True
     syntax: Syntax = False
+    prefix: bool = Field(default=False, description="The last word may be unfinished.")
     log: bool = Field(default=True, description="False keeps this search out of the server's log.")
     query_id: QueryId | None = None
     vector: Vector | None = None
@@ -141,11 +149,20 @@ class Search(Options):
     facet_limit: int = Field(
         default=MOST_VALUES, ge=1, le=10 * MOST_VALUES, description="The most values of a facet."
     )
+    facet_query: str | None = Field(
+        default=None, max_length=200, description="Count only the facets' values that this finds."
+    )
+    refine: Where | None = Field(
+        default=None,
+        description="As `where`, but each facet ignores its own part of it.",
+    )
+    match: Match = None
+    distinct: Distinct = None
 
     @model_validator(mode="before")
     @classmethod
     def _browsing_needs_no_query(cls, sent: Any) -> Any:
-        browses = isinstance(sent, dict) and sent.keys() & {"where", "sort", "count", "facets"}
+        browses = isinstance(sent, dict) and sent.keys() & _BROWSING
         return {"query": ""} | sent if browses else sent
 
 
@@ -160,6 +177,7 @@ class FilteredTyped(Typed, _Sent):
 
 class Suggestions(BaseModel):
     suggestions: list[str]
+    ids: list[str | None] = Field(description="For each that is a title, its document.")
 
 
 class Pin(_Sent):
@@ -177,6 +195,10 @@ class StoredPin(BaseModel):
 
 class Pins(BaseModel):
     pins: list[StoredPin]
+
+
+class Synonyms(_Sent):
+    rule: str = Field(min_length=1, max_length=LONGEST_QUERY, examples=["voucher, gift card"])
 
 
 class Similar(Options):
@@ -264,11 +286,15 @@ class Hit(BaseModel):
     stale: bool | None = Field(
         default=None, description="True if its file has changed or gone since it was indexed."
     )
+    related: bool | None = Field(default=None, description="True if it is not among the matches.")
 
 
 class MarkedHit(Hit):
     marks: list[tuple[int, int]] = Field(
         description="Where each matching word starts and ends in the snippet, in code points."
+    )
+    title_marks: list[tuple[int, int]] | None = Field(
+        default=None, description="With `prefix`, the same for the title."
     )
     text: str | None = None
     explanation: dict[str, Part] | None = None
@@ -281,6 +307,13 @@ class Hits(BaseModel):
     facets: Counts = None
     corrected: str | None = Field(
         default=None, description="The text that was searched, if a word was corrected."
+    )
+    suggested: str | None = Field(default=None, description="A correction too doubtful to make.")
+    completed: str | None = Field(
+        default=None, description="With `prefix`, the whole text, if it can hardly be another."
+    )
+    ranges: dict[str, tuple[float, float]] | None = Field(
+        default=None, description="The least and the greatest of each facet's numbers."
     )
     note: str | None = Field(default=None, description="Why there are no hits.")
     query_id: str | None = Field(default=None, description="For POST /events, if it was logged.")
@@ -366,6 +399,7 @@ class About(BaseModel):
     documents: int
     counts: bool = Field(description="Always true: totals, facets, sorting and pins are on offer.")
     marks_passages: bool = Field(description="Whether a hit is a passage, to be marked as such.")
+    boosts: list[str] = Field(description="The fields that the index boosts by.")
     marks: int | None = None
     learning: bool | None = None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -67,13 +67,13 @@ class Writer:
     async def withdraw(self, query: str, id: str, start: int | None) -> None:
         await self.write(lambda: self._index.remove_feedback(query, id, start=start))
 
-    async def learn(self) -> dict[str, Any]:
+    async def learn(self, more_synonyms: Sequence[str] = ()) -> dict[str, Any]:
         async with self._changing_the_model() as folder:
             if self._log:
                 await asyncio.to_thread(self._log.flush)
             baseline = Baseline(self._index)
             await asyncio.to_thread(baseline.record)
-            outcomes = await _patiently(lambda: learner.learn(folder))
+            outcomes = await _patiently(lambda: learner.learn(folder, more_synonyms))
             await asyncio.to_thread(self._compare_with, baseline)
             return outcomes
 

@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from retriever.hits import Hit, Location
+from indexer.analysis.analyzer import Analyzer
+from indexer.analysis.tokens import is_stop
+from retriever.hits import Hit, Hits, Location
 from retriever.snippets.highlighting import Highlighter, Span
 
 _WIDTH = 200  # characters
@@ -18,17 +20,34 @@ _FURTHEST = 5_000_000  # how far the first match is sought
 _LOCATION = [field.name for field in dataclasses.fields(Location)]  # `asdict` is slow
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _LEADING_HEADINGS = re.compile(r"\A(?:\s*+#++ [^\n]*+)++")
-# The fences of code, the backticks around code in a line, and bold marks, which could be taken for
+# The fences of code, the backticks around code in a line, and emphasis, which could be taken for
 # the marks of a match.
 _MARKUP = re.compile(
     r"```++[\w+#-]*+|``([^\n]{1,200}?)``|`([^`\n]{1,200})`"
     r"|\*\*(?<![\w*]..)(?=[\w`])([^*\n]{1,200})\*\*(?!\w)"
+    r"|\*(?<![\w*].)(\w[^*\n]{0,200})(?<! )\*(?![\w*])"
 )
+_LIST_MARK = re.compile(r"^[ \t]*+[-*+][ \t]++", re.MULTILINE)
+_TABLE_ROW = re.compile(r"^[ \t]*+\|([^\n]*+)", re.MULTILINE)
 
 
 class Snippet(NamedTuple):
     text: str
     marks: tuple[Span, ...]  # the start and end in `text` of each matching word
+
+
+def highlighter_for(analyzer: Analyzer, search: Hits, texts: Sequence[str]) -> Highlighter:
+    """It marks what the search looked for, and the words of these texts that finish its last."""
+    terms = list(search.marked_terms)
+    for text in texts if (start := search.marked_start) else ():
+        tokens = analyzer.tokens(text[:_SCANNED])
+        terms += {
+            token.term
+            for token in tokens
+            if token.form.startswith(start) and not is_stop(token.term)
+        }
+        terms += {extra for token in tokens for extra in token.extras if extra.startswith(start)}
+    return Highlighter(analyzer, search.marked_text, terms)
 
 
 def snippets(highlighter: Highlighter, texts: Sequence[str]) -> list[Snippet]:
@@ -91,12 +110,21 @@ def below_title(hit: Hit) -> str:
         shown = (hit.title, hit.location.heading if hit.location else "")
         rest = rest if first.strip("# \r") in filter(None, shown) else text
     text = rest if rest.strip() else text
-    return _MARKUP.sub(_without_markup, text) if is_markdown else text
+    if not is_markdown:
+        return text
+    text = _TABLE_ROW.sub(_as_cells, text) if "|" in text else text
+    return _MARKUP.sub(_without_markup, _LIST_MARK.sub("", text))
+
+
+def _as_cells(row: re.Match[str]) -> str:
+    """The row that only rules off a table's head has none."""
+    cells = [cell.strip() for cell in re.split(r"(?<!\\)\|", row[1]) if cell.strip(" \t\r:-")]
+    return "".join(f"{cell} · " for cell in cells).replace("\\|", "|")
 
 
 def _without_markup(markup: re.Match[str]) -> str:
     """Code stands as it is written, and bold text may hold code."""
-    return markup[1] or markup[2] or _MARKUP.sub(_without_markup, markup[3] or "")
+    return markup[1] or markup[2] or _MARKUP.sub(_without_markup, markup[3] or markup[4] or "")
 
 
 def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
@@ -111,6 +139,8 @@ def summary(hit: Hit, shown: Snippet) -> dict[str, Any]:
     }
     if hit.pinned:
         fields["pinned"] = True
+    if hit.related:
+        fields["related"] = True
     if hit.location:
         fields["location"] = {name: getattr(hit.location, name) for name in _LOCATION}
     if hit.explanation:

@@ -36,6 +36,15 @@ def test_more_or_later_is_better_and_a_minus_sign_reverses_it(values):
     assert order(namesakes([*values, None], boost="-V")) == "20314"
 
 
+@pytest.mark.parametrize("learned", [["2020-01-01", "2023-06-01"], ["2023-06-01", "2023-06-01"]])
+def test_dates_after_the_latest_that_was_learned_keep_their_order(learned):
+    index = namesakes(learned, boost="v")
+    for id, day in {"a": "2023-06-02", "b": "2031-01-01", "c": "2023-06-03"}.items():
+        index.add({"id": id, "title": "Emma", "text": "a novel", "v": day})
+    assert order(index)[:3] == "bca"
+    assert len({hit.score for hit in index.search("emma", 4)}) == 4
+
+
 def test_the_boost_is_a_named_part_of_the_score_and_of_the_facts():
     index = namesakes([1, 2], boost="v")
     [hit] = index.search("emma", 1, explain=True)

@@ -27,6 +27,9 @@ OPTIONS = [
     {"facets": ["colour", "salary", "nothing"]},
     {"sort": "size", "count": True},
     {"sort": "salary"},
+    {"prefix": True},
+    {"prefix": True, "facets": "colour", "facet_query": "v", "refine": {"salary": 1}},
+    {"prefix": True, "count": True, "distinct": "salary"},
     {"where": A | {"colour": "vermilion"}},
     {"where": A | {"salary": 1}},
     {"where": A | {"size": {">": 1}}, "count": True},
@@ -77,6 +80,7 @@ def outcome(index, text, options, caplog):
     except HdilrError as error:
         return {"error": str(error)}, []
     told = {"corrected": hits.corrected, "total": hits.total, "facets": hits.facets}
+    told |= {"offered": (hits.suggested, hits.completed), "ranges": hits.ranges}
     told |= {"marked": (hits.marked_text, sorted(hits.marked_terms)), "log": caplog.messages}
     return told, [hits.note, *map(asdict, hits)]
 
@@ -137,7 +141,8 @@ async def test_http_and_mcp_tell_no_more_than_the_library(tmp_path):
                 answer = http.post("/search", json=asked)
                 assert answer.status_code in (200, 400), answer.text
                 suggested = http.post("/suggest", json={"query": text, "where": A})
-                asked.pop("explain", None)
+                for name in ("explain", "prefix", "refine", "facet_query"):  # MCP has none.
+                    asked.pop(name, None)
                 called = await mcp.call_tool("search", asked)
                 assert called.is_error == (answer.status_code != 200)
                 assert_no_secret([answer.json(), suggested.json(), called.model_dump()], asked)

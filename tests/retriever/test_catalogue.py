@@ -60,12 +60,14 @@ def cases(states, count=10):
     for index, records in states:
         for _ in range(count):
             words, (where, passes) = rng.sample(WORDS, rng.randrange(3)), rng.choice(FILTERS)
-            matching = [
-                record
-                for record in records.values()
-                if passes(record) and (not words or set(words) & set(record["text"].split()))
-            ]
-            yield index, " ".join(words), where, matching
+            match = rng.choice([None, "all", "any"])
+            passing = list(filter(passes, records.values()))
+            held = [len(set(words) & set(record["text"].split())) for record in passing]
+            least = {None: max(*held, 1), "all": len(words), "any": 1}[match] if words else 0
+            if index.model.settings.split and words:  # A passage must then hold them by itself.
+                match, least = "any", 1
+            matching = [record for record, n in zip(passing, held, strict=True) if n >= least]
+            yield index, " ".join(words), {"where": where, "match": match}, matching
 
 
 def values(record, field):
@@ -74,14 +76,14 @@ def values(record, field):
 
 
 def test_totals_and_facets_count_each_matching_document_once(states):
-    for index, text, where, matching in cases(states):
-        hits = index.search(text, 3, where=where, facets=["brand", "Tags", "price"])
+    for index, text, options, matching in cases(states):
+        hits = index.search(text, 3, **options, facets=["brand", "Tags", "price"])
         assert hits.total == len(matching)
         for field, counts in hits.facets.items():
             each = (str(value) for record in matching for value in values(record, field.lower()))
             assert counts == Counter(each)
             assert list(counts.values()) == sorted(counts.values(), reverse=True)
-        limited = index.search(text, where=where, facets="Tags", facet_limit=2).facets["Tags"]
+        limited = index.search(text, **options, facets="Tags", facet_limit=2).facets["Tags"]
         assert list(limited.items()) == list(hits.facets["Tags"].items())[:2]
 
 
@@ -100,12 +102,10 @@ def test_sorted_pages_hold_every_match_once_in_order(states, sort):
             records = having + [record for record in records if not values(record, field)]
         return records
 
-    for index, text, where, matching in cases(states, 3):
+    for index, text, options, matching in cases(states, 3):
         by_id = {record["id"]: record for record in matching}
         pages = range(0, len(matching) + 17, 17)
-        ids = [
-            h.id for n in pages for h in index.search(text, 17, where=where, sort=sort, offset=n)
-        ]
+        ids = [h.id for n in pages for h in index.search(text, 17, **options, sort=sort, offset=n)]
         assert sorted(ids) == sorted(by_id)
         assert ids == [record["id"] for record in in_order([by_id[id] for id in ids])]
 
@@ -115,11 +115,9 @@ def places(hits):
 
 
 def test_pages_by_relevance_are_slices_of_one_ranking(states):
-    for index, text, where, _ in cases(states, 2):
-        whole = index.search(text, 150, where=where, count=True)
-        pages = [
-            index.search(text, 25, where=where, count=True, offset=n) for n in range(0, 150, 25)
-        ]
+    for index, text, options, _ in cases(states, 2):
+        whole = index.search(text, 150, **options, count=True)
+        pages = [index.search(text, 25, **options, count=True, offset=n) for n in range(0, 150, 25)]
         assert places(hit for page in pages for hit in page) == places(whole)
 
 
@@ -180,7 +178,7 @@ def ids(hits):
 
 def test_equal_keys_leave_the_better_match_first(shoes):
     assert ids(shoes.search("shoe", sort="price")) == "ab"
-    assert ids(shoes.search("boot shoe warmer", sort="price")) == "ba"
+    assert ids(shoes.search("boot shoe warmer", sort="price", match="any")) == "ba"
 
 
 def test_an_empty_text_browses_only_with_a_filter_a_sort_or_a_count(shoes):

@@ -64,7 +64,7 @@ def test_skipping_postings_changes_no_term_score(counts):
         for k, where in ((10, None), (300, None), (10, {"n": 1})):
             passes = is_live & (np.arange(SIZE) % 3 == 1 if where else True)
             scores = gains[:, words].sum(axis=1) * passes
-            hits = index.search(" ".join(map(str, words)), k, where=where, count=True)
+            hits = index.search(" ".join(map(str, words)), k, where=where, count=True, match="any")
             assert hits.total == np.count_nonzero(scores)
             assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:k], 1e-5)
             assert [hit.score for hit in hits] == pytest.approx(

@@ -1,6 +1,6 @@
 // All that the page shows is named in its address, so Back, reloading and bookmarks work.
 //
-// A "place" is that address as an object: {view, q, like, where, sort, n, exactly, doc, at}.
+// A "place" is that address as an object: {view, q, like, where, sort, n, exactly, tuning, doc, at}.
 
 import { reporting } from "./dom.js";
 

@@ -17,11 +17,12 @@ export function changeSummary({ comparison }) {
   return `The results changed for ${new Intl.ListFormat("en").format(names)}.`;
 }
 
-export function lessons({ uses_marks: usesMarks, outcomes }) {
+export function lessons({ uses_marks: usesMarks, outcomes, clicked_searches: clicked }) {
   if (!usesMarks) return ["This index was built with a method that does not use marks. To use them, run “hdilr learn --method auto” once."];
   const summaries = Object.values(outcomes).map(({ summary }) => summary);
-  if (summaries.length) return summaries;
-  return [about.marks ? "The ranking does not use your marks now. Press Learn to apply them." : "There are no marks to learn from yet. Search and mark some results, then press Learn."];
+  const clicks = clicked ? [`The log has ${counted(clicked, "search", "searches")} with a click, which Learn reads as well as the marks.`] : [];
+  if (summaries.length || (clicked && !about.marks)) return [...summaries, ...clicks];
+  return [about.marks ? "The ranking does not use your marks now. Press Learn to apply them." : "There are no marks to learn from yet. Search and mark some results, then press Learn.", ...clicks];
 }
 
 export async function showChanges(_, { isCurrent }) {
@@ -50,6 +51,7 @@ function side(name, hits, others, query) {
       "li",
       {},
       element("a", { href: addressOf({ doc: hit.id, q: query, at: hit.start }), dir: "auto" }, titleOf(hit), section),
+      hit.title && [...hits, ...others].some(({ id, title }) => title === hit.title && id !== hit.id) && element("span", { className: "quiet" }, ` ${hit.id}`),
       mark && element("span", { className: `badge ${mark.className}` }, mark.label),
       move && element("span", { className: "badge" }, move),
     );

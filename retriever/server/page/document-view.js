@@ -7,7 +7,9 @@ import { ask } from "./server.js";
 const AT_ONCE = 200_000; // characters; the rest of a longer text is shown on request
 const SHORT_LINE = 50; // A break after a shorter line was meant, and is not just wrapping.
 const INLINE = /`([^`\n]+)`|\*\*([^*\n]+)\*\*|(?<![\w*])\*(\w[^*\n]*)(?<! )\*(?![\w*])|\n/g;
-const LIST_ITEM = /^\s*([-*+•|>]|\d+[.)])\s/;
+const LIST_ITEM = /^([^\S\n]*)(?:[-*+•]|(\d{1,9})[.)])[^\S\n]+/;
+const TABLE_RULE = /^(?=.*\|)[\s|:-]*-[\s|:-]*$/;
+const CELL = /(?:\\.|`[^`]*`|[^|])+/g;
 
 export async function showDocument({ doc, q, at }, { isCurrent }) {
   for (const id of ["document-title", "document-id", "document-text", "document-fields"]) $(id).replaceChildren();
@@ -32,20 +34,32 @@ function field([name, value]) {
 }
 
 // Shows the text around the passage from `start` to `end`, which is set off and scrolled to.
-function showText(found, start, end, width = AT_ONCE) {
+function showText(found, start, end) {
   const offset = offsetsIn(found.text);
   const [from, to] = [offset(start), offset(end)];
   const spans = found.marks.map((span) => span.map(offset));
   const every = piecesOf(found, offset);
-  const near = every.filter((piece) => piece.end > (from || 0) - width / 2 && piece.start < (from || 0) + width);
+  const [least, most] = [(from || 0) - AT_ONCE / 2, (from || 0) + AT_ONCE];
+  const near = every.filter((piece) => piece.end > least && piece.start < most);
   const nodes = near.map((piece) => {
     const node = render(found.text, piece, spans);
     node.classList.toggle("found", piece.start < to && piece.end > from);
     return node;
   });
-  const whole = button("This is a part of a long document. Show all of it", () => showText(found, start, end, Infinity));
-  $("document-text").replaceChildren(...(near.length < every.length ? [whole] : []));
-  for (const node of nodes) $("document-text").append(node);
+  // The pieces that are left out at either end are added in place, so the reader does not move.
+  const rest = (label, pieces) => {
+    const control = button(label, () => {
+      const added = document.createDocumentFragment();
+      for (const piece of pieces) added.append(render(found.text, piece, spans));
+      const first = Object.assign(added.firstChild, { tabIndex: -1 });
+      control.replaceWith(added);
+      first.focus();
+    });
+    return pieces.length ? [control] : [];
+  };
+  const [before, after] = [every.filter((piece) => piece.end <= least), every.filter((piece) => piece.start >= most)];
+  $("document-text").replaceChildren(...rest("This is a long document. Show it from its start", before));
+  for (const node of [...nodes, ...rest("The document goes on. Show the rest", after)]) $("document-text").append(node);
   const target = $("document-text").querySelector(".found");
   if (!target) return;
   target.tabIndex = -1;
@@ -66,8 +80,7 @@ function piecesOf({ text, title, headings, blocks, fields }, offset) {
   for (const next of [...special, { start: text.length, end: text.length }]) {
     if (next.start < done) continue;
     for (const paragraph of text.slice(done, next.start).matchAll(/\S.*(?:\r?\n[^\S\n]*\S.*)*/g)) {
-      const start = done + paragraph.index;
-      if (!/^[=~-]{3,}$/.test(paragraph[0])) pieces.push({ start, end: start + paragraph[0].length });
+      if (!/^[=~*-]{3,}$/.test(paragraph[0])) pieces.push(...blocksOf(paragraph[0], done + paragraph.index));
     }
     if (next.label || next.isCode) pieces.push(next);
     done = next.end;
@@ -76,7 +89,55 @@ function piecesOf({ text, title, headings, blocks, fields }, offset) {
   return pieces.length && repeatsTitle(pieces[0]) ? pieces.slice(1) : pieces;
 }
 
-function render(text, { start, end, level, label, isCode, isName }, spans) {
+// Cuts lines that stand together into prose, lists and tables. The last two come with their lines.
+function blocksOf(block, offset) {
+  const lines = Array.from(block.matchAll(/.+/g), ({ 0: line, index }) => ({ line, start: offset + index, end: offset + index + line.length }));
+  const blocks = [];
+  lines.forEach((each, place) => {
+    const last = blocks.at(-1);
+    const isRow = each.line.includes("|") && (last?.kind === "table" || TABLE_RULE.test(lines[place + 1]?.line ?? "") || /^\s*\|.*\|\s*$/.test(each.line));
+    const kind = isRow ? "table" : LIST_ITEM.test(each.line) || last?.kind === "list" ? "list" : "prose";
+    if (last?.kind !== kind) blocks.push({ kind, start: each.start, lines: [] });
+    blocks.at(-1).lines.push(each);
+    blocks.at(-1).end = each.end;
+  });
+  return blocks;
+}
+
+function table(text, lines, spans) {
+  const hasHead = TABLE_RULE.test(lines[1]?.line ?? "");
+  const node = element("table", {});
+  lines.forEach(({ line, start }, place) => {
+    const cells = [...line.matchAll(CELL)].filter(({ 0: cell, index }) => cell.trim() || (index && index + cell.length < line.length));
+    const filled = cells.map(({ 0: cell, index }) => prose(hasHead && !place ? "th" : "td", text, start + index, start + index + cell.length, spans));
+    if (!TABLE_RULE.test(line)) node.append(element("tr", {}, ...filled));
+  });
+  return element("div", { className: "table", tabIndex: 0 }, node);
+}
+
+function list(text, lines, spans) {
+  const items = [];
+  for (const { line, start, end } of lines) {
+    const [mark, indent, figure] = line.match(LIST_ITEM) ?? [];
+    if (mark) items.push({ start: start + mark.length, depth: indent.length, figure });
+    items.at(-1).end = end;
+  }
+  const open = []; // the lists that an item may join, the innermost last
+  for (const { start, end, depth, figure } of items) {
+    while (open.length > 1 && depth < open.at(-1).depth) open.pop();
+    if (!open.length || depth > open.at(-1).depth + 1) {
+      const node = figure ? element("ol", { start: figure }) : element("ul", {});
+      open.at(-1)?.node.lastChild.append(node);
+      open.push({ node, depth });
+    }
+    open.at(-1).node.append(prose("li", text, start, end, spans));
+  }
+  return open[0].node;
+}
+
+function render(text, { start, end, level, label, isCode, isName, kind, lines }, spans) {
+  if (kind === "table") return table(text, lines, spans);
+  if (kind === "list") return list(text, lines, spans);
   if (label) {
     const at = isName ? -1 : text.slice(start, end).indexOf(label);
     const words = at < 0 ? [label] : highlighted(text, spans, start + at, start + at + label.length);
@@ -87,19 +148,19 @@ function render(text, { start, end, level, label, isCode, isName }, spans) {
     const length = code.replace(/\s*(`{3,}|~{3,})?\s*$/, "").length;
     return element("pre", {}, ...highlighted(text, spans, start + opening.length, start + opening.length + length));
   }
-  return paragraph(text, start, end, spans);
+  return prose("p", text, start, end, spans);
 }
 
 // Of Markdown's notation within a paragraph, only code and emphasis are shown as such.
-function paragraph(text, start, end, spans) {
-  const node = element("p", { dir: "auto" });
+function prose(name, text, start, end, spans) {
+  const node = element(name, { dir: "auto" });
   let [done, lineStart] = [start, start];
   for (const match of text.slice(start, end).matchAll(INLINE)) {
     const at = start + match.index;
     node.append(...highlighted(text, spans, done, at));
     done = at + match[0].length;
     if (match[0] === "\n") {
-      const isMeant = at - lineStart < SHORT_LINE || LIST_ITEM.test(text.slice(done, done + 20));
+      const isMeant = at - lineStart < SHORT_LINE || text[done] === ">";
       node.append(isMeant ? element("br") : " ");
       lineStart = done;
     } else {

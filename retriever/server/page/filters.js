@@ -2,12 +2,13 @@
 // one of their own, so what is shown is what is applied.
 
 import { currentPlace, go } from "./address.js";
-import { $, button, clipped, element, isWide, labelOf, number, onSubmit, reporting, spelt } from "./dom.js";
-import { about, ask } from "./server.js";
+import { $, button, clipped, element, isWide, labelOf, number, reporting, spelt } from "./dom.js";
+import { about, ask, asSearched } from "./server.js";
 
 const FIRST_FILTERS = 5;
 const FIRST_VALUES = 6; // of one facet
 const MOST_FACETS = 10;
+const MOST_ORDERS = 6; // fields in the menu
 export const FACET_LIMIT = 30;
 const OPERATORS = new Map(Object.entries({ ">=": "from", "<=": "to", ">": "over", "<": "under", "!=": "not" }));
 
@@ -16,22 +17,22 @@ let loadedCommit;
 
 const isRange = (test) => test !== null && typeof test === "object" && !Array.isArray(test);
 const valuesOf = (test) => (test === undefined || isRange(test) ? [] : [test].flat().map(String));
-const same = (a, b) => a.toLowerCase() === b.toLowerCase();
+const same = (a, b) => a.toLowerCase() === b.toLowerCase(); // of fields' names; values keep their case
+const isCode = ({ name }) => /(^|[\W_])(id|isbn\d*|sku|ean|upc|gtin|barcode|zip|phone)$/i.test(name);
 const testOn = (where, name) => Object.entries(where).find(([field]) => same(field, name))?.[1];
 
-export const without = (where, name) => Object.fromEntries(Object.entries(where).filter(([field]) => !same(field, name)));
+const without = (where, name) => Object.fromEntries(Object.entries(where).filter(([field]) => !same(field, name)));
 export const fieldNames = () => filters.map(({ name }) => name);
 export const facetNames = () => filters.filter(({ isFacet }) => isFacet).slice(0, MOST_FACETS).map(({ name }) => name);
-export const chosenFacets = (where) => facetNames().filter((name) => valuesOf(testOn(where, name)).length);
 
-function apply(name, test) {
+function apply(name, test, how) {
   const place = currentPlace();
   const where = without(place.where, name);
-  return go({ ...place, n: undefined, where: Object.keys(test).length ? { ...where, [name]: test } : where });
+  return go({ ...place, n: undefined, where: Object.keys(test).length ? { ...where, [name]: test } : where }, how);
 }
 
 function toggle(name, value, isOn) {
-  const others = valuesOf(testOn(currentPlace().where, name)).filter((each) => !same(each, value));
+  const others = valuesOf(testOn(currentPlace().where, name)).filter((each) => each !== value);
   return apply(name, isOn ? [...others, value] : others);
 }
 
@@ -39,22 +40,28 @@ function facet({ name, values: commonest, complete }) {
   const list = element("div", {});
   const node = element("fieldset", {}, element("legend", {}, labelOf(name)), list);
   let showsAll = false;
-  if (!complete || Object.keys(commonest).length > FACET_LIMIT) {
-    const typed = element("input", { ariaLabel: `Another value of ${labelOf(name)}`, placeholder: "another value" });
-    const form = node.appendChild(element("form", {}, typed));
-    onSubmit(form, () => {
-      const value = typed.value.trim();
-      form.reset();
-      return value && toggle(name, value, true);
-    });
+  let searched; // the test and the counts of the search that is shown
+  const typed = element("input", { type: "search", ariaLabel: `Find a value of ${labelOf(name)}`, placeholder: "find a value", maxLength: 200 });
+  if (!complete || Object.keys(commonest).length > FIRST_VALUES) list.before(typed);
+  typed.oninput = reporting(async () => {
+    const [sought, place] = [typed.value, currentPlace()];
+    const body = { ...asSearched(place), k: 1, facets: [name], facet_limit: FACET_LIMIT, facet_query: sought };
+    const counts = sought.trim() ? (await ask("POST", "search", { body })).facets[name] : searched[1];
+    if (sought === typed.value) draw(searched[0], counts);
+  });
+
+  function show(...given) {
+    searched = given;
+    typed.value = "";
+    draw(...given);
   }
 
   // Without `counts`, it offers the whole collection's commonest values.
-  function show(test, counts) {
+  function draw(test, counts) {
     const chosen = valuesOf(test);
-    const isChosen = (value) => chosen.some((each) => same(each, value));
+    const isChosen = (value) => chosen.includes(value);
     const found = Object.entries(counts ?? commonest).sort((a, b) => b[1] - a[1]);
-    const absent = chosen.filter((value) => !found.some(([each]) => same(each, value))).map((value) => [value]);
+    const absent = typed.value ? [] : chosen.filter((value) => !found.some(([each]) => each === value)).map((value) => [value]);
     const listed = [...found.filter(([value], place) => showsAll || place < FIRST_VALUES || isChosen(value)), ...absent];
     const rows = listed.map(([value, count]) => {
       const box = element("input", { type: "checkbox", value, checked: isChosen(value) });
@@ -64,14 +71,15 @@ function facet({ name, values: commonest, complete }) {
     });
     const showAll = () => {
       showsAll = true;
-      show(test, counts);
+      draw(test, counts);
       list.querySelectorAll("input")[FIRST_VALUES]?.focus();
     };
     const focused = list.contains(document.activeElement) && document.activeElement.value;
     list.replaceChildren(...rows);
     if (found.length + absent.length > rows.length) list.append(button("Show more", showAll, { className: "link", ariaLabel: `Show more values of ${labelOf(name)}` }));
     [...list.querySelectorAll("input")].find(({ value }) => value === focused)?.focus({ preventScroll: true });
-    node.hidden = !rows.length;
+    if (typed.value && !rows.length) list.append(element("p", { className: "quiet" }, "No result has such a value."));
+    node.hidden = !list.children.length;
   }
 
   return { name, node, show, isFacet: true };
@@ -81,10 +89,15 @@ function range({ name, kind }) {
   const ends = [">=", "<="].map((operator) => {
     const word = OPERATORS.get(operator);
     const input = element("input", { type: kind, step: "any", placeholder: word, ariaLabel: `${labelOf(name)} ${word}` });
+    // A date changes with each digit of its year. One visit to the box makes one step of the history.
+    let replace = false;
+    input.onblur = () => (replace = false);
     input.onchange = reporting(() => {
+      const how = { replace };
+      replace = true;
       const test = testOn(currentPlace().where, name);
       const others = Object.entries(isRange(test) ? test : {}).filter(([each]) => each !== operator);
-      return apply(name, Object.fromEntries(input.value ? [...others, [operator, input.value]] : others));
+      return apply(name, Object.fromEntries(input.value ? [...others, [operator, input.value]] : others), how);
     });
     return { operator, input };
   });
@@ -113,7 +126,6 @@ export async function loadFilters() {
   const largestGroup = ({ values }) => Math.max(...Object.values(values));
   const groups = (field) => field.complete || largestGroup(field) > Math.max(1, about.documents / 1000);
   const isLink = ({ values }) => Object.keys(values).some((value) => /^https?:/.test(value));
-  const isCode = ({ name }) => /(^|[\W_])(id|isbn\d*|sku|ean|upc)$/i.test(name);
   // What groups documents comes first. Text that differs in nearly all of them makes no filter.
   const rank = (field) => (isCode(field) ? 2 : field.kind === "text" ? 0 : 1);
   const useful = fields.filter((field) => field.kind !== "text" || (!isLink(field) && groups(field)));
@@ -133,16 +145,24 @@ export function showFilters({ where, sort = "", q, like }, counts) {
     if (test !== undefined && $("more-filters").contains(node)) $("more-filters").open = true;
   }
   $("applied").replaceChildren(...Object.entries(where).flatMap(chips));
-  const orders = [["", q ? "best match" : "order added"], ["title", "title, A to Z"], ...filters.flatMap(ordersBy)];
+  const orders = [["", q ? "best match" : "order added"], ["title", "title, A to Z"], ...sortable().flatMap(ordersBy)];
   if (!orders.some(([value]) => value === sort)) orders.push([sort, sort]);
   $("sort").replaceChildren(...orders.map(([value, label]) => new Option(label, value)));
   $("sort").value = sort;
   $("sorting").hidden = Boolean(like);
 }
 
+// What is boosted matters to the collection, and a code's order means nothing.
+function sortable() {
+  const isBoosted = ({ name }) => about.boosts.includes(name);
+  const isUsual = ({ name, kind }) => kind === "date" || /price|cost|year|date|rating$|score$|sold|sales/i.test(name);
+  const rank = (field) => (isBoosted(field) ? 0 : isUsual(field) ? 1 : 2);
+  return filters.filter((field) => field.kind && !isCode(field)).sort((a, b) => rank(a) - rank(b)).slice(0, MOST_ORDERS);
+}
+
 function ordersBy({ name, kind }) {
   const [last, first] = kind === "date" ? ["newest", "oldest"] : ["highest", "lowest"];
-  return kind ? [[`-${name}`, `${labelOf(name)}, ${last} first`], [name, `${labelOf(name)}, ${first} first`]] : [];
+  return [[`-${name}`, `${labelOf(name)}, ${last} first`], [name, `${labelOf(name)}, ${first} first`]];
 }
 
 // Every applied test has a chip, even one on a field or a value that no document has any more.
@@ -157,7 +177,7 @@ function chips([name, test]) {
   };
   const values = valuesOf(test);
   if (values.length) return values.map((value) => chip(value, () => toggle(name, value, false)));
-  const bounds = Object.entries(test).map(([operator, value]) => `${OPERATORS.get(operator) ?? operator} ${spelt(value)}`);
+  const bounds = Object.entries(test ?? {}).map(([operator, value]) => `${OPERATORS.get(operator) ?? operator} ${spelt(value)}`);
   return [chip(bounds.join(" ") || "nothing", () => apply(name, []))];
 }
 

@@ -12,10 +12,10 @@ export const keyOf = (hit) => JSON.stringify([hit.id, hit.location?.start]);
 // `fields` names the metadata to show first. `onOpen` is called when a link to the document is used.
 export function hitItem(hit, { query, fields = [], onOpen, actions }) {
   const { location } = hit;
-  const link = (text, at) => element("a", { href: addressOf({ doc: hit.id, q: query, at }), onclick: onOpen, onauxclick: onOpen }, text);
+  const link = (text, at) => element("a", { href: addressOf({ doc: hit.id, q: query, at }), onclick: onOpen, onauxclick: onOpen }, ...[text].flat());
   const span = location && `${location.start}-${location.end}`;
   const heading = location?.heading !== hit.title && location?.heading;
-  const title = link(titleOf(hit), heading ? undefined : span);
+  const title = link(highlighted(titleOf(hit), (hit.title_marks ?? []).map((mark) => mark.map(offsetsIn(hit.title)))), heading ? undefined : span);
   const section = heading && link(clipped(heading, 120), span);
   withKey("Enter", section || title);
   const offset = offsetsIn(hit.snippet);

@@ -3,7 +3,7 @@
 
 import { currentPlace, go } from "./address.js";
 import { changeSummary, lessons } from "./changes-view.js";
-import { $, button, element, reporting } from "./dom.js";
+import { $, button, counted, element, reporting } from "./dom.js";
 import { showMoves } from "./search-view.js";
 import { about, allWritten, ask, events, renewAbout, request } from "./server.js";
 
@@ -29,6 +29,7 @@ async function changing(message, work, conclude) {
     if (state.failure) throw new Error(`Learning failed: ${state.failure}.`);
     await renewAbout();
     await ($("changes-view").hidden ? showMoves() : go(currentPlace()));
+    await showUnlearned();
     conclude(state);
   } catch (error) {
     say();
@@ -45,10 +46,21 @@ function sayWhatChanged(state) {
   return say(`Learning has finished. ${changeSummary(state)}`, ...lessons(state), [link, " · ", dismiss()]);
 }
 
-async function learn() {
-  await allWritten();
-  $("learn").classList.remove("primary");
-  await request("POST", "learn");
+export async function showUnlearned() {
+  if (about.search_only) return;
+  const { unlearned_marks: count, uses_marks: usesMarks } = await ask("GET", "learn");
+  $("unlearned").textContent = count && usesMarks ? `${counted(count, "mark")} not learned yet` : "";
+  if (count && usesMarks) $("learn").classList.add("primary");
+}
+
+// Each of these routes learns, and answers once the new ranking is in use.
+export function learnBy(path, body) {
+  const learn = async () => {
+    await allWritten();
+    $("learn").classList.remove("primary");
+    await request("POST", path, { body });
+  };
+  return changing("Learning…", learn, sayWhatChanged);
 }
 
 async function waitForServer() {
@@ -62,8 +74,9 @@ function sayUndone() {
   say("The ranking from before the last learning is back.", ["Your marks are all kept, and the next Learn uses them again. ", dismiss()]);
 }
 
-$("learn").onclick = reporting(() => changing("Learning…", learn, sayWhatChanged));
+$("learn").onclick = reporting(() => learnBy("learn"));
 $("undo").onclick = reporting(() => changing("Going back…", () => request("POST", "learn/undo"), sayUndone));
+events.addEventListener("marked", reporting(showUnlearned));
 events.addEventListener("about", () => {
   if (about.learning && !isBusy) reporting(changing)("Learning…", waitForServer, sayWhatChanged);
 });

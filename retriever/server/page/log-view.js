@@ -6,7 +6,7 @@ import { about, ask, request } from "./server.js";
 
 const REPORTS = [
   { list: "commonest", count: "searches", title: "Commonest", advice: "What most people want." },
-  { list: "no_hits", count: "without_hits", title: "No results", advice: "These may need a document or a synonym." },
+  { list: "no_hits", count: "without_hits", title: "No results", advice: "Open one to give it a document or a synonym." },
   { list: "no_click", count: "without_click", title: "No click", advice: "Marks may help these most.", view: "queue" },
 ];
 
@@ -25,7 +25,7 @@ export async function showLog(_, { isCurrent }) {
 
 function card({ count, title, advice, view }, rows) {
   const row = (counts) => {
-    const link = element("a", { href: addressOf({ view, q: counts.query }), dir: "auto" }, counts.query);
+    const link = element("a", { href: addressOf({ view, q: counts.query, tuning: 1 }), dir: "auto" }, counts.query);
     return element("tr", {}, element("th", { scope: "row" }, link), element("td", { className: "number" }, number(counts[count])));
   };
   const table = rows.length ? element("table", { ariaLabel: title }, ...rows.map(row)) : element("p", {}, "None");

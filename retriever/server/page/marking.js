@@ -22,16 +22,17 @@ export async function storedMarks(parameters) {
 }
 
 // A mark on a whole document also stands for each of its passages.
-export function markOn(hit, marks) {
-  const own = marks.filter(({ id }) => id === hit.id);
+// One on the very search comes before one on a rewording.
+export function markOn(hit, marks, query) {
+  const isReworded = (mark) => mark.query !== query.trim().toLowerCase();
+  const own = marks.filter(({ id }) => id === hit.id).sort((a, b) => isReworded(a) - isReworded(b));
   return own.find(({ start }) => start === startOf(hit)) ?? own.find(({ start }) => start === undefined || !about.marks_passages);
 }
 
 // Pressing a grade twice sets it twice, so a double click loses nothing. Taking back has its own
 // button. A grade shows as pressed only once it is stored.
 export function markButtons(target, stored) {
-  const { query, id } = target;
-  let marked = stored && { start: stored.start };
+  let marked = stored; // It may be on a rewording of the search, and is changed there.
   const grades = GRADES.map(({ grade, label, key, className }) =>
     withKey(key, button(label, () => give(grade), { className })),
   );
@@ -44,14 +45,14 @@ export function markButtons(target, stored) {
   }
 
   async function give(grade) {
-    marked = { start: target.start };
-    await write("POST", "feedback", { body: { ...target, relevant: grade > 0, grade } });
+    marked = { ...target, query: marked?.query ?? target.query };
+    await write("POST", "feedback", { body: { ...marked, relevant: grade > 0, grade } });
     showGrade(grade);
     await changed();
   }
 
   async function withdraw() {
-    await write("DELETE", "feedback", { parameters: { query, id, start: marked.start } });
+    await write("DELETE", "feedback", { parameters: { query: marked.query, id: target.id, start: marked.start } });
     showGrade(undefined);
     await changed();
   }
@@ -66,5 +67,6 @@ function changed() {
   return renewAbout();
 }
 
-export const pin = (query, id, hidden) => write("POST", "pins", { body: { query, id, hidden } });
-export const unpin = (query, id) => write("DELETE", "pins", { parameters: { query, id } });
+const announce = () => events.dispatchEvent(new Event("marked"));
+export const pin = (query, id, hidden) => write("POST", "pins", { body: { query, id, hidden } }).then(announce);
+export const unpin = (query, id) => write("DELETE", "pins", { parameters: { query, id } }).then(announce);

@@ -3,7 +3,7 @@
 import { addressOf } from "./address.js";
 import { $, button, counted, element, titleOf } from "./dom.js";
 import { markButtons, pin, storedMarks, unpin } from "./marking.js";
-import { ask, events } from "./server.js";
+import { ask } from "./server.js";
 
 const AT_ONCE = 50; // searches
 
@@ -31,7 +31,7 @@ function showGroups(most) {
 }
 
 function groupCard({ query, entries }) {
-  const heading = element("h3", { dir: "auto" }, element("a", { href: addressOf({ q: query }) }, query));
+  const heading = element("h3", { dir: "auto" }, element("a", { href: addressOf({ q: query, tuning: 1 }) }, query));
   return element("div", { className: "card" }, heading, element("ul", { className: "marked" }, ...entries.map(row)));
 }
 
@@ -43,7 +43,7 @@ function row(entry) {
   const name = isGone ? `${id} (no longer in the index)` : element("a", { href: addressOf({ doc: id, q: query, at: start }) }, titleOf(entry));
   const passage = start !== undefined && element("span", { className: "quiet" }, heading ? ` › ${heading}` : ", one passage");
   const controls = isPin ? pinControl(entry) : markButtons({ query, id, start }, entry);
-  return element("li", {}, element("bdi", {}, name, passage), controls);
+  return element("li", {}, element("bdi", {}, name, passage, title && element("span", { className: "quiet" }, ` · ${id}`)), controls);
 }
 
 function pinControl({ query, id, hidden }) {
@@ -53,7 +53,6 @@ function pinControl({ query, id, hidden }) {
     state.ariaPressed = String(isOn);
     if (!isOn) state.focus();
     takeBack.disabled = !isOn;
-    events.dispatchEvent(new Event("marked"));
   };
   const state = button(label, () => set(true), { className: hidden ? "bad" : "good", ariaPressed: "true" });
   const takeBack = button("Take back", () => set(false), { className: "link take-back" });

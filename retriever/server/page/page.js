@@ -1,15 +1,16 @@
 // Starts the page, and hands each address to the view that shows it.
 
 import { amend, currentPlace, followAddress, restore } from "./address.js";
+import "./answering.js";
 import { showChanges } from "./changes-view.js";
 import { showDocument } from "./document-view.js";
 import { $, counted, number, onSubmit, reporting } from "./dom.js";
 import "./keys.js";
-import "./learning.js";
+import { showUnlearned } from "./learning.js";
 import { showLog } from "./log-view.js";
 import { showMarks } from "./marks-view.js";
 import { showQueue } from "./queue-view.js";
-import { showSearch } from "./search-view.js";
+import { searchAgain, showSearch } from "./search-view.js";
 import { about, download, events, renewAbout, useToken } from "./server.js";
 
 const TUNING_VIEWS = new Map(Object.entries({ queue: showQueue, marks: showMarks, changes: showChanges, log: showLog }));
@@ -57,10 +58,12 @@ async function start() {
   await renewAbout();
   $("unlock").hidden = true;
   await restore();
+  await showUnlearned();
 }
 
 events.addEventListener("about", () => {
   document.body.classList.toggle("may-tune", !about.search_only);
+  $("sign-in").hidden = !about.search_only;
   $("query").placeholder = `Search ${counted(about.documents, "document")}`;
   $("mark-count").textContent = about.marks ? number(about.marks) : "";
 });
@@ -70,9 +73,32 @@ events.addEventListener("locked", () => {
   $("unlock").hidden = false;
   $("token").focus();
 });
-onSubmit($("unlock"), () => {
+$("sign-in").onclick = () => {
+  $("unlock").hidden = false;
+  $("token").focus();
+};
+onSubmit($("unlock"), async () => {
+  const before = sessionStorage.token;
   useToken($("token").value);
-  return start();
+  events.dispatchEvent(new Event("stale"));
+  await start().catch(async (error) => {
+    // A wrong token must not cost a searcher the one that works.
+    if (before && about.search_only) {
+      sessionStorage.token = before;
+      await start();
+    }
+    throw error;
+  });
+});
+// Marks and pins may have changed in another tab, or on another machine.
+const tabs = new BroadcastChannel("marks");
+events.addEventListener("marked", () => tabs.postMessage(""));
+tabs.onmessage = document.onvisibilitychange = reporting(async () => {
+  if (document.hidden || about.search_only !== false || !$("unlock").hidden) return;
+  events.dispatchEvent(new Event("stale"));
+  await Promise.all([renewAbout(), showUnlearned()]);
+  if (shownView === "marks") await show(currentPlace(), { returning: true });
+  if (shownView === "search") await searchAgain();
 });
 for (const control of document.querySelectorAll("[data-download]")) {
   control.onclick = reporting(() => download(control.dataset.download, control.dataset.name));

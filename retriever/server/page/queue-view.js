@@ -4,17 +4,18 @@ import { addressOf, amend, currentPlace, go } from "./address.js";
 import { $, counted, element, onSubmit, quoted, reporting } from "./dom.js";
 import { fieldNames, loadFilters } from "./filters.js";
 import { hitItem, setBadge } from "./hit.js";
-import { markButtons, startOf, storedMarks } from "./marking.js";
-import { about, ask, events } from "./server.js";
+import { markButtons, startOf } from "./marking.js";
+import { about, allWritten, ask, events, write } from "./server.js";
 
 const POOL = 12;
+const MOST_SEEN = 1000;
 const SOURCES = { words: "by its words", meaning: "by related words", similar: "like a relevant one" };
 
 let shownQuery; // whose documents are listed
+let seen = []; // those that were listed for it, marked or not
 let order = []; // of the searches; it stays put while one works through them
 
 const queryKey = (text) => text.trim().toLowerCase().split(/\s+/).join(" ");
-const pasted = () => JSON.parse(localStorage.pastedSearches ?? "[]");
 
 export async function showQueue(place, { arriving, returning, isCurrent }) {
   const queries = await showSearches(arriving && !returning);
@@ -26,6 +27,7 @@ export async function showQueue(place, { arriving, returning, isCurrent }) {
   Object.assign($("next-search"), { hidden: !next, href: addressOf({ view: "queue", q: next }) });
   if (returning && query && query === shownQuery) return;
   shownQuery = undefined;
+  seen = [];
   $("pool").replaceChildren();
   $("more-pool").hidden = true;
   const advice = about.logs ? "Those that people make will be listed too." : "If the server is started with --log, those that people make are listed too.";
@@ -34,19 +36,17 @@ export async function showQueue(place, { arriving, returning, isCurrent }) {
 }
 
 async function showSearches(reorder) {
-  const [{ queries: logged }, marks] = await Promise.all([ask("GET", "queue"), storedMarks()]);
-  const marked = Map.groupBy(marks, ({ query }) => query);
-  const counts = new Map(logged.map((each) => [each.query, each]));
-  const unmarkedFirst = pasted().sort((a, b) => marked.has(a) - marked.has(b));
-  const every = new Set([...unmarkedFirst, ...counts.keys()]);
-  order = [...new Set([...(reorder ? [] : order.filter((query) => every.has(query))), ...every])];
+  await allWritten();
+  const waiting = new Map((await ask("GET", "queue")).queries.map((each) => [each.query, each]));
+  order = [...new Set([...(reorder ? [] : order.filter((query) => waiting.has(query))), ...waiting.keys()])];
   const item = (query) => {
-    const facts = [counts.has(query) && `searched ${counted(counts.get(query).searches, "time")}`, marked.has(query) && counted(marked.get(query).length, "mark")];
+    const { searches, marks } = waiting.get(query);
+    const facts = [searches && `searched ${counted(searches, "time")}`, marks && counted(marks, "mark")];
     const link = element("a", { href: addressOf({ view: "queue", q: query }) }, element("bdi", {}, query), element("span", { className: "quiet" }, facts.filter(Boolean).join(" · ")));
     return element("li", {}, link);
   };
   $("queue").replaceChildren(...order.map(item));
-  $("forget-pasted").hidden = !unmarkedFirst.length;
+  $("forget-pasted").hidden = ![...waiting.values()].some(({ added }) => added);
   return order;
 }
 
@@ -55,7 +55,7 @@ function highlight(query) {
 }
 
 async function showPool(query, isCurrent) {
-  const [{ hits }] = await Promise.all([ask("POST", "pool", { body: { query, k: POOL } }), loadFilters()]);
+  const [{ hits }] = await Promise.all([ask("POST", "pool", { body: { query, k: POOL, seen: seen.slice(-MOST_SEEN) } }), loadFilters()]);
   if (!isCurrent()) return;
   const items = hits.map((hit) => {
     const item = hitItem(hit, { query, fields: fieldNames(), actions: [markButtons({ query, id: hit.id, start: startOf(hit) })] });
@@ -63,29 +63,33 @@ async function showPool(query, isCurrent) {
     return item;
   });
   shownQuery = query;
+  seen.push(...hits.map((hit) => ({ id: hit.id, start: startOf(hit) })));
+  $("more-pool").hidden = hits.length < POOL;
   $("pool").replaceChildren(...items);
   $("pool-status").textContent = hits.length ? `Which of these should ${quoted(query)} find?` : `There is nothing more to mark for ${quoted(query)}.`;
   items[0]?.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-onSubmit($("paste"), () => {
+onSubmit($("paste"), async () => {
   const added = $("pasted").value.split("\n").map(queryKey).filter(Boolean);
-  localStorage.pastedSearches = JSON.stringify([...new Set([...pasted(), ...added])]);
+  await write("POST", "queue", { body: { queries: added } });
   $("paste").reset();
   return go({ view: "queue", q: added[0] });
 });
-$("forget-pasted").onclick = reporting(() => {
-  delete localStorage.pastedSearches;
+$("forget-pasted").onclick = reporting(async () => {
+  await write("DELETE", "queue");
   return go({ view: "queue" });
 });
-$("more-pool").onclick = reporting(() => go(currentPlace()));
+$("more-pool").onclick = reporting(() => {
+  const query = shownQuery;
+  return showPool(query, () => query === shownQuery);
+});
 events.addEventListener("marked", reporting(async () => {
   if ($("queue-view").hidden) {
     shownQuery = undefined;
     return;
   }
-  $("more-pool").hidden = false;
   await showSearches(false);
   highlight(shownQuery);
 }));

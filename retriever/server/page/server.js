@@ -5,6 +5,8 @@ import { capitalised, element } from "./dom.js";
 export const about = {}; // the answer to GET /about
 export const events = new EventTarget(); // "about" when that is renewed, "locked" when a token is needed
 
+const MOST_KEPT_ALIVE = 15_000; // characters; a browser refuses to keep a large request alive
+
 let writes = Promise.resolve();
 
 export async function request(method, path, { body, parameters, keepalive } = {}) {
@@ -24,11 +26,14 @@ export async function request(method, path, { body, parameters, keepalive } = {}
   throw new Error(detail ? `${capitalised(detail)}.` : `The server answered with error ${response.status}.`);
 }
 
+// The body of a search for a place. Its filter is a refinement, so a facet keeps its other values.
+export const asSearched = ({ q = "", where, sort, exactly }) => ({ query: q, refine: where, sort, syntax: true, prefix: true, typos: !exactly, count: true, log: false });
+
 export const ask = async (...call) => (await request(...call)).json();
 
 // Writes are sent in the order of their clicks, and are completed even if the page is left.
 export function write(method, path, options) {
-  const sent = writes.then(() => request(method, path, { ...options, keepalive: true }));
+  const sent = writes.then(() => request(method, path, { ...options, keepalive: JSON.stringify(options ?? {}).length < MOST_KEPT_ALIVE }));
   writes = sent.catch(() => {});
   return sent;
 }

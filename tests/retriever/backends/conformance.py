@@ -218,7 +218,7 @@ class Conformance:
         assert served.search("pasword", typos=False) == []
         served.add([Document("new", "a pasword as it was typed")])
         found = served.search("pasword")
-        assert (found[0].id, found.corrected) == ("new", None)
+        assert "new" in [hit.id for hit in found] and found.corrected is None
 
     def test_query_syntax_binds_the_hits_or_is_refused_by_name(self, taught):
         local, served = taught

@@ -125,7 +125,9 @@ class EngineConformance(Conformance):
         for option in ("exact", "explain"):
             with pytest.raises(UsageError, match=f"--{option} needs a local index"):
                 served.search("parcel", **{option: True})
-        for option, value in {"sort": "year", "facets": ["tags"], "count": True}.items():
+        options = {"sort": "year", "facets": ["tags"], "count": True, "prefix": True}
+        options |= {"match": "all", "distinct": "year", "refine": {"year": 2020}}
+        for option, value in options.items():
             with pytest.raises(UsageError, match=f"--{option} needs a local index"):
                 served.search("parcel", **{option: value})
         assert served.search("parcel", 10_000)

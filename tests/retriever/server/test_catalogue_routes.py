@@ -56,7 +56,7 @@ def test_an_option_that_cannot_be_met_is_refused_by_name(shared, body, detail):
 
 def test_suggestions_complete_the_last_word_within_a_filter(shared):
     found = shared.http.get("/suggest", params={"query": "zebra cr"}).json()
-    assert found == {"suggestions": ["zebra crossing"]}
+    assert found == {"suggestions": ["zebra crossing"], "ids": [None]}
     filtered = {"query": "zebra ", "where": {"year": 2024}}
     assert shared.http.post("/suggest", json=filtered).json() == {"suggestions": ["zebra herd"]}
 
@@ -79,5 +79,5 @@ def test_a_pin_applies_at_once_is_listed_and_can_be_taken_back(shared):
 def test_the_search_token_may_suggest_but_not_pin(serve, folder):
     http = serve(folder, "secret", ["--search-token", "public"]).http
     headers = {"Authorization": "Bearer public"}
-    assert http.get("/suggest?query=zeb", headers=headers).json() == {"suggestions": ["zebra"]}
+    assert http.get("/suggest?query=zeb", headers=headers).json()["suggestions"] == ["zebra"]
     assert http.post("/pins", json={"query": "a", "id": "new"}, headers=headers).status_code == 403

@@ -29,7 +29,10 @@ OPERATIONS = [
     "POST /learn",
     "GET /learn",
     "POST /learn/undo",
+    "POST /synonyms",
     "GET /queue",
+    "POST /queue",
+    "DELETE /queue",
     "POST /pool",
     "POST /events",
     "GET /log",
@@ -69,7 +72,7 @@ def test_generated_requests_get_a_described_answer_and_no_5xx(shared, descriptio
     takes_input = operation.body or operation.query
     modes = list(GenerationMode) if takes_input else [GenerationMode.POSITIVE]
 
-    @settings(max_examples=EXAMPLES if takes_input else 1)
+    @settings(max_examples=EXAMPLES if takes_input and path != "/synonyms" else 1)  # It learns.
     @given(strategies.one_of(operation.as_strategy(generation_mode=mode) for mode in modes))
     def check(case):
         case.call_and_validate(base_url=shared.url, checks=checks, timeout=120)

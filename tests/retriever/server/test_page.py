@@ -25,6 +25,7 @@ MANUAL = (
     f"# Okapi manual\n\nHello 😀.\n\n## Feeding\n\n{FILLER}\n\n## Housing\n\n{FILLER}\n\n"
     "## Grooming\n\nUse a `soft` currycomb, **gently**.\n\n```sh\ncomb --all\n```\n"
 )
+SIGN_IN = "Enter the main token to tune this search"
 MANY_FIELDS = {"id": "wide", "text": "A giraffe."} | {f"size{n}": n for n in range(6)}
 
 
@@ -172,7 +173,7 @@ def test_the_filters_shown_are_those_applied(page, served):
     expect(page.get_by_role("checkbox", name="biling")).to_be_checked()
     chips.last.click()
     expect(chips).to_have_count(2)
-    expect(page.locator("#status")).to_contain_text("No document's 'folder' is 'biling'")
+    expect(page.locator("#status")).to_contain_text("No document passes the filter")
     chips.last.click()
     expect(titles(page)).to_have_text(["new"])
 
@@ -363,7 +364,10 @@ def test_tokens_a_passages_mark_and_a_static_sites_search_box(blank, serve, tmp_
     blank.goto(f"{served.url}/#token=public&q=currycomb")
     expect(titles(blank).first).to_have_text("Okapi manual")
     assert "public" not in blank.url
-    assert blank.get_by_role("button").all_inner_texts() == ["Search"]
+    assert blank.get_by_role("button").all_inner_texts() == ["Search", SIGN_IN]
+    button(blank, SIGN_IN).click()
+    blank.keyboard.type("right\n")
+    expect(button(blank.locator(".hit").first, "Pin")).to_be_visible()
 
 
 def test_another_sites_page_can_neither_read_nor_write(blank, served, tmp_path):

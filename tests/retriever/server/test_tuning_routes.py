@@ -12,9 +12,9 @@ QUERY = "card payment"
 
 
 def ids(http, query=QUERY, **options):
-    return [
-        hit["id"] for hit in http.post("/search", json={"query": query, **options}).json()["hits"]
-    ]
+    """As the page searches."""
+    asked = {"query": query, "syntax": True, "prefix": True, "count": True, **options}
+    return [hit["id"] for hit in http.post("/search", json=asked).json()["hits"]]
 
 
 def mark(http, query, id, grade, **more):
