@@ -43,7 +43,7 @@ _SEPARATOR = b"\xff"  # UTF-8 has no such byte.
 
 
 class TextCodec:
-    """Turns a list of strings into one blob, and back. It is for one thread at a time.
+    """Turns a record into one blob, and back. It is for one thread at a time.
 
     A short document has too few repeats of its own, so a shared Zstandard dictionary supplies them.
     """
@@ -86,7 +86,10 @@ class TextCodec:
     def decompress(self, blob: bytes) -> list[str]:
         """Raises ValueError if the blob is not one that `compress` made."""
         try:
-            return list(map(bytes.decode, self._decompress(blob).split(_SEPARATOR)))
+            # The long text comes last but one, and no separator is sought within it.
+            *short, rest = self._decompress(blob).split(_SEPARATOR, 4)
+            text, _, structure = rest.rpartition(_SEPARATOR)
+            return list(map(bytes.decode, (*short, text, structure)))
         except self._damage as error:
             raise ValueError("it cannot be decompressed") from error
 

@@ -118,7 +118,7 @@ def test_feedback_follows_a_compressed_document_that_is_renamed_in_two_writes(co
 )
 def test_any_text_gives_a_dictionary(texts):
     codec = TextCodec.train([text] for text in texts)
-    record = ["", texts[0], "other"]
+    record = ["origin", "{}", "[]", "", texts[0], "other"]
     assert TextCodec(codec.dictionary).decompress(codec.compress(record)) == record
 
 
