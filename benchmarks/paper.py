@@ -1,4 +1,4 @@
-"""The experiments of Davis and Dhillon (KDD 2008), as the Markdown tables of docs/paper.md.
+"""The experiments of Davis and Dhillon (KDD 2008), as the tables of benchmarks/paper.md.
 
 python benchmarks/paper.py --data $DATA [EXPERIMENT ...]
 
