@@ -73,7 +73,7 @@ def state(path: Path) -> Any:
 
 
 def leftovers(path: Path) -> set[str]:
-    store, named = Store(path), {*database.FILES, lock.LOCK, ".gitignore"}
+    store, named = Store(path), {*database.FILES, *lock.LOCKS, ".gitignore"}
     with suppress(StorageError), store.reading() as commit:
         named |= {entry["name"] for entry in commit.manifest.files}
     store.close()
@@ -200,7 +200,7 @@ def interrupted(scene: Scene, interrupt: Callable[[Writer], int], watched: bool)
     reader = Retriever.open(scene.path) if watched and scene.old else None
     ending = interrupt(writer)
     tally = Counter(trials=1, stopped=ending != DONE)
-    tally["left files"] += bool(leftovers(scene.path) - {lock.HOLDER})
+    tally["left files"] += bool(leftovers(scene.path) - {*lock.HOLDERS})
     if reader:
         # A copy is what would be found had the reader died too. It is made by the reader's own
         # process, which thereby drops SQLite's locks.

@@ -43,7 +43,7 @@ from indexer.store.stored_supervision import (
 )
 from indexer.write.analyzing import analyze_again, with_vectors
 from indexer.write.encoding import Encoding, Fetch, KnownVectors, stored_vectors
-from indexer.write.models import after_learning
+from indexer.write.models import caught_up
 from indexer.write.rebuild import Rebuild
 from indexer.write.sources import Source, is_same_collection, paths_or_records
 from indexer.write.written import placed_written, store_written
@@ -51,6 +51,10 @@ from retriever.options import models_apart, settings_for_build, settings_for_lea
 from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
+
+_PATIENCE = (
+    1.0  # seconds, in which `learn` finds a gap between another process's writes to start in
+)
 
 
 def build(
@@ -83,7 +87,7 @@ def build(
         with suppress(StorageError):
             migrate(store)
 
-    with store.locked("index", create=True):
+    with store.learning("index", create=True):
         _keep_private(store, [*teaching, options.get("synonyms")])
         old_index_answers, known = _old_index(store, blank) if encodes else (False, {})
         with store.changing() as tables:
@@ -144,11 +148,13 @@ def learn(
     """Train on the stored documents and supervision, and finish any encoding that `build` left.
 
     `forget` drops that supervision first. `erase` leaves nothing of any removed document.
+    Others may write while it trains, and its commit takes in what they wrote.
     """
     given = read_supervision(*teaching)
     options, models = models_apart(options)
-    with store.locked("learn"):
+    with store.learning("learn", patience=_PATIENCE) as let_others_write:
         _keep_private(store, [*teaching, options.get("synonyms")])
+        let_others_write()
         with store.reading() as commit:
             old, tables = _with_awaited_encoder(commit), commit.tables
             settings = settings_for_learning(old.settings, options, given, forget=forget)
@@ -168,26 +174,29 @@ def learn(
             if not (forget or erase) and (unmatched := unmatched_counts(tables)):
                 log.warning(describe_unmatched(unmatched))
 
-        # No transaction is open meanwhile, so feedback can still be stored.
+        # No transaction is open meanwhile, which in memory would hold up every other call.
         snapshot = trained(blank, passages, supervision, fetcher(store))
 
-        with store.changing() as changed:
-            if forget:
-                changed.clear_supervision()
-            reword_pins(changed, blank.analyzer)
-            store_supervision(changed, given)
-            store_written(changed, written, only=erase)
+        with store.locked("learn", patience=-1):
+            manifest, snapshot, given = caught_up(
+                store, commit, snapshot, given, keep_old=not (forget or erase)
+            )
+            with store.changing() as changed:
+                if forget:
+                    changed.clear_supervision()
+                reword_pins(changed, blank.analyzer)
+                store_supervision(changed, given)
+                store_written(changed, written, only=erase)
+                if erase:
+                    erase_unmatched(changed)
+                    changed.erase_traces()
+                store.commit(changed, manifest, snapshot)
+            store.use_given(blank.given)
+            encoding.committed()
+            if commit.manifest.awaited_encoder or erase:
+                journal.discard(store.folder)
             if erase:
-                erase_unmatched(changed)
-                changed.erase_traces()
-            manifest = after_learning(store, commit, snapshot.model, keep_old=not (forget or erase))
-            store.commit(changed, manifest, snapshot)
-        store.use_given(blank.given)
-        encoding.committed()
-        if commit.manifest.awaited_encoder or erase:
-            journal.discard(store.folder)
-        if erase:
-            store.vacuum()
+                store.vacuum()
     if erase and store.folder and (saved := damage.saved_files(store.folder)):
         names = ", ".join(map(str, saved))
         log.warning(f"What was saved from an earlier index is left for you to delete: {names}.")
@@ -297,11 +306,12 @@ def _with_awaited_encoder(commit: Commit) -> Model:
 
 
 def fetcher(store: Store) -> Fetch:
-    """It keeps no transaction open between calls, so feedback can be stored meanwhile."""
+    """It keeps no transaction open between calls. A document that has gone meanwhile is blank."""
 
     def fetch(numbers: list[int]) -> dict[int, Document]:
         with store.reading() as commit:
-            return commit.tables.documents_by_number(numbers)
+            found = commit.tables.documents_by_number(numbers)
+        return dict.fromkeys(numbers, Document("gone", "")) | found
 
     return fetch
 

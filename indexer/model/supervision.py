@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -91,6 +91,20 @@ class Supervision:
             model_labelled,
             self.written,
         )
+
+    def renamed(self, new_ids: Mapping[str, str | None]) -> "Supervision":
+        """Of what a caller gives. An id that maps to None now has other content."""
+
+        def new(id: str) -> str:
+            return new_ids.get(id, id) or f"{id} (set aside)"
+
+        people, model = (
+            {text: {new(id): grade for id, grade in row.items()} for text, row in each.items()}
+            for each in (self.judgments, self.model_labelled)
+        )
+        pairs = [Pair(new(first), new(second), similar) for first, second, similar in self.pairs]
+        clicks = [Impression(q, tuple(map(new, s)), tuple(map(new, c))) for q, s, c in self.clicks]
+        return replace(self, judgments=people, model_labelled=model, pairs=pairs, clicks=clicks)
 
     def check_against(self, ids: Collection[str]) -> None:
         """Report what names a missing document; fail if nothing of one kind is left."""

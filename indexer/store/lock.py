@@ -1,7 +1,7 @@
 """The locks of an index: among its writers, on SQLite's log, and against a fork.
 
-One writer at a time. Those of one process queue, and another process is refused.
-The system frees the lock when its holder dies.
+There is one writer at a time, and one learner, who makes the next model while others write. Those
+of one process queue, and another process is refused. The system frees a lock when its holder dies.
 """
 
 import mmap
@@ -19,7 +19,8 @@ from weakref import WeakValueDictionary
 
 from corpora.errors import BusyError
 
-LOCK, HOLDER = "writer.lock", "writer.holder"
+WRITER, LEARNER = "writer", "learner"
+LOCKS, HOLDERS = ([f"{role}.{kind}" for role in (WRITER, LEARNER)] for kind in ("lock", "holder"))
 
 _turns: "WeakValueDictionary[tuple[str, str], threading.RLock]" = WeakValueDictionary()
 _making_a_turn = threading.Lock()
@@ -43,12 +44,13 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def held(folder: Path, purpose: str) -> Iterator[None]:
+def held(folder: Path, purpose: str, role: str = WRITER, patience: float = 0) -> Iterator[None]:
+    """It waits `patience` seconds for another process, or for good if that is negative."""
     from filelock import FileLock, Timeout
 
-    lock, holder = FileLock(folder / LOCK), folder / HOLDER
+    lock, holder = FileLock(folder / f"{role}.lock"), folder / f"{role}.holder"
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(patience, poll_interval=_POLL_SECONDS)
     except Timeout:
         who = ""
         with suppress(OSError):

@@ -40,6 +40,8 @@ class Manifest:
     previous: dict[str, Any] | None = None
     # The header and file of each published model that a refit has replaced, newest first.
     published: list[dict[str, Any]] = field(default_factory=list)
+    # For a `learn` that is under way, each write's new ids and (id, old, new) starts of passages.
+    moves: list[list[Any]] = field(default_factory=list)
 
     @property
     def files(self) -> list[Entry]:
@@ -69,6 +71,7 @@ class Manifest:
                 "previous": self.previous,
                 "changed_passages": self.changed_passages,
                 "published": self.published,
+                "moves": self.moves,
             }
         )
 
@@ -94,6 +97,7 @@ class Manifest:
             previous=stored.get("previous"),
             changed_passages=stored.get("changed_passages", stored["changed"]),
             published=stored.get("published", []),
+            moves=stored.get("moves", []),
         )
 
 

@@ -116,7 +116,7 @@ class _ReadOnlyCopy(Store):
     def __deepcopy__(self, memo: dict[int, Any]) -> Store:
         return self
 
-    def locked(self, purpose: str, *, create: bool = False) -> AbstractContextManager[None]:  # type: ignore[override]
+    def locked(self, purpose: str, **_: object) -> AbstractContextManager[None]:  # type: ignore[override]
         raise StorageError(self._refusal)
 
     def changing(self) -> AbstractContextManager[Tables]:  # type: ignore[override]

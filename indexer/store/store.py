@@ -1,7 +1,7 @@
 """Reading one commit of an index, and making the next."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,7 +53,7 @@ class Store:
         self._given = given  # which every model that is read gets
         self._loaded: _Loaded | None = None
         self._stand_in: Snapshot | None = None
-        self._memory_writer = threading.Lock()
+        self._memory_writer, self._memory_learner = threading.Lock(), threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled index is only its path and given models, by which it is opened again."""
@@ -120,7 +120,7 @@ class Store:
                 failed_on = token
 
     @contextmanager
-    def locked(self, purpose: str, *, create: bool = False) -> Iterator[None]:
+    def locked(self, purpose: str, *, create: bool = False, patience: float = 0) -> Iterator[None]:
         """Be the one writer. With `create`, make the index's folder if need be."""
         if self.folder is None:
             with self._memory_writer:
@@ -130,7 +130,7 @@ class Store:
         try:
             with lock.turn(self.folder, "documents"), ExitStack() as stack:
                 new = self._claim(self.folder, create)
-                stack.enter_context(lock.held(self.folder, purpose))
+                stack.enter_context(lock.held(self.folder, purpose, patience=patience))
                 try:
                     files.ignore_in_git(self.folder)
                     if create:
@@ -143,6 +143,27 @@ class Store:
                     raise
         except OSError as error:
             raise self._explained(error, "write") from error
+
+    @contextmanager
+    def learning(self, purpose: str, **how: Any) -> Iterator[Callable[[], None]]:
+        """Be the one learner, and the writer too until the function that this gives is called."""
+        turn = lock.turn(self.folder, "model") if self.folder else self._memory_learner
+        with turn, ExitStack() as learner, ExitStack() as writer:
+            writer.enter_context(self.locked(purpose, **how))
+            if self.folder:
+                learner.enter_context(lock.held(self.folder, purpose, lock.LEARNER))
+            try:
+                yield writer.close
+            except OSError as error:
+                raise self._explained(error, "write") from error
+
+    def has_learner(self) -> bool:
+        """Only the writer may ask, since no learner can start while it does."""
+        if self.folder is None:
+            return self._memory_learner.locked()
+        with suppress(BusyError), lock.held(self.folder, "a write", lock.LEARNER):
+            return False
+        return True
 
     @contextmanager
     def changing(self) -> Iterator[Tables]:
@@ -232,7 +253,7 @@ class Store:
                     return False
         if not create:
             raise database.no_index(folder)
-        usual = (*database.FILES, lock.LOCK, lock.HOLDER, journal.NAME, *files.HARMLESS)
+        usual = (*database.FILES, *lock.LOCKS, *lock.HOLDERS, journal.NAME, *files.HARMLESS)
         if not all(path.name in usual or files.is_ours(path.name) for path in folder.iterdir()):
             raise StorageError(
                 f"{folder} holds other files and is no index; choose another --index"
@@ -263,7 +284,7 @@ class Store:
             return
         self.database.close()
         files.delete(
-            folder / name for name in (*database.FILES, lock.HOLDER, lock.LOCK, ".gitignore")
+            folder / name for name in (*database.FILES, *lock.HOLDERS, *lock.LOCKS, ".gitignore")
         )
         files.delete(files.leftovers(folder, ()))
         folder.rmdir()

@@ -56,15 +56,19 @@ def analyze_again(
     encoding: Encoding | None = None,
     *,
     from_text: bool = False,
+    first: int = 0,
 ) -> Passages:
-    """An index's passages under a new model. It needs no source file, and no second encoding."""
+    """An index's passages under a new model, from the document with the number `first` on.
+
+    It needs no source file, and no second encoding.
+    """
     old, fetch = snapshot.model, tables.documents_by_number
     if not snapshot.size:
         return Passages.build((), model.analyzer, model.layout)
-    if old.analyzer is model.analyzer and old.layout == model.layout and not from_text:
+    if old.analyzer is model.analyzer and old.layout == model.layout and not (from_text or first):
         passages = snapshot.passages()
     else:
-        passages = Passages.build(tables.documents(), model.analyzer, model.layout)
+        passages = Passages.build(tables.documents(first), model.analyzer, model.layout)
     if not keeps_vectors(old, model):
         return with_vectors(passages, model, fetch, encoding=encoding)
     if model.can_encode and not old.recognises_encoder:

@@ -164,6 +164,7 @@ class _Change:
     manifest: Manifest
     model: Model
     encoding: Encoding
+    has_learner: bool
     passages: Passages | None = None  # of the new and changed documents
     chosen: Sequence[str] = ()  # the ids to remove
 
@@ -200,7 +201,9 @@ def _change(
         with store.changing() as tables:
             model = snapshot.model
             intake = Intake(tables, model.settings, manifest.next_number, store.folder)
-            change = _Change(intake, manifest, model, Encoding(model, store.folder, purpose))
+            has_learner = store.has_learner()  # Then the journal of encodings is the learner's.
+            encoding = Encoding(model, None if has_learner else store.folder, purpose)
+            change = _Change(intake, manifest, model, encoding, has_learner)
             change.chosen = chosen
             yield change
             manifest, kept = _without_departed(store, change, snapshot)
@@ -236,10 +239,12 @@ def _without_departed(store: Store, change: _Change, before: Snapshot) -> tuple[
     intake, model, manifest = change.intake, change.model, change.manifest
     tables, turnover = intake.tables, intake.turnover
     is_known = model.knows_any([*turnover.departed, *turnover.reassigned])
-    ids = follow_renames(tables, turnover, for_models=is_known or bool(manifest.previous))
-    manifest, model = with_new_ids(
-        store, tables, manifest, model, ids, follow_edits(tables, turnover)
-    )
+    for_models = is_known or bool(manifest.previous) or change.has_learner
+    ids = follow_renames(tables, turnover, for_models=for_models)
+    starts = follow_edits(tables, turnover)
+    manifest, model = with_new_ids(store, tables, manifest, model, ids, starts)
+    moves = [[ids, [[*old, new] for old, new in starts.items()]]] if ids or starts else []
+    manifest = replace(manifest, moves=manifest.moves + moves if change.has_learner else [])
     kept, changes = before.without(intake.deleted), intake.changes
     passages = max(len(change.passages or ()), before.size - kept.size)
     if model.encoding_width != before.model.encoding_width:  # All passages are placed anew.

@@ -9,13 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from corpora.errors import StorageError, UsageError
+import numpy as np
+
+from corpora.errors import BusyError, StorageError, UsageError
 from corpora.notes import log
 from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.fitting import refitted, weighed_by_coverage
 from indexer.model.model import Model
+from indexer.model.supervision import Supervision
 from indexer.store import codec, files
 from indexer.store.damage import damaged_files
 from indexer.store.files import checksum, pack
@@ -118,13 +121,47 @@ def after_learning(store: Store, commit: Commit, new: Model, *, keep_old: bool) 
         awaited_encoder=None,
         previous=previous,
         published=published,
+        moves=[],
         borrowed_vectors=manifest.borrowed_vectors and keeps_vectors(old, new),
     )
 
 
+def caught_up(
+    store: Store, began: Commit, learned: Snapshot, given: Supervision, *, keep_old: bool
+) -> tuple[Manifest, Snapshot, Supervision]:
+    """The commit for what was `learned` from `began`, with all that was written meanwhile.
+
+    The supervision that was `given` is not stored yet, so it follows any renames here.
+    """
+    with store.reading() as latest:
+        now, then, model = latest.manifest, began.manifest, learned.model
+        if now.commit == then.commit:
+            return after_learning(store, latest, model, keep_old=keep_old), learned, given
+        if latest.snapshot.model.settings != began.snapshot.model.settings:
+            raise BusyError("the index was given its first vectors while it learned; learn again")
+        for ids, starts in now.moves[len(then.moves) :]:
+            places = {(id, old): new for id, old, new in starts}
+            model = with_moved_marks(model.with_renamed_documents(ids), places)
+            given = given.renamed(ids)
+        new = analyze_again(latest.snapshot, latest.tables, model, first=then.next_number)
+        held = latest.snapshot.numbers
+        held = held if latest.snapshot.live is None else held[latest.snapshot.live]
+        gone = np.setdiff1d(learned.numbers, held).tolist()
+        kept = Snapshot(model, learned.segments).without(gone)
+        manifest = replace(
+            after_learning(store, latest, model, keep_old=keep_old),
+            learned_from=then.documents,
+            changed=max(len(gone), len(np.unique(new.numbers))),
+            changed_passages=max(learned.size - kept.size, len(new)),
+        )
+    if not model.size and new:  # It had no documents to learn from.
+        return *refit(None, manifest, kept, new), given
+    return manifest, (kept.followed_by(Segment.build(new, model)) if new else kept).merged(), given
+
+
 def roll_back(store: Store) -> None:
     """A commit like any other. Supervision stays stored, so `learn` would use it again."""
-    with store.locked("learn"):
+    with store.learning("learn"):
         with store.reading() as (tables, manifest, snapshot):
             if not (store.folder and (previous := manifest.previous)):
                 raise UsageError("the index keeps no earlier model to go back to")

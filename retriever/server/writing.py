@@ -22,7 +22,7 @@ from retriever.server.reading import fetch
 T = TypeVar("T")
 
 PATIENCE = 30.0  # seconds to wait for a writer outside this server
-_PAUSE = 0.25
+_PAUSE = 0.05
 
 
 class Writer:
@@ -31,8 +31,9 @@ class Writer:
         self._model_changes = 0  # under way, or waiting for their turn
         self._compared: tuple[Entry | None, Comparison | None] = None, None
         self.failure: str | None = None  # of the last of those, for a client that did not wait
-        # These mirror the index's own two locks. Learning holds only the first, and feedback
-        # only the second, so neither waits for the other.
+        # These mirror the index's own locks. Learning holds only the first, and feedback only
+        # the last, so no write waits for training, and feedback waits for no other process.
+        self._model = asyncio.Lock()
         self._documents = asyncio.Lock()
         self._tables = asyncio.Lock()
 
@@ -96,7 +97,7 @@ class Writer:
         assert folder
         self._model_changes += 1
         try:
-            async with self._documents:
+            async with self._model:
                 self.failure = None
                 yield folder
         except HdilrError as error:

@@ -23,12 +23,12 @@ def ids(http, query):
     return [hit["id"] for hit in http.post("/search", json={"query": query}).json()["hits"]]
 
 
-def test_while_it_learns_searches_and_feedback_go_on_and_writes_wait(shared):
+def test_while_it_learns_searches_feedback_and_writes_go_on(shared):
     http, query = shared.http, "card payment"
     low = ids(http, query)[-1]
     with ThreadPoolExecutor(51) as pool:
         # Learning cannot end while this is held, so what answers meanwhile did not wait for it.
-        with lock.held(shared.folder, "test"):
+        with lock.held(shared.folder, "test", lock.LEARNER):
             learning = pool.submit(http.post, "/learn")
             wait_until(lambda: http.get("/health").json()["learning"])
             bodies = [{"documents": [{"id": f"n{n}", "text": "a numbat"}]} for n in range(50)]
@@ -37,9 +37,9 @@ def test_while_it_learns_searches_and_feedback_go_on_and_writes_wait(shared):
             assert http.post("/feedback", json=verdict).status_code == 204
             for _ in range(20):
                 assert ids(http, query)[-1] == low
-            assert not any(future.done() for future in (learning, *adds))
+            assert [add.result().json()["added"] for add in adds] == [[f"n{n}"] for n in range(50)]
+            assert not learning.done()
         assert "summary" in learning.result().json()["learning"]["queries"]
-        assert [add.result().json()["added"] for add in adds] == [[f"n{n}"] for n in range(50)]
     assert ids(http, query)[0] == low
 
 
@@ -77,7 +77,7 @@ def test_acknowledged_feedback_survives_a_kill_during_learning(serve, folder):
         try:
             wait_until(lambda: len(acknowledged) > 20)
             pool.submit(served.http.post, "/learn")
-            wait_until((folder / lock.HOLDER).exists)
+            wait_until((folder / "learner.holder").exists)
         finally:
             served.process.kill()
     assert all(isinstance(client.exception(), httpx.TransportError) for client in clients)
