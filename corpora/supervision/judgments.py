@@ -1,4 +1,4 @@
-"""Relevance judgments (qrels). The other kinds of supervision are offered from here too."""
+"""Relevance judgments (qrels)."""
 
 import re
 from collections import Counter
@@ -15,11 +15,7 @@ from corpora.ids import escape, match_query_ids, unescape
 from corpora.records import Qrels
 from corpora.streams import Stream, open_stream, quote
 from corpora.supervision import cranfield, ratings
-from corpora.supervision.clicks import read_clicks
-from corpora.supervision.pairs import read_pairs
 from corpora.supervision.ratings import Judgment
-
-__all__ = ["format_qrels", "read_clicks", "read_judged_queries", "read_pairs", "read_qrels"]
 
 MODEL_LABELLED = "model_labelled_by"  # the field in which `judge` names its model
 

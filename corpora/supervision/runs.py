@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from corpora.errors import InputError
-from corpora.ids import escape, match_ids, unescape
+from corpora.ids import escape, unescape
 from corpora.records import Run
 from corpora.streams import open_stream, quote
-
-__all__ = ["match_ids", "read_run", "run_lines"]
 
 
 def read_run(path: str | Path) -> dict[str, dict[str, float]]:

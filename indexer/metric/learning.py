@@ -11,7 +11,7 @@ from corpora.notes import progress
 from indexer.metric.constraints import Constraints
 from indexer.metric.solver import Solution, movable, solve
 
-# Measured on five labelled text collections (docs/method.md). HDLR overfits above its value;
+# Measured on five labelled text collections (benchmarks/paper.md). HDLR overfits above its value;
 # HDILR needs a harder pull, since its factors must outweigh the identity part.
 DEFAULT_GAMMA = {"hdilr": 1.0, "hdlr": 0.03}
 GAMMAS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)

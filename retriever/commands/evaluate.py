@@ -163,7 +163,8 @@ def evaluate(
     from rich.console import Console
 
     from retriever import evaluation
-    from retriever.evaluation import destinations, exports, terminal
+    from retriever.evaluation import exports
+    from retriever.evaluation.report import show
 
     if as_json and as_csv:
         raise UsageError("give --json or --csv, not both")
@@ -208,9 +209,9 @@ def evaluate(
     if as_json or as_csv:
         typer.echo(exports.as_json(result) if as_json else exports.as_csv(result), nl=False)
     else:
-        terminal.show(result, Console(highlight=False), plain)
+        show(result, Console(highlight=False), plain)
     if per_query:
-        destinations.write(per_query, exports.per_query_csv(result).encode())
+        exports.write(per_query, exports.per_query_csv(result).encode())
     if plot:
         result.save_plot(plot)
     if report:
@@ -223,7 +224,7 @@ def _compare(
     from rich.console import Console
 
     from indexer.model.presets import PRESETS
-    from retriever.evaluation import inputs, systems, terminal, unjudged
+    from retriever.evaluation import inputs, report, systems, unjudged
 
     texts = inputs.load_queries(queries)
     if against not in PRESETS:
@@ -241,7 +242,7 @@ def _compare(
     else:
         protocol = f"{len(texts):,} queries with no judgments. {unjudged.COMPARISON_CAVEAT}"
         console = Console(highlight=False)
-        terminal.show_tables(protocol, [result.table], result.verdict, console, plain)
+        report.show_tables(protocol, [result.table], result.verdict, console, plain)
 
 
 def _check_outputs(
@@ -249,11 +250,11 @@ def _check_outputs(
 ) -> None:
     """Find what would stop a file from being written now, not after minutes of learning."""
     from corpora.extras import require
-    from retriever.evaluation import destinations, plots
+    from retriever.evaluation import exports, plots
 
     used = [path.resolve() for path in inputs if path]
     for path in filter(None, (per_query, plot, report)):
-        destinations.check(path)
+        exports.check_destination(path)
         if path.resolve() in used:
             raise UsageError(f"{path} is given twice, and would be overwritten")
         used.append(path.resolve())

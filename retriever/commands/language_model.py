@@ -46,12 +46,12 @@ def write_queries(
     """Have a language model write searches for each passage, for `learn --written`."""
     from corpora.supervision.queries import read_queries
     from indexer.store.files import file_mode
-    from retriever.evaluation import destinations
+    from retriever.evaluation import exports
     from retriever.training import writing
     from retriever.training.chat import Answers, Chat
 
     chat = Chat.at(llm, model, parallel, dry_run=dry_run)
-    destinations.check(out)
+    exports.check_destination(out)
     real = list(read_queries(examples).values()) if examples else []
     with open_index(index) as opened:
         answers = Answers(out, "_id", file_mode(opened.store.folder))
@@ -94,11 +94,11 @@ def judge(
     from indexer.model.supervision import with_query_ids
     from indexer.store.files import file_mode
     from indexer.store.search_log import query_counts
-    from retriever.evaluation import destinations, judging
+    from retriever.evaluation import exports, judging
     from retriever.training.chat import Answers, Chat
 
     chat = Chat.at(llm, model, parallel, dry_run=dry_run)
-    destinations.check(out)
+    exports.check_destination(out)
     if qrels and is_model_labelled(qrels):
         raise InputError(f"{qrels} is model-labelled, and --qrels takes people's judgments")
     with open_index(index) as opened:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from retriever.evaluation.experiment import evaluate
-    from retriever.evaluation.saving import Evaluation
+    from retriever.evaluation.exports import Evaluation
     from retriever.evaluation.unjudged import compare
 
 __all__ = ["Evaluation", "compare", "evaluate"]
-_MODULES = {"Evaluation": "saving", "compare": "unjudged", "evaluate": "experiment"}
+_MODULES = {"Evaluation": "exports", "compare": "unjudged", "evaluate": "experiment"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,10 +15,10 @@ from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
 from corpora.supervision.judgments import is_model_labelled
 from indexer.store.stored_supervision import stored_labels
-from retriever.evaluation import class_queries, inputs, leaks, systems, unjudged
+from retriever.evaluation import class_queries, inputs, systems, unjudged
+from retriever.evaluation.exports import Evaluation
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
-from retriever.evaluation.saving import Evaluation
 from retriever.query.request import LONGEST_QUERY
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def _by_judgments(
     for name, run in runs.items():
         warnings += inputs.check_run(name, run, qrels)
     if local is not None:
-        warnings += leaks.check_runs(runs, local, qrels)
+        warnings += inputs.check_leaked_runs(runs, local, qrels)
     if settings.ignore_identical_ids:
         runs = {name: inputs.without_identical_ids(run) for name, run in runs.items()}
     if settings.k:
@@ -178,7 +178,7 @@ def _by_judgments(
                     f" in {settings.folds} folds, each taught by {folds.size():,} others alone"
                 )
             else:
-                warnings += leaks.check_queries(own, local, asked)
+                warnings += inputs.check_leaked_queries(own, local, asked)
         spare = 1 if settings.ignore_identical_ids else 0
         found, steps = _search(searcher, names, asked, folds, depth + spare, settings)
         if settings.ignore_identical_ids:
@@ -220,9 +220,7 @@ def _without_judgments(retriever: Retriever, titles: bool, settings: _Settings) 
         protocol = f"{len(queries):,} titles and headings as queries. {unjudged.TITLES_CAVEAT}"
     depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff)
     runs = {method: systems.search(method, own, queries, depth, settings.exact)}
-    for name, kind in rivals.items():
-        trial = systems.trial(retriever, method=kind)
-        runs[name] = systems.search(name, trial, queries, depth, settings.exact)
+    runs |= systems.rival_runs(retriever, rivals, queries, depth, settings.exact)
     unfound = [
         (text, id)
         for query, text in ({} if held_out else queries).items()
@@ -249,15 +247,13 @@ def _search(
     settings: _Settings,
 ) -> tuple[dict[str, Run], dict[int, Run]]:
     """A run for each of the index's systems, and for each step of the learning curve."""
-    own, *rivals = names
+    (own, _), *rivals = names.items()
     retriever = cast("Retriever", searcher)  # only a local index has folds or rivals
     if folds:
         runs = {own: folds.run(retriever, depth, settings.exact)}
     else:
         runs = {own: systems.search(own, searcher, queries, depth, settings.exact)}
-    for name in rivals:
-        trial = systems.trial(retriever, method=names[name])
-        runs[name] = systems.search(name, trial, queries, depth, settings.exact)
+    runs |= systems.rival_runs(retriever, dict(rivals), queries, depth, settings.exact)
     if not (folds and settings.learning_curve):
         return runs, {}
     shares = {folds.size(s): s for s in CURVE_SHARES if folds.size(s) < folds.size()}

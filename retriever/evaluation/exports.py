@@ -1,12 +1,27 @@
-"""An evaluation as JSON and CSV, for scripts."""
+"""An evaluation as files: the plot, the page, and JSON and CSV for scripts."""
 
 import csv
 import io
 import json
 from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
 
-from retriever.evaluation.results import Results
-from retriever.evaluation.significance import Difference
+from corpora.errors import InputError
+from retriever.evaluation import plots, report
+from retriever.evaluation.results import Difference, Results
+
+
+class Evaluation(Results):
+    """Several systems' scores on the same queries. See `Results` for the figures."""
+
+    def save_plot(self, path: str | PathLike[str]) -> None:
+        """Draw the precision-recall curves, and any learning curve, as .png or .svg."""
+        write(Path(path), plots.overview(self, plots.format_of(Path(path))))
+
+    def save_report(self, path: str | PathLike[str]) -> None:
+        """Write one HTML page that needs no other file and no network."""
+        write(Path(path), report.page(self).encode(errors="replace"))
 
 
 def as_json(result: Results) -> str:
@@ -51,3 +66,22 @@ def _inert(cell: object) -> object:
         return cell
     text = "".join(c if c.isprintable() else " " for c in cell)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def check_destination(path: Path) -> None:
+    """Refuse a place that cannot take a file, before any long work is done."""
+    try:
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write(path: Path, content: bytes) -> None:
+    check_destination(path)
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -1,23 +1,32 @@
-"""Judgments, queries and runs, from files or mappings, and the ways in which they can disagree.
+"""Judgments, queries and runs, from files or mappings, and the ways in which they can mislead.
 
 The checks raise an error where no figure would mean anything, and otherwise yield warnings.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from heapq import nlargest
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from corpora.errors import InputError, UsageError
-from corpora.ids import match_ids, match_query_ids
+from corpora.ids import escape, match_ids, match_query_ids
 from corpora.records import File, Qrels, Queries, Run
 from corpora.supervision.judgments import read_judged_queries
 from corpora.supervision.queries import read_queries
 from corpora.supervision.runs import read_run
+from indexer.model.supervision import query_key
+
+if TYPE_CHECKING:
+    from retriever import Retriever
 
 Runs = File | Sequence[File] | Mapping[str, File | Run]
+MOST_SEARCHED = 5000  # taught queries; a click log may hold millions
+ADVICE = "Score other queries, or use --queries with --folds 5"
 
 
 def load_queries(source: File | Queries) -> Queries:
@@ -166,3 +175,31 @@ def check_documents(ids: Collection[str], qrels: Qrels) -> Iterator[str]:
 def _some(ids: Sequence[str], among: Collection[str]) -> str:
     listed = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
     return f"{len(ids):,} of {len(among):,} ({listed})"
+
+
+def check_leaked_queries(name: str, retriever: Retriever, queries: Queries) -> Iterator[str]:
+    taught = set(retriever.model.taught)
+    if count := sum(query_key(text) in taught for text in queries.values()):
+        yield (
+            f"the figures for {name} are inflated: the index learned from {count:,} of these "
+            f"{len(queries):,} queries. {ADVICE}"
+        )
+
+
+def check_leaked_runs(runs: Mapping[str, Run], retriever: Retriever, qrels: Qrels) -> Iterator[str]:
+    """A run holds no query's text, but the index's own answer to a taught query gives it away."""
+    if not runs or not (taught := sorted(retriever.model.taught)[:MOST_SEARCHED]):
+        return
+    answers = retriever.run({text: text for text in taught}).values()
+    known = {_fingerprint(results) for results in answers if results}
+    for name, run in runs.items():
+        if count := sum(_fingerprint(run.get(query, {})) in known for query in qrels):
+            yield (
+                f"the figures for {name} are inflated: it came from this index, which learned "
+                f"from at least {count:,} of its {len(qrels):,} judged queries. {ADVICE}"
+            )
+
+
+def _fingerprint(results: Mapping[str, float]) -> tuple[tuple[float, str], ...]:
+    best = nlargest(3, ((score, document) for document, score in results.items()))
+    return tuple((round(score, 5), escape(document)) for score, document in best)

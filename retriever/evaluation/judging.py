@@ -59,9 +59,8 @@ def judge(
     method = retriever.info()["method"]
     found: list[Run] = [match_ids(match_query_ids(run, queries), ids) for run in runs]
     found.append(systems.search(method, retriever, queries, depth, False))
-    for name, rival in systems.rivals(method, learning=False).items():
-        trial = systems.trial(retriever, method=rival)
-        found.append(systems.search(name, trial, queries, depth, False))
+    rivals = systems.rivals(method, learning=False)
+    found += systems.rival_runs(retriever, rivals, queries, depth, False).values()
 
     questions: list[Question] = []
     for number, (query, text) in enumerate(queries.items()):
@@ -73,9 +72,8 @@ def judge(
             if questions:
                 break
             pool = pool[:budget]
-        for hit in {
-            h.id: h for h in reversed(retriever.rerank(text, pool) if pool else [])
-        }.values():
+        hits = retriever.rerank(text, pool) if pool else []
+        for hit in {hit.id: hit for hit in reversed(hits)}.values():  # each one's best passage
             passage = hit.best_text[:LONGEST_TEXT]
             data = {"search": text, "title": hit.title[:500], "passage": passage}
             record = {"query_id": query, "query": text, "doc_id": hit.id}

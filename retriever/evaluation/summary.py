@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from retriever.evaluation.measures import ELEVEN_POINTS, RECALL_LEVELS
-from retriever.evaluation.results import Results
-from retriever.evaluation.significance import Difference
+from retriever.evaluation.results import Difference, Results
 
 TEXT_LIMIT = 160
 

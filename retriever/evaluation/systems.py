@@ -60,3 +60,13 @@ def trial(retriever: Retriever, **options: Any) -> Retriever:
 def search(name: str, searcher: Searcher, queries: Queries, depth: int, exact: bool) -> Run:
     progress.info("Searching with %s", name)
     return searcher.run(queries, depth, exact=exact)
+
+
+def rival_runs(
+    retriever: Retriever, names: Mapping[str, str], queries: Queries, depth: int, exact: bool
+) -> dict[str, Run]:
+    """`names` are as `rivals` gives them."""
+    return {
+        name: search(name, trial(retriever, method=method), queries, depth, exact)
+        for name, method in names.items()
+    }

@@ -1,4 +1,8 @@
-"""Train the classifier on labelled passages."""
+"""Train the classifier on labelled passages: a linear SVM for each class against the rest.
+
+The method is the dual coordinate descent of Hsieh et al. (ICML 2008) for the squared hinge loss.
+All the classes are solved in one pass over the rows, and a row may belong to several of them.
+"""
 
 from functools import partial
 
@@ -9,13 +13,13 @@ from corpora.notes import progress
 from indexer.analysis.passages import Passages
 from indexer.arrays.strings import Vocabulary
 from indexer.metric.bases import MAX_DEFAULT_RANK
+from indexer.metric.sweeps import descend
 from indexer.model.classes import Classes
 from indexer.model.classifier import BIAS, Classifier, StemStreams, weighed
 from indexer.model.model import Model
 from indexer.model.sparse_rows import SparseRows
 from indexer.model.weighting import tfidf_idf, unit
-from retriever.training.strength import choose_strength
-from retriever.training.svm import train_svms
+from retriever.training.validation import choose_strength
 
 _COST = 2.0
 _WEIGHT = 2.0  # times the weights of the first stage's other parts, so that the class decides
@@ -26,6 +30,7 @@ _MOST_CLASSES = 2048
 _MOST_WEIGHTS = 1 << 24
 _MOST_TOKENS = 6_000_000
 _MOST_DUALS = 1 << 26  # passages times classes
+PASSES = 12
 
 
 def train_classifier(
@@ -103,3 +108,24 @@ def _codes(model: Model, count: int, rng: np.random.Generator) -> np.ndarray:
     if count <= rank:
         return np.eye(count, dtype=np.float32)
     return unit(rng.standard_normal((count, rank), np.float32))
+
+
+def train_svms(
+    features: sparse.csr_array,
+    membership: sparse.csr_array,
+    cost: float,
+    rng: np.random.Generator,
+    passes: int = PASSES,
+) -> np.ndarray:
+    """Weights of shape (features, classes), whose product with a row gives its margins.
+
+    For each class, they minimise ½‖w‖² + cost · Σ max(0, 1 − y w·x)².
+    """
+    signs = 2 * (membership != 0).astype(np.int8).toarray(order="C") - np.int8(1)
+    duals = np.zeros(signs.shape, np.float32)
+    weights = np.zeros((features.shape[1], signs.shape[1]), np.float32)
+    starts, columns = features.indptr.astype(np.int64), features.indices.astype(np.int32)
+    matrix = starts, columns, features.data.astype(np.float32)
+    for _ in range(passes):
+        descend(matrix, signs, 0.5 / cost, rng.permutation(len(signs)), duals, weights)
+    return weights

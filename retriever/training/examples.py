@@ -1,16 +1,19 @@
-"""Judgments and clicks, as what is known about each query."""
+"""What judgments and clicks say about each query, and how that measures a ranking."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from corpora.records import Impression
-from indexer.analysis.passages import Passages
-from indexer.metric.constraints import Constraints, from_judgments
 from indexer.model.supervision import WHOLE_DOCUMENT, Supervision, query_key
 from retriever.training.click_model import infer_relevance
+
+_DISCOUNTS = (1 / np.log2(np.arange(10) + 2)).tolist()
+# Judgments were made on the first page if this share of them is within this depth.
+_PAGE_SHARE, _PAGE_DEPTH = 0.8, 20
 
 
 @dataclass(frozen=True)
@@ -84,44 +87,63 @@ def _skips(impression: Impression) -> Iterator[tuple[str, str]]:
             )
 
 
-def example_constraints(
-    passages: Passages,
-    examples: Sequence[Example],
-    matches: Sequence[np.ndarray],
-    rng: np.random.Generator,
-) -> Constraints:
-    """Over the passages' rows, followed by a row for each example's query.
+class Yardstick(NamedTuple):
+    """How one held-out example measures a ranking."""
 
-    `matches` holds each query's best rows by terms. Judgments give pairs, with negatives from
-    among those; clicks give triplets, so that a document never shown is never a negative.
-    """
-    first, rows_by_id = len(passages), passages.rows_by_id
+    gains: Mapping[str, float]
+    chance: Mapping[str, float]  # the gains that would be expected if they said nothing
+    # If it is set, every other hit is unknown and not wrong, so only these are ranked.
+    known: frozenset[str] | None
 
-    def row_of(id: str, query: int) -> int:
-        """Of a split document, the passage that best matches the query."""
-        rows = rows_by_id[id]
-        return (
-            rows[0] if len(rows) == 1 else next((r for r in matches[query] if r in rows), rows[0])
-        )
+    def ndcg(self, ids: Sequence[str]) -> float:
+        return self._dcg(ids, self.gains) / _ideal(self.gains)
 
-    def negatives(row: int) -> np.ndarray:
-        example = examples[row - first]
-        rows = [r for r in matches[row - first].tolist() if passages.ids[r] not in example.relevant]
-        return np.array(rows + [rows_by_id[id][0] for id in sorted(example.rejected)], np.int64)
+    def over_chance(self, ids: Sequence[str]) -> float:
+        if self.known is None:
+            return self.ndcg(ids) - self._dcg(ids, self.chance) / _ideal(self.chance)
+        return (self._dcg(ids, self.gains) - self._dcg(ids, self.chance)) / max(self.gains.values())
 
-    judged = [
-        (first + query, row_of(id, query))
-        for query, example in enumerate(examples)
-        if example.shown is None
-        for id in example.relevant
-    ]
-    triplets = [
-        (first + query, row_of(clicked, query), row_of(skipped, query))
-        for query, example in enumerate(examples)
-        for clicked, skipped in example.preferences
-    ]
-    constraints = Constraints(triplets=np.array(triplets, np.int64))
-    if not judged:
-        return constraints
-    query_rows, relevant_rows = np.array(judged).T
-    return constraints + from_judgments(query_rows, relevant_rows, negatives, rng)
+    def _dcg(self, ids: Sequence[str], gains: Mapping[str, float]) -> float:
+        ranked = ids if self.known is None else [id for id in ids if id in self.known]
+        return sum(gains.get(id, 0.0) * d for id, d in zip(ranked, _DISCOUNTS, strict=False))
+
+
+def yardsticks(examples: Sequence[Example], rankings: Sequence[Sequence[str]]) -> list[Yardstick]:
+    """`rankings` are those before teaching, and the examples are in a random order."""
+    by_rank = _gains_by_rank(examples)
+    found = []
+    for number, (example, ranking) in enumerate(zip(examples, rankings, strict=True)):
+        gains, judged = example.relevant, example.rejected.union(example.relevant)
+        if example.shown is not None:  # By chance, a result earns what its rank usually does.
+            chance = {id: by_rank[rank] for id, rank in example.shown.items()}
+            found.append(Yardstick(gains, chance, frozenset(example.shown)))
+        elif _is_a_first_page(example, judged, ranking):  # By chance, any hit is as good.
+            mean = sum(gains.values()) / len(judged)
+            found.append(Yardstick(gains, dict.fromkeys(judged, mean), judged))
+        else:  # By chance, it is another query's answers that are found.
+            found.append(Yardstick(gains, examples[number - 1].relevant, None))
+    return found
+
+
+def _is_a_first_page(example: Example, judged: frozenset[str], ranking: Sequence[str]) -> bool:
+    """Otherwise, the judgments list the answers wherever they rank, and other hits are wrong."""
+    has_verdicts_on_others = bool(example.rejected) or len(judged) >= len(_DISCOUNTS)
+    shown = len(judged.intersection(ranking[:_PAGE_DEPTH]))
+    return has_verdicts_on_others and shown >= _PAGE_SHARE * len(judged)
+
+
+def _gains_by_rank(examples: Sequence[Example]) -> np.ndarray:
+    """The mean gain of a result that a click log shows at each rank."""
+    results = [(example, *shown) for example in examples for shown in (example.shown or {}).items()]
+    ranks = np.array([rank for _, _, rank in results], np.int64)
+    gains = [example.relevant.get(id, 0.0) for example, id, _ in results]
+    return np.bincount(ranks, gains) / np.maximum(np.bincount(ranks), 1)
+
+
+def _ideal(gains: Mapping[str, float]) -> float:
+    best = sorted(gains.values(), reverse=True)
+    return sum(gain * discount for gain, discount in zip(best, _DISCOUNTS, strict=False))
+
+
+def ndcgs(sticks: Sequence[Yardstick], rankings: Sequence[Sequence[str]]) -> np.ndarray:
+    return np.array(list(map(Yardstick.ndcg, sticks, rankings)))

@@ -13,9 +13,8 @@ from indexer.model.fitting import sampled, vectors_at
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.spaces import Vectors
-from retriever.training.strength import USUAL_GAMMA
 from retriever.training.summaries import counted, summarize_pairs
-from retriever.training.validation import Finding, HeldOut, Outcome, outcome, validate
+from retriever.training.validation import USUAL_GAMMA, Finding, HeldOut, Outcome, outcome, validate
 
 _FOLDS = 4
 _TESTED = 500  # pairs a fold

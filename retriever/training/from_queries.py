@@ -1,6 +1,6 @@
 """Teach `auto` by judgments and clicks: the projection R, similar queries, and own weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,10 +14,8 @@ from indexer.model.verdicts import Verdicts
 from retriever.ranking.taught_signals import CLASS, FAMILIAR, JUDGED, KNOWN_ITEM, REJECTED, TRAINED
 from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
-from retriever.training.examples import examples_of
+from retriever.training.examples import Yardstick, examples_of, ndcgs, yardsticks
 from retriever.training.own_weights import Prior, cross_entropy, fit_weights
-from retriever.training.query_measures import Yardstick, yardsticks
-from retriever.training.strength import choose_strength
 from retriever.training.summaries import counted, summarize_queries
 from retriever.training.validation import (
     LEAST_EXAMPLES,
@@ -25,6 +23,7 @@ from retriever.training.validation import (
     Finding,
     HeldOut,
     Outcome,
+    choose_strength,
     outcome,
     outweighs_its_harm,
     validate,
@@ -89,8 +88,8 @@ def fitted_weights(cross_fit: CrossFit, pull: float) -> dict[str, float]:
     option = option._replace(prior=option.prior._replace(pull=option.prior.pull * pull))
     sticks = [Yardstick(cross_fit.examples[n].relevant, {}, None) for n in cross_fit.tested]
     untaught = [option.candidates.ranking(n, option.prior.weights) for n in range(len(sticks))]
-    after = _ndcgs(sticks, _held_out_rankings(option, cross_fit.tested))
-    held_out = HeldOut("nDCG@10", _ndcgs(sticks, untaught), after)
+    after = ndcgs(sticks, _held_out_rankings(option, cross_fit.tested))
+    held_out = HeldOut("nDCG@10", ndcgs(sticks, untaught), after)
     if validate(held_out, errors=2) is not Finding.HELPS:
         return dict(weights)
     return dict(_adopted(cross_fit, option).config.signal_weights)
@@ -103,10 +102,10 @@ def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Op
     plain = _option(cross_fit, cross_fit.untaught_candidates(list(shipped)), shipped)
     untaught = [plain.candidates.ranking(n, plain.prior.weights) for n in range(len(examples))]
     sticks = yardsticks(examples, untaught)
-    before = _ndcgs(sticks, untaught)
+    before = ndcgs(sticks, untaught)
     cold, fair, bm25 = np.flatnonzero(cross_fit.is_cold), cross_fit.is_random, None
     if len(cold) >= LEAST_EXAMPLES:
-        bm25 = _ndcgs([sticks[place] for place in cold], cross_fit.bm25_rankings(cold))
+        bm25 = ndcgs([sticks[place] for place in cold], cross_fit.bm25_rankings(cold))
     # A held-out ranking seldom explains clicks better than the order shown does. But if repeated
     # searches click the same results, whatever their ranks, that settles that it is not chance.
     from_clicks = sum(example.shown is not None for example in examples)
@@ -114,7 +113,7 @@ def _trials(cross_fit: CrossFit, supervision: Supervision) -> Iterator[tuple[_Op
 
     for option in _options(cross_fit, plain):
         rankings = _held_out_rankings(option, cross_fit.tested)
-        after = _ndcgs(sticks, rankings)
+        after = ndcgs(sticks, rankings)
         margins = (
             None if is_sound else np.array(list(map(Yardstick.over_chance, sticks, rankings)))[fair]
         )
@@ -183,7 +182,3 @@ def _adopted(cross_fit: CrossFit, option: _Option) -> Model:
     weights = fit_weights(option.candidates.lists, option.prior).round(4).tolist()
     config = replace(model.config, signal_weights=dict(zip(option.names, weights, strict=True)))
     return replace(model, config=config)
-
-
-def _ndcgs(sticks: Sequence[Yardstick], rankings: Sequence[Sequence[str]]) -> np.ndarray:
-    return np.array(list(map(Yardstick.ndcg, sticks, rankings)))

@@ -21,11 +21,10 @@ from indexer.model.supervision import Supervision, WrittenPassage
 from retriever.query.request import Request
 from retriever.ranking.taught_signals import TRAINED
 from retriever.training.cross_fitting import CrossFit
-from retriever.training.examples import Example, examples_of
+from retriever.training.examples import Example, examples_of, ndcgs, yardsticks
 from retriever.training.from_queries import fitted_weights
 from retriever.training.in_memory import ranked_rows
 from retriever.training.projection_trainer import ProjectionTrainer
-from retriever.training.query_measures import Yardstick, yardsticks
 from retriever.training.summaries import summarize_written
 from retriever.training.validation import (
     LEAST_EXAMPLES,
@@ -78,7 +77,7 @@ def teach_by_written(
         real = [real[n] for n in rng.permutation(len(real))[:_MOST_ASKED]]
         rankings = _rankings(model, passages, real), _rankings(taught, searched, real)
         sticks = yardsticks(real, rankings[0])
-        before, after = (np.array(list(map(Yardstick.ndcg, sticks, own))) for own in rankings)
+        before, after = (ndcgs(sticks, own) for own in rankings)
         held_out = HeldOut("nDCG@10", before, after)
         finding = validate(held_out, errors=-_ERRORS) if (after < before).any() else Finding.HELPS
     summary = summarize_written(finding, held_out, len(examples), len(written), len(passages))

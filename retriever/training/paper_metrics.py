@@ -9,7 +9,7 @@ from corpora.notes import log
 from indexer.analysis.passages import Passages
 from indexer.arrays.strings import Strings
 from indexer.index.snapshot import Snapshot
-from indexer.metric.constraints import Constraints
+from indexer.metric.constraints import Constraints, from_judgments
 from indexer.metric.learning import DEFAULT_GAMMA
 from indexer.model.classes import Classes, class_space
 from indexer.model.fitting import lsa_space, note_rank
@@ -17,7 +17,7 @@ from indexer.model.model import Model
 from indexer.model.refining import gathered, paper_metric
 from indexer.model.supervision import Supervision
 from retriever.query.request import Request
-from retriever.training.examples import Example, example_constraints, examples_of
+from retriever.training.examples import Example, examples_of
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints
 from retriever.training.in_memory import bm25_model, ranked_rows
@@ -75,7 +75,41 @@ def teach_paper_metric(
 def _query_constraints(
     model: Model, passages: Passages, examples: list[Example], rng: np.random.Generator
 ) -> Constraints:
+    """Over the passages' rows, followed by a row for each example's query.
+
+    Judgments give pairs, with negatives from among a query's best rows by terms. Clicks give
+    triplets, so that a document never shown is never a negative.
+    """
     bm25 = Snapshot.build(passages, bm25_model(model, passages))
     queries = (bm25.model.analyze(example.text) for example in examples)
     matches = [ranked_rows(bm25, query, Request(k=100)) for query in queries]
-    return example_constraints(passages, examples, matches, rng)
+    first, rows_by_id = len(passages), passages.rows_by_id
+
+    def row_of(id: str, query: int) -> int:
+        """Of a split document, the passage that best matches the query."""
+        rows = rows_by_id[id]
+        return (
+            rows[0] if len(rows) == 1 else next((r for r in matches[query] if r in rows), rows[0])
+        )
+
+    def negatives(row: int) -> np.ndarray:
+        example = examples[row - first]
+        rows = [r for r in matches[row - first].tolist() if passages.ids[r] not in example.relevant]
+        return np.array(rows + [rows_by_id[id][0] for id in sorted(example.rejected)], np.int64)
+
+    judged = [
+        (first + query, row_of(id, query))
+        for query, example in enumerate(examples)
+        if example.shown is None
+        for id in example.relevant
+    ]
+    triplets = [
+        (first + query, row_of(clicked, query), row_of(skipped, query))
+        for query, example in enumerate(examples)
+        for clicked, skipped in example.preferences
+    ]
+    constraints = Constraints(triplets=np.array(triplets, np.int64))
+    if not judged:
+        return constraints
+    query_rows, relevant_rows = np.array(judged).T
+    return constraints + from_judgments(query_rows, relevant_rows, negatives, rng)

@@ -22,7 +22,7 @@ def summarize_queries(
     more = _about(max(_ENOUGH_TO_TELL - examples, examples, 5))
     if finding is Finding.HELPS:
         changes = held_out.after - held_out.before
-        better, worse = (changes > _CLEAR_CHANGE).sum(), (changes < -_CLEAR_CHANGE).sum()
+        better, worse = _moved(held_out)
         sentences.append(
             f"Other searches now rank by what {source} taught. In a test on {len(changes):,} of "
             f"them, each hidden from learning, {better:,} got better and {worse:,} worse."
@@ -58,13 +58,12 @@ def summarize_written(
     finding: Finding, real: HeldOut, searches: int, covered: int, passages: int
 ) -> str:
     source = counted(searches, "written search", "written searches")
-    changes = real.after - real.before
-    better, worse = (changes > _CLEAR_CHANGE).sum(), (changes < -_CLEAR_CHANGE).sum()
-    test = f"Of {len(changes):,} real searches, {better:,} got better and {worse:,} worse"
+    better, worse = _moved(real)
+    test = f"Of {len(real.after):,} real searches, {better:,} got better and {worse:,} worse"
     if finding is not Finding.HELPS:
         return f"Left out {source}, as real ones did worse. {test}."
     learned = f"Learned from {source}, for {covered:,} of {counted(passages, 'passage')}."
-    if len(changes):
+    if len(real.after):
         return f"{learned} {test}."
     return f"{learned} `evaluate` tests that on some of them; only real queries can confirm it."
 
@@ -88,6 +87,12 @@ def summarize_pairs(finding: Finding, pairs: int) -> str:
     if finding is Finding.TOO_FEW:
         return f"Searches are unchanged, as {source} cannot be tested. A few hundred may help."
     return f"Searches are unchanged: {source} did not help to tell which documents are alike."
+
+
+def _moved(held_out: HeldOut) -> tuple[int, int]:
+    """How many queries got clearly better, and how many worse."""
+    changes = held_out.after - held_out.before
+    return (changes > _CLEAR_CHANGE).sum(), (changes < -_CLEAR_CHANGE).sum()
 
 
 def _about(count: int) -> str:

@@ -7,13 +7,9 @@ from typing import Any
 from corpora.errors import InputError, UsageError
 from corpora.ids import match_query_ids
 from corpora.records import File, Impression, Pair, Qrels, Queries
-from corpora.supervision.judgments import (
-    is_model_labelled,
-    read_clicks,
-    read_judged_queries,
-    read_pairs,
-    read_qrels,
-)
+from corpora.supervision.clicks import read_clicks
+from corpora.supervision.judgments import is_model_labelled, read_judged_queries, read_qrels
+from corpora.supervision.pairs import read_pairs
 from corpora.supervision.queries import read_queries
 from corpora.supervision.written import read_written
 from indexer.model.supervision import Supervision, by_query_text

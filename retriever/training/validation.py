@@ -1,16 +1,22 @@
 """The one gate that all teaching passes: does it help on examples that it has not seen?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from indexer.model.settings import Settings
+
 Outcome = dict[str, Any]  # what `learn` and `info` report for one kind of supervision
 
 LEAST_EXAMPLES = 5
 _ERRORS_OVER_CHANCE = 2.5
 _GAIN_OVER_HARM = 10
+USUAL_GAMMA = 0.1
+_WIDEST = 1000.0  # beyond this factor either way, the solvers lose their precision
+_TRIED = (1.0, 0.1, 10.0)  # under `--gamma cv`; a tie goes to the first
 
 
 class Finding(StrEnum):
@@ -84,3 +90,10 @@ def _beats_chance(margins: np.ndarray) -> bool:
 
 def _standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def choose_strength(settings: Settings, held_out_loss: Callable[[float], float]) -> float:
+    """How much more than usual the examples count against what is assumed without them."""
+    if settings.gamma == "cv":
+        return min(_TRIED, key=held_out_loss)
+    return min(max(float(settings.gamma or USUAL_GAMMA) / USUAL_GAMMA, 1 / _WIDEST), _WIDEST)

@@ -10,7 +10,9 @@ import pytest
 import corpora
 from corpora.errors import InputError, UsageError
 from corpora.sources import Skipped, list_files, supervision_hint
-from corpora.supervision.judgments import read_clicks, read_pairs, read_qrels
+from corpora.supervision.clicks import read_clicks
+from corpora.supervision.judgments import read_qrels
+from corpora.supervision.pairs import read_pairs
 from corpora.supervision.queries import read_queries
 
 

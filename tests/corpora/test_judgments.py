@@ -5,7 +5,9 @@ import pytest
 
 from corpora.errors import InputError
 from corpora.records import Impression, Pair
-from corpora.supervision.judgments import format_qrels, read_clicks, read_pairs, read_qrels
+from corpora.supervision.clicks import read_clicks
+from corpora.supervision.judgments import format_qrels, read_qrels
+from corpora.supervision.pairs import read_pairs
 from corpora.supervision.queries import read_queries
 
 QRELS = {"q1": {"007": 2, "7": 0}, "q2": {"annual report.txt": 1, "d": -1}}

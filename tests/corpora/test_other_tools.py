@@ -8,7 +8,8 @@ import pytest
 
 from corpora.errors import InputError, UsageError
 from corpora.records import Impression
-from corpora.supervision.judgments import read_clicks, read_judged_queries, read_qrels
+from corpora.supervision.clicks import read_clicks
+from corpora.supervision.judgments import read_judged_queries, read_qrels
 from corpora.supervision.ratings import format_quepid
 from retriever.training.supervision_input import read_supervision
 

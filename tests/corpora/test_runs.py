@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from corpora.errors import InputError
-from corpora.ids import escape, unescape
+from corpora.ids import escape, match_ids, unescape
 from corpora.supervision.judgments import format_qrels, read_qrels
-from corpora.supervision.runs import match_ids, read_run, run_lines
+from corpora.supervision.runs import read_run, run_lines
 
 URL = "http://example.com/a%20b%2Fc"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from retriever.evaluation.significance import Difference, holm, paired
+from retriever.evaluation.results import Difference, holm, paired
 
 
 @pytest.mark.parametrize("count", [2, 10, 500])

@@ -1,6 +1,7 @@
 """`write-queries` and `judge`, against a mock server on loopback."""
 
 import json
+import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -173,3 +174,16 @@ def test_it_grades_the_logged_searches(llm):
     llm.reply = lambda _: '{"grade": 2}'
     assert llm.run("judge", "-k", 1).code == 0
     assert {record["query"] for record in records()} == {"late parcel"}
+
+
+def test_the_guides_commands_run(llm, hdilr, sample, request):
+    shutil.copytree(sample, "corpora/sample")
+    shutil.copytree(sample.with_name("sample-judgments"), ".", dirs_exist_ok=True)
+    llm.reply = lambda data: json.dumps({"grade": 1, "queries": [f"about {data['title']}"]})
+    for page in ("teaching.md", "evaluation.md"):
+        text = (request.config.rootpath / "docs" / page).read_text()
+        for line in re.findall(r"^hdilr (.*)", text, re.MULTILINE):
+            done = hdilr(*line.replace("http://localhost:11434/v1", llm.url).split())
+            assert done.code == 0, done.err
+    assert "written searches, held out" in Path("report.html").read_text()
+    assert "model-labelled queries" in done.out

@@ -52,7 +52,8 @@ def test_what_is_added_replaced_and_removed_is_in_the_commit(
     firsts = [index.search(word)[0].id for word in ("numbat", "quokka", "zebra")]
     assert firsts == ["new", VAT, "hardware/wifi.md"]
     assert not index.search("wombat", typos=False)
-    assert not {REFUNDS, VAT} & {hit.id for hit in index.search("refund vat", k=3)}
+    texts = [(hit.id, hit.text) for hit in index.search("refund vat") if hit.id in (REFUNDS, VAT)]
+    assert texts == [(VAT, "a quokka")]
     assert index.info()["documents"] == len(index.ids()) == 44 and index.check() == []
     if is_stored:
         index.undo_learning()
@@ -95,3 +96,15 @@ def test_another_process_may_write_but_not_learn(folder, tmp_path, meanwhile):
     index.learn()
     assert [each.returncode for each in done] == [0, 1] and b"held by `learn`" in done[1].stderr
     assert VAT not in index.ids() and index.check() == []
+
+
+def test_a_reranker_is_weighed_though_its_documents_go(sample, meanwhile):
+    index = Retriever.build(sample, reranker=lambda _, texts: [0.0] * len(texts))
+    documents = list(index.documents())
+    meanwhile(lambda: index.remove(VAT))
+    report = index.learn(
+        written={d.id: [d.text[:50]] for d in documents},
+        queries={d.id: d.title for d in documents},
+        qrels={d.id: {d.id: 1} for d in documents},
+    )
+    assert report["written"]["held_out"] == 44 and VAT not in index.ids()

@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, sparse, special
 from sklearn.svm import LinearSVC
 
+from retriever.training.classifier_trainer import train_svms
 from retriever.training.contrastive import (
     Schedule,
     TrainingPairs,
@@ -13,7 +14,6 @@ from retriever.training.contrastive import (
     train_projection,
 )
 from retriever.training.own_weights import CandidateLists, Prior, fit_weights, penalty_matrix
-from retriever.training.svm import train_svms
 
 
 def test_the_projections_gradient_matches_finite_differences():

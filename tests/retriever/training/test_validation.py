@@ -8,8 +8,7 @@ import pytest
 from corpora.records import Impression
 from retriever import Retriever
 from retriever.training.click_model import infer_relevance
-from retriever.training.examples import Example
-from retriever.training.query_measures import yardsticks
+from retriever.training.examples import Example, yardsticks
 from retriever.training.validation import ColdFigures, Finding, HeldOut, validate
 
 NOISE = np.tile([0.02, -0.02], 20)
