@@ -3,13 +3,18 @@
 python benchmarks/teaching.py --data $DATA TABLE ... [--sets NAME ...]
 """
 
+import json
+import os
 import random
+import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -17,6 +22,7 @@ from benchmarks import quality_sets as sets
 from benchmarks.quality import ENCODER, Column, asked, ndcg, print_tables, shown, taught_run
 from benchmarks.quality_sets import Task
 from corpora.records import Qrels, Run
+from corpora.supervision.written import read_written
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from retriever import Retriever
@@ -24,6 +30,8 @@ from retriever.evaluation.trials import learn_afresh
 
 WITH_TRAINING = ("scifact", "nfcorpus", "cosqa", "wikiqa", "perspectrum", "stackfaq", "homedepot")
 WITH_FOLDS = ("cranfield", "cisi", "medline", "cacm", "npl")
+SEARCHES = 10_000
+CLI = Path(__file__).resolve().parent.parent / "cli.py"
 HALF_COLD = ("banking77:1", "banking77:10", "r52:10", "20newsgroups:10")
 
 
@@ -154,7 +162,63 @@ def labels(folder: Path) -> Column:
     yield "taught", figures(learn_afresh(index, labels="label"))
 
 
+def written(folder: Path) -> Column:
+    """No judgment teaches. The last figure is for the queries whose answers got no searches."""
+    task, entries = sets.judged(folder), read_written(folder / "written.jsonl")
+    half = [entry for entry in entries if random.Random(entry.id).random() < 0.5]
+    covered = {entry.id for entry in half}
+    rest = {query: grades for query, grades in task.test.items() if covered.isdisjoint(grades)}
+    index = Retriever.build(task.documents)
+    before, partly, after = (
+        asked(learn_afresh(index, written=some) if some else index, task, task.test)
+        for some in ([], half, entries)
+    )
+    yield "documents with searches", f"{len(entries) / len(task.documents):.0%}"
+    yield "untaught", shown(ndcg(before, task.test))
+    yield "taught", shown(ndcg(after, task.test))
+    yield "uncovered, with half of the file", f"{ndcg(partly, rest) - ndcg(before, rest):+.3f}"
+
+
+def scale(folder: Path) -> Column:
+    """CPU time and peak memory of `index`, with the same searches as written ones and as judgments.
+
+    Each is five words that are drawn from its document, and a document has up to three.
+    """
+    rng, documents = random.Random(0), sets.documents_in(folder)
+    texts = {d.id: words for d in documents if len(words := f"{d.title} {d.text}".split()) >= 5}
+    ids = rng.sample(sorted(texts), min(len(texts), -(-SEARCHES // 3)))
+    pairs = [(id, " ".join(rng.sample(texts[id], 5))) for id in islice(cycle(ids), SEARCHES)]
+    inputs = {
+        "written": ("--written", [{"_id": id, "queries": [text]} for id, text in pairs]),
+        "judged": (
+            "--qrels",
+            [{"qid": n, "query": t, "doc_id": id, "grade": 1} for n, (id, t) in enumerate(pairs)],
+        ),
+    }
+    yield "documents", f"{len(documents):,}"
+    for name, (option, records) in inputs.items():
+        with TemporaryDirectory() as scratch:
+            file = Path(scratch, "taught.jsonl")
+            file.write_text("".join(json.dumps(record) + "\n" for record in records))
+            words = (
+                sys.executable,
+                CLI,
+                "index",
+                folder,
+                option,
+                file,
+                "--index",
+                f"{scratch}/index",
+            )
+            _, status, usage = os.wait4(subprocess.Popen(words).pid, 0)
+        if status:
+            sys.exit("the index was not built")
+        yield name, f"{usage.ru_utime + usage.ru_stime:.0f} s, {usage.ru_maxrss / 1024:,.0f} MiB"
+
+
 TABLES = {
+    "written": (written, ("stackfaq", "bfcl", "awsdocs", "cosqa", "wikiqa")),
+    "scale": (scale, ("nfcorpus", "homedepot")),
     "judgments": (judgments, (*WITH_FOLDS, *WITH_TRAINING)),
     "encoder": (encoder, ("stackfaq",)),
     "effort": (effort, WITH_TRAINING),
