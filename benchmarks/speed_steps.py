@@ -5,6 +5,7 @@ python speed_steps.py queries QUERIES SYSTEM:WAY:FOLDER ...
 python speed_steps.py threads QUERIES SYSTEM:WAY:FOLDER ...
 """
 
+import gc
 import json
 import re
 import sys
@@ -86,6 +87,9 @@ def main(step: str, given: str, *rest: str) -> object:
     warm_up = kinds.pop("warm-up")
     for search in searches:
         _ask(search, warm_up)
+    # Or one full collection of every system's objects would fall on whichever has its turn.
+    gc.collect()
+    gc.freeze()
     return {"queries": queries, "threads": threads}[step](searches, kinds)
 
 

@@ -1,6 +1,6 @@
 """`Retriever`: the one way in, for programs, the command line, the server and the adapters."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -17,7 +17,7 @@ from indexer.model.supervision import Mark
 from indexer.store.migration import open_store
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
 from indexer.store.stamps import has_changed
-from indexer.store.store import Commit, Store
+from indexer.store.store import Commit, Reading, Store
 from indexer.store.stored_supervision import (
     delete_feedback,
     put_feedback,
@@ -305,7 +305,7 @@ class Retriever(Searchable):
     # What follows serves the rest of this package, and is not part of the public interface.
 
     def searching(self, *, needs_tables: bool = True) -> AbstractContextManager[Searcher]:
-        return _Searching(self.store.reading(needs_tables=needs_tables), self._searcher)
+        return Reading(self.store, needs_tables, self._searcher)
 
     @property
     def model(self) -> Model:
@@ -330,26 +330,6 @@ class Retriever(Searchable):
     def _backend(self, commit: Commit) -> LocalBackend:
         snapshot = commit.snapshot
         return LocalBackend(snapshot, snapshot, snapshot.findable, commit)
-
-
-class _Searching:
-    """Every query enters one, and a class costs it less than a generator would."""
-
-    def __init__(
-        self, reading: AbstractContextManager[Commit], searcher: Callable[[Commit], Searcher]
-    ) -> None:
-        self._reading, self._searcher = reading, searcher
-
-    def __enter__(self) -> Searcher:
-        commit = self._reading.__enter__()
-        try:
-            return self._searcher(commit)
-        except BaseException as error:
-            self._reading.__exit__(type(error), error, error.__traceback__)
-            raise
-
-    def __exit__(self, *failure: Any) -> None:
-        self._reading.__exit__(*failure)
 
 
 def _checked(start: int | None) -> int | None:

@@ -1,6 +1,6 @@
 """`Searcher`: from a text to its hits, for one backend and one commit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -28,6 +28,7 @@ from retriever.ranking.last_stage import Ranking
 from retriever.ranking.pipeline import rank
 
 T = TypeVar("T")
+Answer = tuple[PreparedQuery, Ranking]
 
 _LONGEST_MARKED = 10_000  # characters of a query whose words a snippet marks
 _LARGEST_K_OF_AN_ENGINE = 10_000  # Every shard sorts and sends twice this many.
@@ -80,7 +81,8 @@ class Searcher:
         whole = request._replace(k=request.offset + request.k) if request.offset else request
         is_ranked = not (request.sort or request.browse)
         if is_ranked:
-            plan = self.plan(query, self.encodings([query.encoder_text], request)[0])
+            given = None if request.vectors is None else self.encodings([text], request)[0]
+            plan = self.plan(query, given)
         else:  # Only words make a match, so no encoder is needed.
             plan = self.plan(query, np.zeros(backend.model.encoding_width, np.float32))
         listing = None
@@ -134,19 +136,19 @@ class Searcher:
             found.append(dict(zip(self.backend.gather(rows).ids(), scores.tolist(), strict=True)))
         return found
 
-    def rank_many(
-        self, texts: Sequence[str], request: Request
-    ) -> Iterator[tuple[PreparedQuery, Ranking]]:
+    def rank_many(self, texts: Sequence[str], request: Request) -> Iterable[Answer]:
         self._check(request)
         for text in texts:
             checked_text(text)
         # An encoder takes all the texts at once. Without one, preparing is shared out as well.
         has_encoder = self.backend.model.settings.encoder is not None
         prepared = [self.prepare(text, request) for text in texts] if has_encoder else []
-        encodings = self.encodings([query.encoder_text for query in prepared] or texts, request)
+        encodings: Sequence | np.ndarray = [None] * len(texts)
+        if has_encoder or request.vectors is not None:
+            encodings = self.encodings([q.encoder_text for q in prepared] or texts, request)
         pins = self.pins and self.pins.in_memory()
 
-        def answer(number: int) -> tuple[PreparedQuery, Ranking]:
+        def answer(number: int) -> Answer:
             query = prepared[number] if prepared else self.prepare(texts[number], request)
             backend, plan = self._narrowed(query, request), self.plan(query, encodings[number])
             ranking = rank(backend, plan, request, _pins_on(query, pins))[0]
@@ -154,13 +156,19 @@ class Searcher:
                 ranking = self._no_surer(backend, query, plan, request, ranking)
             return query, ranking
 
-        numbers, has_hits = range(len(texts)), False
-        is_shared = len(texts) > 1 and (threads := self.backend.threads) > 1
-        answers = _side_by_side(answer, numbers, threads) if is_shared else map(answer, numbers)
+        if len(texts) != 1:
+            return self._answers(answer, range(len(texts)))
+        if not len((only := answer(0))[1].rows):
+            self._note_filter()
+        return [only]
+
+    def _answers(self, answer: Callable[[int], Answer], numbers: range) -> Iterator[Answer]:
+        threads, has_hits = min(self.backend.threads, len(numbers)), False
+        answers = _side_by_side(answer, numbers, threads) if threads > 1 else map(answer, numbers)
         for done, (query, ranking) in enumerate(answers, 1):
             has_hits |= len(ranking.rows) > 0
             if not done % 500:
-                progress.info("Searching: %s of %s", f"{done:,}", f"{len(texts):,}")
+                progress.info("Searching: %s of %s", f"{done:,}", f"{len(numbers):,}")
             yield query, ranking
         if not has_hits:
             self._note_filter()

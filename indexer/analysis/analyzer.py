@@ -94,9 +94,7 @@ class Analyzer:
         return Analyzer, tuple(self.setup.values())
 
     def tokens(self, text: str) -> list[Token]:
-        return list(
-            chain.from_iterable(map(self._tokens.__getitem__, self.tokenizer.spaced(text).split()))
-        )
+        return self.tokenizer.tokens_of_text(text, self._tokens)
 
     def terms(self, text: str, *, stop_words: bool = False) -> list[str]:
         """Each token's term and extras, in order. Stop terms are left out unless asked for."""

@@ -26,6 +26,7 @@ from indexer.analysis.folding import (
 from indexer.analysis.languages import load_stemmer
 from indexer.analysis.tokens import EDGES, LONGEST_TERM, STOP_MARK, Located, Token
 
+_STOP_MARK = cython.declare(cython.Py_UCS4, STOP_MARK)
 _CHUNKING = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "-._/+#&,:'" else 32
     for byte in range(256)
@@ -122,6 +123,14 @@ class Tokenizer:
         # Japanese and Korean tell apart some ideographs that simplified Chinese writes alike.
         self._folds_below = (0x3400 if language in ("ja", "ko") else 0x110000) * folds_scripts
 
+    def tokens_of_text(self, text: Any, by_chunk: Any) -> list[Token]:
+        """`by_chunk` maps a chunk to its `tokens`."""
+        found: list = []
+        for chunk in self.spaced(text).split():
+            found += by_chunk[chunk]
+        return found
+
+    @cython.ccall
     def spaced(self, text: Any) -> bytes:
         """The text with spaces between its chunks, at C speed. Each character keeps its offset."""
         if not text.isascii():  # or a whole Chinese book could be one chunk
@@ -130,17 +139,38 @@ class Tokenizer:
 
     def tokens(self, chunk: bytes) -> tuple[Token, ...]:
         part: _Part
+        if chunk.isalpha() and chunk[1:].islower():  # Most are one plain word.
+            return (self._token(chunk.lower().decode()),)
         tokens = []
         for part in self._parts(chunk.decode()):
             tokens.append(part.token)
         return tuple(tokens)
 
+    @cython.ccall
     def term_of(self, form: str) -> str:
         """That of a token's form, or "" if the text is not one token."""
         if form.isascii() and form.isalpha():
-            return self._token(form)[1]
+            is_plain = 1 < len(form) <= LONGEST_TERM and form not in self._stop_words
+            term = self._stem(form) if is_plain else ""
+            return term if term and term.isascii() else self._token(form)[1]
         parts = self._parts(form)
         return cython.cast(_Part, parts[0]).token[1] if len(parts) == 1 else ""
+
+    def joins(self, tokens: list, frequency: Any) -> list[int]:
+        """The places of the tokens that, with the next, spell a term which has a `frequency`.
+
+        Two stop words are not joined, nor what has a digit, nor parts of one compound.
+        """
+        found = []
+        for place in range(len(tokens) - 1):
+            left, right = cython.cast(tuple, tokens[place]), cython.cast(tuple, tokens[place + 1])
+            first, second = cython.cast(str, left[1]), cython.cast(str, right[1])
+            if first[0] == _STOP_MARK == second[0] or 2 in left[3]:
+                continue
+            form = cython.cast(str, left[0]) + cython.cast(str, right[0])
+            if (form.isalpha() or not form.isascii()) and frequency(self.term_of(form)):
+                found.append(place)
+        return found
 
     def located(self, chunk: str) -> list[Located]:
         """The tokens with their offsets, in the order of the text."""

@@ -128,8 +128,10 @@ def _fast_scan_index(values: np.ndarray, scales: np.ndarray) -> Any:
     centres = plain.quantizer.reconstruct_n(0, plain.nlist)
     for block in map(floats, _with_progress(size)):
         add_preassigned(plain, block, (block @ centres.T).argmax(1))
-    # The converted index points into the plain one, and a copy of it does not.
-    return faiss.deserialize_index(faiss.serialize_index(faiss.IndexIVFPQFastScan(plain)))
+    converted: Any = faiss.IndexIVFPQFastScan(plain)
+    converted.implem = 11  # the scan that suits one query at a time
+    # It points into the plain index, and a copy of it does not.
+    return faiss.deserialize_index(faiss.serialize_index(converted))
 
 
 def _with_progress(size: int) -> Iterator[slice]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from corpora.errors import BusyError, StorageError, UsageError
 from indexer.encoders.given import NONE_GIVEN, GivenModels
@@ -13,6 +13,8 @@ from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
 from indexer.store.manifest import FORMAT, Manifest, describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import DamagedRowError, ReadTables, Tables
+
+View = TypeVar("View")
 
 
 class Commit(NamedTuple):
@@ -27,17 +29,17 @@ class _Loaded(NamedTuple):
     snapshot: Snapshot
 
 
-class _Reading:
-    """Every query enters one, and a class costs it less than a generator would."""
+class Reading(Generic[View]):
+    """A view of the latest commit. Every query enters one, and a generator would cost it more."""
 
-    __slots__ = ("_lease", "_needs_tables", "_store")
+    __slots__ = ("_lease", "_needs_tables", "_store", "_view")
 
-    def __init__(self, store: "Store", needs_tables: bool) -> None:
-        self._store, self._needs_tables = store, needs_tables
+    def __init__(self, store: "Store", needs_tables: bool, view: Callable[[Commit], View]) -> None:
+        self._store, self._needs_tables, self._view = store, needs_tables, view
 
-    def __enter__(self) -> Commit:
-        self._lease, commit = self._store.begin_reading(self._needs_tables)
-        return commit
+    def __enter__(self) -> View:
+        self._lease, view = self._store.begin_reading(self._needs_tables, self._view)
+        return view
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._store.database.give_back(self._lease, error)
@@ -92,10 +94,12 @@ class Store:
         A block that uses only the snapshot and the pins can say that it needs no tables. Then no
         transaction is begun unless something has changed, which saves most of the cost.
         """
-        return _Reading(self, needs_tables)
+        return Reading(self, needs_tables, Commit._make)
 
-    def begin_reading(self, needs_tables: bool) -> tuple[database.Lease, Commit]:
-        """For `reading`, which gives the lease back."""
+    def begin_reading(
+        self, needs_tables: bool, view: Callable[[Commit], View]
+    ) -> tuple[database.Lease, View]:
+        """For `Reading`, which gives the lease back."""
         failed_on = None
         while True:
             lease, token = self.database.borrow(False), None
@@ -109,7 +113,8 @@ class Store:
                         loaded = self._load(tables)
                     if not needs_tables:
                         tables.load_pins()
-                return lease, Commit(tables, loaded.manifest, self._stand_in or loaded.snapshot)
+                snapshot = self._stand_in or loaded.snapshot
+                return lease, view(Commit(tables, loaded.manifest, snapshot))
             except BaseException as error:
                 self.database.give_back(lease, error)
                 if not isinstance(error, StorageError | OSError):

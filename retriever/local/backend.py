@@ -30,10 +30,10 @@ from retriever.ranking.typing_signals import WEIGHTS, typing_signals
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
-_WIDER_WITHOUT_BOUND = 4
+_WIDER_WITHOUT_BOUND = 3
 # There, a passage whose terms cannot reach this share of the best is found by its factor or not at
 # all. That spares reading the postings of a word that nearly every passage holds.
-_LEAST_SHARE = 0.15
+_LEAST_SHARE = 0.2
 _SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 _MOST_READ = 1_000  # of the best matches by terms and boosts, to see how their fields start

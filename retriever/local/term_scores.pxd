@@ -51,6 +51,7 @@ cdef class TermScores:
         self, i64 term, i32 *rows, i64 size, f32 *scores, bint to_matches
     ) noexcept nogil
     cdef void _order_terms(self, f32 *weights, f32 highest_gain)
+    cdef f32 _sampled_score(self) noexcept
     cdef Collector *_collector(self, i64 wanted) except NULL
     cdef void _collect(self, Collector *best) noexcept nogil
     cdef void _offer(

@@ -110,10 +110,10 @@ class TermScores:
     def best(self, count: i64, least_share: f32 = 0) -> tuple[np.ndarray, np.ndarray, float]:
         """The best `count` rows that hold a term, in order; their scores; and a bound on the rest.
 
-        It may pass over rows that cannot reach `least_share` of the best score.
+        It may pass over rows whose matching terms cannot reach `least_share` of the best score.
         """
         best = self._collector(count)
-        best.least_share = least_share
+        best.least_share, best.top = least_share, self._sampled_score() if least_share else 0
         entries = cast(pointer[Entry], room(self._memory, 2 * best.room, sizeof(Entry)))
         size: i64 = 0
         with cython.nogil:
@@ -200,6 +200,17 @@ class TermScores:
             weight = self._weights[term] = max(weights[entries[term].place], 0)
             self._slack[term] = self._slack[term + 1] + weight * highest_gain * _ROUNDING
 
+    def _sampled_score(self) -> f32:
+        """One that some row reaches, so that slight terms can be passed over from the start."""
+        most: f32 = 0
+        for number in range(self._part_count if self._matching else 0):
+            part, postings = self._parts + number, self._parts[number].lists[0]
+            for place in range(min(postings.end - postings.first, _AT_ONCE)):
+                row: i64 = postings.first[place] >> part.shift
+                if row < part.rows and (not self._allowed or self._allowed[part.first_row + row]):
+                    most = max(most, self._weights[0] * _gain(part, postings.first[place]))
+        return most
+
     def _collector(self, wanted: i64) -> pointer[Collector]:
         best = cast(pointer[Collector], zeroed(self._memory, 0, sizeof(Collector)))
         most = min(self._postings, self.rows)
@@ -224,7 +235,8 @@ class TermScores:
             memcpy(lists, part.lists, self._terms * sizeof(PostingList))
             start: i64 = 0
             while start < part.rows:
-                slight = max(_MOST_SLACK * best.threshold, best.least_share * best.top)
+                least = best.least_share * best.top + self._slack[self._matching]
+                slight = max(_MOST_SLACK * best.threshold, least)
                 while heavy and self._slack[heavy - 1] < slight:
                     heavy, best.passed_over = heavy - 1, self._slack[heavy - 1]
                 size: i64 = 0

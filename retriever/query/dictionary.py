@@ -6,7 +6,7 @@ nor keep a slip from being corrected.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress, count
 from operator import attrgetter, not_
@@ -87,10 +87,10 @@ class Dictionary:
         """Each form's `token`'s term. Most are no words, so they are kept out of any cache."""
         return list(map(self.analyzer.tokenizer.term_of, forms))
 
-    def places_of_words(self, forms: list[str]) -> Iterator[int]:
-        """Which of these forms are words of the collection."""
+    def joins(self, tokens: list[Token]) -> list[int]:
+        """The places of the tokens that, with the next, spell a word of the collection."""
         frequency = self.frequency if self._newer else self._frequency
-        return compress(count(), map(frequency, self.terms_of(forms)))
+        return self.analyzer.tokenizer.joins(tokens, frequency)
 
     def idf(self, term: str) -> float:
         statistics = self.source.statistics

@@ -24,6 +24,7 @@ from retriever.query.tree import Boolean, Query
 # The ways in which a document may hold one word of a query. Each needs all of its terms.
 Readings: TypeAlias = Sequence[tuple[str, ...]]
 
+_NONE = np.zeros(0, np.float32)  # the encoding under a model that has no encoder
 _SHORT_QUERY = 4  # words, without stop words; a token of a script without spaces is half of one
 _QUESTION = re.compile(
     r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|does|is)\s)", re.IGNORECASE
@@ -67,7 +68,8 @@ class PreparedQuery(NamedTuple):
     def analyzed(self, model: Model, encoding: np.ndarray | None = None) -> AnalyzedQuery:
         """Its `text` is the one that feedback was given on, or else the one that was typed."""
         if encoding is None:
-            encoding = model.encode([self.encoder_text], query=True)[0]
+            has_encoder = model.settings.encoder is not None
+            encoding = model.encode([self.encoder_text], query=True)[0] if has_encoder else _NONE
         words, name = self.words, self.typed
         if (words.corrected or words.prefix) and (verdicts := model.supervised.verdicts):
             name = next((n for n in self.names if verdicts.about(model.analyzer, n)), name)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from operator import add, attrgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 import regex
@@ -101,7 +101,8 @@ class Rewriter:
             discounts |= dict.fromkeys(analyzer.terms(first.text), first.weight)
             alternatives += (self.alternative(written, *other[:2]) for other in others)
         if is_short and self.model.config.expands_words:
-            expansions += self._joined_words(tokens)
+            if places := self.dictionary.joins(tokens):
+                expansions += self._joined_words(tokens, places)
             expansions += self._compounds(tokens) if self._seeks_compounds else ()
         for other in expansions:  # What comes of a correction is no surer than it is.
             discount = min(discounts.get(term, 1) for term in other.typed)
@@ -241,7 +242,8 @@ class Rewriter:
                 if self.dictionary.frequency(extra):
                     found.update(range(number, number + width))
         for number in asked if self.model.config.expands_words else ():
-            if self._joinable(tokens[max(number - 1, 0) : number + 2]):
+            near = tokens[max(number - 1, 0) : number + 2]
+            if any(self._joined_words(near, self.dictionary.joins(near))):
                 found.add(number)
         return found
 
@@ -278,27 +280,17 @@ class Rewriter:
         words = [token for token in tokens if token.extras or not is_stop(token.term)] or tokens
         return not all(map(self.dictionary.lacks, words))
 
-    def _joined_words(self, tokens: list[Token]) -> Iterator[Alternative]:
+    def _joined_words(self, tokens: list[Token], places: list[int]) -> Iterator[Alternative]:
         """Such as "websocket" for "web socket". It counts for both words, unless it is rare."""
         frequency, idf = self.dictionary.frequency, self.dictionary.idf
-        for number, joined in self._joinable(tokens):
-            typed = tokens[number].term, tokens[number + 1].term
+        for left, right in (tokens[number : number + 2] for number in places):
+            typed, joined = (left.term, right.term), self.dictionary.token(left.form + right.form)
+            if joined.term in typed or not _is_word(joined):
+                continue
             rarer = max(min(map(frequency, typed)), 1)
             weight = JOINED_WEIGHT * min(2 * frequency(joined.term) / rarer, 1) ** 0.25
             boost = weight * min(sum(map(idf, typed)) / idf(joined.term), 2)
             yield Alternative(typed, joined.form, (joined.term,), weight, boost)
-
-    def _joinable(self, tokens: list[Token]) -> list[tuple[int, Token]]:
-        """Where two words are one word of the collection, and that word."""
-        found, dictionary = [], self.dictionary
-        forms = list(map(_FORM, tokens))
-        forms = list(map(add, forms, forms[1:]))
-        for number in dictionary.places_of_words(forms):
-            (left, right), joined = tokens[number : number + 2], dictionary.token(forms[number])
-            may_join = 2 not in left.widths and not (is_stop(left.term) and is_stop(right.term))
-            if may_join and joined.term not in (left.term, right.term) and _is_word(joined):
-                found.append((number, joined))
-        return found
 
     def _compounds(self, tokens: list[Token]) -> Iterator[Alternative]:
         for token in filter(_is_word, dict.fromkeys(tokens)):

@@ -22,6 +22,10 @@ cdef struct Slot:
     i32 word  # that of a term's first reading, or -1
     f32 spelling_weight
 
+cdef struct Table:  # a sparse hash table, in which an entry is one more than a slot's number
+    i32 *entries
+    u64 mask
+
 
 @cython.final
 cdef class QueryWords:
@@ -31,16 +35,14 @@ cdef class QueryWords:
     cdef Word *words
     cdef Reading *readings
     cdef Slot *slots
+    cdef Table grams
     cdef i32 *sequence  # the word at each of `length` positions
     cdef f32 size  # in words, without the stop words; an ideograph is half a word
 
-    cdef void _add_readings(self, dict readings, dict slots)
-    cdef void _add_grams(self, str form, f32 weight, dict slots)
+    cdef dict _weigh_words(self, plan, statistics, dict words, list forms)
+    cdef void _add_readings(self, dict others, dict slots)
+    cdef void _add_grams(self, str form, f32 weight)
 
-
-cdef struct Table:  # a sparse hash table, in which an entry is one more than a slot's number
-    i32 *entries
-    u64 mask
 
 cdef struct Found:  # where the slots that a token fills are listed, and the word that it is, or -1
     i32 first

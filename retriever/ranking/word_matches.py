@@ -10,6 +10,8 @@ import numpy as np
 from cython import address, cast, pointer, sizeof
 from cython.cimports.indexer.arrays.pointers import (
     f32,
+    f32s,
+    f64,
     i32,
     i64,
     i64s,
@@ -35,7 +37,7 @@ from cython.cimports.indexer.index.stored_streams import (
     grams_of,
     hash_of,
 )
-from cython.cimports.libc.math import log, sqrt
+from cython.cimports.libc.math import NAN, isnan, log, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memset
 from cython.cimports.retriever.ranking.word_matches import (
@@ -66,57 +68,87 @@ class QueryWords:
     """
 
     def __init__(self, plan: Any, statistics: Any) -> None:
-        tokens: list = plan.query.tokens[:MOST_TOKENS]
-        weights = dict(zip(plan.terms, plan.weights.tolist(), strict=True))
-        forms = {token[1]: token[0] for token in tokens}
-        words = {term: number for number, term in enumerate(forms)}
-        content = [term for term in forms if not _is_stop(term)]
-        readings = _readings(tokens, words, plan.query.alternatives)
-        wholes = _wholes([term for term in plan.terms[:MOST_TOKENS] if term not in words], content)
-        self.terms = list(dict.fromkeys([reading[0] for reading in readings] + wholes))
-        slots = {term: number for number, term in enumerate(self.terms)}
-
-        self._memory = memory = [plan]
-        self.length, self.word_count, self.size = len(tokens), len(words), 0.0
-        self.sequence = cast(p_i32, room(memory, self.length, sizeof(i32)))
-        self.words = cast(pointer[Word], room(memory, self.word_count, sizeof(Word)))
-        most = len(slots) + sum([len(forms[term]) + 1 for term in content])
-        self.slots = cast(pointer[Slot], room(memory, most, sizeof(Slot)))
+        query = plan.query
+        tokens: list = query.tokens[:MOST_TOKENS]
+        self._memory, self.length = [plan], len(tokens)
+        self.sequence = cast(p_i32, room(self._memory, self.length, sizeof(i32)))
+        words: dict = {}
+        forms: list = []
+        word: i64
         for place in range(self.length):
-            self.sequence[place] = words[tokens[place][1]]
-        self._add_readings(readings, slots)
-        for term in wholes:
-            self.slots[cast(i64, slots[term])].spelling_weight = weights[term] * _grams_weight(term)
+            token = cast(tuple, tokens[place])
+            self.sequence[place] = word = words.setdefault(token[1], len(words))
+            if word == len(forms):
+                forms.append(None)
+            forms[word] = token[0]
+        wholes = self._weigh_words(plan, statistics, words, forms)
+        others = _other_readings(tokens, words, query.alternatives)
+        slots = words.copy()
+        for term in [reading[0] for reading in others] + list(wholes):
+            slots.setdefault(term, len(slots))
+        self.terms, self.slot_count = list(slots), len(slots)
+
+        most: i64 = self.slot_count
+        for form in forms:
+            most += len(form) + 1
+        self.slots = cast(pointer[Slot], room(self._memory, most, sizeof(Slot)))
+        self._add_readings(others, slots)
+        for term, weight in wholes.items():
+            self.slots[cast(i64, slots[term])].spelling_weight = weight * _grams_weight(term)
+        self.grams = _table(self._memory, most - self.slot_count)
+        for word, form in enumerate(forms):
+            if not _is_stop(self.terms[word]):
+                self.size += min(len(form), 2) / 2.0
+                self._add_grams(form, self.words[word].weight / _grams_weight(form))
+
+    def _weigh_words(self, plan: Any, statistics: Any, words: dict, forms: list) -> dict:
+        """It returns the plan's other terms that are sought whole, with their weights."""
+        self.word_count = len(words)
+        self.words = cast(pointer[Word], room(self._memory, self.word_count, sizeof(Word)))
+        content = [term for term in words if not _is_stop(term)]
         word: i64
         for term, word in words.items():
-            form: str = forms[term]
-            if (weight := weights.get(term)) is None:
-                weight = log((statistics.size + 1) / (statistics.frequency(term) + 0.5))
-            self.words[word] = Word(weight, not (content and _is_stop(term)), form.isdigit())
-            if not _is_stop(term):
-                self.size += min(len(form), 2) / 2.0
-                self._add_grams(form, self.words[word].weight / _grams_weight(form), slots)
+            is_number = cast(str, forms[word]).isdigit()
+            self.words[word] = Word(NAN, not (content and _is_stop(term)), is_number)
+        terms: list = plan.terms
+        weights, wholes = f32s(plan.weights), {}
+        for place in range(len(terms)):
+            if (word := words.get(terms[place], -1)) >= 0:
+                self.words[word].weight = weights[place]
+            elif place < MOST_TOKENS and _is_sought_whole(terms[place], content):
+                wholes[terms[place]] = weights[place]
+        frequency, passages = statistics.frequency, cast(f64, statistics.size)
+        for term, word in words.items():
+            if isnan(self.words[word].weight):
+                self.words[word].weight = log((passages + 1) / (cast(f64, frequency(term)) + 0.5))
+        return wholes
 
-    def _add_readings(self, readings: dict, slots: dict) -> cython.void:
-        self.slot_count, self.reading_count = len(slots), 0
+    def _add_readings(self, others: dict, slots: dict) -> cython.void:
+        """The first slots are the words' own terms."""
+        self.reading_count = self.word_count
+        most = self.word_count + len(others)
+        self.readings = cast(pointer[Reading], room(self._memory, most, sizeof(Reading)))
         for slot in range(self.slot_count):
-            self.slots[slot] = Slot(0, -1, 0)
-        self.readings = cast(pointer[Reading], room(self._memory, len(readings), sizeof(Reading)))
-        for (term, word), strength in readings.items():
-            reading = self.readings[self.reading_count] = Reading(slots[term], word, strength)
-            self.reading_count += 1
+            self.slots[slot] = Slot(0, slot if slot < self.word_count else -1, 0)
+        for slot in range(self.word_count):
+            self.readings[slot] = Reading(slot, slot, 1)
+        for (term, word), strength in others.items():
+            reading = Reading(slots[term], word, strength)
+            if not reading.slot == reading.word < self.word_count:
+                self.readings[self.reading_count] = reading
+                self.reading_count += 1
             if self.slots[reading.slot].word < 0:
                 self.slots[reading.slot].word = reading.word
 
-    def _add_grams(self, form: str, weight: f32, slots: dict) -> cython.void:
+    def _add_grams(self, form: str, weight: f32) -> cython.void:
         keys = cython.declare(u64[MOST_GRAMS])
         encoded: bytes = form.encode()
         for gram in range(grams_of(encoded, len(encoded), keys)):
-            slot: i64 = slots.setdefault(keys[gram], self.slot_count)
-            if slot == self.slot_count:
-                self.slots[slot] = Slot(keys[gram], -1, 0)
-                self.slot_count += 1
-            self.slots[slot].spelling_weight += weight
+            entry = _entry(self.grams, self.slots, keys[gram])
+            if not entry[0]:
+                self.slots[self.slot_count] = Slot(keys[gram], -1, 0)
+                entry[0] = self.slot_count = self.slot_count + 1
+            self.slots[entry[0] - 1].spelling_weight += weight
 
 
 @cython.cfunc
@@ -125,14 +157,14 @@ def _is_stop(term: str) -> cython.bint:
 
 
 @cython.cfunc
-def _readings(tokens: list, words: dict, alternatives: tuple) -> dict:
-    """The strength of each term for each word that it stands for."""
-    readings = dict.fromkeys(words.items(), 1.0)
+def _other_readings(tokens: list, words: dict, alternatives: tuple) -> dict:
+    """The strength of each extra or alternative term for each word that it stands for."""
+    readings = {}
     for position in range(len(tokens)):
-        _, _, extras, widths = tokens[position]
-        for place in range(len(extras)):
-            for covered in tokens[position : position + widths[place]]:
-                readings[extras[place], words[covered[1]]] = 1.0
+        token = cast(tuple, tokens[position])
+        for place in range(len(cast(tuple, token[2]))):
+            for covered in tokens[position : position + token[3][place]]:
+                readings[token[2][place], words[covered[1]]] = 1.0
     for other in alternatives:
         for term in other.terms:
             for typed in other.typed:
@@ -142,15 +174,12 @@ def _readings(tokens: list, words: dict, alternatives: tuple) -> dict:
 
 
 @cython.cfunc
-def _wholes(terms: list, words: list) -> list:
-    """The plan's other terms, such as joined forms, are each sought like one gram, unless the
-    words' own grams find them already, as they do a compound or a bigram."""
-    long_words = [word for word in words if len(word) >= _LONG_WORD] if terms else []
-    return [
-        term
-        for term in terms
-        if len(term) > 2 and not _is_stop(term) and not [w for w in long_words if w in term]
-    ]
+def _is_sought_whole(term: str, words: list) -> cython.bint:
+    """A term such as a joined form is sought like one gram, unless the words' own grams find it
+    already, as they do a compound or a bigram."""
+    if len(term) < 3 or _is_stop(term):
+        return False
+    return not [word for word in words if len(word) >= _LONG_WORD and word in term]
 
 
 @cython.cfunc
@@ -170,10 +199,10 @@ class Matcher:
         self._rows, self._size, fields = i64s(rows), len(rows), streams.fields
         vocabulary: Vocabulary = streams.table.vocabulary
         terms: i64 = len(query.terms)
+        self._terms, self._grams = _table(memory, terms), query.grams
         for slot in range(terms):
             query.slots[slot].key = vocabulary.find(query.terms[slot])
-        self._terms = _table(memory, query.slots, 0, terms)
-        self._grams = _table(memory, query.slots, terms, query.slot_count)
+            _entry(self._terms, query.slots, query.slots[slot].key)[0] = slot + 1
         self._is_sought = cast(p_u8, zeroed(memory, _HASHES, sizeof(u8)))
         for slot in range(query.slot_count):
             self._is_sought[hash_of(query.slots[slot].key) >> 64 - HASH_BITS] = True
@@ -345,17 +374,23 @@ class Matcher:
 
 
 @cython.cfunc
-def _table(memory: list, slots: pointer[Slot], first: i64, after: i64) -> Table:
+def _table(memory: list, most: i64) -> Table:
     size: i64 = 64
-    while size < 16 * (after - first):  # One that is nearly empty refuses most keys at a look.
+    while size < 8 * most:  # One that is nearly empty refuses most keys at a look.
         size *= 2
-    table = Table(cast(p_i32, zeroed(memory, size, sizeof(i32))), size - 1)
-    for slot in range(first, after):
-        entry = hash_of(slots[slot].key) >> 40 & table.mask
-        while table.entries[entry]:
-            entry = (entry + 1) & table.mask
-        table.entries[entry] = slot + 1
-    return table
+    return Table(cast(p_i32, zeroed(memory, size, sizeof(i32))), size - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _entry(table: Table, slots: pointer[Slot], key: u64) -> p_i32:
+    """That of the key, or else the empty one where it would go."""
+    at = hash_of(key) >> 40 & table.mask
+    while table.entries[at] and slots[table.entries[at] - 1].key != key:
+        at = (at + 1) & table.mask
+    return table.entries + at
 
 
 @cython.cfunc
@@ -363,10 +398,5 @@ def _table(memory: list, slots: pointer[Slot], first: i64, after: i64) -> Table:
 @cython.nogil
 @cython.exceptval(check=False)
 def _append(table: Table, slots: pointer[Slot], key: u64, found: p_i32, count: i64) -> i64:
-    entry = hash_of(key) >> 40 & table.mask
-    while table.entries[entry]:
-        if slots[table.entries[entry] - 1].key == key:
-            found[count] = table.entries[entry] - 1
-            return count + 1
-        entry = (entry + 1) & table.mask
-    return count
+    found[count] = _entry(table, slots, key)[0] - 1
+    return count + (found[count] >= 0)
