@@ -70,7 +70,7 @@ class QueryWords:
     def __init__(self, plan: Any, statistics: Any) -> None:
         query = plan.query
         tokens: list = query.tokens[:MOST_TOKENS]
-        self._memory, self.length = [plan], len(tokens)
+        self._memory, self.length, self.size = [plan], len(tokens), 0.0
         self.sequence = cast(p_i32, room(self._memory, self.length, sizeof(i32)))
         words: dict = {}
         forms: list = []
