@@ -145,8 +145,9 @@ class TokenStreams:
         """A ragged array with a row for each term: the tokens that have it, also as an extra."""
         terms, starts = _listed(self.token_terms, self.extra_terms, self.extra_starts)
         tokens = np.repeat(np.arange(len(self.forms), dtype=np.int32), np.diff(starts))
-        sizes = np.bincount(terms, minlength=len(self.vocabulary))
-        return tokens[terms.argsort(kind="stable")], offsets(sizes).astype(np.int32)
+        order = terms.argsort(kind="stable")
+        firsts = terms[order].searchsorted(np.arange(len(self.vocabulary) + 1))
+        return tokens[order], firsts.astype(np.int32)
 
     def occurrences(self) -> np.ndarray:
         """How often each distinct token occurs."""

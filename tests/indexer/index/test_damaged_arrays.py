@@ -1,6 +1,7 @@
 """Whatever a stored array holds, no kernel reads outside an array."""
 
 import random
+import resource
 import subprocess
 import sys
 from contextlib import suppress
@@ -78,4 +79,5 @@ def test_no_damaged_array_crashes_a_search(method):
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))  # A damaged size may be huge.
     print(search_every_damage(sys.argv[1]))
