@@ -85,7 +85,7 @@ def main() -> int:
 
     def gain(name: str, ranker: Retriever | SavedModel) -> float:
         by_id = {d.id: d.id if isinstance(ranker, Retriever) else d for d in documents}
-        ranker.rerank("cell", list(by_id.values())[:DEPTH])  # load the compiled code
+        ranker.rerank("cell", list(by_id.values())[:DEPTH])  # to warm up
         start = time.process_time()
         run = {
             query: {h.id: h.score for h in ranker.rerank(queries[query], map(by_id.get, found))}

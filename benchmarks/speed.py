@@ -34,7 +34,7 @@ FILTERS = {
 
 
 def build(bench: Bench, corpus: str = "gcide", rounds: int = 2) -> None:
-    """The best of the rounds counts, since the first may have kernels to compile."""
+    """The best of the rounds counts."""
     systems = (*OURS, *PEERS)
     taken = [[bench.build(corpus, system) for system in systems] for _ in range(rounds)]
     built: dict[str, Built] = dict(zip(systems, map(min, zip(*taken, strict=True)), strict=True))
@@ -116,13 +116,13 @@ def long(bench: Bench) -> None:
 
 
 def tenfold(bench: Bench) -> None:
-    corpora, texts = ("gcide", "tenfold"), bench.texts("gcide")
-    built = {corpus: bench.build(corpus, "auto") for corpus in corpora}
-    heading("auto: building", "CPU, s", "peak, GiB", "index, MB", "÷ gcide")
-    for corpus, (seconds, peak, size) in built.items():
-        row(corpus, f"{seconds:.1f}", peak, f"{size:.0f}", seconds / built["gcide"].seconds)
-    searches = {corpus: bench.search(corpus, "auto", "ids") for corpus in corpora}
-    show_times("auto: ten ids", bench.times(texts, searches), ["gcide"])
+    systems, texts = ("auto", "bm25s"), bench.texts("gcide")
+    heading("tenfold: building", "CPU, s", "peak, GiB", "index, MB")
+    for system in systems:
+        seconds, peak, size = bench.build("tenfold", system)
+        row(system, f"{seconds:.1f}", peak, f"{size:.0f}")
+    searches = {system: bench.search("tenfold", system, "ids") for system in systems}
+    show_times("tenfold: ten ids", bench.times(texts, searches), ["bm25s"])
     heading(f"tenfold: top {K} shared with --exact", "no filter")
     row("auto", shared_with_exact(bench.index("tenfold", "auto"), timed_texts(texts)[::5], None))
 

@@ -69,7 +69,7 @@ class Analyzer:
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = _ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
         self._terms = _ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
-        matches = _ChunkCache(partial(_chunk_matches, self.tokenizer), 200, 4 * _MIB)
+        matches = _ChunkCache(self.tokenizer.matches, 200, 4 * _MIB)
         self.scanner = Scanner(self.tokenizer, matches, is_english=language == "en")
 
     @classmethod
@@ -130,17 +130,9 @@ class Analyzer:
         return [Match(a, b, listed[term]) for a, b, term in self.scanner.scan(text, Sought(listed))]
 
 
-# These are no methods, or an analyser would refer to itself and its caches would outlive its model.
+# It is no method, or an analyser would refer to itself and its caches would outlive its model.
 def _chunk_terms(tokenizer: Tokenizer, chunk: bytes) -> tuple[str, ...]:
     terms: list[str] = []
     for token in tokenizer.tokens(chunk):
         terms += (token.term, *token.extras)
     return tuple(terms)
-
-
-def _chunk_matches(tokenizer: Tokenizer, chunk: bytes) -> tuple[Match, ...]:
-    found = []
-    for start, end, token, extra_ends in tokenizer.located(chunk.decode()):
-        found.append(Match(start, end, token.term))
-        found += map(Match, [start] * len(extra_ends), extra_ends, token.extras)
-    return tuple(sorted(found))

@@ -180,6 +180,16 @@ class Tokenizer:
             found.append(Located(part.start, part.end, part.token, part.extra_ends))
         return found
 
+    def matches(self, chunk: bytes) -> tuple[tuple[int, int, str], ...]:
+        """The start, the end and the term of each token and each extra, in order."""
+        part: _Part
+        found = []
+        for part in self._parts(chunk.decode()):
+            found.append((part.start, part.end, part.token[1]))
+            for place in range(len(part.extra_ends)):
+                found.append((part.start, part.extra_ends[place], part.token[2][place]))
+        return tuple(sorted(found))
+
     @cython.cfunc
     def _parts(self, chunk: str) -> list:
         parts: list = []
