@@ -35,6 +35,9 @@ FAMILIES = {
     "translated questions": ("xquad_de", "xquad_zh"),
     "names": ("zerozero",),
     "manuals": ("fastapi_docs", "material_docs"),
+    "questions over long pages": ("awsdocs",),
+    "tools": ("bfcl",),
+    "legal questions": ("stard",),
 }
 _MOST_TRAINING_QUERIES = 400
 _MADE_QUERIES = 50  # of each kind, from each collection
