@@ -24,8 +24,10 @@ from retriever.training.own_weights import CandidateLists, cross_entropy
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # it knows only English
 
-# Every collection's judged queries count as 1. These are made from all the collections' texts.
-MADE_SHARES = {"titles": 0.5, "remembered": 0.4}
+# A collection's judged queries count as 1, but whole questions matter most, and have few sets.
+SHARES = {"awsdocs": 2.0, "stard": 2.0}
+# These queries are made from all the collections' texts.
+MADE_SHARES = {"titles": 0.5, "remembered": 0.4, "scattered": 0.4}
 # No signal may count against a hit, but for its length. An explanation always shows the terms.
 # Few judged queries turn on the order of their words, as "sign in" does, but users expect it.
 # Words must not drag the encoder down where it is far ahead of them, as on short questions.
@@ -108,7 +110,7 @@ def training_groups(collections: list[Measured]) -> Iterator[tuple[float, Candid
 
     collections = [each for each in collections if each.is_fitted_on]
     for each in collections:
-        yield 1.0, joined([each.lists["test"], each.lists["train"]])
+        yield SHARES.get(each.name, 1.0), joined([each.lists["test"], each.lists["train"]])
     for kind, share in MADE_SHARES.items():
         yield share, joined([each.lists[kind] for each in collections])
 

@@ -54,7 +54,7 @@ class Judged(NamedTuple):
 class Collection(NamedTuple):
     documents: list[Document]
     options: dict[str, Any]  # for `Retriever.build`
-    queries: dict[str, list[Judged]]  # "test", "train", "titles" and "remembered"
+    queries: dict[str, list[Judged]]  # "test", "train", "titles", "remembered" and "scattered"
 
 
 def read_collection(folder: Path) -> Collection:
@@ -77,7 +77,8 @@ def read_collection(folder: Path) -> Collection:
         "test": judged("test"),
         "train": some(judged("train"), _MOST_TRAINING_QUERIES),
         "titles": some(title_queries(documents), _MADE_QUERIES),
-        "remembered": some(_remembered_queries(documents, rng), _MADE_QUERIES),
+        "remembered": some(_remembered_queries(documents, rng, 200), _MADE_QUERIES),
+        "scattered": some(_remembered_queries(documents, rng, None), _MADE_QUERIES),
     }
     return Collection(documents, options, queries)
 
@@ -90,11 +91,13 @@ def title_queries(documents: list[Document]) -> list[Judged]:
     return [Judged(title, grades) for title, grades in holders.items() if title.strip()]
 
 
-def _remembered_queries(documents: list[Document], rng: random.Random) -> list[Judged]:
-    """A few words from the start of a document, in any order, which that document answers."""
+def _remembered_queries(
+    documents: list[Document], rng: random.Random, among: int | None
+) -> list[Judged]:
+    """A few of a document's first words, or of all of them, which that document answers."""
     queries = []
-    for document in documents:
-        words = [word for word in document.text.split()[:200] if word.isalpha() and len(word) > 3]
+    for document in rng.sample(documents, min(len(documents), 10 * _MADE_QUERIES)):
+        words = [word for word in document.text.split()[:among] if word.isalpha() and len(word) > 3]
         if len(words) >= _REMEMBERED_WORDS:
             queries.append(Judged(" ".join(rng.sample(words, _REMEMBERED_WORDS)), {document.id: 1}))
     return queries

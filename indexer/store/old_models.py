@@ -82,6 +82,7 @@ def _fingerprint(header: Header, arrays: Arrays) -> str:
 def _from_format_2(header: Header, arrays: Arrays, fingerprint: str) -> Model:
     known = {field.name for field in fields(RankingConfig)}
     config = {name: value for name, value in header["config"].items() if name in known}
+    config["signal_weights"] = _present_weights(config["signal_weights"], header["report"])
     parts = dict(header["supervised"])
     has_verdicts = parts.pop("verdicts", None) is not None
     changes = {"config": config, "supervised": parts, "published_as": fingerprint}
@@ -90,6 +91,13 @@ def _from_format_2(header: Header, arrays: Arrays, fingerprint: str) -> Model:
         return model
     verdicts = _reworded(under("supervised.verdicts", arrays), model.analyzer)
     return replace(model, supervised=replace(model.supervised, verdicts=verdicts))
+
+
+def _present_weights(old: Mapping[str, float], report: Header) -> dict[str, float]:
+    """Weights that judgments chose are kept, but for that of a signal which is gone."""
+    kept = {name: weight for name, weight in old.items() if name != "title phrase"}
+    were_shipped = "spelling" in old and not report.get("queries", {}).get("used")
+    return kept | SHIPPED_WEIGHTS["words"] if were_shipped and "encoder" not in old else kept
 
 
 def _reworded(arrays: Arrays, analyzer: Analyzer) -> Verdicts:

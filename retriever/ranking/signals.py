@@ -35,7 +35,7 @@ def signals_of(head: Head) -> Signals:
         return signals
     if len(model.ranks) > 1 and head.formula.vector is not None:
         signals.update(_factors_apart(head))
-    signals.update(word_signals.word_signals(head))
+    signals.update(word_signals.word_signals(head, signals["factors"]))
     if model.layout.sections:
         signals["other sections"] = _other_sections(head)
     signals.update(taught_signals.taught_signals(head))

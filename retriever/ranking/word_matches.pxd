@@ -22,6 +22,11 @@ cdef struct Slot:
     i32 word  # that of a term's first reading, or -1
     f32 spelling_weight
 
+# Two ideographs in a row. Each is a word to the analyser, but the two are one to a reader.
+cdef struct Bigram:
+    i32 slot
+    f32 weight
+
 cdef struct Table:  # a sparse hash table, in which an entry is one more than a slot's number
     i32 *entries
     u64 mask
@@ -31,16 +36,18 @@ cdef struct Table:  # a sparse hash table, in which an entry is one more than a 
 cdef class QueryWords:
     cdef list _memory
     cdef list terms  # those of the first slots
-    cdef i64 word_count, reading_count, slot_count, length
+    cdef i64 word_count, reading_count, slot_count, bigram_count, length
     cdef Word *words
     cdef Reading *readings
     cdef Slot *slots
+    cdef Bigram *bigrams
     cdef Table grams
     cdef i32 *sequence  # the word at each of `length` positions
     cdef f32 size  # in words, without the stop words; an ideograph is half a word
 
     cdef dict _weigh_words(self, plan, statistics, dict words, list forms)
     cdef void _add_readings(self, dict others, dict slots)
+    cdef void _add_bigrams(self, plan, dict slots)
     cdef void _add_grams(self, str form, f32 weight)
 
 
@@ -60,10 +67,6 @@ cdef struct Field:
     i64 match_count
     i64 size  # in tokens
     i64 content  # how many of those are not stop words
-    f32 weight
-
-cdef struct Pairs:  # some of the query's pairs of adjacent words
-    i64 count
     f32 weight
 
 cdef struct Passage:

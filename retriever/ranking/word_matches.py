@@ -41,6 +41,7 @@ from cython.cimports.libc.math import NAN, isnan, log, sqrt
 from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memset
 from cython.cimports.retriever.ranking.word_matches import (
+    Bigram,
     Field,
     Found,
     Match,
@@ -93,6 +94,8 @@ class QueryWords:
             most += len(form) + 1
         self.slots = cast(pointer[Slot], room(self._memory, most, sizeof(Slot)))
         self._add_readings(others, slots)
+        if others:
+            self._add_bigrams(plan, slots)
         for term, weight in wholes.items():
             self.slots[cast(i64, slots[term])].spelling_weight = weight * _grams_weight(term)
         self.grams = _table(self._memory, most - self.slot_count)
@@ -139,6 +142,16 @@ class QueryWords:
                 self.reading_count += 1
             if self.slots[reading.slot].word < 0:
                 self.slots[reading.slot].word = reading.word
+
+    def _add_bigrams(self, plan: Any, slots: dict) -> cython.void:
+        terms: list = plan.terms
+        self.bigrams = cast(pointer[Bigram], room(self._memory, len(terms), sizeof(Bigram)))
+        weights = f32s(plan.weights)
+        for place in range(len(terms)):
+            term: str = terms[place]
+            if len(term) == 2 and not term.isascii() and {term, *term} <= slots.keys():
+                self.bigrams[self.bigram_count] = Bigram(slots[term], weights[place])
+                self.bigram_count += 1
 
     def _add_grams(self, form: str, weight: f32) -> cython.void:
         keys = cython.declare(u64[MOST_GRAMS])

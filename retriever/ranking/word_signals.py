@@ -20,19 +20,18 @@ from cython.cimports.indexer.arrays.pointers import (
     room,
     zeroed,
 )
-from cython.cimports.libc.math import logf
+from cython.cimports.libc.math import log1pf, logf, sqrtf
 from cython.cimports.libc.string import memset
 from cython.cimports.retriever.ranking.word_matches import (
     Field,
     Matcher,
-    Pairs,
     Passage,
     QueryWords,
 )
 
 from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
 
-# In the order in which `_Measurer.measure` gives them.
+# In the order in which `_Measurer` gives them.
 DESCRIPTIONS = {
     "spelling": "its words are spelt like those of the query",
     "length": "it is longer or shorter than most",
@@ -43,9 +42,12 @@ DESCRIPTIONS = {
     "file name": "the query has much of its file name",
     "exact title": "the query is its title",
     "exact heading": "the query is the heading of this section",
-    "title phrase": "its title or heading has words in the order of the query",
     "phrase": "its text has the whole query, word for word",
     "early": "a word of the query comes early in it",
+    "distinctive": "it holds words of the query that the other candidates lack",
+    "pairs": "it has words together as the query does, and the other candidates do not",
+    "every word": "it is one of the few candidates that hold every word of the query",
+    "brevity": "it is short or long for a query that says so much",
 }
 
 _SIGNALS = cython.declare(i64, len(DESCRIPTIONS))
@@ -56,19 +58,19 @@ _BODY = cython.declare(i64, STANDARD_FIELDS.index(BODY))  # The user's own field
 _STOP_WORD_SIZE = cython.declare(f32, 0.3)  # how much of a field it fills, beside another word's 1
 _EARLY_WORDS = cython.declare(f32, 5)  # a first match after so many words is half as early
 _SHORT_QUERY = cython.declare(f32, 8)  # in a query of so many words, spelling counts half
+_NEAR = cython.declare(i64, 2)  # The words of a pair may have one other between them.
 
 
-def word_signals(head: Any) -> dict[str, np.ndarray]:
-    """For a `Head`, each signal's value for each candidate."""
+def word_signals(head: Any, subject: np.ndarray) -> dict[str, np.ndarray]:
+    """For a `Head` and its `factors` signal, each signal's value for each candidate."""
     size: i64 = len(head.candidates.rows)
     config, average = head.model.config, head.statistics.average_length
     field_weights = list(config.field_weights.values())
     if len(field_weights) <= _BODY or not head.plan.query.tokens:
         return {}
     query = QueryWords(head.plan, head.statistics)
-    measurer = _Measurer(query, len(field_weights), *config.bm25.damping(average))
-    memory: list = []
-    values = cast(p_f32, zeroed(memory, size * _SIGNALS, sizeof(f32)))
+    fixed, per_word = config.bm25.damping(average)
+    measurer = _Measurer(query, size, len(field_weights), fixed, per_word)
     for streams, rows, places in head.evidence.tokens():
         matcher = Matcher(query, streams, rows, field_weights)
         own, count = i64s(places), min(len(rows), len(places))
@@ -77,18 +79,35 @@ def word_signals(head: Any) -> dict[str, np.ndarray]:
                 raise MemoryError
             for number in range(count):
                 if 0 <= own[number] < size:
-                    measurer.measure(matcher.passage(number), values + own[number] * _SIGNALS)
+                    measurer.measure(matcher.passage(number), own[number])
 
+    # The best term score, in units of the highest idf, tells how much the query says.
+    highest_idf = logf(2 * cast(f32, head.statistics.size) + 2)
+    detail = log1pf(1 / cast(f32, head.formula.term_scale) / highest_idf)
+    measurer.compare(detail * _likeness(f32s(subject), min(size, len(subject))))
     signals = {}
     for signal, name in enumerate(DESCRIPTIONS):
         signals[name] = column = new_f32s(size)
-        found, first = f32s(column), values + cast(i64, signal)
+        found, first = f32s(column), measurer.values + cast(i64, signal)
         for place in range(size):
             found[place] = first[place * _SIGNALS]
     _relate_spelling(f32s(signals["spelling"]), size, query.size)
-    terms, factors = f32s(head.candidates.terms), f32s(head.candidates.factors)
-    _relate_length(f32s(signals["length"]), size, average, terms, factors)
+    lengths, brevity = f32s(signals["length"]), f32s(signals["brevity"])
+    _relate_length(
+        lengths, size, average, f32s(head.candidates.terms), f32s(head.candidates.factors)
+    )
+    for place in range(size):  # The more a query says, the more of it a long passage has by chance.
+        brevity[place] = -detail * lengths[place]
     return signals
+
+
+@cython.cfunc
+def _likeness(subject: p_f32, size: i64) -> f32:
+    """It is high where the candidates are all on the subject, so that only words can part them."""
+    total: f32 = 0
+    for place in range(size):
+        total += subject[place]
+    return max(total / max(size, 1), 0)
 
 
 @cython.cfunc
@@ -114,52 +133,144 @@ def _relate_length(
 @cython.final
 @cython.cclass
 class _Measurer:
+    """It measures each passage by itself, and then compares them."""
+
+    values: p_f32  # a row of signals for each passage
     _query: QueryWords
+    _size: i64
     _fields: i64
     _fixed: f32
     _per_word: f32
     _whole: f32  # the weight of all the words
     _content: f32  # and of those that are content
+    _content_words: i64
     _held: p_f32  # for each word, its weighted count in the present passage
-    # For each pair of words: 0 unless the query has it, and else the last visit that found it.
-    _pairs: p_i32
-    _pair_count: i64
+    # For each two words: 0 unless they are adjacent in the query, and else their last visit.
+    _steps: p_i32
+    _step_count: i64
     _visit: i32
+    # The query's parts are its words, its bigrams of ideographs, and its pairs of content words.
+    _first_pair: i64
+    _parts: i64
+    _pairs: p_i32  # for each two words, in either order, the number of their part or 0
+    _gains: p_f32  # for each passage, each part's count as BM25 saturates it
     _memory: list
 
-    def __init__(self, query: QueryWords, fields: i64, fixed: f32, per_word: f32) -> None:
-        self._query, self._fields, self._fixed, self._per_word = query, fields, fixed, per_word
-        words, self._memory, self._visit = query.word_count, [], 1
-        self._held = cast(p_f32, room(self._memory, words, sizeof(f32)))
-        self._pairs = cast(p_i32, zeroed(self._memory, words * words, sizeof(i32)))
+    def __init__(self, query: QueryWords, size: i64, fields: i64, fixed: f32, per_word: f32):
+        self._query, self._size, self._fields = query, size, fields
+        self._fixed, self._per_word, self._visit = fixed, per_word, 1
+        self._memory = memory = []
+        words = query.word_count
+        self._held = cast(p_f32, room(memory, words, sizeof(f32)))
+        self._steps = cast(p_i32, zeroed(memory, 2 * words * words, sizeof(i32)))
+        self._pairs = self._steps + words * words
         for place in range(1, query.length):
-            pair = query.sequence[place - 1] * words + query.sequence[place]
-            self._pair_count += not self._pairs[pair]
-            self._pairs[pair] = self._visit
+            step = query.sequence[place - 1] * words + query.sequence[place]
+            self._step_count += not self._steps[step]
+            self._steps[step] = self._visit
         for word in range(words):
             self._whole += query.words[word].weight
             self._content += query.words[word].weight * query.words[word].is_content
+            self._content_words += query.words[word].is_content
+        self._number_pairs()
+        self.values = cast(p_f32, zeroed(memory, size * (_SIGNALS + self._parts), sizeof(f32)))
+        self._gains = self.values + size * _SIGNALS
+
+    @cython.cfunc
+    def _number_pairs(self) -> cython.void:
+        query, words = self._query, self._query.word_count
+        self._first_pair = self._parts = words + query.bigram_count
+        last: i64 = -1
+        for place in range(query.length):
+            word = query.sequence[place]
+            if query.words[word].is_content:
+                if last >= 0 and last != word and not self._pairs[last * words + word]:
+                    self._pairs[last * words + word] = self._parts
+                    self._pairs[word * words + last] = self._parts
+                    self._parts += 1
+                last = word
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def measure(self, passage: pointer[Passage], values: p_f32) -> cython.void:
-        title, heading = passage.fields + _TITLE, passage.fields + _HEADING
+    def measure(self, passage: pointer[Passage], place: i64) -> cython.void:
+        title, values = passage.fields + _TITLE, self.values + place * _SIGNALS
         half = self._fixed + self._per_word * passage.length  # the count that gains half in BM25
         self._count_words(passage)
         values[0] = self._spelling(passage, half)
         values[1] = passage.length
         values[2] = self._stop_words(half)
-        values[3] = self._coverage(False)
-        values[4] = self._coverage(True)
+        values[3] = self._words_held()
+        values[4] = self._numbers()
         values[5] = self._filled(title)
         values[6] = self._filled(passage.fields + _FILE_NAME)
         values[7] = self._is_the_query(title)
-        values[8] = self._is_the_query(heading)
-        values[9] = max(self._title_phrase(title), self._title_phrase(heading))
+        values[8] = self._is_the_query(passage.fields + _HEADING)
         for field in range(_BODY, self._fields):
-            values[10] = max(values[10], self._phrase(passage.fields + field))
-            values[11] = max(values[11], self._early(passage.fields + field))
+            values[9] = max(values[9], self._phrase(passage.fields + field))
+            values[10] = max(values[10], self._early(passage.fields + field))
+        self._gain_by_parts(passage, half, self._gains + place * self._parts)
+
+    @cython.cfunc
+    def compare(self, scale: f32) -> cython.void:
+        """Each part of the query counts by its idf among these passages. What all of them hold,
+        such as a product's name, chose them, and cannot tell which of them is the answer."""
+        query, values = self._query, self.values
+        findable: f32 = 0  # the words that any passage holds
+        for part in range(self._parts):
+            gains, holders = self._gains + part, cast(i64, 0)
+            for place in range(self._size):
+                holders += gains[place * self._parts] > 0
+            weight = logf((self._size + 1) / (holders + 0.5))
+            if part < query.word_count:
+                findable += holders > 0
+                weight *= query.words[part].weight
+            elif part < self._first_pair:
+                weight *= query.bigrams[part - query.word_count].weight
+            totals = values + (11 if part < self._first_pair else 12)
+            for place in range(self._size if holders else 0):
+                totals[place * _SIGNALS] += weight * gains[place * self._parts]
+        most: f32 = 1e-9
+        complete: f32 = 0
+        for place in range(self._size):
+            own = values + place * _SIGNALS
+            own[13] = own[3] >= self._content_words
+            most, complete = max(most, own[11]), complete + own[13]
+        for place in range(self._size):
+            own = values + place * _SIGNALS
+            own[3] = logf((2 + findable) / (2 + findable - own[3]))
+            own[11] *= scale / most
+            own[12] *= scale / sqrtf(max(query.size, 1))
+            own[13] /= max(complete, 1)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _gain_by_parts(self, passage: pointer[Passage], half: f32, gains: p_f32) -> cython.void:
+        words = self._query.word_count
+        for word in range(words):
+            gains[word] = self._held[word] * self._query.words[word].is_content
+        for bigram in range(self._query.bigram_count):
+            gains[words + bigram] = passage.counts[self._query.bigrams[bigram].slot]
+        for field in range(self._fields if self._parts > self._first_pair else 0):
+            self._count_pairs(passage.fields + field, gains)
+        for part in range(self._parts):
+            gains[part] /= gains[part] + half
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _count_pairs(self, field: pointer[Field], counts: p_f32) -> cython.void:
+        for place in range(1, field.match_count):
+            right, earlier = field.matches[place], place - 1
+            pairs = self._pairs + right.word * self._query.word_count
+            while earlier >= 0 and not right.is_stop:
+                left = field.matches[earlier]
+                if right.content_before - left.content_before > _NEAR:
+                    break
+                if pairs[left.word] and not left.is_stop:
+                    counts[pairs[left.word]] += field.weight
+                earlier -= 1
 
     @cython.cfunc
     @cython.nogil
@@ -194,11 +305,20 @@ class _Measurer:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _coverage(self, of_numbers: cython.bint) -> f32:
+    def _words_held(self) -> f32:
+        total: f32 = 0
+        for place in range(self._query.word_count):
+            total += self._query.words[place].is_content * min(self._held[place], 1)
+        return total
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def _numbers(self) -> f32:
         total: f32 = 0
         for place in range(self._query.word_count):
             word = self._query.words[place]
-            if word.is_content and (word.is_number or not of_numbers):
+            if word.is_content and word.is_number:
                 total += word.weight * min(self._held[place], 1)
         return total / self._content
 
@@ -229,16 +349,19 @@ class _Measurer:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _title_phrase(self, field: pointer[Field]) -> f32:
-        return field.weight * self._pairs_in(field).weight / self._whole
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def _phrase(self, field: pointer[Field]) -> f32:
-        if not 0 < self._pair_count < field.match_count:
+        """Whether it has each two words that are adjacent in the query."""
+        if not 0 < self._step_count < field.match_count:
             return 0
-        return min(field.weight, 1) * (self._pairs_in(field).count == self._pair_count)
+        found: i64 = 0
+        self._visit += 1
+        for place in range(1, field.match_count):
+            left, right = field.matches[place - 1], field.matches[place]
+            last_visit = self._steps + left.word * self._query.word_count + right.word
+            if right.at == left.at + 1 and 0 < last_visit[0] < self._visit:
+                last_visit[0] = self._visit
+                found += 1
+        return min(field.weight, 1) * (found == self._step_count)
 
     @cython.cfunc
     @cython.nogil
@@ -249,19 +372,3 @@ class _Measurer:
                 before = field.matches[place].content_before
                 return min(field.weight, 1) / (1 + before / _EARLY_WORDS)
         return 0
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _pairs_in(self, field: pointer[Field]) -> Pairs:
-        """Those of the query's distinct pairs of adjacent words that the field has."""
-        found, words = Pairs(0, 0), self._query.words
-        self._visit += 1
-        for place in range(1, field.match_count):
-            left, right = field.matches[place - 1], field.matches[place]
-            last_visit = self._pairs + left.word * self._query.word_count + right.word
-            if right.at == left.at + 1 and 0 < last_visit[0] < self._visit:
-                last_visit[0] = self._visit
-                found.count += 1
-                found.weight += (words[left.word].weight + words[right.word].weight) / 2
-        return found

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -24,6 +25,7 @@ from retriever.ranking.word_signals import word_signals
 
 WORDS = """the of it d pump pumps pumping valve valves valveseat seat 7 45 Wi-Fi wifi v2.3 насос
 насосы 東京 京都 🚀 straße""".split()  # noqa: SIM905
+IDEOGRAPHS = re.compile("[\u4e00-\u9fff]{2}")
 
 
 def grams(form):
@@ -86,16 +88,64 @@ class Definitions:
                 total += self.planned[term] * share * math.sqrt(len(grams(term)))
         return total
 
-    def signals(self, passage, best_spelling):
+    def held(self, passage):
+        return [
+            w for w in self.content if self.count(passage, lambda k, w=w: w in self.words_of(k))
+        ]
+
+    def pair_gain(self, passage, pair):
+        """Two content words, in either order, with at most one other between them."""
+        count = 0
+        for weight, field in zip(self.fields, passage, strict=True):
+            words = [next(iter(self.words_of(k)), None) for k in field if not is_stop(k.term)]
+            near = [*pairwise(words), *zip(words, words[2:], strict=False)]
+            count += weight * sum(set(two) == pair for two in near)
+        return count / (count + 1.2 * (0.4 + 0.6 * self.length(passage) / self.average))
+
+    def compared(self, passages, head):
+        """The signals that set each passage against the others."""
+
+        def by_idf(gains):
+            return np.array(gains) * math.log((len(gains) + 1) / (np.count_nonzero(gains) + 0.5))
+
+        words, pairs = np.zeros((2, len(passages)))
+        for word in self.content:
+            gains = [
+                self.saturated(p, lambda k, w=word: self.words_of(k).count(w)) for p in passages
+            ]
+            words += self.weights[word] * by_idf(gains)
+        for term in filter(IDEOGRAPHS.fullmatch, self.planned):
+            gains = [self.saturated(p, lambda k, t=term: k.extras.count(t)) for p in passages]
+            words += self.planned[term] * by_idf(gains)
+        content = [word for word in self.sequence if word in self.content]
+        for pair in {frozenset(two) for two in pairwise(content) if two[0] != two[1]}:
+            pairs += by_idf([self.pair_gain(passage, pair) for passage in passages])
+        held = [self.held(passage) for passage in passages]
+        findable, counts = len(set().union(*held)), np.array(list(map(len, held)))
+        is_complete = counts == len(self.content)
+        detail = math.log1p(1 / head.formula.term_scale / math.log(2 * len(passages) + 2))
+        scale = detail * max(head.candidates.factors.mean(), 0)
+        lengths = np.log([(self.length(p) + 1) / (self.average + 1) for p in passages])
+        lengths *= head.candidates.scores() != 0
+        spelling = np.array(list(map(self.raw_spelling, passages)))
+        size = sum(0.5 if len(form) == 1 else 1 for form in self.forms.values())
+        return {
+            "spelling": spelling / (spelling.max() or 1) * 8 / (8 + size),
+            "length": lengths,
+            "coverage": np.log((2 + findable) / (2 + findable - counts)),
+            "distinctive": scale * words / (words.max() or 1),
+            "pairs": scale * pairs / math.sqrt(max(size, 1)),
+            "every word": is_complete / max(is_complete.sum(), 1),
+            "brevity": -detail * lengths,
+        }
+
+    def signals(self, passage):
         title, heading, name, body = (
             [(next(iter(self.words_of(token)), None), is_stop(token.term)) for token in field]
             for field in passage
         )
         weights, asked = self.weights, set(pairwise(self.sequence))
         content, whole = sum(weights[word] for word in self.content), sum(weights.values())
-        held = [
-            w for w in self.content if self.count(passage, lambda k, w=w: w in self.words_of(k))
-        ]
         stop_words = sum(
             weights[word] * self.saturated(passage, lambda k, w=word: self.words_of(k).count(w))
             for word in weights.keys() - self.content
@@ -108,24 +158,16 @@ class Definitions:
         def pairs(field):
             return asked & set(pairwise(word for word, _ in field))
 
-        def weight(some):
-            return sum(weights[first] + weights[second] for first, second in some) / 2
-
         firsts = [place for place, (word, _) in enumerate(body) if word in self.content]
         before = sum(not stop for _, stop in body[: firsts[0]]) if firsts else math.inf
-        size = sum(0.5 if len(form) == 1 else 1 for form in self.forms.values())
-        numbers = [word for word in held if self.forms.get(word, "").isdigit()]
+        numbers = [word for word in self.held(passage) if self.forms.get(word, "").isdigit()]
         return {
-            "spelling": self.raw_spelling(passage) / (best_spelling or 1) * 8 / (8 + size),
             "stop words": stop_words / whole,
-            "coverage": sum(weights[word] for word in held) / content,
             "numbers": sum(weights[word] for word in numbers) / content,
-            "length": math.log((self.length(passage) + 1) / (self.average + 1)),
             "title": 3 * filled(title),
             "file name": filled(name),
             "exact title": 3 * ([word for word, _ in title] == self.sequence),
             "exact heading": 2 * ([word for word, _ in heading] == self.sequence),
-            "title phrase": max(3 * weight(pairs(title)), 2 * weight(pairs(heading))) / whole,
             "phrase": bool(asked) and pairs(body) == asked,
             "early": 1 / (1 + before / 5),
         }
@@ -165,14 +207,15 @@ def test_word_signals_follow_their_definitions(seed):
             for section in layout.cut(document)
         ]
         definitions = Definitions(head, passages)
-        best = max(map(definitions.raw_spelling, passages))
-        expected = [definitions.signals(passage, best) for passage in passages]
-        for signals, score in zip(expected, head.candidates.scores(), strict=True):
-            signals["length"] *= score != 0
-        assert word_signals(head).keys() == expected[0].keys()
-        for name, column in word_signals(head).items():
-            wanted = [float(each[name]) for each in expected]
-            np.testing.assert_allclose(column, wanted, atol=1e-4, err_msg=f"{name} of {query!r}")
+        alone = list(map(definitions.signals, passages))
+        expected = {name: [float(each[name]) for each in alone] for name in alone[0]}
+        expected |= definitions.compared(passages, head)
+        found = word_signals(head, head.candidates.factors)
+        assert found.keys() == expected.keys()
+        for name, column in found.items():
+            np.testing.assert_allclose(
+                column, expected[name], atol=1e-4, err_msg=f"{name} of {query!r}"
+            )
 
 
 def test_word_signals_read_only_the_start_of_a_long_query():
