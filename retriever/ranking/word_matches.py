@@ -94,6 +94,7 @@ class QueryWords:
             most += len(form) + 1
         self.slots = cast(pointer[Slot], room(self._memory, most, sizeof(Slot)))
         self._add_readings(others, slots)
+        self.bigram_count = 0
         if others:
             self._add_bigrams(plan, slots)
         for term, weight in wholes.items():

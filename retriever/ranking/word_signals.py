@@ -30,6 +30,7 @@ from cython.cimports.retriever.ranking.word_matches import (
 )
 
 from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
+from retriever.ranking.first_stage import NOISE
 
 # In the order in which `_Measurer` gives them.
 DESCRIPTIONS = {
@@ -58,6 +59,7 @@ _BODY = cython.declare(i64, STANDARD_FIELDS.index(BODY))  # The user's own field
 _STOP_WORD_SIZE = cython.declare(f32, 0.3)  # how much of a field it fills, beside another word's 1
 _EARLY_WORDS = cython.declare(f32, 5)  # a first match after so many words is half as early
 _SHORT_QUERY = cython.declare(f32, 8)  # in a query of so many words, spelling counts half
+_NOISE = cython.declare(f32, NOISE)
 _NEAR = cython.declare(i64, 2)  # The words of a pair may have one other between them.
 
 
@@ -81,10 +83,18 @@ def word_signals(head: Any, subject: np.ndarray) -> dict[str, np.ndarray]:
                 if 0 <= own[number] < size:
                     measurer.measure(matcher.passage(number), own[number])
 
+    terms, factors = f32s(head.candidates.terms), f32s(head.candidates.factors)
+    own_subjects = f32s(subject)
+    hits: i64 = 0  # Reranking keeps candidates that are no hits, and they are no rivals either.
+    likeness: f32 = 0  # Where all the hits are on the subject, only words can part them.
+    for place in range(min(size, len(subject))):
+        if terms[place] > 0 or factors[place] > _NOISE:
+            hits, likeness = hits + 1, likeness + own_subjects[place]
     # The best term score, in units of the highest idf, tells how much the query says.
     highest_idf = logf(2 * cast(f32, head.statistics.size) + 2)
     detail = log1pf(1 / cast(f32, head.formula.term_scale) / highest_idf)
-    measurer.compare(detail * _likeness(f32s(subject), min(size, len(subject))))
+    measurer.compare(hits, detail * max(likeness, 0) / max(hits, 1))
+
     signals = {}
     for signal, name in enumerate(DESCRIPTIONS):
         signals[name] = column = new_f32s(size)
@@ -93,21 +103,10 @@ def word_signals(head: Any, subject: np.ndarray) -> dict[str, np.ndarray]:
             found[place] = first[place * _SIGNALS]
     _relate_spelling(f32s(signals["spelling"]), size, query.size)
     lengths, brevity = f32s(signals["length"]), f32s(signals["brevity"])
-    _relate_length(
-        lengths, size, average, f32s(head.candidates.terms), f32s(head.candidates.factors)
-    )
+    _relate_length(lengths, size, average, terms, factors)
     for place in range(size):  # The more a query says, the more of it a long passage has by chance.
         brevity[place] = -detail * lengths[place]
     return signals
-
-
-@cython.cfunc
-def _likeness(subject: p_f32, size: i64) -> f32:
-    """It is high where the candidates are all on the subject, so that only words can part them."""
-    total: f32 = 0
-    for place in range(size):
-        total += subject[place]
-    return max(total / max(size, 1), 0)
 
 
 @cython.cfunc
@@ -159,8 +158,8 @@ class _Measurer:
     def __init__(self, query: QueryWords, size: i64, fields: i64, fixed: f32, per_word: f32):
         self._query, self._size, self._fields = query, size, fields
         self._fixed, self._per_word, self._visit = fixed, per_word, 1
-        self._memory = memory = []
-        words = query.word_count
+        self._memory = []
+        words, memory = query.word_count, self._memory
         self._held = cast(p_f32, room(memory, words, sizeof(f32)))
         self._steps = cast(p_i32, zeroed(memory, 2 * words * words, sizeof(i32)))
         self._pairs = self._steps + words * words
@@ -212,7 +211,7 @@ class _Measurer:
         self._gain_by_parts(passage, half, self._gains + place * self._parts)
 
     @cython.cfunc
-    def compare(self, scale: f32) -> cython.void:
+    def compare(self, hits: i64, scale: f32) -> cython.void:
         """Each part of the query counts by its idf among these passages. What all of them hold,
         such as a product's name, chose them, and cannot tell which of them is the answer."""
         query, values = self._query, self.values
@@ -221,7 +220,7 @@ class _Measurer:
             gains, holders = self._gains + part, cast(i64, 0)
             for place in range(self._size):
                 holders += gains[place * self._parts] > 0
-            weight = logf((self._size + 1) / (holders + 0.5))
+            weight = logf((max(hits, holders) + 1) / (holders + 0.5))
             if part < query.word_count:
                 findable += holders > 0
                 weight *= query.words[part].weight

@@ -105,8 +105,12 @@ class Definitions:
     def compared(self, passages, head):
         """The signals that set each passage against the others."""
 
+        _, terms, factors = head.candidates
+        hits = factors[(terms > 0) | (factors > 1e-4)]
+
         def by_idf(gains):
-            return np.array(gains) * math.log((len(gains) + 1) / (np.count_nonzero(gains) + 0.5))
+            holders = np.count_nonzero(gains)
+            return np.array(gains) * math.log((max(len(hits), holders) + 1) / (holders + 0.5))
 
         words, pairs = np.zeros((2, len(passages)))
         for word in self.content:
@@ -124,7 +128,7 @@ class Definitions:
         findable, counts = len(set().union(*held)), np.array(list(map(len, held)))
         is_complete = counts == len(self.content)
         detail = math.log1p(1 / head.formula.term_scale / math.log(2 * len(passages) + 2))
-        scale = detail * max(head.candidates.factors.mean(), 0)
+        scale = detail * max(hits.sum(), 0) / max(len(hits), 1)
         lengths = np.log([(self.length(p) + 1) / (self.average + 1) for p in passages])
         lengths *= head.candidates.scores() != 0
         spelling = np.array(list(map(self.raw_spelling, passages)))
