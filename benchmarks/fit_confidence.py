@@ -17,8 +17,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.fit_weights import ENCODER
 from benchmarks.fitting_sets import FAMILIES, Judged, RememberingEncoder, read_collection
+from benchmarks.quality import ENCODER
 from indexer.model.presets import CONFIDENCE_FILE, CONFIDENCE_WEIGHTS
 from retriever import Retriever
 from retriever.query.request import Request

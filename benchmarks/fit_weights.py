@@ -1,6 +1,6 @@
 """Fit the last stage's shipped weights, and score each collection with weights from the others.
 
-python benchmarks/fit_weights.py --data $DATA [--encoder VECTORS.sqlite] [--write]
+python benchmarks/fit_weights.py --data $DATA [--write]
 """
 
 import argparse
@@ -17,12 +17,10 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from benchmarks import fitting_sets as sets
-from benchmarks.fitting_sets import FAMILIES, Collection, Judged, RememberingEncoder
+from benchmarks.fitting_sets import FAMILIES, Collection, Judged
 from indexer.model.presets import SHIPPED_WEIGHTS, SHIPPED_WEIGHTS_FILE
 from retriever import Retriever
 from retriever.training.own_weights import CandidateLists, cross_entropy
-
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # it knows only English
 
 # A collection's judged queries count as 1, but whole questions matter most, and have few sets.
 SHARES = {"awsdocs": 2.0, "stard": 2.0}
@@ -30,8 +28,7 @@ SHARES = {"awsdocs": 2.0, "stard": 2.0}
 MADE_SHARES = {"titles": 0.5, "remembered": 0.4, "scattered": 0.4}
 # No signal may count against a hit, but for its length. An explanation always shows the terms.
 # Few judged queries turn on the order of their words, as "sign in" does, but users expect it.
-# Words must not drag the encoder down where it is far ahead of them, as on short questions.
-FLOORS = {"length": -np.inf, "terms": 0.25, "phrase": 1.0, "encoder": 1.4}
+FLOORS = {"length": -np.inf, "terms": 0.25, "phrase": 1.0}
 # Only teaching gives this signal a value. A first-stage score of 1 is worth about so much.
 FIXED = {"judged": 3.5}
 RIDGE = 1e-4
@@ -42,7 +39,6 @@ class Measured(NamedTuple):
     """One collection's candidates for each kind of query, and what other rankings score on it."""
 
     name: str
-    is_fitted_on: bool
     lists: dict[str, CandidateLists]
     ideal_gains: dict[str, np.ndarray]
     baselines: dict[str, float]
@@ -78,27 +74,15 @@ def bm25_ndcg(collection: Collection) -> float:
     return mean_ndcg([list(hits) for hits in run.values()], test)
 
 
-def encoder_ndcg(collection: Collection, encoder: RememberingEncoder) -> float:
-    """By the cosine of each whole document, as far as the encoder reads it."""
-    documents, test = collection.documents, collection.queries["test"]
-    vectors = encoder.encode([f"{each.title} {each.text}".strip() for each in documents])
-    nearest = (
-        (vectors @ -query).argsort()[:10] for query in encoder.encode([q.text for q in test])
-    )
-    return mean_ndcg([[documents[row].id for row in rows] for rows in nearest], test)
-
-
-def measure(folder: Path, names: list[str], encoder: RememberingEncoder | None) -> Measured:
+def measure(folder: Path, names: list[str]) -> Measured:
     collection = sets.read_collection(folder)
-    index = Retriever.build(collection.documents, encoder=encoder, **collection.options)
+    index = Retriever.build(collection.documents, **collection.options)
     queries = collection.queries
     lists = {kind: sets.candidate_lists(index, queries[kind], names) for kind in queries}
     ideal = {kind: np.array(list(map(ideal_gain, queries[kind]))) for kind in queries}
-    baselines = {"encoder alone": encoder_ndcg(collection, encoder)} if encoder else {}
-    baselines = baselines or {"BM25": bm25_ndcg(collection)}
+    baselines = {"BM25": bm25_ndcg(collection)}
     baselines["first stage"] = mean(lists["test"].gains[:, :10] @ _DISCOUNTS / ideal["test"])
-    is_english = collection.options.get("language", "en") == "en"
-    return Measured(folder.name, is_english or not encoder, lists, ideal, baselines)
+    return Measured(folder.name, lists, ideal, baselines)
 
 
 def training_groups(collections: list[Measured]) -> Iterator[tuple[float, CandidateLists]]:
@@ -108,7 +92,6 @@ def training_groups(collections: list[Measured]) -> Iterator[tuple[float, Candid
         whole = CandidateLists(*map(np.concatenate, zip(*parts, strict=True)))
         return whole.take(whole.gains.any(axis=1))
 
-    collections = [each for each in collections if each.is_fitted_on]
     for each in collections:
         yield SHARES.get(each.name, 1.0), joined([each.lists["test"], each.lists["train"]])
     for kind, share in MADE_SHARES.items():
@@ -173,7 +156,6 @@ def report(collections: list[Measured], names: list[str], weights: np.ndarray) -
 def report_worth(collections: list[Measured], names: list[str], weights: np.ndarray) -> None:
     """The mean nDCG@10 that is lost when one weight is set to 0, and the largest such loss."""
     print("\n| signal | weight | mean loss | largest loss |\n|---|---|---|---|")
-    collections = [each for each in collections if each.is_fitted_on]
     for place, name in enumerate(names):
         without = np.where(np.arange(len(names)) == place, 0, weights)
         losses = {c.name: (c.ndcg(weights) - c.ndcg(without)).mean() for c in collections}
@@ -185,24 +167,16 @@ def report_worth(collections: list[Measured], names: list[str], weights: np.ndar
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of collections")
-    parser.add_argument(
-        "--encoder",
-        type=Path,
-        metavar="FILE",
-        help="fit the weights for an index with an encoder, and keep its vectors in this file",
-    )
     parser.add_argument("--write", action="store_true", help="replace the shipped weights")
     arguments = parser.parse_args()
-    kind = "encoder" if arguments.encoder else "words"
-    encoder = arguments.encoder and RememberingEncoder(ENCODER, arguments.encoder)
-    names = list(SHIPPED_WEIGHTS[kind])
+    names = list(SHIPPED_WEIGHTS["words"])
     folders = [arguments.data / name for family in FAMILIES.values() for name in family]
-    collections = [measure(folder, names, encoder) for folder in folders]
+    collections = [measure(folder, names) for folder in folders]
     weights = fit(list(training_groups(collections)), names)
     report(collections, names, weights)
     report_worth(collections, names, weights)
     if arguments.write:
-        shipped = SHIPPED_WEIGHTS | {kind: dict(zip(names, weights.tolist(), strict=True))}
+        shipped = {"words": dict(zip(names, weights.tolist(), strict=True))}
         SHIPPED_WEIGHTS_FILE.write_text(json.dumps(shipped, indent=2) + "\n")
 
 

@@ -13,7 +13,6 @@ from numpy.random import default_rng
 from corpora.errors import InputError, StorageError, UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
-from corpora.records import Document
 from corpora.sources import supervision_hint
 from indexer.analysis.layout import STANDARD_FIELDS
 from indexer.analysis.passages import Passages
@@ -43,9 +42,10 @@ from indexer.store.stored_supervision import (
 )
 from indexer.write.analyzing import analyze_again, with_vectors
 from indexer.write.encoding import Encoding, Fetch, KnownVectors, stored_vectors
-from indexer.write.models import caught_up
+from indexer.write.models import caught_up, fetcher
 from indexer.write.rebuild import Rebuild
 from indexer.write.sources import Source, is_same_collection, paths_or_records
+from indexer.write.trust import with_trust
 from indexer.write.written import placed_written, store_written
 from retriever.options import models_apart, settings_for_build, settings_for_learning
 from retriever.training.from_labels import label_constraints
@@ -104,9 +104,12 @@ def build(
             store_written(tables, written)
             supervision = replace(supervision, written=written)
 
-            first, fetch = blank, tables.documents_by_number
+            fetch = tables.documents_by_number
             if encodes:
                 encoding.prepare(passages.numbers, passages.spans, fetch, known)
+            if last and known and encoding.is_mostly_known:
+                blank = replace(blank, config=blank.config.trusting_as(last.model["config"]))
+            first = blank
             if encoding.is_long and store.folder and not old_index_answers:
                 assert blank.encoder_identity
                 first = blank_model(without_encoder(blank.settings), previous=blank)
@@ -213,6 +216,7 @@ def trained(blank: Model, passages: Passages, supervision: Supervision, fetch: F
     if supervision and blank.config.supervision == "unused":
         method = blank.settings.method
         log.warning(f"{method} does not use the stored supervision; --method auto does.")
+    blank = with_trust(blank, passages, fetch)
     identity, teachable = blank.encoder_identity, blank
     if identity and identity.is_unknown and not blank.can_encode:
         # The vectors came with no encoder, so only the words of the queries can teach.
@@ -303,17 +307,6 @@ def _with_awaited_encoder(commit: Commit) -> Model:
         passage_prompt=identity.passage_prompt or None,
     )
     return replace(model, settings=settings, encoder_identity=identity)
-
-
-def fetcher(store: Store) -> Fetch:
-    """It keeps no transaction open between calls. A document that has gone meanwhile is blank."""
-
-    def fetch(numbers: list[int]) -> dict[int, Document]:
-        with store.reading() as commit:
-            found = commit.tables.documents_by_number(numbers)
-        return dict.fromkeys(numbers, Document("gone", "")) | found
-
-    return fetch
 
 
 def _checked(given: Supervision, passages: Passages) -> Supervision:

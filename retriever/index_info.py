@@ -42,6 +42,7 @@ def describe(commit: Commit, folder: Path | None) -> dict[str, Any]:
         "boosts": {b.signal: model.config.signal_weights[b.signal] for b in model.config.boosts},
         "synonyms": len(settings.synonyms),
         "encoder": settings.encoder,
+        "encoder_trust": settings.encoder and model.config.encoder_trust,
         "encoder_url": settings.encoder_url,
         "reranker": settings.reranker,
         "reranker_url": settings.reranker_url,

@@ -45,6 +45,12 @@ def no_refits():
 
 
 @pytest.fixture
+def untested_encoder(monkeypatch):
+    """For counts of encoded passages: the encoder's own test would add its halves of some."""
+    monkeypatch.setattr("indexer.write.trust._FEWEST", 1e9)
+
+
+@pytest.fixture
 def hdilr(capsys, monkeypatch, tmp_path):
     """Run the command line in this process, in a scratch folder."""
     from retriever.commands.app import main

@@ -32,6 +32,8 @@ def blank_model(
         identity = _chosen_encoder(settings, previous if given.encoder is None else None, kept)
     preset = PRESETS[settings.method]
     weights = {**preset.field_weights, **_own_field_weights(settings)}
+    if previous and identity and identity == previous.encoder_identity:
+        preset = preset.trusting_as(vars(previous.config))
     if previous and previous.analyzer.folds_scripts:
         analyzer = previous.analyzer
     else:

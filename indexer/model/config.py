@@ -1,8 +1,8 @@
 """`RankingConfig`: every weight and choice of a ranking, as data that is stored with its model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from indexer.analysis.sections import SectionSizes
 from indexer.model.boosts import Boost
@@ -46,6 +46,8 @@ class RankingConfig:
     neighbour_weight: float = 0.0  # how far a passage moves toward its nearest neighbours
     lsa_weight: float = 1.0
     encoder_weight: float = 0.0  # at 0, the ranking takes no encoder
+    encoder_trust: float = 1.0  # the share of that weight which it earned in a test
+    encoder_tested: int = 0  # on so many passages
 
     # Pseudo-relevance feedback moves the query toward its best hits by terms.
     feedback_weight: float = 0.0
@@ -64,6 +66,11 @@ class RankingConfig:
     # A hit's confidence is a logistic function of some evidence. It never changes a ranking.
     confidence_weights: Mapping[str, float] = field(default_factory=dict)
     usual_cosine: float = 0.0  # between the encoder's vectors for two of the passages
+
+    def trusting_as(self, stored: Mapping[str, Any]) -> "RankingConfig":
+        """With the result of the encoder's test from another config's fields."""
+        names = stored.keys() & {"encoder_trust", "encoder_tested"}
+        return replace(self, **{name: stored[name] for name in names})
 
     @property
     def by_distance(self) -> bool:

@@ -19,14 +19,22 @@ from indexer.metric.bases import lsa_basis
 from indexer.model.boosts import Boost
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import CONFIDENCE_WEIGHTS, RERANKER_WEIGHT, SHIPPED_WEIGHTS
+from indexer.model.presets import (
+    CONFIDENCE_WEIGHTS,
+    ENCODER_WEIGHT,
+    RERANKER_WEIGHT,
+    SHIPPED_WEIGHTS,
+)
 from indexer.model.settings import Settings
 from indexer.model.spaces import Space, Vectors
 from indexer.model.weighting import burstiness, unit
 
 _SAMPLE = 30_000  # the most passages that a basis is found from
-_COSINE_SAMPLE = 2_000
+_COSINE_SAMPLE = 1_000
 _HIGHEST_USUAL_COSINE = 0.9  # a collection of copies must leave some room above it
+_PLAIN_SPREAD = 0.1  # of cosines; about MiniLM's, and that for which `encoder_weight` is set
+_LEAST_SPREAD = 0.005
+_GUESSED = 10  # how many passages a guess is worth, where too few show a spread
 _BASIS_VALUES = 1 << 26
 _WRITTEN_WEIGHTS = 0.05, 1.5  # where next to no document has written searches, and where all do
 
@@ -62,13 +70,14 @@ def untaught(model: Model, passages: Passages, rng: np.random.Generator) -> Mode
     space = lsa_space(model, passages, rng)
     spaces = [replace(space, weight=config.lsa_weight, feedback=config.feedback_weight)]
     if model.settings.encoder:
-        no_terms = np.zeros((0, passages.encodings.shape[1]), np.float32)
-        spaces.append(Space("encoder", no_terms, weight=config.encoder_weight))
+        trust = config.encoder_trust
+        space, usual = _encoder_space(passages.encodings, config.encoder_weight * trust)
+        spaces.append(space)
         config = replace(
             config,
-            signal_weights=SHIPPED_WEIGHTS["encoder"],
-            confidence_weights=CONFIDENCE_WEIGHTS["encoder"],
-            usual_cosine=_usual_cosine(passages.encodings),
+            signal_weights={**SHIPPED_WEIGHTS["words"], "encoder": ENCODER_WEIGHT},
+            confidence_weights=CONFIDENCE_WEIGHTS["encoder" if trust >= 0.5 else "words"],
+            usual_cosine=usual,
         )
     if model.settings.reranker:
         weights = {**config.signal_weights, "reranker": RERANKER_WEIGHT}
@@ -134,12 +143,23 @@ def _with_metric_of(old: Space, old_terms: Vocabulary, new: Space, new_terms: Vo
     return replace(new, root=root.astype(np.float32))
 
 
-def _usual_cosine(encodings: np.ndarray) -> float:
-    """The mean cosine of two different passages."""
-    sample = unit(encodings[:: len(encodings) // _COSINE_SAMPLE + 1].astype(np.float64))
-    total, pairs = sample.sum(axis=0), max(len(sample) * (len(sample) - 1), 1)
-    mean = (total @ total - np.vdot(sample, sample)) / pairs
-    return float(np.clip(mean, 0, _HIGHEST_USUAL_COSINE))
+def _encoder_space(encodings: np.ndarray, weight: float) -> tuple[Space, float]:
+    """The space, and the mean cosine of two different passages.
+
+    Some models put any two texts close together, so the space standardises its cosines.
+    """
+    sample = unit(encodings[:: len(encodings) // _COSINE_SAMPLE + 1].astype(np.float32))
+    centre, sample = sample.mean(axis=0), sample[sample.any(axis=1)]
+    usual = variance = 0.0
+    if (size := len(sample)) > 1:
+        cosines = (sample @ sample.T)[~np.eye(size, dtype=bool)].reshape(size, -1)
+        usual = float(np.clip(cosines.mean(), 0, _HIGHEST_USUAL_COSINE))
+        variance = float(cosines.var(axis=1).mean())
+    guess = _PLAIN_SPREAD * (1 - usual)
+    spread = ((size * variance + _GUESSED * guess**2) / (size + _GUESSED)) ** 0.5
+    stretch = round(_PLAIN_SPREAD / max(spread, _LEAST_SPREAD), 4)
+    no_terms = np.zeros((0, len(centre)), np.float32)
+    return Space("encoder", no_terms, weight=weight, stretch=stretch, centre=centre), usual
 
 
 def _with_boosts(config: RankingConfig, fields: Sequence[str], passages: Passages) -> RankingConfig:

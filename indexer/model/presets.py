@@ -7,8 +7,7 @@ from indexer.analysis.sections import SectionSizes
 from indexer.model.config import RankingConfig
 from indexer.model.weighting import Bm25
 
-# The last stage's weights, for an index of words alone and for one with an encoder.
-# benchmarks/fit_weights.py fits them and writes the file.
+# The last stage's weights. benchmarks/fit_weights.py fits them and writes the file.
 SHIPPED_WEIGHTS_FILE = Path(__file__).with_name("shipped_weights.json")
 SHIPPED_WEIGHTS: dict[str, dict[str, float]] = json.loads(SHIPPED_WEIGHTS_FILE.read_bytes())
 
@@ -16,7 +15,8 @@ SHIPPED_WEIGHTS: dict[str, dict[str, float]] = json.loads(SHIPPED_WEIGHTS_FILE.r
 CONFIDENCE_FILE = Path(__file__).with_name("confidence_weights.json")
 CONFIDENCE_WEIGHTS: dict[str, dict[str, float]] = json.loads(CONFIDENCE_FILE.read_bytes())
 
-# What a reranker's signal weighs until judgments say otherwise.
+# What the models' signals weigh beside those, until judgments say otherwise.
+ENCODER_WEIGHT = 3.5
 RERANKER_WEIGHT = 0.5
 
 PRESETS = {

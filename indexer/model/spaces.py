@@ -35,6 +35,8 @@ class Space:
     encoder_basis: np.ndarray | None = None  # (width, rank): classes also use any encodings
     root: np.ndarray | None = None  # None is M = I
     weight: float = 1.0
+    stretch: float = 1.0  # a further factor, which gives any encoder's cosines the same spread
+    centre: np.ndarray | None = None  # the mean of the encoder's vectors, whose signal is 0
     feedback: float = 0.0  # how far the query moves toward stage 1's best hits
     scales: np.ndarray | None = None  # if the basis is int8, what each row is multiplied by
 

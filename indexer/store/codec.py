@@ -74,7 +74,7 @@ _PARTS = {
     ),
     "written": _Part(WrittenSearches, tables={"digests": Vocabulary, "texts": Strings}),
 }
-_SPACE_ARRAYS = ("basis", "encoder_basis", "root", "scales")
+_SPACE_ARRAYS = ("basis", "encoder_basis", "root", "scales", "centre")
 _BOOST = ("field", "reversed", "kind", "example", "points", "shares")
 _PASSAGE_ARRAYS = ("lengths", "empty_rows", "norms", "numbers", "spans", "encodings", "ties")
 
@@ -90,7 +90,9 @@ def model_header(model: Model) -> dict[str, Any]:
         "encoder": encoder and asdict(encoder),
         "size": model.size,
         "average_length": model.average_length,
-        "spaces": [_named(space, ("kind", "weight", "feedback")) for space in model.spaces],
+        "spaces": [
+            _named(space, ("kind", "weight", "stretch", "feedback")) for space in model.spaces
+        ],
         "supervised": {
             name: _named(part, stored.numbers)
             for name, stored in _PARTS.items()

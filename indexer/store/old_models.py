@@ -25,7 +25,7 @@ from indexer.encoders.onnx import OnnxEncoder
 from indexer.index.lexicon import Lexicon
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import PRESETS, SHIPPED_WEIGHTS
+from indexer.model.presets import ENCODER_WEIGHT, PRESETS
 from indexer.model.settings import Settings
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.sparse_rows import SparseRows
@@ -122,7 +122,9 @@ def _from_format_1(header: Header, arrays: Arrays, fingerprint: str) -> Model:
     config = replace(PRESETS[settings.method], sections=None, stop_words=False)
     config = replace(config, short_query_length=0)
     if settings.encoder is not None:
-        config = replace(config, signal_weights=SHIPPED_WEIGHTS["encoder"])
+        config = replace(
+            config, signal_weights={**config.signal_weights, "encoder": ENCODER_WEIGHT}
+        )
     blank = Model(settings=settings, config=config, analyzer=Analyzer(**header["analysis"]))
     learned = {name: header[name] for name in ("size", "average_length", "spaces", "report")}
     model = codec.read_model(codec.model_header(blank) | learned, arrays)

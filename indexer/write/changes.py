@@ -24,7 +24,7 @@ from indexer.store.stored_supervision import unmatched_counts
 from indexer.write.analyzing import with_vectors
 from indexer.write.encoding import Encoding
 from indexer.write.intake import Changes, Incoming, Intake
-from indexer.write.models import is_refit_due, refit, with_new_ids
+from indexer.write.models import fetcher, is_refit_due, refit, with_new_ids
 from indexer.write.renames import follow_edits, follow_renames, renamed_away
 from indexer.write.sources import (
     Source,
@@ -211,7 +211,8 @@ def _change(
             # In memory a search waits for this transaction, so there the refit comes after it.
             is_due = is_refit_due(manifest, model)
             if is_due and (store.folder or not model.size):
-                manifest, snapshot = refit(tables, manifest, kept, new)
+                fetch = tables.documents_by_number if new else None  # Removing needs no encoder.
+                manifest, snapshot = refit(tables, manifest, kept, new, fetch)
             elif new:
                 snapshot = kept.followed_by(Segment.build(new, kept.model)).merged()
             else:
@@ -223,7 +224,9 @@ def _change(
         if is_due and model.size and not store.folder:
             with store.reading() as (_, manifest, snapshot):
                 pass
-            manifest, snapshot = refit(None, manifest, snapshot, None)
+            manifest, snapshot = refit(
+                None, manifest, snapshot, None, fetcher(store) if new else None
+            )
             with store.changing() as tables:
                 store.commit(tables, manifest, snapshot)
     if summary := intake.skipped.summary():

@@ -35,6 +35,10 @@ class Encoding:
     def is_long(self) -> bool:
         return len(self._missing) > CHUNK
 
+    @property
+    def is_mostly_known(self) -> bool:
+        return 2 * len(self._missing) < len(self._numbers)
+
     def prepare(
         self, numbers: np.ndarray, spans: np.ndarray, fetch: Fetch, known: KnownVectors
     ) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from corpora.errors import BusyError, StorageError, UsageError
 from corpora.notes import log
+from corpora.records import Document
 from indexer.analysis.passages import Passages
 from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
@@ -27,7 +28,9 @@ from indexer.store.pins import reword_pins
 from indexer.store.sql import Tables
 from indexer.store.store import Commit, Store
 from indexer.write.analyzing import analyze_again, keeps_vectors
+from indexer.write.encoding import Fetch
 from indexer.write.renames import NewIds, NewStarts, with_moved_marks
+from indexer.write.trust import with_trust
 
 # A refit is due once this share of the passages has changed. Its cost is in proportion to all the
 # passages, so each change pays for a constant number of them, however the index grows.
@@ -42,9 +45,16 @@ def is_refit_due(manifest: Manifest, model: Model) -> bool:
 
 
 def refit(
-    tables: Tables | None, manifest: Manifest, kept: Snapshot, new: Passages | None
+    tables: Tables | None,
+    manifest: Manifest,
+    kept: Snapshot,
+    new: Passages | None,
+    fetch: Fetch | None = None,
 ) -> tuple[Manifest, Snapshot]:
-    """The `kept` passages and the `new` ones, under a model that is fitted to them."""
+    """The `kept` passages and the `new` ones, under a model that is fitted to them.
+
+    With `fetch`, an encoder that a small collection could not test is tested now.
+    """
     parts = [part for part in (kept.size and kept.passages(), new) if part]
     if not any(part.has_terms.any() for part in parts):
         return manifest, (
@@ -61,7 +71,19 @@ def refit(
         manifest, learned_from=manifest.documents, changed=0, changed_passages=0, previous=previous
     )
     model, passages = weighed_by_coverage(kept.model, passages)
+    model = with_trust(model, passages, fetch) if fetch else model
     return manifest, Snapshot.build(passages, refitted(model, passages))
+
+
+def fetcher(store: Store) -> Fetch:
+    """It keeps no transaction open between calls. A document that has gone meanwhile is blank."""
+
+    def fetch(numbers: list[int]) -> dict[int, Document]:
+        with store.reading() as commit:
+            found = commit.tables.documents_by_number(numbers)
+        return dict.fromkeys(numbers, Document("gone", "")) | found
+
+    return fetch
 
 
 def with_new_ids(

@@ -10,9 +10,10 @@ from indexer.analysis.passages import Passages
 from indexer.model.blank import blank_model
 from indexer.store.stored_supervision import stored_labels
 from indexer.write.analyzing import analyze_again
+from indexer.write.models import fetcher
 from indexer.write.written import placed_written
 from retriever.api import Retriever
-from retriever.build import fetcher, trained
+from retriever.build import trained
 from retriever.options import for_method, without_labels
 from retriever.training.supervision_input import read_supervision
 

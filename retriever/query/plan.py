@@ -137,7 +137,7 @@ def query_vector(
         pull: f32 = space.feedback
         for column in range(rank):
             block[column] = direction[column] * scale + pull * block[column]
-        scale = _unit_scale(block, rank) * cast(f32, space.weight)
+        scale = _unit_scale(block, rank) * cast(f32, space.weight * space.stretch)
         for column in range(rank):
             block[column] *= scale
         start += rank

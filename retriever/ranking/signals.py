@@ -75,13 +75,18 @@ def weighted_sum(signals: Signals, weights: Mapping[str, float]) -> np.ndarray:
 
 def _factors_apart(head: Head) -> Signals:
     """The encoder, and whatever was taught, are weighed apart from the other factors."""
-    model, products = head.model, head.evidence.factors() * head.formula.vector
+    model, vector = head.model, head.formula.vector
+    assert vector is not None
+    products = head.evidence.factors() * vector
     signals, start = {"factors": new_f32s(len(products))}, 0
     for space in model.spaces:
         name = "encoder" if space.kind == "encoder" else "factors"
         signals[name] = signals.get(name, 0) + products[:, start : start + space.rank].sum(axis=1)
+        if space.centre is not None:
+            centre = space.directions(space.centre) * np.linalg.norm(space.centre)
+            signals[name] -= vector[start : start + space.rank] @ centre
         start += space.rank
-    # A sentence says too little for its factor to mean much. An abstract says enough.
+    # Only the stored weights of format 2 use this: a sentence's factor says less than a page's.
     fullness = model.average_length / (model.average_length + _FULL_PASSAGE)
     return signals | {"subject": signals["factors"] * np.float32(fullness)}
 

@@ -71,7 +71,7 @@ def _agreement(model: Model, vectors: Vectors, tested: Constraints, others: Vect
             space.directions(space.coordinates(some))
             for some in (vectors.take(tested.pairs[:, 0]), vectors.take(tested.pairs[:, 1]), others)
         )
-        own[:, 0] += space.weight * np.einsum("ij,ij->i", first, second)
-        rest += space.weight * first @ strangers.T
+        own[:, 0] += space.weight * space.stretch * np.einsum("ij,ij->i", first, second)
+        rest += space.weight * space.stretch * first @ strangers.T
     nearer = (own > rest).mean(axis=1)
     return np.where(tested.similar, nearer, 1 - nearer)

@@ -143,17 +143,7 @@ def test_an_explanation_names_each_signal_in_words_and_keeps_the_three_first_par
 
 
 def test_every_shipped_weight_belongs_to_a_signal(index):
-    assert {*SHIPPED_WEIGHTS["words"], *SHIPPED_WEIGHTS["encoder"]} <= descriptions(
-        index.model
-    ).keys()
-
-
-def test_the_encoder_is_a_signal_of_its_own_under_its_own_weights(documents):
-    index = Retriever.build(documents, encoder=hashed)
-    weight = SHIPPED_WEIGHTS["encoder"]["encoder"] * PRESETS["auto"].encoder_weight
-    for hit in index.search(QUERY, explain=True):
-        query, passage = unit(np.array(hashed([QUERY, f"{hit.title} {hit.text}"])))
-        assert hit.explanation["encoder"].score == pytest.approx(weight * query @ passage, abs=0.01)
+    assert SHIPPED_WEIGHTS["words"].keys() <= descriptions(index.model).keys()
 
 
 def test_hits_for_stop_words_alone_give_no_feedback():

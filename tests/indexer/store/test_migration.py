@@ -152,7 +152,7 @@ def test_the_vectors_and_the_teaching_are_kept_with_no_encoder_at_hand(case, tmp
         np.testing.assert_allclose(stored, vector / np.linalg.norm(vector), atol=1e-3)
 
 
-def test_building_again_over_an_old_index_encodes_nothing_twice(tmp_path):
+def test_building_again_over_an_old_index_encodes_nothing_twice(tmp_path, untested_encoder):
     path, encoded = unpacked(2, "encoder", tmp_path) / "index", []
     with Retriever.open(shutil.copytree(path, tmp_path / "copy")) as copy:
         documents = list(copy.documents())

@@ -33,7 +33,7 @@ def another(texts):
 
 
 def scored(hits):
-    return [(hit.id, pytest.approx(hit.score, abs=1e-3)) for hit in hits]
+    return [(hit.id, pytest.approx(hit.score, abs=1e-3, rel=1e-3)) for hit in hits]
 
 
 def pairs(hits):

@@ -45,7 +45,7 @@ def encoded(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def as_in_a_new_process():
+def as_in_a_new_process(untested_encoder):
     """Loaded encoders are shared by name, and these tests change what a name stands for."""
     from indexer.encoders.given import _named_encoder
 

@@ -25,7 +25,7 @@ def test_an_encoder_finds_words_that_no_document_holds(sample, tmp_path):
     assert ranked[0].id == "young dog"
 
 
-def test_no_document_is_encoded_twice(sample, tmp_path, monkeypatch):
+def test_no_document_is_encoded_twice(sample, tmp_path, monkeypatch, untested_encoder):
     encoded, encode = [], OnnxEncoder.encode
 
     def spy(self, texts, *, query=False):
