@@ -4,6 +4,14 @@ python benchmarks/encoding.py CORPUS.jsonl.gz... [--texts 200] [--rounds 3]
 
 The peer is the usual way to run an ONNX encoder, and the way of hdilr's first release: the float
 graph, batches of 1,024 tokens, and onnxruntime's own threads. OMP_NUM_THREADS limits both sides.
+
+all-MiniLM-L6-v2 in int8, in CPU time on one core of a busy AMD EPYC with AVX2 (--texts 60
+--rounds 2). It takes one text at a time, because a batch would change each text's vector a little.
+
+    texts                   a second   speed-up over float   cosine with the float vectors
+    SciFact's abstracts           19                  1.98   0.992
+    CoSQA's functions             53                  1.73   0.993
+    Banking77's questions        243                  1.76   0.992
 """
 
 import argparse

@@ -13,12 +13,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import ir_measures
 
 from benchmarks import quality_sets as sets
+from benchmarks.fitting_sets import read_collection
 from benchmarks.quality_sets import Task
 from corpora.records import Qrels, Run
 from retriever import Retriever
 from retriever.evaluation.trials import learn_afresh
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MODELS = {
+    "words": {},
+    "MiniLM": {"encoder": ENCODER},
+    "e5": {"encoder": "intfloat/e5-small-v2"},
+    "reranker": {"reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"},
+}
 BASELINES = ("bm25", "tfidf", "lsa")
 Column = Iterator[tuple[str, str]]  # one collection's figures, by the name of their row
 
@@ -66,10 +73,11 @@ def methods(folder: Path) -> Column:
     yield "auto --compress", shown(ndcg(asked(compressed, task, task.test), task.test))
 
 
-def encoder(folder: Path) -> Column:
-    task = sets.judged(folder)
-    index = Retriever.build(task.documents, encoder=ENCODER)
-    yield "auto --encoder", shown(ndcg(asked(index, task, task.test), task.test))
+def models(folder: Path) -> Column:
+    task, collection = sets.judged(folder), read_collection(folder)
+    for name, options in MODELS.items():
+        index = Retriever.build(collection.documents, **collection.options, **options)
+        yield name, shown(ndcg(asked(index, task, task.test), task.test))
 
 
 def print_tables(tables: Mapping[str, tuple[Callable[[Path], Column], tuple]], usage: str) -> None:
@@ -87,7 +95,7 @@ def print_tables(tables: Mapping[str, tuple[Callable[[Path], Column], tuple]], u
             print(f"| {name} | {' | '.join(figures.values())} |", flush=True)
 
 
-TABLES = {"methods": (methods, sets.JUDGED), "encoder": (encoder, sets.JUDGED)}
+TABLES = {"methods": (methods, sets.JUDGED), "models": (models, sets.JUDGED)}
 
 if __name__ == "__main__":
     print_tables(TABLES, __doc__)

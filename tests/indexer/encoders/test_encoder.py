@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from corpora.errors import InputError, UsageError
 from indexer.encoders import EncoderIdentity, load_encoder
-from indexer.encoders.model_files import INT8_WEIGHTS
+from indexer.encoders.model_files import INT8_WEIGHTS, ModelFiles
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = ["[UNK]", "[CLS]", "[SEP]", "red", "green", "blue", "ask", "tell"]
@@ -219,6 +219,43 @@ def test_an_encoder_whose_files_changed_is_refused(tmp_path, change):
     change(tmp_path)
     with pytest.raises(InputError, match="not the one that the index was built with"):
         load_encoder(tmp_path, expected=identity)
+
+
+def with_external_weights(folder):
+    write_model(folder, {"config.json": {}, "tokenizer_config.json": {}})
+    graph, options = folder / "model.onnx", {"location": "tensors.bin", "size_threshold": 0}
+    onnx.save(onnx.load(graph), graph, save_as_external_data=True, **options)
+    return folder
+
+
+def test_external_weights_of_any_name_are_fingerprinted(tmp_path):
+    identity = load_encoder(with_external_weights(tmp_path)).identity
+    released = ModelFiles(tmp_path, tmp_path, "model.onnx", False).fingerprint(as_format_2=True)
+    assert load_encoder(tmp_path, expected=replace(identity, fingerprint=released))
+    (tmp_path / "tensors.bin").write_bytes((-TABLE).tobytes())
+    with pytest.raises(InputError, match="its files have changed"):
+        load_encoder(tmp_path, expected=identity)
+
+
+def test_external_weights_of_any_name_are_downloaded(tmp_path, monkeypatch):
+    hub, repo = with_external_weights(tmp_path / "hub"), tmp_path / "models--someone--large"
+    snapshot = repo / "snapshots" / ("a" * 40)
+
+    def download(name, revision, allow_patterns):
+        for folder in (snapshot, repo / "refs"):
+            folder.mkdir(parents=True, exist_ok=True)
+        (repo / "refs" / "main").write_text(snapshot.name)
+        for path in (path for pattern in allow_patterns for path in hub.glob(pattern)):
+            shutil.copy(path, snapshot)
+        return snapshot
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: ["model.onnx"])
+    identity = load_encoder("someone/large").identity
+    (snapshot / "tensors.bin").unlink()  # as if the download had been stopped
+    (vector,) = load_encoder("someone/large", expected=identity).encode(["red"])
+    np.testing.assert_allclose(vector, unit(rows("red").mean(0)), atol=1e-6)
 
 
 def test_another_dimension_is_refused(tmp_path):

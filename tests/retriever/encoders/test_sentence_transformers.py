@@ -1,26 +1,31 @@
-"""The real library and a real model. They need PyTorch, which no extra installs."""
+"""The real library and a real model. They need the extra `sentence-transformers`."""
 
 import copy
 import logging
 
 import numpy as np
 import pytest
+from model2vec import StaticModel
+from tokenizers import Tokenizer
 
 from corpora.supervision.judgments import read_qrels
 from corpora.supervision.queries import read_queries
 from indexer.encoders.loading import load_encoder
+from indexer.encoders.reranker import load_reranker
 from retriever import InputError, Retriever, SavedModel, UsageError
-
-library = pytest.importorskip(
-    "sentence_transformers", reason="sentence-transformers is not installed"
-)
+from tests.indexer.encoders.test_encoder import TABLE, unit, write_graph, write_model
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 QUERY, ANSWER = "chargeback", "billing/refunds.md"  # They share no word.
 
 
 @pytest.fixture(scope="module")
-def model():
+def library():
+    return pytest.importorskip("sentence_transformers", reason="its extra is not installed")
+
+
+@pytest.fixture(scope="module")
+def model(library):
     try:
         return library.SentenceTransformer(MINILM, device="cpu")
     except OSError as error:
@@ -100,7 +105,7 @@ def test_a_shortened_or_changed_model_is_refused(model, path):
         Retriever.open(path, encoder=changed)
 
 
-def test_what_is_no_encoder_is_refused_with_what_to_give(model, tmp_path):
+def test_what_is_no_encoder_is_refused_with_what_to_give(library, model, tmp_path):
     model.save(folder := str(tmp_path / "saved"), create_model_card=False)
     with pytest.raises(InputError, match="no cross-encoder"):
         Retriever.build(["parcel"], reranker=folder)
@@ -108,3 +113,56 @@ def test_what_is_no_encoder_is_refused_with_what_to_give(model, tmp_path):
         Retriever.build(["parcel"], encoder=library.CrossEncoder(folder))
     with pytest.raises(UsageError, match="give an object of it"):
         Retriever.build(["parcel"], encoder=library.SentenceTransformer)
+
+
+def test_a_saved_model_loads_by_its_folder_and_states_its_length(model, tmp_path, caplog, capfd):
+    model.save(folder := str(tmp_path / "saved"), create_model_card=False)
+    capfd.readouterr()
+    encoder, texts = load_encoder(folder, query_prompt="ask: "), [QUERY, "wing " * 400]
+    np.testing.assert_allclose(encoder.encode(texts), model.encode(texts), atol=1e-5)
+    again = load_encoder(folder, expected=encoder.identity).encode([QUERY], query=True)
+    np.testing.assert_allclose(again, model.encode([f"ask: {QUERY}"]), atol=1e-5)
+    assert capfd.readouterr().err == ""
+
+    table = np.random.default_rng(0).normal(size=(model.tokenizer.vocab_size, 4))
+    write_graph(tmp_path / "saved" / "onnx" / "model.onnx", table.astype(np.float32))
+    caplog.clear()
+    (vector,) = load_encoder(folder).encode(texts[1:])
+    tokens = model.tokenizer(texts[1], truncation=True, max_length=256)["input_ids"]
+    np.testing.assert_allclose(vector, unit(table[tokens].mean(axis=0)), atol=1e-4)
+    assert "a guess" not in caplog.text
+
+
+@pytest.mark.parametrize("saved_by", ["model2vec", "sentence-transformers"])
+def test_a_static_model_loads_by_its_folder(library, tmp_path, saved_by):
+    tokenizer = Tokenizer.from_file(f"{write_model(tmp_path / 'parts')}/tokenizer.json")
+    folder = tmp_path / "static"
+    if saved_by == "model2vec":
+        StaticModel(TABLE, tokenizer, normalize=True).save_pretrained(folder)
+    else:
+        table = library.models.StaticEmbedding(tokenizer, TABLE)
+        library.SentenceTransformer(modules=[table]).save(str(folder), create_model_card=False)
+    write_graph(folder / "onnx" / "model.onnx")  # The hub's have one, which takes other inputs.
+    encoder = load_encoder(folder)
+    np.testing.assert_allclose(encoder.encode(["red blue"])[0], unit(TABLE[3] + TABLE[5]), 1e-3)
+    (weights,) = folder.rglob("*.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(InputError, match="its files have changed"):
+        load_encoder(folder, expected=encoder.identity)
+
+
+def test_a_cross_encoder_gives_the_logits_on_its_model_card(library):
+    name = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    try:
+        reranker = load_reranker(name)
+    except InputError as error:
+        if "cannot download" not in str(error):
+            raise
+        pytest.skip(str(error))
+    texts = [
+        "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square "
+        "kilometers.",
+        "Berlin is well known for its museums.",
+    ]
+    found = reranker.log_odds("How many people live in Berlin?", texts)
+    np.testing.assert_allclose(found, [8.607138, -4.320078], atol=1e-3)
