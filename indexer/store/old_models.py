@@ -25,7 +25,7 @@ from indexer.encoders.onnx import OnnxEncoder
 from indexer.index.lexicon import Lexicon
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import ENCODER_WEIGHT, PRESETS
+from indexer.model.presets import ENCODER_WEIGHT, PRESETS, SHIPPED_WEIGHTS
 from indexer.model.settings import Settings
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.sparse_rows import SparseRows
