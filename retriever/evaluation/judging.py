@@ -29,6 +29,7 @@ How useful is the passage to the person who typed the search?
 
 Reply with JSON only: {"grade": N}"""
 
+_MEMBERS = {"grade": {"type": "integer", "enum": [0, 1, 2]}}
 _REPLY_TOKENS = 10
 _GRADES = ("0", "1", "2")
 
@@ -80,7 +81,7 @@ def judge(
             questions.append(Question(data, record | {MODEL_LABELLED: chat.model}))
         if len(questions) == budget:
             break
-    chat.ask(Task(_INSTRUCTIONS, _grade, _REPLY_TOKENS), questions, answers)
+    chat.ask(Task(_INSTRUCTIONS, _MEMBERS, _grade, _REPLY_TOKENS), questions, answers)
     return _agreement(_graded(answers, queries), human) if human and not chat.dry_run else None
 
 

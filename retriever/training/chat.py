@@ -22,6 +22,7 @@ _MOST_FAILURES = 20  # in a row, after which the fault is not with the passages
 _LONGEST_REPLY = 20_000  # characters, after any reasoning
 _HOPELESS = (301, 302, 303, 307, 308, 401, 402, 404, 405)  # no other request would fare better
 _OWN_FAULTS = (200, 400, 413, 422)  # of one passage
+_REFUSALS = (400, 422, 500)  # with which servers meet a setting that they lack
 _OPENING = re.compile(r"[{\[]")
 
 Record = dict[str, Any]
@@ -34,6 +35,7 @@ class Question(NamedTuple):
 
 class Task(NamedTuple):
     instructions: str
+    members: Record  # the JSON Schema of each member of the reply
     read: Callable[[str], Record | None]  # the answer in a reply, or None if it is a bad one
     reply_tokens: int  # about
 
@@ -81,12 +83,13 @@ class Answers:
         return InputError(f"cannot add to {self.path}: {cause}; mend it, or name another file")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Chat:
     endpoint: Endpoint
     model: str
     parallel: int
     dry_run: bool = False
+    takes_schema: bool = True  # until the server is seen to refuse one
 
     @classmethod
     def at(cls, url: str, model: str, parallel: int, *, dry_run: bool = False) -> "Chat":
@@ -110,7 +113,7 @@ class Chat:
 
         def answer(question: Question) -> Record | EndpointError:
             try:
-                reply = self._reply(task.instructions, _message(question))
+                reply = self._reply(task, _message(question))
             except EndpointError as error:
                 return error
             found = task.read(reply)
@@ -123,6 +126,8 @@ class Chat:
             for result in pool.imap_unordered(answer, questions):
                 if isinstance(result, EndpointError):
                     failed, in_a_row, last = failed + 1, in_a_row + 1, result
+                    if failed == 1:
+                        log.warning(f"The first bad reply: {result}.")
                     if (good or has_worked) and result.status in _OWN_FAULTS:
                         in_a_row = 0
                     if result.status in _HOPELESS or in_a_row >= _MOST_FAILURES:
@@ -138,17 +143,28 @@ class Chat:
         if not (good or (has_worked and not in_a_row)) or good + failed < len(questions):
             raise EndpointError(f"{last}. {counts}. The same command goes on from there")
         if failed:
-            log.warning(f"{counts}, which the same command asks again. The last: {last}.")
+            log.warning(f"{counts}, which the same command asks again.")
         else:
             log.info(f"{counts}.")
 
-    def _reply(self, instructions: str, message: str) -> str:
-        """No setting is sent, since servers disagree on each of their names and ranges."""
+    def _reply(self, task: Task, message: str) -> str:
+        """A schema keeps a small model to the form, and from rambling. No other setting is sent,
+        since servers disagree on each of their names and ranges."""
         messages = [
-            {"role": "system", "content": instructions},
+            {"role": "system", "content": task.instructions},
             {"role": "user", "content": message},
         ]
-        reply = self.endpoint.post("chat/completions", {"model": self.model, "messages": messages})
+        schema = {"type": "object", "properties": task.members, "required": [*task.members]}
+        named = {"name": "reply", "schema": schema | {"additionalProperties": False}}
+        form = {"response_format": {"type": "json_schema", "json_schema": named}}
+        body, with_schema = {"model": self.model, "messages": messages}, self.takes_schema
+        try:
+            reply = self.endpoint.post("chat/completions", body | form if with_schema else body)
+        except EndpointError as error:
+            if not with_schema or error.status not in _REFUSALS:
+                raise
+            reply = self.endpoint.post("chat/completions", body)
+            self.takes_schema = False
         try:
             return reply["choices"][0]["message"]["content"].rpartition("</think>")[2]
         except (TypeError, LookupError, AttributeError):

@@ -28,6 +28,9 @@ not their subjects. If the passage answers nothing, give an empty list.
 
 Reply with JSON only: {"queries": ["...", "...", "..."]}"""
 
+_MEMBERS = {
+    "queries": {"type": "array", "maxItems": 3, "items": {"type": "string", "maxLength": 200}}
+}
 _REPLY_TOKENS = 60
 _MOST_SEARCHES = 5  # that are taken from one reply
 _LONGEST_SEARCH = 400  # characters
@@ -81,7 +84,8 @@ def write_queries(
         chosen = heapq.nsmallest(budget, questions(), key=itemgetter(0))
     sample = f" The budget allows an even sample of {len(chosen):,}." * (len(chosen) < waiting)
     log.info(f"Passages that need searches: {waiting:,}; that need none: {done:,}.{sample}")
-    chat.ask(Task(_INSTRUCTIONS, _searches, _REPLY_TOKENS), [q for _, q in chosen], answers)
+    task = Task(_INSTRUCTIONS, _MEMBERS, _searches, _REPLY_TOKENS)
+    chat.ask(task, [question for _, question in chosen], answers)
 
 
 def _searches(reply: str) -> Record | None:

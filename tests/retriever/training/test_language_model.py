@@ -20,6 +20,7 @@ class Handler(BaseHTTPRequestHandler):
         data = json.loads(body["messages"][1]["content"])
         self.server.asked.append(data)
         self.server.keys.add(self.headers["Authorization"])
+        self.server.form = body.get("response_format")
         reply = self.server.reply(data)
         status, text = reply if isinstance(reply, tuple) else (200, reply)
         if status == 200:
@@ -104,6 +105,14 @@ def test_a_reply_is_read_only_as_searches_and_a_bad_one_costs_one_passage(llm, r
     expected = [["fine"]] * 2 if searches is None else [searches, ["fine"], ["fine"]]
     assert [record["queries"] for record in records()] == expected
     assert all(Path("docs", record["_id"]).exists() for record in records())
+
+
+def test_a_schema_is_sent_until_the_server_refuses_it(llm):
+    llm.run("write-queries", "--budget", 1)
+    assert llm.form["json_schema"]["schema"]["required"] == ["queries"]
+    llm.reply = lambda _: (400, "no such setting") if llm.form else '["fine"]'
+    assert "bad: 0" in llm.run("write-queries", "--budget", 3, "--parallel", 1).err
+    assert (len(llm.asked), len(records())) == (5, 4)
 
 
 def test_a_busy_server_is_asked_again(llm):
