@@ -34,6 +34,7 @@ from indexer.analysis.tokens import STOP_MARK
 
 _STOP_MARK = cython.declare(i32, ord(STOP_MARK))
 _SHORT_FIELD = cython.declare(i64, 96)  # bytes of tokens, which is about 50 words
+_IN_TITLE = cython.declare(i64, 3)
 _AFTER_STOP_WORD = cython.declare(f32, 0.75)  # as "hobbit" starts "The Hobbit"
 _FURTHER_ON = cython.declare(f32, 0.35)
 
@@ -74,21 +75,35 @@ def merged_postings(postings: Postings, terms: np.ndarray, rows: i64) -> np.ndar
     return merged
 
 
-def terms_held(streams: StoredStreams, rows: np.ndarray, start: str) -> list[str]:
-    """The terms of these rows' words that start so."""
+def completions_held(streams: StoredStreams, rows: np.ndarray, start: str) -> tuple[list, list, list]:
+    """The terms of these rows' words that start so. For each row, also the first such term, or "",
+    and how often the row has it, where a title counts more."""
     vocabulary: Strings = streams.table.vocabulary
     sought, wanted = _utf8(start), i64s(rows)
+    text: p_u8 = sought
     found: set = set()
+    firsts, counts = [], []
     for place in range(len(rows)):
-        for cell in range(wanted[place] * streams.fields, (wanted[place] + 1) * streams.fields):
+        first: i64 = -1
+        count: i64 = 0
+        for field in range(streams.fields):
+            cell = wanted[place] * streams.fields + field
             span = span_of(address(streams.cells), cell)
-            if span.start < span.end:
-                memory: list = []
-                tokens = cast(p_i32, room(memory, span.end - span.start, sizeof(i32)))
-                for at in range(streams.decode(cell, tokens)):
-                    if not _compare(streams.forms, tokens[at], sought, len(sought)):
-                        found.add(streams.token_terms[tokens[at]])
-    return vocabulary.take(found)
+            if span.start == span.end:
+                continue
+            memory: list = []
+            tokens = cast(p_i32, room(memory, span.end - span.start, sizeof(i32)))
+            for at in range(streams.decode(cell, tokens)):
+                if not _compare(streams.forms, tokens[at], text, len(sought)):
+                    term: i64 = streams.token_terms[tokens[at]]
+                    if term != first:
+                        found.add(term)
+                    first = term if first < 0 else first
+                    count += (term == first) * (1 if field else _IN_TITLE)
+        firsts.append(first)
+        counts.append(count)
+    terms = dict(zip(found, vocabulary.take(found), strict=True))
+    return list(terms.values()), [terms.get(number, "") for number in firsts], counts
 
 
 def field_starts(

@@ -26,7 +26,7 @@ from retriever.query.filters import Where, allowed_rows, known_under, why_none_p
 from retriever.query.plan import Plan, Statistics
 from retriever.query.tree import Query, Terms
 from retriever.ranking.backend import Candidates, Cut, Formula, Scored
-from retriever.ranking.typing_signals import WEIGHTS, typing_signals
+from retriever.ranking.typing_signals import WEIGHTS, leading_signals
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
@@ -36,7 +36,7 @@ _WIDER_WITHOUT_BOUND = 3
 _LEAST_SHARE = 0.2
 _SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
-_MOST_READ = 1_000  # of the best matches by terms and boosts, to see how their fields start
+_MOST_READ = 300  # of the best matches by terms, and by boosts, to see how their fields start
 _LONGEST_TITLE = 64  # words
 _MOST_THREADS = 4  # More would only wait for the GIL.
 _NO_ROWS = np.zeros(0, np.int64)
@@ -174,10 +174,11 @@ class LocalScorer:
     def _as_typed(self, prefix: Completions, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The scores, scaled to 1, with what the last stage will add for a query that is typed."""
         backend, places = self.backend, np.arange(len(rows))
-        if len(rows) > _MOST_READ:  # Most are read for their boosts, since so many match alike.
-            standing = backend.snapshot.boost_totals.take(rows) + scores / (4 * scores.max())
-            places = np.argpartition(standing, -_MOST_READ)[-_MOST_READ:]
-        signals = typing_signals(backend.model, prefix, backend.gather(rows[places]), len(places))
+        if len(rows) > 2 * _MOST_READ:  # So many match alike that the boosts must choose too.
+            boosts = backend.snapshot.boost_totals.take(rows)
+            best = [np.argpartition(by, -_MOST_READ)[-_MOST_READ:] for by in (scores, boosts)]
+            places = np.union1d(*best)
+        signals = leading_signals(backend.model, prefix, backend.gather(rows[places]), len(places))
         scores = scores / scores.max()
         scores[places] += sum(WEIGHTS[name] * values for name, values in signals.items())
         return scores

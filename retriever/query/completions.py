@@ -29,8 +29,7 @@ class Completions:
     width: int  # how many of the query's tokens that one is
     term: str  # It stands for them all, and no text has it.
     postings: list[np.ndarray]  # that term's, in each segment
-    terms: list[str]  # those that it stands for, or only some if it `has_many`
-    has_many: bool
+    terms: list[str]  # those of its words whose stems are shorter than what was typed
     strength: float  # less than 1 if the word is also sought as it stands
     likeliest: str | None  # the word, if it is more likely than all the others
     is_sure: bool  # whether it can hardly be any other
@@ -84,12 +83,7 @@ class Completer:
         # "runni" is longer than the stem of "running".
         outrun = [stem for stem in stems if stem and not stem.startswith(start)]
         outrun = outrun if len(start) > _SHORT else []
-        postings, terms, has_many = [], outrun[:], False
-        for segment in snapshot.segments:
-            numbers = terms_starting_with(segment, start)
-            has_many |= len(numbers) > _FEW_TERMS
-            terms += () if has_many else segment.vocabulary.take(numbers.tolist())
-            postings.append(_merged(segment, start, numbers, outrun))
+        postings = [_merged(segment, start, outrun) for segment in snapshot.segments]
         if self.allowed is None:
             held = sum(map(len, postings))
         else:
@@ -106,16 +100,16 @@ class Completer:
             width,
             start + "*",
             postings,
-            list(dict.fromkeys(terms)),
-            has_many,
+            outrun,
             _BESIDE_WHOLE * max(1 - whole, 0) if is_whole else 1.0,
             forms[0] if is_likely and start not in forms else None,
             share >= _ALL_BUT_SURE,
         )
 
 
-def _merged(segment: Segment, start: str, numbers: np.ndarray, outrun: list[str]) -> np.ndarray:
+def _merged(segment: Segment, start: str, outrun: list[str]) -> np.ndarray:
     if (merged := segment.short_prefixes.get(start)) is None:
+        numbers = terms_starting_with(segment, start)
         if outrun:
             numbers = np.append(numbers, segment.vocabulary.find_all(outrun))
         merged = merged_postings(segment.postings, numbers, len(segment))

@@ -75,8 +75,8 @@ class Dictionary:
         """How many passages hold the term."""
         return self._frequency(term) or self._newer.get(term, 0)
 
-    def least_frequency(self, tokens: Sequence[Token]) -> int:
-        return min(map(self._frequency, map(_TERM, tokens)), default=0)
+    def frequencies(self, tokens: Sequence[Token]) -> list[int]:
+        return list(map(self._frequency, map(_TERM, tokens)))
 
     def places_of_unheld(self, tokens: Sequence[Token]) -> list[int]:
         """Those of the tokens of which `holds` is false."""

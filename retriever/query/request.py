@@ -54,9 +54,8 @@ class Request(NamedTuple):
     @property
     def lists(self) -> bool:
         """Whether it needs the set of all the matches."""
-        return bool(
-            self.sort or self.browse or self.counts or self.match or self.distinct or self.refine
-        )
+        counts = self.total or self.facets
+        return bool(counts or self.sort or self.browse or self.match or self.distinct or self.refine)
 
     def check(self) -> None:
         if self.match not in (None, "all", "any"):
@@ -67,18 +66,14 @@ class Request(NamedTuple):
             raise UsageError(f"distinct takes a field's name, not {brief(self.distinct)}")
         if not (self.refine is None or isinstance(self.refine, Mapping)):
             raise UsageError(f"refine takes a filter, as where does, not {brief(self.refine)}")
+        if not isinstance(self.facet_query, str) or len(self.facet_query) > _LONGEST_FACET_QUERY:
+            raise UsageError(f"facet_query takes a text of up to {_LONGEST_FACET_QUERY} characters")
         if self.facet_query and not self.facets:
             raise UsageError("facet_query searches the values of facets; name a field in facets")
         if self.explain and (self.sort or self.browse):
             raise UsageError("explain is for hits that are ranked by a text, and not sorted")
         if self.min_confidence and self.sort and not self.browse:
             raise UsageError("min_confidence is for hits in order of relevance; leave out the sort")
-
-
-def checked_facet_query(text: Any) -> str:
-    if not isinstance(text, str | None) or len(text or "") > _LONGEST_FACET_QUERY:
-        raise UsageError(f"facet_query takes a text of at most {_LONGEST_FACET_QUERY} characters")
-    return text or ""
 
 
 def checked_k(k: Any) -> int:

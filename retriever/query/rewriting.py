@@ -7,7 +7,7 @@ readings become alternatives, which add terms of less weight than the words that
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from indexer.model.model import Model
 from retriever.query import compounding
 from retriever.query.completions import Completer, Completions
 from retriever.query.dictionary import Dictionary
-from retriever.query.spelling import RARE, Suggestion, far_commoner, suggest
+from retriever.query.spelling import Suggestion, far_commoner, suggest
 
 MOST_CORRECTIONS = 8  # words that are looked up in one query
 LONGEST_REWRITTEN = 64  # words; a longer query is a document, and only its synonyms are added
@@ -30,6 +30,8 @@ JOINED_WEIGHT = 0.75
 COMPOUND_WEIGHT = 0.25
 
 _SURELY_LONG = 2_000  # characters, which need not be analysed to be known as a document
+# A word that one or two passages hold may be their slip too. Among many words, that matters little.
+_RARE, _FEW_WORDS = frozenset((1, 2)), 10
 _LONGEST_ACRONYM = 5
 _LEAST_STRENGTH = 0.05
 _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
@@ -79,9 +81,13 @@ class Rewriter:
             if self.completer and is_open
             else None
         )
-        if is_short and self.corrects and self.dictionary.least_frequency(tokens) <= RARE:
-            finished = len(tokens) - (prefix.width if prefix else 0)
-            corrections, doubts, alternatives = self._corrections(text, tokens, finished, is_open)
+        if is_short and self.corrects:
+            whole = tokens[: -prefix.width] if prefix else tokens
+            frequencies = self.dictionary.frequencies(whole)
+            if 0 in frequencies:
+                corrections, doubts, alternatives = self._corrections(text, tokens, whole, is_open)
+            if len(tokens) <= _FEW_WORDS and not _RARE.isdisjoint(frequencies):
+                alternatives += self._shared_slips(whole, frequencies)
         suggested = _replaced(text, sorted(corrections + doubts)) if doubts else None
         guesses = self._guesses(text, tokens, doubts) if doubts else []
         corrected: str | None = None
@@ -149,21 +155,24 @@ class Rewriter:
         boost = weight * min(sum(idf(token.term) for token in typed) / own, 1)
         return Alternative(tuple(token.term for token in typed), text, tuple(terms), weight, boost)
 
-    def _corrections(
-        self, text: str, tokens: list[Token], finished: int, is_open: bool
-    ) -> tuple[list[_Replacement], list[_Replacement], list[Alternative]]:
-        """The sure and the doubtful corrections of the first so many tokens, and alternatives.
+    def _shared_slips(self, tokens: list[Token], frequencies: list[int]) -> list[Alternative]:
+        return [
+            self.alternative([token], *commoner[:2])
+            for token in compress(tokens, map(_RARE.__contains__, frequencies))
+            if _is_word(token)
+            for commoner in far_commoner(token, self.dictionary)
+        ]
 
-        A word that judged queries have taught, or that a few passages share, stays as it is.
+    def _corrections(
+        self, text: str, tokens: list[Token], whole: list[Token], is_open: bool
+    ) -> tuple[list[_Replacement], list[_Replacement], list[Alternative]]:
+        """The sure and the doubtful corrections of the `whole` words, and alternatives.
+
+        A word that judged queries have taught stays as it is.
         """
         dictionary, analyzer = self.dictionary, self.model.analyzer
-        rare = [t for t in tokens[:finished] if 0 < dictionary.frequency(t.term) <= RARE]
-        alternatives = [
-            self.alternative([token], *commoner[:2])
-            for token in filter(_is_word, rare[:MOST_CORRECTIONS])
-            for commoner in far_commoner(token, dictionary)
-        ]
-        unheld = dictionary.places_of_unheld(tokens[:finished])
+        alternatives: list[Alternative] = []
+        unheld = dictionary.places_of_unheld(whole)
         lacking = [number for number in unheld if _is_word(tokens[number])]
         if not lacking:
             return [], [], alternatives

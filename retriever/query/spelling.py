@@ -44,8 +44,8 @@ _VOWELS = "aeiouy"
 # A short word has many neighbours, so one that the collection lacks is often a word in its own
 # right: "bike" is no slip for "like". By its length, this is the most that a sure correction costs.
 _SURE_COSTS = {4: _SWAPPED, 5: _WRONG_VOWEL, 6: _WRONG_LETTER, 7: _TWO_EDITS_SAME_LETTERS}
-# A word that so few passages hold may be a slip of theirs too, if its neighbour is far commoner.
-RARE, _FAR_COMMONER, _SHARED_SLIP_FROM = 2, 8, 5
+# A rare word of so many letters is taken for a slip if its neighbour is so many times commoner.
+_SHARED_SLIP_FROM, _FAR_COMMONER = 5, 8
 _BESIDE_RARE = 0.5  # that neighbour's weight, since what was typed may be meant
 
 

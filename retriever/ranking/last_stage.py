@@ -16,7 +16,7 @@ from retriever.ranking.first_stage import FirstStage
 from retriever.ranking.head import head_of
 from retriever.ranking.reranker_signal import RERANKER, reranker_signal
 from retriever.ranking.signals import signals_of, weighted_sum
-from retriever.ranking.typing_signals import WEIGHTS, typing_signals, with_completions
+from retriever.ranking.typing_signals import typed_signals
 
 # The parts of a score that are no signals.
 TAIL, DEFINED, VERDICT, PINNED = "tail", "definition", "verdict", "pinned"
@@ -88,11 +88,7 @@ def last_stage(stage: FirstStage, request: Request, count: int) -> Ranking:
 
     head = head_of(stage, slice(None) if request.keep_all else None)
     size, weights = len(head.candidates.rows), config.signal_weights
-    if prefix := stage.plan.query.prefix:
-        signals, weights = signals_of(with_completions(head)), {**weights, **WEIGHTS}
-        signals |= typing_signals(head.model, prefix, head.evidence, size)
-    else:
-        signals = signals_of(head)
+    signals, weights = typed_signals(head) if stage.plan.query.prefix else (signals_of(head), weights)
     scores = weighted_sum(signals, weights)
     if stage.plan.wording:
         signals[RERANKER] = reranker_signal(head, scores)

@@ -1,58 +1,96 @@
 """What counts while a query is being typed. A few letters say little, so people mostly want what
-starts with them, and of that, what is best known."""
+starts with them, and of that, what is best known. Boosts tell that if there are any, and otherwise
+the collection's own words must."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from indexer.analysis.layout import FILE_NAME, HEADING
-from indexer.index.prefixes import field_starts, terms_held
+from indexer.analysis.layout import FILE_NAME, HEADING, TITLE
+from indexer.analysis.tokens import is_stop
+from indexer.index.prefixes import completions_held, field_starts
 from indexer.model.analyzed_query import Alternative
+from indexer.model.boosts import Boost
 from indexer.model.model import Model
 from retriever.query.completions import Completions
 from retriever.ranking.backend import Evidence
 from retriever.ranking.head import Head
+from retriever.ranking.signals import Signals, signals_of, weighted_sum
 
-WEIGHTS = {"start": 6.0, "prominence": 3.0}
+WEIGHTS = {"start": 2.0, "prominence": 10.0, "completion": 1.0, "variety": 3.0}
 DESCRIPTIONS = {
     "start": "its title or a field starts with what was typed",
     "prominence": "it has all that was typed so far, and its boost is high",
+    "completion": "it is much about a common word that finishes the last one",
+    "variety": "better hits finish the last word in the same way",
 }
 
 _SHORT_TEXT = 20  # letters, at which prominence counts half
-_START_WITH_BOOSTS = 3.0  # A start must then hold its own against prominence.
-_LESSER_FIELDS = {HEADING: 0.5, FILE_NAME: 0.5}
+_START_WITH_BOOSTS = 45.0  # A start must then hold its own against prominence.
+_FIELDS, _OTHER_FIELD = {TITLE: 1.0, HEADING: 0.5, FILE_NAME: 0.5}, 0.85  # what a start counts for
+_COUNT, _COMMONNESS = 2.0, 1.5
+_SPELLING = 0.5
 
 
-def with_completions(head: Head) -> Head:
-    """The word signals take each completion that the head holds as a reading of the last word."""
-    query = head.plan.query
+def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
+    """All the signals for a query whose last word may be unfinished, and their weights."""
+    query, size = head.plan.query, len(head.candidates.rows)
     prefix: Completions = query.prefix
-    terms, typed = list(prefix.terms), (query.tokens[-1].term,)
-    for streams, rows, _ in head.evidence.tokens() if prefix.has_many else ():
-        terms += terms_held(streams, rows, prefix.forms[-1])
-    readings = [Alternative(typed, term, (term,), prefix.strength, 0) for term in terms]
-    query = query._replace(alternatives=(*query.alternatives, *readings))
-    return head._replace(plan=head.plan._replace(query=query))
+    terms, finished, counts = prefix.terms[:], np.full(size, "", object), np.zeros(size)
+    for streams, rows, places in head.evidence.tokens():
+        held, finished[places], counts[places] = completions_held(streams, rows, prefix.forms[-1])
+        terms += held
+    # The word signals take each completion as a reading of the last word. They share the strength.
+    typed = (query.tokens[-1].term,)
+    readings = Alternative(typed, prefix.term, tuple(terms), prefix.strength * len(terms), 0)
+    query = query._replace(alternatives=(*query.alternatives, readings))
+    signals = signals_of(head._replace(plan=head.plan._replace(query=query)))
+    signals |= leading_signals(head.model, prefix, head.evidence, size)
+    weights = {**head.model.config.signal_weights, **WEIGHTS}
+    if _boosts(head.model):
+        return signals, weights
+
+    # Other words soon tell which completion is meant.
+    doubt = np.float32(1 / (1 + sum(not is_stop(t.term) for t in query.tokens[:-1])) ** 2)
+    for name, kept in (("spelling", 1 - doubt * _SPELLING), ("exact title", prefix.strength < 1)):
+        if name in signals:
+            signals[name] = signals[name] * np.float32(kept)
+    words = finished.tolist()
+    frequencies = np.array(list(map(prefix.snapshot.frequency, words)))
+    liking = _COUNT * np.log1p(counts) + _COMMONNESS * np.log1p(frequencies)
+    signals["completion"] = liking.astype(np.float32) * doubt
+    places = _places_among_alike(np.array(list(map(hash, words))), -weighted_sum(signals, weights))
+    signals["variety"] = np.log(places, dtype=np.float32) * -doubt
+    return signals, weights
 
 
-def typing_signals(
-    model: Model, prefix: Completions, evidence: Evidence, size: int
-) -> dict[str, np.ndarray]:
+def leading_signals(model: Model, prefix: Completions, evidence: Evidence, size: int) -> Signals:
+    """Those that also choose the candidates."""
     config, starts, values = model.config, np.zeros(size, np.float32), np.zeros(size, np.uint32)
-    weights = [min(w, 1) * _LESSER_FIELDS.get(name, 1) for name, w in config.field_weights.items()]
+    weights = [min(w, 1) * _FIELDS.get(n, _OTHER_FIELD) for n, w in config.field_weights.items()]
     for streams, rows, places in evidence.tokens():
         starts[places], values[places] = field_starts(streams, rows, prefix.forms, weights)
-    prominence = np.zeros(size, np.float32)
-    if config.boosts and len(found := starts.nonzero()[0]):
-        # The share of the documents that stand higher falls as fast as a count of sales rises.
-        lower = np.add.reduce(list(map(evidence.boost, config.boosts)))[found] / len(config.boosts)
-        higher = np.maximum(1 - lower, 0) + 1 / prefix.size
-        # An author's second book counts as half as prominent, which leaves room for other authors.
-        order = np.lexsort((higher, values[found]))
-        alike = values[found[order]]
-        higher[order] *= np.arange(1, len(order) + 1) - alike.searchsorted(alike)
-        shortness = 1 / (1 + (sum(map(len, prefix.forms)) / _SHORT_TEXT) ** 2)
-        prominence[found] = np.log(np.minimum(higher, 1)) * -shortness
-    return {
-        "start": starts * (_START_WITH_BOOSTS if config.boosts else 1),
-        "prominence": prominence,
-    }
+    if not (boosts := _boosts(model)):
+        return {"start": starts}
+    # The share of the documents that stand higher falls as fast as a count of sales rises.
+    found, prominence = starts.nonzero()[0], np.zeros(size, np.float32)
+    lower = np.add.reduce(list(map(evidence.boost, boosts)))[found] / len(boosts)
+    higher = np.maximum(1 - lower, 0) + 1 / prefix.size
+    # An author's second book counts as half as prominent, which leaves room for other authors.
+    higher *= _places_among_alike(values[found], higher)
+    shortness = 1 / (1 + (sum(map(len, prefix.forms)) / _SHORT_TEXT) ** 2)
+    prominence[found] = np.log(np.minimum(higher, 1)) * -shortness
+    return {"start": starts * _START_WITH_BOOSTS, "prominence": prominence}
+
+
+def _boosts(model: Model) -> list[Boost]:
+    """Those that teaching has not found to mislead."""
+    config = model.config
+    return [boost for boost in config.boosts if config.signal_weights.get(boost.signal, 0) > 0]
+
+
+def _places_among_alike(kinds: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each one's place by its key, from 1, among those of its kind."""
+    order, places = np.lexsort((keys, kinds)), np.empty(len(keys), np.float32)
+    places[order] = np.arange(1, len(order) + 1) - kinds[order].searchsorted(kinds[order])
+    return places
