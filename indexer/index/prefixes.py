@@ -75,7 +75,9 @@ def merged_postings(postings: Postings, terms: np.ndarray, rows: i64) -> np.ndar
     return merged
 
 
-def completions_held(streams: StoredStreams, rows: np.ndarray, start: str) -> tuple[list, list, list]:
+def completions_held(
+    streams: StoredStreams, rows: np.ndarray, start: str
+) -> tuple[list, list, list]:
     """The terms of these rows' words that start so. For each row, also the first such term, or "",
     and how often the row has it, where a title counts more."""
     vocabulary: Strings = streams.table.vocabulary

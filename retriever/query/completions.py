@@ -17,7 +17,6 @@ _FEW_TERMS = 24
 # Three letters or fewer are taken for a word if it has this share of their completions' passages.
 _WHOLE_FROM, _WHOLE_SHARE = 4, 0.25
 _LIKELY, _ALL_BUT_SURE = 0.5, 0.9  # shares of those passages that hold the commonest completion
-_BESIDE_WHOLE = 0.7  # the most that the longer words count for, beside a whole one
 
 
 @dataclass(slots=True)
@@ -101,7 +100,7 @@ class Completer:
             start + "*",
             postings,
             outrun,
-            _BESIDE_WHOLE * max(1 - whole, 0) if is_whole else 1.0,
+            max(1 - whole, 0) if is_whole else 1.0,
             forms[0] if is_likely and start not in forms else None,
             share >= _ALL_BUT_SURE,
         )

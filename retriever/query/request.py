@@ -55,7 +55,9 @@ class Request(NamedTuple):
     def lists(self) -> bool:
         """Whether it needs the set of all the matches."""
         counts = self.total or self.facets
-        return bool(counts or self.sort or self.browse or self.match or self.distinct or self.refine)
+        return bool(
+            counts or self.sort or self.browse or self.match or self.distinct or self.refine
+        )
 
     def check(self) -> None:
         if self.match not in (None, "all", "any"):

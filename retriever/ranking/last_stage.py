@@ -88,7 +88,9 @@ def last_stage(stage: FirstStage, request: Request, count: int) -> Ranking:
 
     head = head_of(stage, slice(None) if request.keep_all else None)
     size, weights = len(head.candidates.rows), config.signal_weights
-    signals, weights = typed_signals(head) if stage.plan.query.prefix else (signals_of(head), weights)
+    signals, weights = (
+        typed_signals(head) if stage.plan.query.prefix else (signals_of(head), weights)
+    )
     scores = weighted_sum(signals, weights)
     if stage.plan.wording:
         signals[RERANKER] = reranker_signal(head, scores)

@@ -17,7 +17,7 @@ from retriever.ranking.backend import Evidence
 from retriever.ranking.head import Head
 from retriever.ranking.signals import Signals, signals_of, weighted_sum
 
-WEIGHTS = {"start": 2.0, "prominence": 10.0, "completion": 1.0, "variety": 3.0}
+WEIGHTS = {"start": 1.5, "prominence": 10.0, "completion": 1.0, "variety": 3.0}
 DESCRIPTIONS = {
     "start": "its title or a field starts with what was typed",
     "prominence": "it has all that was typed so far, and its boost is high",
@@ -26,10 +26,9 @@ DESCRIPTIONS = {
 }
 
 _SHORT_TEXT = 20  # letters, at which prominence counts half
-_START_WITH_BOOSTS = 45.0  # A start must then hold its own against prominence.
+_START_WITH_BOOSTS = 60.0  # A start must then hold its own against prominence.
 _FIELDS, _OTHER_FIELD = {TITLE: 1.0, HEADING: 0.5, FILE_NAME: 0.5}, 0.85  # what a start counts for
-_COUNT, _COMMONNESS = 2.0, 1.5
-_SPELLING = 0.5
+_COUNT, _COMMONNESS = 3.0, 1.5  # of a completion: in one passage, and in the collection
 
 
 def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
@@ -45,6 +44,7 @@ def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
     readings = Alternative(typed, prefix.term, tuple(terms), prefix.strength * len(terms), 0)
     query = query._replace(alternatives=(*query.alternatives, readings))
     signals = signals_of(head._replace(plan=head.plan._replace(query=query)))
+    signals |= dict.fromkeys(WEIGHTS, np.zeros(size, np.float32))
     signals |= leading_signals(head.model, prefix, head.evidence, size)
     weights = {**head.model.config.signal_weights, **WEIGHTS}
     if _boosts(head.model):
@@ -52,9 +52,10 @@ def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
 
     # Other words soon tell which completion is meant.
     doubt = np.float32(1 / (1 + sum(not is_stop(t.term) for t in query.tokens[:-1])) ** 2)
-    for name, kept in (("spelling", 1 - doubt * _SPELLING), ("exact title", prefix.strength < 1)):
-        if name in signals:
-            signals[name] = signals[name] * np.float32(kept)
+    if "spelling" in signals:  # A few letters have few grams.
+        signals["spelling"] *= 1 - doubt / 2
+    if prefix.strength == 1:  # The word is not whole, so no title is exactly what was typed.
+        signals.pop("exact title", None)
     words = finished.tolist()
     frequencies = np.array(list(map(prefix.snapshot.frequency, words)))
     liking = _COUNT * np.log1p(counts) + _COMMONNESS * np.log1p(frequencies)

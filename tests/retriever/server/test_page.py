@@ -1,5 +1,6 @@
 """The page in a real Chromium."""
 
+import os
 import re
 import shutil
 import threading
@@ -18,7 +19,8 @@ from retriever import Retriever
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 EXAMPLE = Path(__file__).resolve().parents[3] / "docs" / "examples" / "search-box.html"
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
-expect.set_options(timeout=60_000)
+INSTANTSEARCH = os.environ.get("HDILR_INSTANTSEARCH")
+expect.set_options(timeout=int(os.environ.get("T", 60_000)))
 
 FILLER = "Nothing here concerns the subject. " * 60
 MANUAL = (
@@ -347,6 +349,14 @@ def test_tokens_a_passages_mark_and_a_static_sites_search_box(blank, serve, tmp_
         blank.get_by_role("searchbox").fill("currycomb")
         blank.get_by_role("link", name="Okapi manual").first.click()
         expect(blank).to_have_url(re.compile(f"{site}/manual/#[a-z]+ing"))
+        blank.go_back()
+        expect(blank.get_by_role("link", name="Okapi manual").first).to_be_visible()
+        index.add([{"id": "a/index.md", "text": "A narwhal."}])
+        blank.get_by_role("searchbox").fill("narw")
+        expect(blank.get_by_role("link").first).to_have_attribute("href", "/a/")
+        blank.route("**/search", lambda route: route.fulfill(status=502, body="<h1>Bad</h1>"))
+        blank.get_by_role("searchbox").fill("comb")
+        expect(blank.get_by_role("status")).to_contain_text("not available just now")
 
     blank.goto(f"{served.url}/#q=subject")
     blank.get_by_label("token").fill("wrong")
@@ -384,3 +394,215 @@ def test_another_sites_page_can_neither_read_nor_write(blank, served, tmp_path):
     )
     assert outcomes == ["rejected"] * 3
     assert served.http.get("/health").json() == before
+
+
+def products():
+    titles = ["Ishmael:A Novel", "Freezer for -18 degrees", "Harry Potter", "Re:Zero", "Gift card"]
+    titles += ["Password notebook", "Parcel tape", "Late parcel label", *["Same mug"] * 6]
+    titles += [f"Lamp {n}" for n in range(990)] + [f"Desk lamp {n}" for n in range(12)]
+    for n, title in enumerate(titles):
+        yield {
+            "id": f"p{n}",
+            "title": title,
+            "text": "<b>In stock</b>" if n % 2 else "In stock",
+            "colour": ["Red", "red", "blue"][n % 3],
+            "maker": "J. Tolkien" if n == 2 else f"Maker {n % 60}",
+            "price": n % 100,
+            "isbn13": 9780000000000 + n,
+            "added": f"2024-01-{1 + n % 28:02}",
+        }
+
+
+LONG = (
+    "# Handbook\n\n## Sizes\n\n| animal | size |\n|---|---|\n| wombat | *small* |\n\n"
+    "* first wombat\n* second\n\n"
+    + "".join(f"## Part {n}\n\n{FILLER}\n\n" for n in range(110))
+    + f"## Grooming\n\nUse a currycomb. {FILLER}\n\n## End\n\nThe last words.\n"
+)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with static_site(folder := tmp_path_factory.mktemp("site")) as url:
+        yield folder, url
+
+
+@pytest.fixture(scope="module")
+def store(serving, site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    (folder / "handbook.md").write_text(LONG, "utf-8")
+    with Retriever.build(products(), folder / "index") as index:
+        index.add(folder / "handbook.md")
+    with serving(folder / "index", options=["--log", "--allow-origin", site[1]]) as running:
+        yield running
+
+
+@pytest.fixture
+def shop(blank, store):
+    blank.goto(store.url)
+    expect(blank.locator("#status")).to_have_text("1,017 documents")
+    return blank
+
+
+def test_the_box_never_fails_on_what_people_type(shop):
+    box = shop.locator("#query")
+    for typed, title in {
+        '"harry pot': "Harry Potter",
+        "Re:Zero": "Re:Zero",
+        "Freezer for -18 degrees": "Freezer for -18 degrees",
+    }.items():
+        box.fill(typed)
+        expect(titles(shop).first).to_have_text(title)
+    box.fill("(")
+    expect(shop.locator("#status")).to_contain_text("no word")
+    box.fill("ishm")
+    button(shop.locator("#suggestions"), "Ishmael:A Novel").click()
+    expect(shop.locator("#status")).to_have_text("1 result for “Ishmael:A Novel”")
+    expect(shop.get_by_role("alert")).to_be_hidden()
+
+    box.fill("ishmael")
+    titles(shop).first.click()
+    shop.wait_for_timeout(300)  # past the pause after a keystroke
+    expect(shop.locator("#document-title")).to_be_visible()
+
+
+def test_the_total_ends_where_the_related_results_begin(shop):
+    hits = search(shop, "desk lamp")
+    expect(shop.locator("#status")).to_contain_text("12 results")
+    button(shop, "Show more").click()
+    expect(hits.nth(12)).to_contain_text("Related results")
+    expect(shop.get_by_text("Related results")).to_have_count(1)
+    title = titles(shop).nth(15).inner_text()
+    hits.nth(15).get_by_role("link", name="More like this").click()
+    expect(shop.locator("#status")).to_have_text(f"Documents like “{title}”")
+    expect(shop.locator("#status")).to_be_focused()
+    assert shop.evaluate("scrollY") == 0
+
+
+def test_a_wide_tables_filters_orders_and_last_page(shop, store):
+    shop.get_by_role("checkbox", name=re.compile("^Red")).check()
+    expect(shop.locator("#status")).to_have_text("339 documents")
+    expect(shop.get_by_role("checkbox", checked=True)).to_have_count(1)
+    shop.get_by_label("Find a value of maker").fill("tolk")
+    expect(shop.get_by_text("No result has such a value")).to_be_visible()
+    shop.get_by_role("checkbox", name=re.compile("^Red")).uncheck()
+    expect(shop.locator("#status")).to_have_text("1,017 documents")
+    shop.get_by_label("Find a value of maker").fill("tolk")
+    shop.get_by_role("checkbox", name="J. Tolkien 1").check()
+    expect(titles(shop)).to_have_text(["Harry Potter"])
+
+    orders = shop.get_by_label("Sort by").inner_text()
+    assert "price, lowest first" in orders and "isbn" not in orders
+    steps = shop.evaluate("history.length")
+    shop.get_by_label("added from").press_sequentially("01202024")
+    expect(shop.locator("#applied")).to_contain_text("from 2024-01-20")
+    assert shop.evaluate("history.length") == steps + 1
+    shop.goto(f"{store.url}/#n=990")
+    expect(shop.locator("#too-deep")).to_contain_text("Only the first 990")
+
+
+def test_a_long_document_reads_as_one_to_its_end(shop):
+    hit = search(shop, "wombat").first
+    assert not re.search("[|*]", hit.locator(".snippet").inner_text())
+    hit.get_by_role("link", name="Sizes").click()
+    text = shop.locator("#document-text")
+    expect(text.locator("td")).to_have_text(["wombat", "small"])
+    expect(text.locator("li")).to_have_text(["first wombat", "second"])
+    button(text, "The document goes on. Show the rest").click()
+    expect(text.locator("p").last).to_have_text("The last words.")
+
+
+def test_a_search_with_no_results_is_given_an_answer_and_tuning_is_not_logged(shop, store):
+    store.http.delete("/log")
+    store.http.post("/search", json={"query": "voucher"})
+    visit(shop, "Log")
+    shop.get_by_role("table", name="No results").get_by_role("link", name="voucher").click()
+    shop.get_by_label("Words of the right document").fill("gift")
+    shop.keyboard.press("Enter")
+    button(shop.locator("#answers li").first, "Pin").click()
+    expect(titles(shop)).to_have_text(["Gift card"])
+    button(shop.locator("#hits"), "Unpin").click()
+    expect(titles(shop)).to_have_count(0)
+    shop.get_by_label("What the documents call it").fill("gift card")
+    shop.keyboard.press("Enter")
+    expect(titles(shop).first).to_have_text("Gift card")
+    assert store.http.get("/log/report").json()["searches"] == 1
+
+
+def test_pins_and_marks_go_to_the_search_that_the_page_names(shop, store):
+    button(search(shop, "currycomb").first, "Pin").click()
+    expect(shop.locator("#status")).to_contain_text("is pinned")
+    shop.locator("#query").fill("currycmob")
+    expect(shop.locator("#corrected")).to_contain_text("currycomb")
+    expect(shop.locator("#hits .section").first).to_have_text("Grooming")
+    button(shop.locator("#hits"), "Unpin").click()
+    expect(shop.locator("#status")).to_contain_text("no longer pinned")
+    assert store.http.get("/pins").json()["pins"] == []
+
+    other = shop.context.new_page()
+    other.goto(f"{store.url}/#q=passwords")
+    shop.locator("#query").fill("passw")
+    expect(shop.locator("#status")).to_contain_text("for “password”")
+    button(shop.locator("#hits .hit").first, "Best").click()
+    expect(pressed(other)).to_have_text("Best")
+    assert [mark["query"] for mark in store.http.get("/feedback").json()["verdicts"]] == [
+        "password"
+    ]
+    shop.reload()
+    expect(shop.locator("#unlearned")).to_have_text("1 mark not learned yet")
+    button(shop.locator("#hits .hit").first, "Take back").click()
+    expect(pressed(other)).to_have_count(0)
+
+
+def test_what_is_to_be_marked_is_shared_new_each_time_and_obeys_the_syntax(shop, store):
+    store.http.post("/queue", json={"queries": ["lamp", "parcel -late", "same mug"]})
+    visit(shop, "To mark")
+    pool = shop.locator("#pool h2")
+    expect(pool).to_have_count(12)
+    first = pool.all_inner_texts()
+    pool.last.scroll_into_view_if_needed()
+    expect(shop.locator("#pool-status")).to_be_in_viewport()
+    button(shop, "Show others for this search").click()
+    expect(pool.first).not_to_have_text(first[0])
+    assert not set(first) & set(pool.all_inner_texts())
+    shop.get_by_role("link", name="Next search").click()
+    expect(pool.first).to_have_text("Parcel tape")
+    assert "Late parcel label" not in pool.all_inner_texts()
+
+    for id in ("p8", "p9"):
+        store.http.post("/feedback", json={"query": "same mug", "id": id, "relevant": True})
+    visit(shop, "Marks")
+    expect(shop.locator("#marks li bdi")).to_have_text(["Same mug · p8", "Same mug · p9"])
+
+
+@pytest.mark.skipif(
+    not INSTANTSEARCH, reason="HDILR_INSTANTSEARCH is not set; see .ci/instantsearch"
+)
+def test_the_widgets_of_instantsearch_work_from_another_site(blank, store, site):
+    folder, url = site
+    shutil.copy(INSTANTSEARCH, folder / "instantsearch.production.min.js")
+    example = EXAMPLE.with_name("instantsearch.html").read_text("utf-8")
+    (folder / "index.html").write_text(example.replace("https://search.example.com", store.url))
+    blank.goto(url)
+    found, stats = blank.locator(".ais-Hits-item h2"), blank.locator("#stats")
+    expect(stats).to_contain_text("1,017 results")
+    blank.locator("#box input").fill("desk la")
+    expect(stats).to_contain_text("12 results")
+    expect(found.first.locator("mark")).to_have_text(["Desk", "lamp"])
+    blank.get_by_label("Page 2").first.click()
+    expect(found).to_have_count(2)
+    blank.locator("#sort select").select_option(label="Dearest first")
+    expect(found.first).to_have_text("Desk lamp 11")
+    expect(blank.locator(".ais-Hits-item p").first).to_have_text("<b>In stock</b>")
+
+    blank.locator("#colour").get_by_text("blue").click()
+    expect(stats).to_contain_text("4 results")
+    expect(blank.locator("#colour .ais-RefinementList-count")).to_have_text(["4"] * 3)
+    blank.locator("#colour").get_by_text("Red", exact=True).click()
+    expect(stats).to_contain_text("8 results")
+    blank.locator("#price input").first.fill("12")
+    blank.keyboard.press("Enter")
+    expect(found).to_have_text(["Desk lamp 10", "Desk lamp 9"])
+    blank.reload()
+    blank.locator("#maker input[type=search]").fill("tolk")
+    expect(blank.locator("#maker .ais-RefinementList-labelText")).to_have_text(["J. Tolkien"])
