@@ -114,13 +114,14 @@ def field_starts(
     """For each row, how well one of its short fields starts with these words, the last unfinished.
 
     It is the field's weight if it starts with them, and less if they stand together further on.
-    The second array has a hash of that field's words.
+    The second array has a hash of the title, or of as much of another field as makes a name.
     """
     vocabulary: Strings = streams.table.vocabulary
     typed: bytes = _utf8(" ".join(forms))
     text: p_u8 = typed
     wanted, values = i64s(rows), new_f32s(len(rows))
     found, size, count = f32s(values), len(typed), len(rows)
+    words: i64 = len(forms)
     hashes = np.zeros(count, np.uint32)
     hashed = u32s(hashes)
     tokens = cython.declare(i32[96])
@@ -140,7 +141,8 @@ def field_starts(
                         share = _AFTER_STOP_WORD
                     if weight * share > found[place]:
                         found[place] = weight * share
-                        hashed[place] = _hash(streams.forms, tokens, length)
+                        named = min(max(first + words, 2), length) if field else length
+                        hashed[place] = _hash(streams.forms, tokens, named)
                     break
     return values, hashes
 

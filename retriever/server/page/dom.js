@@ -23,7 +23,7 @@ export const titleOf = ({ title, id }) => clipped(title || id, 200);
 export const labelOf = (field) => field.replaceAll("_", " ");
 
 export function spelt(value) {
-  const one = (each) => (typeof each === "object" ? JSON.stringify(each) : String(each));
+  const one = (each) => (typeof each === "object" ? JSON.stringify(each) : String(each).replace(/^(\d{4})\.0$/, "$1")); // as tables write a year
   return [value].flat().map(one).join(", ");
 }
 

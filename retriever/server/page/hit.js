@@ -33,10 +33,10 @@ export function setBadge(item, text, className = "") {
   Object.assign(item.querySelector(".badge"), { textContent: text, className: `badge ${className}` });
 }
 
-function factsOf({ id, title, location, metadata }, fields) {
+function factsOf({ id, title, snippet, location, metadata }, fields) {
   const rank = ([name]) => fields.indexOf(name.toLowerCase()) + 1 || fields.length + 1;
   const shown = Object.entries(metadata)
-    .filter(([, value]) => value !== null && value !== "" && !/^https?:/.test(spelt(value)))
+    .filter(([, value]) => value !== null && value !== "" && spelt(value) !== snippet && !/^https?:/.test(spelt(value)))
     .sort((a, b) => rank(a) - rank(b))
     .slice(0, MOST_FACTS);
   return [
