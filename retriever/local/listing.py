@@ -118,10 +118,10 @@ def _matching(
 ) -> np.ndarray:
     """What is pinned or was marked relevant counts as a match, and what is hidden does not."""
     snapshot, model, allowed = backend.snapshot, backend.model, backend.allowed
-    words = query.required_words(model, request.match)
-    least = len(words) if request.match == "all" else 1
+    words, least = query.required_words(model, request.match)
     is_match = rows_holding_most(snapshot, words, query.words.prefix, allowed, least)
-    if not words or (query.has_required_clause and least == 1 and not is_match.any()):
+    may_widen = not request.match and (least > 1 or query.has_required_clause)
+    if not words or (may_widen and not is_match.any()):
         prefix, guesses = query.words.prefix, query.words.doubtful
         terms = plan.terms[: plan.matching] or plan.query.terms
         any_word = [[(term,) for term in terms if term not in guesses]]

@@ -25,7 +25,8 @@ from retriever.query.tree import Boolean, Query
 Readings: TypeAlias = Sequence[tuple[str, ...]]
 
 _NONE = np.zeros(0, np.float32)  # the encoding under a model that has no encoder
-_SHORT_QUERY = 4  # words, without stop words; a token of a script without spaces is half of one
+# A short query has at most so many words, or one fewer besides its stop words. A long one has more.
+_SHORT_QUERY, _LONG_QUERY = 4, 8
 _QUESTION = re.compile(
     r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|does|is)\s)", re.IGNORECASE
 )
@@ -87,8 +88,11 @@ class PreparedQuery(NamedTuple):
             return query._replace(discounts=words.discounts, alternatives=words.alternatives)
         return query
 
-    def required_words(self, model: Model, match: str | None) -> list[Readings]:
-        """The words of which a match holds the most. There are none if any one is enough."""
+    def required_words(self, model: Model, match: str | None) -> tuple[list[Readings], int]:
+        """The words of which a match holds the most, and the fewest that will do.
+
+        There are none if any one is enough, as for a question, whose answer has other words.
+        """
         words, prefix = self.words, self.words.prefix
         tokens = words.tokens or model.analyzer.tokens(words.text)
         is_open = [bool(prefix) and place == len(tokens) - 1 for place in range(len(tokens))]
@@ -98,8 +102,9 @@ class PreparedQuery(NamedTuple):
             for token, is_typed in zip(tokens, is_open, strict=True)
             if is_typed or (not is_stop(token.term) if bare is None else token.term in bare)
         ] or (tokens if bare is None else [])
-        if match == "any" or (match is None and not _is_short(wanted, self.typed)):
-            return []
+        size = _size(wanted)
+        if match == "any" or (not match and (size > _LONG_QUERY or _QUESTION.search(self.typed))):
+            return [], 1
         readings: dict[str, list[tuple[str, ...]]] = {
             token.term: [(token.term,)] for token in wanted
         }
@@ -116,7 +121,8 @@ class PreparedQuery(NamedTuple):
         for typed, terms in others:
             for term in readings.keys() & typed:
                 readings[term].append(terms)
-        return list(readings.values())
+        is_short = size <= _SHORT_QUERY - 1 or _size(tokens) <= _SHORT_QUERY
+        return list(readings.values()), 1 if is_short and not match else len(readings)
 
     def _finished(self, text: str) -> str:
         prefix = self.words.prefix
@@ -144,10 +150,9 @@ def prepare(
     return PreparedQuery(text, rewriter.rewrite(text))
 
 
-def _is_short(words: list[Token], text: str) -> bool:
-    """A question is seldom answered in all of its own words."""
-    size = sum(0.5 if _UNSPACED.match(word.form) else 1 for word in words)
-    return size <= _SHORT_QUERY and not _QUESTION.search(text)
+def _size(tokens: list[Token]) -> float:
+    """In words. A token of a script without spaces is half of one."""
+    return sum(0.5 if _UNSPACED.match(token.form) else 1 for token in tokens)
 
 
 def field_names(model: Model) -> dict[str, str]:

@@ -139,6 +139,13 @@ def test_a_question_matches_by_any_word_and_ranks_as_without_a_count(sample):
     assert ids(index.search(text, 5, count=True, prefix=True)) == ids(index.search(text, 5))
 
 
+def test_a_longer_query_needs_all_its_words_only_if_a_document_has_them():
+    index = build({"a": "Red wool sock for the long winter", "b": "Red wool hat", "c": "Blue sock"})
+    assert matches(index, "red wool sock long winter") == {"a"}
+    assert matches(index, "red wool sock long summer") == {"a", "b", "c"}
+    assert matches(index, "red wool sock summer") == {"a"}
+
+
 def test_pins_and_marks_on_a_word_apply_once_it_can_be_no_other(sample):
     index = Retriever.build(sample)
     index.pin("password", "billing/refunds.md")

@@ -20,7 +20,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 EXAMPLE = Path(__file__).resolve().parents[3] / "docs" / "examples" / "search-box.html"
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 INSTANTSEARCH = os.environ.get("HDILR_INSTANTSEARCH")
-expect.set_options(timeout=int(os.environ.get("T", 60_000)))
+expect.set_options(timeout=60_000)
 
 FILLER = "Nothing here concerns the subject. " * 60
 MANUAL = (
