@@ -28,7 +28,8 @@ _NONE = np.zeros(0, np.float32)  # the encoding under a model that has no encode
 # A short query has at most so many words, or one fewer besides its stop words. A long one has more.
 _SHORT_QUERY, _LONG_QUERY = 4, 8
 _QUESTION = re.compile(
-    r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|does|is)\s)", re.IGNORECASE
+    r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|should|do|does|did|is|are|was)\s)",
+    re.IGNORECASE,
 )
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _MINUS_OF_NUMBER = re.compile(r"(?<!\S)-(?=\d)")
