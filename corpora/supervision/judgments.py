@@ -50,6 +50,10 @@ _WORDS = {
 _ID_LIKE = re.compile(r"[^\W\d]*[-_.#]?\d+|[\da-fA-F-]{12,}")
 
 
+class ModelLabelled(dict[str, dict[str, int]]):
+    """Judgments that `judge` wrote."""
+
+
 def read_qrels(
     path: str | Path, queries: Mapping[str, object] | None = None
 ) -> dict[str, dict[str, int]]:
@@ -72,6 +76,7 @@ def read_judged_queries(
     qrels: dict[str, dict[str, int]] = {}
     texts: dict[str, str] = {}
     with open_stream(path) as stream:
+        by_model = json_values.is_json(stream) and f'"{MODEL_LABELLED}"' in stream.head
         judgments, bare = _judgments(stream)
         if bare and need_texts:
             return None, {}
@@ -97,15 +102,7 @@ def read_judged_queries(
         qrels = _match_texts(match_query_ids(qrels, queries), queries)
     # A column named `query` may hold ids as well as texts.
     only_ids = all(text == id_ and _ID_LIKE.fullmatch(id_) for id_, text in texts.items())
-    return None if only_ids else texts, qrels
-
-
-def is_model_labelled(path: str | Path) -> bool:
-    """Whether `judge` wrote the file. A pipe can be read only once, so it is not looked into."""
-    if not Path(path).expanduser().is_file():
-        return False
-    with open_stream(path) as stream:
-        return json_values.is_json(stream) and f'"{MODEL_LABELLED}"' in stream.head
+    return None if only_ids else texts, ModelLabelled(qrels) if by_model else qrels
 
 
 def _match_texts(

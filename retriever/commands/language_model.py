@@ -88,7 +88,7 @@ def judge(
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Have a language model grade the hits of real queries, for `evaluate` and `learn`."""
-    from corpora.supervision.judgments import is_model_labelled, read_qrels
+    from corpora.supervision.judgments import ModelLabelled, read_qrels
     from corpora.supervision.queries import read_queries
     from corpora.supervision.runs import read_run
     from indexer.model.supervision import with_query_ids
@@ -99,14 +99,15 @@ def judge(
 
     chat = Chat.at(llm, model, parallel, dry_run=dry_run)
     exports.check_destination(out)
-    if qrels and is_model_labelled(qrels):
-        raise InputError(f"{qrels} is model-labelled, and --qrels takes people's judgments")
     with open_index(index) as opened:
         with opened.store.reading() as commit:
             logged = [] if queries else [c.query for c in query_counts(commit.tables) if c.query]
         texts, _ = with_query_ids({text: {} for text in logged[:_LOGGED]})
         if not (texts := read_queries(queries) if queries else texts):
             raise InputError("the index has logged no search; name a file of queries")
+        human = read_qrels(qrels, texts) if qrels else None
+        if isinstance(human, ModelLabelled):
+            raise InputError(f"{qrels} is model-labelled, and --qrels takes people's judgments")
         agreement = judging.judge(
             opened,
             texts,
@@ -115,7 +116,7 @@ def judge(
             depth=k,
             budget=budget,
             runs=[read_run(run) for run in runs or ()],
-            human=read_qrels(qrels, texts) if qrels else None,
+            human=human,
         )
     end_progress()
     if agreement:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from corpora.errors import UsageError
 from corpora.ids import match_ids
 from corpora.notes import log, progress
 from corpora.records import Qrels, Queries, Run
-from corpora.supervision.judgments import is_model_labelled
+from corpora.supervision.judgments import ModelLabelled
 from indexer.store.stored_supervision import stored_labels
 from retriever.evaluation import class_queries, inputs, systems, unjudged
 from retriever.evaluation.exports import Evaluation
@@ -156,7 +155,7 @@ def _by_judgments(
         runs = {name: _cut(run, settings.k) for name, run in runs.items()}
     depths = {name: max(len(run.get(q, ())) for q in qrels) for name, run in runs.items()}
     depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff, *depths.values())
-    by_model = isinstance(qrels_source, inputs.File) and is_model_labelled(Path(qrels_source))
+    by_model = isinstance(qrels, ModelLabelled)
     kind = "model-labelled" if by_model else "judged"
     protocol = f"{len(qrels):,} {kind} {'query' if len(qrels) == 1 else 'queries'}"
     if by_model:

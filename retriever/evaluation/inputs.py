@@ -52,7 +52,7 @@ def load_qrels(
         texts, qrels = read_judged_queries(Path(source), queries)
     if not any(grade > 0 for grades in qrels.values() for grade in grades.values()):
         raise InputError("the judgments call no document relevant: no grade is above 0")
-    return texts, {query: grades for query, grades in qrels.items() if grades}
+    return texts, type(qrels)({query: grades for query, grades in qrels.items() if grades})
 
 
 def load_runs(sources: Runs, taken: Collection[str]) -> dict[str, Run]:

@@ -8,7 +8,7 @@ from corpora.errors import InputError, UsageError
 from corpora.ids import match_query_ids
 from corpora.records import File, Impression, Pair, Qrels, Queries
 from corpora.supervision.clicks import read_clicks
-from corpora.supervision.judgments import is_model_labelled, read_judged_queries, read_qrels
+from corpora.supervision.judgments import ModelLabelled, read_judged_queries, read_qrels
 from corpora.supervision.pairs import read_pairs
 from corpora.supervision.queries import read_queries
 from corpora.supervision.written import read_written
@@ -22,7 +22,6 @@ def read_supervision(
     clicks: Iterable[Any] | File | None = None,
     written: Iterable[Any] | File | None = None,
 ) -> Supervision:
-    by_model = isinstance(qrels, File) and is_model_labelled(Path(qrels))
     if queries is None and isinstance(qrels, File):
         queries, qrels = read_judged_queries(Path(qrels), need_texts=True)
     if (queries is None) != (qrels is None):
@@ -55,7 +54,7 @@ def read_supervision(
         ) from error
     judgments = by_query_text(grades, texts) if qrels is not None else {}
     unplaced = () if written is None else read_written(written)
-    people, model = ({}, judgments) if by_model else (judgments, {})
+    people, model = ({}, judgments) if isinstance(qrels, ModelLabelled) else (judgments, {})
     return Supervision(people, linked, shown, model_labelled=model, unplaced=unplaced)
 
 

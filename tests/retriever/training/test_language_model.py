@@ -1,6 +1,7 @@
 """`write-queries` and `judge`, against a mock server on loopback."""
 
 import json
+import os
 import re
 import shutil
 import threading
@@ -156,7 +157,11 @@ def test_grades_are_model_labelled_wherever_they_go(llm, hdilr, sample):
     assert f"on {sum((int(g) > 0) == (grades[q, d] > 0) for q, d, g in rows)} of" in done.out
 
     assert "24 model-labelled queries" in hdilr("evaluate", "--qrels", "out.jsonl").out
-    learned = hdilr("learn", "--qrels", "out.jsonl").err
+    os.mkfifo("pipe")
+    threading.Thread(
+        target=Path("pipe").write_bytes, args=[Path("out.jsonl").read_bytes()], daemon=True
+    ).start()
+    learned = hdilr("learn", "--qrels", "pipe").err
     assert "model-labelled" in learned and "Your marks" not in learned
     assert Retriever.open(".hdilr").info()["supervision"] == {"model-labelled": len(grades)}
 
