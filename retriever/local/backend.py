@@ -30,7 +30,7 @@ from retriever.ranking.typing_signals import WEIGHTS, leading_signals
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
 # which are the cheap ones.
-_WIDER_WITHOUT_BOUND = 3
+_WIDER_WITHOUT_BOUND = 4
 # There, a passage whose terms cannot reach this share of the best is found by its factor or not at
 # all. That spares reading the postings of a word that nearly every passage holds.
 _LEAST_SHARE = 0.2
