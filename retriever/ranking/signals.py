@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import cython
 import numpy as np
 from cython.cimports.indexer.arrays.pointers import f32, f32s, i64, new_f32s, u64s
+from cython.cimports.libc.string import memset
 
 from corpora.errors import StorageError
 from indexer.model.model import Model
@@ -103,8 +104,11 @@ def _other_sections(head: Head) -> np.ndarray:
     scale: f32 = head.formula.term_scale
     signal = new_f32s(size)
     sums = f32s(signal)
+    seen = cython.declare(cython.char[2048])  # by a key's hash; most documents lead only once
+    memset(seen, 0, 2048)
     for leader in range(min(len(leading_keys), len(head.leading_scores))):
-        earlier: i64 = 0
+        earlier: i64 = 0 if seen[leaders[leader] >> 53] else leader
+        seen[leaders[leader] >> 53] = True
         while leaders[earlier] != leaders[leader]:
             earlier += 1
         share = scores[leader] * scale
