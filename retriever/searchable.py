@@ -189,6 +189,7 @@ class Searchable(ABC):
             explain=explain,
             typos=False,
             paged=True,
+            reranks=False,
             vectors=self._vector_if_no_encoder(str(id)),
             min_confidence=checked_confidence(min_confidence),
         )

@@ -34,7 +34,8 @@ class ChunkStore:
                 raise UsageError("give the embedding to Retriever.open or build, as encoder=")
             self.index = path
         elif path is not None and (Path(path).expanduser() / database.NAME).exists():
-            self.index = Retriever.open(path, encoder=encoder)
+            models = options.keys() & {"encoder_url", "reranker", "reranker_url"}
+            self.index = Retriever.open(path, encoder=encoder, **{n: options[n] for n in models})
         else:
             self.index = Retriever.build([], path, encoder=encoder, **options)
 

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     vectors: np.ndarray | None = None  # a row for each query, in place of the encoder's
     keep_all: bool = False  # as in reranking, where even a passage that matches nothing is a hit
     paged: bool = False  # whether the hits must begin alike for every `k`
+    reranks: bool = True  # whether any reranker is asked, as it is not when a document is the query
     offset: int = 0  # how many hits come before these `k`
     sort: tuple[SortKey, ...] = ()
     total: bool = False  # count the documents that match

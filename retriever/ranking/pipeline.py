@@ -26,6 +26,8 @@ def rank(
     on an earlier page. So for a request that is `paged`, it is asked only for fixed numbers of
     hits, and each such tier adds those that the tiers before it lack.
     """
+    if plan.wording and not request.reranks:
+        plan = plan._replace(wording="")
     model, size = backend.model, request.k + len(pins)
     first = max(model.config.last_stage_depth, _FIRST_TIER)
     if request.paged and backend.approximate and model.spaces:

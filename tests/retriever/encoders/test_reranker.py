@@ -42,7 +42,7 @@ def test_pages_are_stable_and_no_text_is_read_twice():
     read.clear()
     pages = [hit for at in range(0, 70, 7) for hit in index.search("parcel", 7, offset=at)]
     assert ids(pages) == ids(index.search("parcel", 70))
-    assert len(read) == 20
+    assert index.similar("3") and len(read) == 20
 
 
 def test_it_reads_the_corrected_query_and_the_best_passage_of_what_passes_the_filter():
