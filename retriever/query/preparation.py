@@ -31,6 +31,7 @@ _QUESTION = re.compile(
     r"[?？؟]\s*$|^\s*(¿|(how|what|when|where|which|who|why|can|should|do|does|did|is|are|was)\s)",
     re.IGNORECASE,
 )
+_INITIALS = frozenset("bcdfghjklmnpqrtvwxz")  # They are stop words, but "vitamin d" needs its d.
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _MINUS_OF_NUMBER = re.compile(r"(?<!\S)-(?=\d)")
 
@@ -98,10 +99,13 @@ class PreparedQuery(NamedTuple):
         tokens = words.tokens or model.analyzer.tokens(words.text)
         is_open = [bool(prefix) and place == len(tokens) - 1 for place in range(len(tokens))]
         bare = None if self.bare_words is None else model.analyzer.terms(self.bare_words)
+        initials = _INITIALS if model.config.stop_words else ()
         wanted = [
             token
             for token, is_typed in zip(tokens, is_open, strict=True)
-            if is_typed or (not is_stop(token.term) if bare is None else token.term in bare)
+            if is_typed
+            or (token.term in bare if bare is not None else not is_stop(token.term))
+            or (token.form in initials and bare is None)
         ] or (tokens if bare is None else [])
         size = _size(wanted)
         if match == "any" or (not match and (size > _LONG_QUERY or _QUESTION.search(self.typed))):

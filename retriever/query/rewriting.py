@@ -32,7 +32,7 @@ COMPOUND_WEIGHT = 0.25
 _SURELY_LONG = 2_000  # characters, which need not be analysed to be known as a document
 # A word that one or two passages hold may be their slip too. Among many words, that matters little.
 _RARE, _FEW_WORDS = frozenset((1, 2)), 10
-_LONGEST_ACRONYM = 5
+_LONGEST_ACRONYM = _SHORT_NAME = 5
 _LEAST_STRENGTH = 0.05
 _LETTERS = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED}]]+")
 _FORM = attrgetter("form")
@@ -202,8 +202,11 @@ class Rewriter:
             fitting = self._fitting(terms, number, ranked)
             first = fitting or ranked[0]
             others = [reading for reading in ranked if reading is not first]
-            first = Suggestion(_in_case_of(text[start:end], first.text), ranked[0].weight)
-            is_sure = fitting or not ranked[0].is_doubtful
+            typed = text[start:end]
+            first = Suggestion(_in_case_of(typed, first.text), ranked[0].weight)
+            # "Peru" is a name, and not the start of "Perunit".
+            is_name = typed.istitle() and len(typed) <= _SHORT_NAME and first.text.startswith(typed)
+            is_sure = fitting or not (ranked[0].is_doubtful or is_name)
             (sure if is_sure else doubtful).append(_Replacement(start, end, [first, *others]))
         return sure, doubtful, alternatives
 

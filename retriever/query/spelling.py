@@ -131,7 +131,7 @@ def _near_words(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
     for form, frequency, edits in found:
         if edits:
             cost = _cost_of_one_edit(word, form) if edits == 1 else _cost_of_two_edits(word, form)
-            yield _Candidate(form, frequency, cost, is_doubtful=_is_doubtful(word, cost))
+            yield _Candidate(form, frequency, cost, is_doubtful=_is_doubtful(word, form, cost))
 
 
 def _near_starts(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
@@ -142,12 +142,14 @@ def _near_starts(word: str, dictionary: Dictionary) -> Iterator[_Candidate]:
         cost = _cost_of_one_edit(word, start)
         for form, frequency in dictionary.starting_with(start, 1):
             yield _Candidate(
-                form, frequency, cost + _UNFINISHED_LAST_WORD, 1, _is_doubtful(word, cost)
+                form, frequency, cost + _UNFINISHED_LAST_WORD, 1, _is_doubtful(word, start, cost)
             )
 
 
-def _is_doubtful(word: str, cost: float) -> bool:
-    return cost > _SURE_COSTS.get(len(word), math.inf)
+def _is_doubtful(typed: str, meant: str, cost: float) -> bool:
+    if len(typed) == ONE_EDIT_FROM < len(meant):  # "vite" is no slip for "vitae".
+        return cost > _DROPPED_DOUBLE
+    return cost > _SURE_COSTS.get(len(typed), math.inf)
 
 
 def _cost_of_one_edit(typed: str, meant: str) -> float:

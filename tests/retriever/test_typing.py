@@ -146,6 +146,12 @@ def test_a_longer_query_needs_all_its_words_only_if_a_document_has_them():
     assert matches(index, "red wool sock summer") == {"a"}
 
 
+def test_an_initial_is_one_of_the_words():
+    index = build({"c": "Vitamin C", "d": "Vitamin D"})
+    assert matches(index, "vitamin d") == {"d"}
+    assert matches(index, "a vitamin") == {"c", "d"}
+
+
 def test_pins_and_marks_on_a_word_apply_once_it_can_be_no_other(sample):
     index = Retriever.build(sample)
     index.pin("password", "billing/refunds.md")
@@ -161,13 +167,13 @@ def test_the_parts_of_a_typed_querys_score_add_up():
 
 
 def test_a_doubtful_correction_is_offered_and_adds_no_confidence():
-    texts = ["Serve the files", "I like the vice of speed", "Pert requests", "Files and folders"]
+    texts = ["Serve the files", "I like the vice of vitae", "Perunit", "Files and folders"]
     index = Retriever.build(texts * 3)
     for typed, offered in {
         "serde": "serve",
-        "vite": "vice",
+        "vite": "vitae",
         "bike": "like",
-        "Peru": "Pert",
+        "Peru": "Perunit",
     }.items():
         hits = index.search(typed)
         assert (hits, hits.corrected, hits.suggested) == ([], None, offered)

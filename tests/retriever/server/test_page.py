@@ -131,6 +131,8 @@ def test_results_come_while_typing_and_the_log_keeps_one_search_with_its_click(p
     check_accessibility(page)
     with page.expect_response("**/events"):
         titles(page).nth(1).click()
+    visit(page, "Changes")
+    expect(page.locator("#lessons")).to_contain_text("1 search with a click")
     visit(page, "Log")
     expect(page.locator("#log-status")).to_contain_text("1 search, of which 1 led to a click")
     expect(page.get_by_role("table", name="Commonest").locator("th")).to_have_text(["parcle"])
