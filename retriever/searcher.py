@@ -95,7 +95,7 @@ class Searcher:
             ranking, stage = (
                 listing.ranked(whole.k) if listing else rank(backend, plan, whole, pins)
             )
-            if query.words.doubtful:
+            if query.words.doubtful or query.is_guess:
                 ranking = self._no_surer(backend, query, plan, request, ranking)
 
         sure = ranking.confident(request.min_confidence)
@@ -152,7 +152,7 @@ class Searcher:
             query = prepared[number] if prepared else self.prepare(texts[number], request)
             backend, plan = self._narrowed(query, request), self.plan(query, encodings[number])
             ranking = rank(backend, plan, request, _pins_on(query, pins))[0]
-            if query.words.doubtful:
+            if query.words.doubtful or query.is_guess:
                 ranking = self._no_surer(backend, query, plan, request, ranking)
             return query, ranking
 
@@ -229,6 +229,8 @@ class Searcher:
         """With no hit surer than the best is without the doubtful corrections."""
         if ranking.confidences is None:
             return ranking
+        if query.is_guess:
+            return ranking._replace(confidences=np.floor(ranking.confidences))
         words = query.words
         others = tuple(each for each in words.alternatives if each.terms[0] not in words.doubtful)
         plan = self.plan(

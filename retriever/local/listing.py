@@ -126,6 +126,7 @@ def _matching(
         terms = plan.terms[: plan.matching] or plan.query.terms
         any_word = [[(term,) for term in terms if term not in guesses]]
         is_match = rows_holding_most(snapshot, any_word, prefix, allowed, 1)
+    is_match &= not query.is_guess
     stored = model.supervised.verdicts
     verdicts = stored.about(model.analyzer, plan.query.text) if stored else []
     added = [pin.id for pin in pins] + [verdict.id for verdict in verdicts if verdict.grade > 0]

@@ -41,6 +41,7 @@ class PreparedQuery(NamedTuple):
     words: Rewritten
     condition: Query | None = None
     bare_words: str | None = None  # under the query syntax, those that are no part of the condition
+    is_guess: bool = False  # whether `words` are only what is suggested, so that no hit matches
 
     @property
     def encoder_text(self) -> str:
@@ -51,7 +52,10 @@ class PreparedQuery(NamedTuple):
     @property
     def completed(self) -> str | None:
         """The text with its last word finished, if that can hardly be another."""
-        prefix, text = self.words.prefix, self.words.corrected or self.typed
+        prefix, text = (
+            None if self.is_guess else self.words.prefix,
+            self.words.corrected or self.typed,
+        )
         return (
             whole if prefix and prefix.is_sure and (whole := self._finished(text)) != text else None
         )
@@ -152,7 +156,13 @@ def prepare(
         except QuerySyntaxError:
             if not completer:
                 raise
-    return PreparedQuery(text, rewriter.rewrite(text))
+    words = rewriter.rewrite(text)
+    if completer and words.suggested and not words.doubtful:  # Nothing else would be found.
+        guess = rewriter.rewrite(words.suggested)._replace(
+            corrected=None, suggested=words.suggested
+        )
+        return PreparedQuery(text, guess, is_guess=True)
+    return PreparedQuery(text, words)
 
 
 def _size(tokens: list[Token]) -> float:

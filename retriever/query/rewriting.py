@@ -96,6 +96,8 @@ class Rewriter:
             replaced = tuple([text[start:end] for start, end, _ in corrections])
             text = corrected = _replaced(text, corrections)
             tokens = analyzer.tokens(text)
+            if self.completer and is_open and not prefix:  # The mended word may go on too.
+                prefix = self.completer.complete(text, tokens, self.dictionary)
         has_synonyms = self.model.settings.synonyms
         substitutions, expansions = self._synonyms(text, tokens) if has_synonyms else ([], [])
         if substitutions:

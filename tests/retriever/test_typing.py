@@ -177,6 +177,10 @@ def test_a_doubtful_correction_is_offered_and_adds_no_confidence():
     }.items():
         hits = index.search(typed)
         assert (hits, hits.corrected, hits.suggested) == ([], None, offered)
+        hits = index.search(typed, prefix=True, count=True)
+        if typed != "Peru":  # That one is a start of the word.
+            assert (hits.total, hits.corrected, hits.suggested) == (0, None, offered)
+            assert {(hit.related, hit.confidence) for hit in hits} == {(True, 0)}
         best, plain = (index.search(f"{typed} folders", typos=on)[0] for on in (True, False))
         assert best.confidence <= plain.confidence + 1e-6
 

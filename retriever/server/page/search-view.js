@@ -90,7 +90,7 @@ function showAnswer(place, answer, succeeded = true) {
     ...(suggested ? ["Did you mean ", linkTo(suggested), "?"] : []),
   );
   showFilters(place, facets);
-  events.dispatchEvent(new CustomEvent("searched", { detail: { query: names.at(-1), isEmpty: !hits.length } }));
+  events.dispatchEvent(new CustomEvent("searched", { detail: { query: names.at(-1), isEmpty: !answer.total } }));
 }
 
 function offerMore(hasMore, count) {

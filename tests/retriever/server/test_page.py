@@ -131,12 +131,13 @@ def test_results_come_while_typing_and_the_log_keeps_one_search_with_its_click(p
     check_accessibility(page)
     with page.expect_response("**/events"):
         titles(page).nth(1).click()
-    visit(page, "Changes")
-    expect(page.locator("#lessons")).to_contain_text("1 search with a click")
     visit(page, "Log")
     expect(page.locator("#log-status")).to_contain_text("1 search, of which 1 led to a click")
     expect(page.get_by_role("table", name="Commonest").locator("th")).to_have_text(["parcle"])
     check_accessibility(page)
+    visit(page, "Changes")
+    expect(page.locator("#lessons")).to_contain_text("1 search with a click")
+    visit(page, "Log")
     page.once("dialog", lambda question: question.accept())
     button(page, "Erase the log").click()
     expect(page.locator("#log-status")).to_contain_text("empty")
@@ -147,7 +148,7 @@ def test_results_come_while_typing_and_the_log_keeps_one_search_with_its_click(p
 
 
 def test_facets_count_and_narrow_and_sorting_orders(page, library):
-    hits, expected = search(page, "change"), library.search("change", facets="folder")
+    hits, expected = search(page, "change"), library.search("change", facets="folder", prefix=True)
     expect(page.locator("#status")).to_contain_text(f"{expected.total} results")
     counts = expected.facets["folder"]
     page.get_by_role("checkbox", name=f"shipping {counts['shipping']}").check()
@@ -230,7 +231,7 @@ def test_markup_shows_as_text(page):
 
 def test_it_works_by_keyboard_alone(page, library):
     keys, hits = page.keyboard, search(page, "parcel")
-    second = library.search("parcel")[1]
+    second = library.search("parcel", prefix=True, count=True)[1]
     keys.press("ArrowDown")
     keys.press("ArrowDown")
     keys.press("b")
@@ -369,7 +370,9 @@ def test_tokens_a_passages_mark_and_a_static_sites_search_box(blank, serve, tmp_
     blank.keyboard.press("Enter")
     button(blank.locator(".hit").nth(5), "Relevant").click()
     expect(pressed(blank)).to_have_count(1)
-    assert [mark.start for mark in index.marks()] == [index.search("subject")[5].location.start]
+    assert [mark.start for mark in index.marks()] == [
+        index.search("subject", prefix=True, count=True)[5].location.start
+    ]
     visit(blank, "Log")
     expect(blank.locator("#log-status")).to_contain_text("1 led to a click")
 
