@@ -84,19 +84,21 @@ def completions_held(
     sought, wanted = _utf8(start), i64s(rows)
     text: p_u8 = sought
     found: set = set()
-    firsts, counts = [], []
+    firsts, counts, memory = [], [], []
+    size: i64 = len(sought)
+    capacity: i64 = 1024
+    tokens = cast(p_i32, room(memory, capacity, sizeof(i32)))
     for place in range(len(rows)):
         first: i64 = -1
         count: i64 = 0
         for field in range(streams.fields):
             cell = wanted[place] * streams.fields + field
             span = span_of(address(streams.cells), cell)
-            if span.start == span.end:
-                continue
-            memory: list = []
-            tokens = cast(p_i32, room(memory, span.end - span.start, sizeof(i32)))
+            if span.end - span.start > capacity:
+                capacity = 2 * (span.end - span.start)
+                tokens = cast(p_i32, room(memory, capacity, sizeof(i32)))
             for at in range(streams.decode(cell, tokens)):
-                if not _compare(streams.forms, tokens[at], text, len(sought)):
+                if not _compare(streams.forms, tokens[at], text, size):
                     term: i64 = streams.token_terms[tokens[at]]
                     if term != first:
                         found.add(term)

@@ -35,7 +35,7 @@ def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
     """All the signals for a query whose last word may be unfinished, and their weights."""
     query, size = head.plan.query, len(head.candidates.rows)
     prefix: Completions = query.prefix
-    terms, finished, counts = prefix.terms[:], np.full(size, "", object), np.zeros(size)
+    terms, finished, counts = prefix.terms[:], np.full(size, "", object), np.zeros(size, np.float32)
     for streams, rows, places in head.evidence.tokens():
         held, finished[places], counts[places] = completions_held(streams, rows, prefix.forms[-1])
         terms += held
@@ -51,16 +51,18 @@ def typed_signals(head: Head) -> tuple[Signals, Mapping[str, float]]:
         return signals, weights
 
     # Other words soon tell which completion is meant.
-    doubt = np.float32(1 / (1 + sum(not is_stop(t.term) for t in query.tokens[:-1])) ** 2)
+    doubt = 1 / (1 + sum([not is_stop(token.term) for token in query.tokens[:-1]])) ** 2
     if "spelling" in signals:  # A few letters have few grams.
         signals["spelling"] *= 1 - doubt / 2
     if prefix.strength == 1:  # The word is not whole, so no title is exactly what was typed.
         signals.pop("exact title", None)
-    words = finished.tolist()
-    frequencies = np.array(list(map(prefix.snapshot.frequency, words)))
-    liking = _COUNT * np.log1p(counts) + _COMMONNESS * np.log1p(frequencies)
-    signals["completion"] = liking.astype(np.float32) * doubt
-    places = _places_among_alike(np.array(list(map(hash, words))), -weighted_sum(signals, weights))
+    words = {term: number for number, term in enumerate(set(finished))}
+    kinds = np.fromiter(map(words.__getitem__, finished), np.int64, size)
+    frequencies = np.fromiter(map(prefix.snapshot.frequency, words), np.float32)[kinds]
+    signals["completion"] = (
+        _COUNT * np.log1p(counts) + _COMMONNESS * np.log1p(frequencies)
+    ) * doubt
+    places = _places_among_alike(kinds, -weighted_sum(signals, weights))
     signals["variety"] = np.log(places, dtype=np.float32) * -doubt
     return signals, weights
 
