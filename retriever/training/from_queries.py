@@ -32,6 +32,9 @@ from retriever.training.validation import (
 _TAUGHT_WEIGHTS = {TRAINED: 2.0, FAMILIAR: 2.0, JUDGED: 4.0, REJECTED: -1.0}  # before the fit
 _PULL = 1.0  # toward the shipped weights
 _TAUGHT_PULL = 0.2  # weaker, as the worth of these signals varies far more between collections
+# This lifts every earlier answer at once. Held-out queries meet only some of those, so their test
+# shows about a third of what a high weight costs the cold ones.
+_MOST_FAMILIAR = 1.0
 _SHARES = (0.6, 0.3)  # of R and the similar queries, where the whole of them does harm
 # The pull makes a small set of judgments a safe bet, and its test is noisy. So a model that beats
 # chance is kept unless it does worse by more than half a standard error.
@@ -125,7 +128,8 @@ def _options(cross_fit: CrossFit, plain: _Option) -> Iterator[_Option]:
     """All that was taught, then ever less of what favours earlier answers, then weights alone."""
     weights = {**cross_fit.model.config.signal_weights, **_TAUGHT_WEIGHTS}
     whole = _option(cross_fit, cross_fit.taught_candidates(list(weights)), weights)
-    yield whole
+    familiar = fit_weights(whole.candidates.lists, whole.prior)[whole.names.index(FAMILIAR)]
+    yield _fixed(whole, {FAMILIAR: min(familiar, _MOST_FAMILIAR)})
     modest = _fixed(whole, {FAMILIAR: 0.0})
     yield modest
     fitted = dict(zip(weights, fit_weights(modest.candidates.lists, modest.prior), strict=True))

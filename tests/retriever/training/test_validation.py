@@ -5,6 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from benchmarks.quality import asked, ndcg
+from benchmarks.quality_sets import half_cold
 from corpora.records import Impression
 from retriever import Retriever
 from retriever.training.click_model import infer_relevance
@@ -135,3 +137,13 @@ def test_judged_queries_that_match_nothing_teach_nothing():
     qrels = {query: {"0": 1} for query in queries}
     index = Retriever.build(["red apple", "green pear"], queries=queries, qrels=qrels)
     assert index.search("pear")[0].id == "1"
+
+
+def test_teaching_half_of_the_subjects_leaves_the_others_above_bm25(data):
+    task = half_cold(data / "20newsgroups", 10, 7)
+    ((train, test),), cold = task.splits, task.cold
+    bm25 = Retriever.build(task.documents, method="bm25")
+    taught = Retriever.build(task.documents, queries=task.queries, qrels=train)
+    before, after = (asked(index, task, test) for index in (bm25, taught))
+    assert ndcg(after, test) > ndcg(before, test) + 0.1
+    assert ndcg(after, cold) > ndcg(before, cold)
