@@ -2,9 +2,7 @@
 
 import json
 import random
-import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +13,6 @@ from corpora.formats.markdown import markdown_document
 from corpora.records import Document
 from corpora.supervision.judgments import read_qrels
 from corpora.supervision.queries import read_queries
-from indexer.encoders import load_encoder
 from retriever import Retriever
 from retriever.query.request import Request
 from retriever.ranking.first_stage import first_stage
@@ -57,25 +54,31 @@ class Collection(NamedTuple):
     queries: dict[str, list[Judged]]  # "test", "train", "titles", "remembered" and "scattered"
 
 
-def read_collection(folder: Path) -> Collection:
+def read_documents(folder: Path) -> tuple[list[Document], dict[str, Any]]:
+    """And the options that they are indexed with."""
     about = folder / "about.json"
     options = json.loads(about.read_text()) if about.exists() else {}
     documents = documents_in(folder)
     if options.pop("folder", False):  # each record is a Markdown file
         documents = [markdown_document(each.text, each.id, each.id) for each in documents]
-    texts, rng = read_queries(folder / "queries.jsonl"), random.Random(0)
+    return documents, options
 
-    def judged(split: str) -> list[Judged]:
-        path = folder / "qrels" / f"{split}.tsv"
-        qrels = read_qrels(path) if path.exists() else {}
-        return [Judged(texts[query], grades) for query, grades in qrels.items() if answers(grades)]
+
+def judged_queries(folder: Path, split: str) -> list[Judged]:
+    texts, path = read_queries(folder / "queries.jsonl"), folder / "qrels" / f"{split}.tsv"
+    qrels = read_qrels(path) if path.exists() else {}
+    return [Judged(texts[query], grades) for query, grades in qrels.items() if answers(grades)]
+
+
+def read_collection(folder: Path) -> Collection:
+    (documents, options), rng = read_documents(folder), random.Random(0)
 
     def some(queries: list[Judged], most: int) -> list[Judged]:
         return rng.sample(queries, min(most, len(queries)))
 
     queries = {
-        "test": judged("test"),
-        "train": some(judged("train"), _MOST_TRAINING_QUERIES),
+        "test": judged_queries(folder, "test"),
+        "train": some(judged_queries(folder, "train"), _MOST_TRAINING_QUERIES),
         "titles": some(title_queries(documents), _MADE_QUERIES),
         "remembered": some(_remembered_queries(documents, rng, 200), _MADE_QUERIES),
         "scattered": some(_remembered_queries(documents, rng, None), _MADE_QUERIES),
@@ -118,27 +121,3 @@ def candidate_lists(index: Retriever, queries: list[Judged], names: list[str]) -
             gains[number, : len(ids)] = [max(grades.get(id, 0), 0) for id in ids]
             present[number, : len(ids)] = True
     return CandidateLists(signals, gains, present)
-
-
-class RememberingEncoder:
-    """Keeps every vector in a file, since encoding takes far longer than all the rest.
-
-    It encodes queries and passages alike, which suits a model without prompts.
-    """
-
-    def __init__(self, name: str, path: Path) -> None:
-        self._encoder = load_encoder(name)
-        self._database = sqlite3.connect(path)
-        self._database.execute("CREATE TABLE IF NOT EXISTS vectors (text PRIMARY KEY, vector)")
-
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
-        if new := [text for text in dict.fromkeys(texts) if self._find(text) is None]:
-            rows = zip(new, map(np.ndarray.tobytes, self._encoder.encode(new)), strict=True)
-            with self._database:
-                self._database.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
-        return np.array([np.frombuffer(self._find(text)[0], np.float32) for text in texts])
-
-    def _find(self, text: str) -> Any:
-        return self._database.execute(
-            "SELECT vector FROM vectors WHERE text = ?", [text]
-        ).fetchone()

@@ -29,6 +29,7 @@ KERNELS = (
     "retriever/local/merging",
     "retriever/local/term_scores",
     "retriever/query/plan",
+    "retriever/ranking/confidence",
     "retriever/ranking/signals",
     "retriever/ranking/word_matches",
     "retriever/ranking/word_signals",

@@ -59,6 +59,6 @@ PRESETS = {
     "lsa": RankingConfig(factors="cosine", confidence_weights=CONFIDENCE_WEIGHTS["lsa"]),
     "tfidf": RankingConfig(term_weighting="tfidf", confidence_weights=CONFIDENCE_WEIGHTS["tfidf"]),
     "bm25": RankingConfig(
-        term_weighting="bm25", stop_words=True, confidence_weights=CONFIDENCE_WEIGHTS["words"]
+        term_weighting="bm25", stop_words=True, confidence_weights=CONFIDENCE_WEIGHTS["bm25"]
     ),
 }

@@ -25,7 +25,7 @@ from indexer.encoders.onnx import OnnxEncoder
 from indexer.index.lexicon import Lexicon
 from indexer.model.config import RankingConfig
 from indexer.model.model import Model
-from indexer.model.presets import ENCODER_WEIGHT, PRESETS, SHIPPED_WEIGHTS
+from indexer.model.presets import CONFIDENCE_WEIGHTS, ENCODER_WEIGHT, PRESETS, SHIPPED_WEIGHTS
 from indexer.model.settings import Settings
 from indexer.model.similar_queries import SimilarQueries
 from indexer.model.sparse_rows import SparseRows
@@ -83,6 +83,9 @@ def _from_format_2(header: Header, arrays: Arrays, fingerprint: str) -> Model:
     known = {field.name for field in fields(RankingConfig)}
     config = {name: value for name, value in header["config"].items() if name in known}
     config["signal_weights"] = _present_weights(config["signal_weights"], header["report"])
+    preset = PRESETS[header["settings"]["method"]].confidence_weights
+    has_encoder = "encoder" in config["confidence_weights"]
+    config["confidence_weights"] = CONFIDENCE_WEIGHTS["encoder"] if has_encoder else preset
     parts = dict(header["supervised"])
     has_verdicts = parts.pop("verdicts", None) is not None
     changes = {"config": config, "supervised": parts, "published_as": fingerprint}

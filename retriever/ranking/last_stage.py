@@ -14,7 +14,7 @@ from retriever.ranking.backend import Candidates
 from retriever.ranking.confidence import confidences
 from retriever.ranking.first_stage import FirstStage
 from retriever.ranking.head import head_of
-from retriever.ranking.reranker_signal import RERANKER, reranker_signal
+from retriever.ranking.reranker_signal import RERANKER, reranker_log_odds, reranker_signal
 from retriever.ranking.signals import signals_of, weighted_sum
 from retriever.ranking.typing_signals import typed_signals
 
@@ -92,15 +92,17 @@ def last_stage(stage: FirstStage, request: Request, count: int) -> Ranking:
         typed_signals(head) if stage.plan.query.prefix else (signals_of(head), weights)
     )
     scores = weighted_sum(signals, weights)
-    if stage.plan.wording:
-        signals[RERANKER] = reranker_signal(head, scores)
+    reranked = reranker_log_odds(head, scores) if stage.plan.wording else None
+    if reranked is not None:
+        signals[RERANKER] = reranker_signal(reranked)
         weights = {**weights, RERANKER: weights.get(RERANKER, RERANKER_WEIGHT)}
         scores = weighted_sum(signals, weights)
     places = best_places(scores, head.evidence.keys(), size if is_doubted else count)
     best, sure, parts = places[:count], None, None
     if is_doubted:
         # The last stage knows more than confidence does, so a hit is as sure as any that it beat.
-        sure = np.maximum.accumulate(confidences(head)[places[::-1]])[::-1][:count]
+        sure = confidences(head, signals, reranked)
+        sure = np.maximum.accumulate(sure[places[::-1]])[::-1][:count]
     if request.explain:
         weighted = {name: weights[name] * signals[name] for name in weights if name in signals}
         parts = _parts(weighted)[best]

@@ -9,17 +9,10 @@ RERANKER = "reranker"
 DEPTH = 20
 
 
-def reranker_signal(head: Head, scores: np.ndarray) -> np.ndarray:
-    """It starts from 0 at the worst that was read, so none falls behind one that was not."""
-    signal = np.zeros(len(scores), np.float32)
-    if len(scores):
-        places, log_odds = read_by_reranker(head, scores)
-        signal[places] = log_odds - log_odds.min()
-    return signal
-
-
-def read_by_reranker(head: Head, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the best candidates by `scores`, and the reranker's log-odds for each."""
+def reranker_log_odds(head: Head, scores: np.ndarray) -> np.ndarray:
+    """Those that it does not read get the worst of its figures, so that they pass none."""
+    if not len(scores):
+        return np.zeros(0, np.float32)
     places = best_places(scores, head.evidence.keys(), DEPTH)
     documents, is_divided = head.evidence.documents(), head.model.layout.divides_documents
     spans, texts = head.evidence.spans() if is_divided else None, []
@@ -27,4 +20,12 @@ def read_by_reranker(head: Head, scores: np.ndarray) -> tuple[np.ndarray, np.nda
         span = slice(None) if spans is None else slice(*spans[place])
         document = documents[place]
         texts.append(f"{document.title} {document.text[span]}".strip() if document else "")
-    return places, head.model.reranker.log_odds(head.plan.wording, texts)
+    read = head.model.reranker.log_odds(head.plan.wording, texts)
+    log_odds = np.full(len(scores), read.min(), np.float32)
+    log_odds[places] = read
+    return log_odds
+
+
+def reranker_signal(log_odds: np.ndarray) -> np.ndarray:
+    """It is 0 for a candidate that was not read."""
+    return log_odds - log_odds.min(initial=np.inf)

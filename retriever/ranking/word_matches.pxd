@@ -7,6 +7,7 @@ from indexer.index.stored_streams cimport StoredStreams
 # A word is a distinct term of the query. Words are numbered in the order of their first use.
 cdef struct Word:
     f32 weight
+    f32 idf  # or its weight, if that is less
     bint is_content  # it is no stop word, or the query has nothing else
     bint is_number
 

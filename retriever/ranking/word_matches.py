@@ -113,7 +113,7 @@ class QueryWords:
         word: i64
         for term, word in words.items():
             is_number = cast(str, forms[word]).isdigit()
-            self.words[word] = Word(NAN, not (content and _is_stop(term)), is_number)
+            self.words[word] = Word(NAN, 0, not (content and _is_stop(term)), is_number)
         terms: list = plan.terms
         weights, wholes = f32s(plan.weights), {}
         for place in range(len(terms)):
@@ -123,8 +123,10 @@ class QueryWords:
                 wholes[terms[place]] = weights[place]
         frequency, passages = statistics.frequency, cast(f64, statistics.size)
         for term, word in words.items():
+            idf = log((passages + 1) / (cast(f64, frequency(term)) + 0.5))
             if isnan(self.words[word].weight):
-                self.words[word].weight = log((passages + 1) / (cast(f64, frequency(term)) + 0.5))
+                self.words[word].weight = idf
+            self.words[word].idf = min(idf, self.words[word].weight)
         return wholes
 
     def _add_readings(self, others: dict, slots: dict) -> cython.void:

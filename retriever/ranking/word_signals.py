@@ -24,6 +24,7 @@ from cython.cimports.libc.math import log1pf, logf, sqrtf
 from cython.cimports.libc.string import memset
 from cython.cimports.retriever.ranking.word_matches import (
     Field,
+    Match,
     Matcher,
     Passage,
     QueryWords,
@@ -31,6 +32,8 @@ from cython.cimports.retriever.ranking.word_matches import (
 
 from indexer.analysis.layout import BODY, FILE_NAME, HEADING, STANDARD_FIELDS, TITLE
 from retriever.ranking.first_stage import NOISE
+
+HELD = "held"
 
 # In the order in which `_Measurer` gives them.
 DESCRIPTIONS = {
@@ -48,10 +51,17 @@ DESCRIPTIONS = {
     "distinctive": "it holds words of the query that the other candidates lack",
     "pairs": "it has words together as the query does, and the other candidates do not",
     "every word": "it is one of the few candidates that hold every word of the query",
+    HELD: "it holds rare words of the query",  # Confidence reads it, and no ranking weighs it.
     "brevity": "it is short or long for a query that says so much",
 }
 
 _SIGNALS = cython.declare(i64, len(DESCRIPTIONS))
+_COVERAGE = cython.declare(i64, list(DESCRIPTIONS).index("coverage"))
+_NUMBERS = cython.declare(i64, list(DESCRIPTIONS).index("numbers"))
+_DISTINCTIVE = cython.declare(i64, list(DESCRIPTIONS).index("distinctive"))
+_PAIRS = cython.declare(i64, list(DESCRIPTIONS).index("pairs"))
+_EVERY_WORD = cython.declare(i64, list(DESCRIPTIONS).index("every word"))
+_HELD = cython.declare(i64, list(DESCRIPTIONS).index(HELD))
 _TITLE = cython.declare(i64, STANDARD_FIELDS.index(TITLE))
 _HEADING = cython.declare(i64, STANDARD_FIELDS.index(HEADING))
 _FILE_NAME = cython.declare(i64, STANDARD_FIELDS.index(FILE_NAME))
@@ -129,6 +139,16 @@ def _relate_length(
         values[place] = logf((values[place] + 1) / (average + 1)) if is_match else 0
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _dot(left: p_f32, right: p_f32, first: i64, after: i64) -> f32:
+    total: f32 = 0
+    for place in range(first, after):
+        total += left[place] * right[place]
+    return total
+
+
 @cython.final
 @cython.cclass
 class _Measurer:
@@ -153,6 +173,7 @@ class _Measurer:
     _parts: i64
     _pairs: p_i32  # for each two words, in either order, the number of their part or 0
     _gains: p_f32  # for each passage, each part's count as BM25 saturates it
+    _holders: p_f32  # for each part, how many passages have it; `compare` leaves its weight there
     _memory: list
 
     def __init__(self, query: QueryWords, size: i64, fields: i64, fixed: f32, per_word: f32):
@@ -174,6 +195,7 @@ class _Measurer:
         self._number_pairs()
         self.values = cast(p_f32, zeroed(memory, size * (_SIGNALS + self._parts), sizeof(f32)))
         self._gains = self.values + size * _SIGNALS
+        self._holders = cast(p_f32, zeroed(memory, self._parts, sizeof(f32)))
 
     @cython.cfunc
     def _number_pairs(self) -> cython.void:
@@ -199,8 +221,7 @@ class _Measurer:
         values[0] = self._spelling(passage, half)
         values[1] = passage.length
         values[2] = self._stop_words(half)
-        values[3] = self._words_held()
-        values[4] = self._numbers()
+        self._add_words_held(values)
         values[5] = self._filled(title)
         values[6] = self._filled(passage.fields + _FILE_NAME)
         values[7] = self._is_the_query(title)
@@ -214,62 +235,61 @@ class _Measurer:
     def compare(self, hits: i64, scale: f32) -> cython.void:
         """Each part of the query counts by its idf among these passages. What all of them hold,
         such as a product's name, chose them, and cannot tell which of them is the answer."""
-        query, values = self._query, self.values
+        query, weights = self._query, self._holders
         findable: f32 = 0  # the words that any passage holds
         for part in range(self._parts):
-            gains, holders = self._gains + part, cast(i64, 0)
-            for place in range(self._size):
-                holders += gains[place * self._parts] > 0
-            weight = logf((max(hits, holders) + 1) / (holders + 0.5))
-            if part < query.word_count:
-                findable += holders > 0
-                weight *= query.words[part].weight
-            elif part < self._first_pair:
-                weight *= query.bigrams[part - query.word_count].weight
-            totals = values + (11 if part < self._first_pair else 12)
-            for place in range(self._size if holders else 0):
-                totals[place * _SIGNALS] += weight * gains[place * self._parts]
+            findable += part < query.word_count and weights[part] > 0
+            weights[part] = logf((max(hits, weights[part]) + 1) / (weights[part] + 0.5))
+        for word in range(query.word_count):
+            weights[word] *= query.words[word].weight
+        for bigram in range(query.bigram_count):
+            weights[query.word_count + bigram] *= query.bigrams[bigram].weight
+
         most: f32 = 1e-9
         complete: f32 = 0
         for place in range(self._size):
-            own = values + place * _SIGNALS
-            own[13] = own[3] >= self._content_words
-            most, complete = max(most, own[11]), complete + own[13]
+            own, gains = self.values + place * _SIGNALS, self._gains + place * self._parts
+            own[_DISTINCTIVE] = _dot(weights, gains, 0, self._first_pair)
+            own[_PAIRS] = _dot(weights, gains, self._first_pair, self._parts)
+            own[_EVERY_WORD] = own[_COVERAGE] >= self._content_words
+            most, complete = max(most, own[_DISTINCTIVE]), complete + own[_EVERY_WORD]
+        root = sqrtf(max(query.size, 1))
         for place in range(self._size):
-            own = values + place * _SIGNALS
-            own[3] = logf((2 + findable) / (2 + findable - own[3]))
-            own[11] *= scale / most
-            own[12] *= scale / sqrtf(max(query.size, 1))
-            own[13] /= max(complete, 1)
+            own = self.values + place * _SIGNALS
+            own[_COVERAGE] = -logf(1 - own[_COVERAGE] / (2 + findable))
+            own[_DISTINCTIVE] *= scale / most
+            own[_PAIRS] *= scale / root
+            own[_EVERY_WORD] /= max(complete, 1)
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _gain_by_parts(self, passage: pointer[Passage], half: f32, gains: p_f32) -> cython.void:
-        words = self._query.word_count
+        words, holders = self._query.word_count, self._holders
+        for field in range(self._fields if self._parts > self._first_pair else 0):
+            self._count_pairs(passage.fields + field, gains)
         for word in range(words):
             gains[word] = self._held[word] * self._query.words[word].is_content
         for bigram in range(self._query.bigram_count):
             gains[words + bigram] = passage.counts[self._query.bigrams[bigram].slot]
-        for field in range(self._fields if self._parts > self._first_pair else 0):
-            self._count_pairs(passage.fields + field, gains)
         for part in range(self._parts):
+            holders[part] += gains[part] > 0
             gains[part] /= gains[part] + half
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def _count_pairs(self, field: pointer[Field], counts: p_f32) -> cython.void:
-        for place in range(1, field.match_count):
-            right, earlier = field.matches[place], place - 1
-            pairs = self._pairs + right.word * self._query.word_count
-            while earlier >= 0 and not right.is_stop:
-                left = field.matches[earlier]
-                if right.content_before - left.content_before > _NEAR:
-                    break
-                if pairs[left.word] and not left.is_stop:
-                    counts[pairs[left.word]] += field.weight
-                earlier -= 1
+        """What is no pair is counted as part 0, since a branch would often be mispredicted."""
+        last = before = Match(0, -1 - _NEAR, 0, False)
+        for place in range(field.match_count):
+            match = field.matches[place]
+            if not match.is_stop:
+                pairs = self._pairs + match.word * self._query.word_count
+                near: i64 = match.content_before - _NEAR
+                counts[pairs[last.word] * (last.content_before >= near)] += field.weight
+                counts[pairs[before.word] * (before.content_before >= near)] += field.weight
+                last, before = match, last
 
     @cython.cfunc
     @cython.nogil
@@ -304,22 +324,14 @@ class _Measurer:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _words_held(self) -> f32:
-        total: f32 = 0
-        for place in range(self._query.word_count):
-            total += self._query.words[place].is_content * min(self._held[place], 1)
-        return total
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def _numbers(self) -> f32:
-        total: f32 = 0
+    def _add_words_held(self, values: p_f32) -> cython.void:
+        """How many they are, the share of the weight that the numbers have, and their idf."""
         for place in range(self._query.word_count):
             word = self._query.words[place]
-            if word.is_content and word.is_number:
-                total += word.weight * min(self._held[place], 1)
-        return total / self._content
+            held = word.is_content * min(self._held[place], 1)
+            values[_COVERAGE] += held
+            values[_NUMBERS] += held * word.is_number * word.weight / self._content
+            values[_HELD] += held * word.idf
 
     @cython.cfunc
     @cython.nogil

@@ -24,7 +24,7 @@ from indexer.model.similar_queries import SimilarQueries
 from retriever.query.request import Request
 from retriever.ranking.first_stage import first_stage
 from retriever.ranking.head import head_of
-from retriever.ranking.reranker_signal import RERANKER, reranker_signal
+from retriever.ranking.reranker_signal import RERANKER, reranker_log_odds, reranker_signal
 from retriever.ranking.signals import as_matrix, signals_of, weighted_sum
 from retriever.searcher import Searcher
 from retriever.training.examples import Example
@@ -182,7 +182,7 @@ class CrossFit:
             assert self.passages.fetch
             backend.unstored = self.passages.fetch(snapshot.numbers[head.candidates.rows].tolist())
             scores = weighted_sum(signals, self.model.config.signal_weights)
-            signals[RERANKER] = reranker_signal(head, scores)
+            signals[RERANKER] = reranker_signal(reranker_log_odds(head, scores))
         return head.evidence.ids(), as_matrix(signals, names)
 
     def _candidates(self, found: Sequence[tuple[list[str], np.ndarray]]) -> Candidates:

@@ -56,11 +56,42 @@ def test_it_is_the_logistic_function_of_the_evidence():
         "length": math.log(3),
         "unknown words": 1 / 3,
         "common words": 1 - (red + fox + highest) / 3 / highest,
-        "share": bm25 / (red + fox + highest),
+        "share": math.log(0.02 + bm25 / (red + fox + highest)),
         "amount": math.log(1 + bm25 / highest),
     }
-    log_odds = sum(CONFIDENCE_WEIGHTS["words"][name] * value for name, value in evidence.items())
+    log_odds = sum(CONFIDENCE_WEIGHTS["bm25"][name] * value for name, value in evidence.items())
     assert best(index, "red fox zeppelin") == pytest.approx(1 / (1 + math.exp(-log_odds)), rel=1e-4)
+
+
+def test_the_default_method_reads_which_words_a_hit_holds_and_where():
+    index = Retriever.build(["red fox", "red hen", "blue whale", "green frog"])
+    highest, red, fox = (math.log(5 / (holders + 0.5)) for holders in (0, 2, 1))
+    evidence = {
+        "constant": 1,
+        "length": math.log(3),
+        "unknown words": 0,
+        "share": math.log(0.02 + 1 / (1 + 1.2)),
+        "held": math.log(1 + (red + fox) / highest),
+        "places": math.log(1 + 0.7 + 1),  # It starts with the query, and has it as a phrase.
+    }
+    log_odds = sum(CONFIDENCE_WEIGHTS["words"][name] * value for name, value in evidence.items())
+    assert best(index, "red fox") == pytest.approx(1 / (1 + math.exp(-log_odds)), rel=1e-4)
+
+
+def test_it_falls_when_the_answer_is_removed(sample):
+    index = Retriever.build(sample)
+    for text in ON_TOPIC:
+        (answer,) = index.search(text, 1)
+        index.remove([answer.id])
+        assert best(index, text) < answer.confidence
+
+
+def test_a_reranker_raises_or_lowers_it_but_only_so_far(sample):
+    def by(score):
+        index = Retriever.build(sample, reranker=lambda _, texts: [score] * len(texts))
+        return best(index, ON_TOPIC[0])
+
+    assert 0 < by(-1000) == by(-12) < by(-3) < by(8) < by(1000) < 1
 
 
 def test_a_correction_and_an_unknown_word_each_lower_it(index):
@@ -147,7 +178,7 @@ def test_an_encoders_cosine_counts_above_what_is_usual(shared):
     texts = [f"report about w{n}" for n in range(8)]
     index = Retriever.build(texts, vectors=axes[:8])
     assert best(index, "w3 zeppelin airship", vector=axes[8]) < 0.3
-    assert best(index, "w3 zeppelin airship", vector=axes[3]) > 0.9
+    assert best(index, "w3 zeppelin airship", vector=axes[3]) > 0.8
 
 
 def test_an_encoder_that_knows_nothing_does_not_overrule_the_words(index, sample):

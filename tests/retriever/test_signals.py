@@ -46,10 +46,8 @@ class Definitions:
             for passage in passages
             for term in {t for field in passage for k in field for t in (k.term, *k.extras)}
         )
-        self.weights = {
-            word: self.planned.get(word, math.log((len(passages) + 1) / (held[word] + 0.5)))
-            for word in self.sequence
-        }
+        self.idf = {w: math.log((len(passages) + 1) / (held[w] + 0.5)) for w in self.sequence}
+        self.weights = {word: self.planned.get(word, idf) for word, idf in self.idf.items()}
         self.forms = {token.term: token.form for token in self.tokens if not is_stop(token.term)}
         self.content = list(self.forms or self.weights)
         self.average = sum(map(self.length, passages)) / len(passages)
@@ -167,6 +165,7 @@ class Definitions:
         numbers = [word for word in self.held(passage) if self.forms.get(word, "").isdigit()]
         return {
             "stop words": stop_words / whole,
+            "held": sum(min(weights[word], self.idf[word]) for word in self.held(passage)),
             "numbers": sum(weights[word] for word in numbers) / content,
             "title": 3 * filled(title),
             "file name": filled(name),
@@ -243,3 +242,16 @@ def test_other_sections_are_those_beside_the_best_one():
     # The first section also holds the title's line, and so scores a little less.
     assert found == pytest.approx({"x.md": 0, "y.md": 0.5, "z.md": 1}, abs=0.03)
     assert [hit.id for hit in index.search("pump")] == ["z.md", "y.md", "x.md"]
+
+
+def test_a_question_is_answered_by_the_page_that_has_what_it_asks_about_its_subject():
+    """Elsewhere "maximum" is a common word, but among the pages on the subject it is rare."""
+    about = "In Acme Forecast you can do task{} to the datasets of a project."
+    pages = [{"title": "Acme Forecast datasets", "text": about.format(n)} for n in range(58)]
+    pages += [{"text": f"The maximum size of part{n} is set by tool{n % 7}."} for n in range(80)]
+    pages += [{"text": f"The usual size of bolt{n} is set by tool{n % 7}."} for n in range(320)]
+    pages += [{"title": "Quotas", "text": "Acme Forecast projects have a maximum of 9 datasets."}]
+    index, text = Retriever.build(pages), "What is the maximum of datasets in Acme Forecast?"
+    first, second = index.search(text, 2, explain=True)
+    assert first.title == "Quotas"
+    assert first.explanation["terms"].score < second.explanation["terms"].score

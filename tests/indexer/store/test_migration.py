@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from indexer.model.presets import SHIPPED_WEIGHTS
 from indexer.store import files, search_log
 from indexer.store.manifest import FORMAT
 from indexer.store.store import Store
@@ -84,6 +85,15 @@ def test_a_method_that_is_a_formula_gives_the_scores_that_it_gave(format, method
         found = answers(index)[query]
     before = expected(format, method)["answers"][query]
     assert found == [[id, pytest.approx(score, rel=0.02)] for id, score in before]
+
+
+def test_only_weights_that_judgments_chose_outlast_format_2(tmp_path):
+    def weights(case):
+        with Retriever.open(unpacked(2, case, tmp_path / case) / "index") as index:
+            return index.model.config.signal_weights
+
+    assert SHIPPED_WEIGHTS["words"].items() <= weights("labelled").items()
+    assert weights("taught")["spelling"] != SHIPPED_WEIGHTS["words"]["spelling"]
 
 
 @pytest.mark.parametrize("format", [1, 2])
