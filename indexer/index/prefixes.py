@@ -84,7 +84,8 @@ def completions_held(
     sought, wanted = _utf8(start), i64s(rows)
     text: p_u8 = sought
     found: set = set()
-    firsts, counts, memory = [], [], []
+    memory: list = []
+    firsts, counts = [], []
     size: i64 = len(sought)
     capacity: i64 = 1024
     tokens = cast(p_i32, room(memory, capacity, sizeof(i32)))
