@@ -211,8 +211,8 @@ def _without_judgments(retriever: Retriever, titles: bool, settings: _Settings) 
         (queries, qrels), rest = held_out
         own = systems.trial(retriever, written=rest)
         protocol = (
-            f"{len(queries):,} written searches, held out of a copy of the index that only the "
-            f"others taught. {unjudged.WRITTEN_CAVEAT}"
+            f"{len(queries):,} of the written searches, held out of a copy of the index that the "
+            f"others alone taught. {unjudged.WRITTEN_CAVEAT}"
         )
     else:
         (queries, qrels), own = unjudged.titles_and_headings(retriever.documents()), retriever

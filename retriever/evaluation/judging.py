@@ -69,7 +69,8 @@ def judge(
         pool = [*dict.fromkeys([*pool, *human.get(query, ())])]
         pool = [id for id in pool if id in ids and (query, id) not in graded]
         if budget is not None and len(questions) + len(pool) > budget:
-            log.info(f"The budget reaches {number:,} of the {len(queries):,} queries.")
+            reached = f"{number:,}" if questions else "a part of one"
+            log.info(f"The budget reaches {reached} of the {len(queries):,} queries.")
             if questions:
                 break
             pool = pool[:budget]
