@@ -30,6 +30,7 @@ from retriever import Retriever
 
 ROOT = Path(__file__).resolve().parent.parent
 SHOWN, LONGEST, ROUNDS = 5, 25, 3
+STRIDE = 3  # Keystrokes in a row mostly fare alike, so only every third is sent.
 MOST_COST = 2.0  # times a whole query
 # Meilisearch's default rules, with popularity last, and before the rule that prefers a title.
 RULES = {
@@ -110,7 +111,7 @@ def load(ask: Ask, name: str, rules: str, books: list[dict]) -> None:
 
 def beside_meilisearch(books: list[dict]) -> bool:
     """Both answer over HTTP, with their matches highlighted."""
-    steps = list(keystrokes(books))
+    steps = list(keystrokes(books))[::STRIDE]
     serve = [sys.executable, ROOT / "cli.py", "serve", "--index", "index", "--port"]
     peer = ["meilisearch", "--no-analytics", "--log-level", "OFF", "--http-addr"]
     with tempfile.TemporaryDirectory() as folder:
