@@ -26,6 +26,7 @@ KERNELS = (
     "indexer/metric/sweeps",
     "indexer/model/analyzed_query",
     "indexer/model/term_rows",
+    "indexer/store/documents",
     "retriever/local/merging",
     "retriever/local/term_scores",
     "retriever/query/plan",

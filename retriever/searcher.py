@@ -260,7 +260,8 @@ class Searcher:
 
 def described(found: list[Hit], query: PreparedQuery, pins: Sequence[Pin] = ()) -> Hits:
     """The hits, with what was searched for to find them."""
-    if pinned := {pin.id for pin in pins}:
+    if pins:
+        pinned = {pin.id for pin in pins}
         found = [replace(hit, pinned=True) if hit.id in pinned else hit for hit in found]
     hits, words = Hits(found), query.words
     hits.corrected, hits.marked_text = words.corrected, query.encoder_text[:_LONGEST_MARKED]

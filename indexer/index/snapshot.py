@@ -110,6 +110,10 @@ class Snapshot:
         return _joined([segment.norms for segment in self.segments], np.float32)
 
     @cached_property
+    def spans(self) -> np.ndarray:
+        return _joined([segment.spans for segment in self.segments], np.int64).reshape(-1, 2)
+
+    @cached_property
     def approximate(self) -> bool:
         return any(segment.factors and segment.factors.approximate for segment in self.segments)
 
@@ -205,4 +209,4 @@ class Snapshot:
 
 
 def _joined(arrays: list[np.ndarray], dtype: type) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, dtype), *arrays])
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [np.zeros(0, dtype)])

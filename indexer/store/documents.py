@@ -6,6 +6,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import cython
+from cython.cimports.libc.string import memchr
+
 from corpora.records import Document, Heading, new_document
 
 # The origin, metadata, pages, title, text and structure. The last is "" if there is none.
@@ -21,7 +24,7 @@ def record_of(document: Document) -> Record:
     return document.origin, metadata, pages, document.title, document.text, structure
 
 
-def document_of(id: str, record: Record) -> Document:
+def document_of(id: Any, record: Record) -> Document:
     """Raises ValueError, TypeError or KeyError if the record is garbled."""
     origin, metadata, pages, title, text, structure = record
     starts = () if pages == "[]" else tuple(json.loads(pages))
@@ -48,7 +51,7 @@ class TextCodec:
     A short document has too few repeats of its own, so a shared Zstandard dictionary supplies them.
     """
 
-    def __init__(self, dictionary: bytes) -> None:
+    def __init__(self, dictionary: Any) -> None:
         import zstandard  # Only an index that is compressed pays for this.
 
         self.dictionary = dictionary
@@ -83,13 +86,10 @@ class TextCodec:
     def compress(self, record: Sequence[str]) -> bytes:
         return self._compressor.compress(_joined(record))
 
-    def decompress(self, blob: bytes) -> list[str]:
+    def decompress(self, blob: Any) -> list[str]:
         """Raises ValueError if the blob is not one that `compress` made."""
         try:
-            # The long text comes last but one, and no separator is sought within it.
-            *short, rest = self._decompress(blob).split(_SEPARATOR, 4)
-            text, _, structure = rest.rpartition(_SEPARATOR)
-            return list(map(bytes.decode, (*short, text, structure)))
+            return _parted(self._decompress(blob))
         except self._damage as error:
             raise ValueError("it cannot be decompressed") from error
 
@@ -106,3 +106,15 @@ class TextCodec:
 
 def _joined(record: Sequence[str]) -> bytes:
     return _SEPARATOR.join(map(str.encode, record))
+
+
+@cython.cfunc
+def _parted(joined: bytes) -> list:
+    """The inverse of `_joined`. Unlike `split`, it copies each string only once."""
+    start: cython.p_char = joined
+    after, record = start + len(joined), []
+    while end := cython.cast(cython.p_char, memchr(start, 0xFF, after - start)):
+        record.append(start[: end - start].decode("utf-8"))
+        start = end + 1
+    record.append(start[: after - start].decode("utf-8"))
+    return record

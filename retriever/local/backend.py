@@ -208,10 +208,7 @@ class LocalEvidence:
         return self.backend.snapshot.ids(self.rows)
 
     def spans(self) -> np.ndarray:
-        spans = np.empty((len(self.rows), 2), np.int64)
-        for segment, own, places in self.backend.snapshot.by_segment(self.rows):
-            spans[places] = segment.spans.take(own, 0)
-        return spans
+        return self.backend.snapshot.spans.take(self.rows, 0)
 
     def tokens(self) -> list[tuple[StoredStreams, np.ndarray, np.ndarray]]:
         every = np.arange(len(self.rows))

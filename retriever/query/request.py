@@ -114,7 +114,7 @@ def checked_fields(option: str, given: Any) -> tuple[str, ...]:
 
 def checked_sort(given: Any) -> tuple[SortKey, ...]:
     names = checked_fields("sort", given)
-    return tuple(SortKey(name.removeprefix("-"), name.startswith("-")) for name in names)
+    return tuple([SortKey(name.removeprefix("-"), name.startswith("-")) for name in names])
 
 
 def checked_text(text: Any) -> str:

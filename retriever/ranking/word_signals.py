@@ -14,7 +14,7 @@ from cython.cimports.indexer.arrays.pointers import (
     i32,
     i64,
     i64s,
-    new_f32s,
+    new_f32_matrix,
     p_f32,
     p_i32,
     room,
@@ -105,12 +105,11 @@ def word_signals(head: Any, subject: np.ndarray) -> dict[str, np.ndarray]:
     detail = log1pf(1 / cast(f32, head.formula.term_scale) / highest_idf)
     measurer.compare(hits, detail * max(likeness, 0) / max(hits, 1))
 
-    signals = {}
-    for signal, name in enumerate(DESCRIPTIONS):
-        signals[name] = column = new_f32s(size)
-        found, first = f32s(column), measurer.values + cast(i64, signal)
+    by_signal = new_f32_matrix(_SIGNALS, size)
+    found, signals = f32s(by_signal), dict(zip(DESCRIPTIONS, by_signal, strict=False))
+    for signal in range(_SIGNALS):
         for place in range(size):
-            found[place] = first[place * _SIGNALS]
+            found[signal * size + place] = measurer.values[place * _SIGNALS + signal]
     _relate_spelling(f32s(signals["spelling"]), size, query.size)
     lengths, brevity = f32s(signals["length"]), f32s(signals["brevity"])
     _relate_length(lengths, size, average, terms, factors)
