@@ -1,10 +1,11 @@
-"""PostgreSQL and OpenSearch: a published index, and reranking, beside each one's own text search.
+"""Each engine: a published index, and reranking, beside each one's own text search.
 
 python benchmarks/engines.py --data $DATA --engines postgres opensearch \\
-    --serve homedepot gcide scifact:taught --rerank cranfield scifact:taught scifact:clicks
+    --serve gcide/10 gcide scifact:taught --rerank cranfield scifact:taught scifact:clicks
 
-SET:taught learns from the set's training judgments. SET:clicks learns from clicks that are
-simulated from those judgments, on the first pages of the engine's own search.
+SET/10 is every tenth document of a set without judgments. SET:taught learns from the set's training
+judgments. SET:clicks learns from clicks that are simulated from those judgments, on the first pages
+of the engine's own search. With `--nodes 2`, Solr and OpenSearch have a shard on each of two nodes.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,11 +37,13 @@ from corpora.supervision.judgments import read_qrels
 from corpora.supervision.queries import read_queries
 from retriever import Retriever, SavedModel
 from retriever.engines.opensearch.rest_client import RestClient
-from retriever.integrations import opensearch, postgres
-from tests.retriever.backends.servers import OpenSearch, Postgres
+from retriever.engines.solr.client import Client
+from retriever.engines.solr.cluster import LocalCluster
+from retriever.integrations import opensearch, postgres, solr
+from tests.retriever.backends.servers import OpenSearch, Postgres, free_port
 
 LEAST_SHARED = 0.98
-QUERY_WORDS, RERANKED, WARMING, A_TURN = 6, 100, 20, 50
+QUERY_WORDS, RERANKED, WARMING, A_TURN = 6, 100, 400, 50
 SEARCHES = 20  # simulated for each training query
 A_TENTH = {"part": 3}
 
@@ -67,11 +71,12 @@ class Task(NamedTuple):
 
 def read_task(data: Path, name: str, most_queries: int) -> Task:
     """A set without judgments gets queries of a few random words, each judged by its source."""
-    folder, rng, teaching = data / name.partition(":")[0], random.Random(0), {}
+    own_name, _, step = name.partition(":")[0].partition("/")
+    folder, rng, teaching = data / own_name, random.Random(0), {}
     with gzip.open(folder / "corpus.jsonl.gz") as lines:
         records = [
             {"id": row["_id"], "title": row.get("title", ""), "text": row["text"], "part": n % 10}
-            for n, row in enumerate(map(json.loads, lines))
+            for n, row in enumerate(map(json.loads, islice(lines, 0, None, int(step or 1))))
         ]
     if (folder / "queries.jsonl").exists():
         texts = read_queries(folder / "queries.jsonl")
@@ -98,11 +103,11 @@ class PostgresBench:
 
     module, retriever, id_field = postgres, postgres.PostgresRetriever, "id"
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, nodes: int) -> None:
         self.server = stack.enter_context(
             Postgres("shared_buffers=1GB", "maintenance_work_mem=1GB", "autovacuum=off")
         )
-        self.address = self.server.dsn
+        self.address, self.options = self.server.dsn, {}
         self.connection = psycopg.connect(self.address, autocommit=True, row_factory=dict_row)
 
     def load(self, records: list[dict]) -> None:
@@ -146,13 +151,13 @@ class PostgresBench:
 
 
 class OpenSearchBench:
-    """The peer: BM25 with the English analyser, on title and text together, in one shard."""
+    """The peer: BM25 with the English analyser, on title and text together."""
 
     module, retriever, id_field = opensearch, opensearch.OpenSearchRetriever, "_id"
 
-    def __init__(self, stack: ExitStack) -> None:
-        self.server = stack.enter_context(OpenSearch(nodes=1))
-        self.address = self.server.urls[0]
+    def __init__(self, stack: ExitStack, nodes: int) -> None:
+        self.server = stack.enter_context(OpenSearch(nodes))
+        self.address, self.options = self.server.urls[0], {"shards": nodes}
         self.client = RestClient(self.address)
 
     def load(self, records: list[dict]) -> None:
@@ -175,9 +180,8 @@ class OpenSearchBench:
 
     def fill(self, index: str, mappings: dict, sources: dict[str, dict]) -> None:
         self.server.call("DELETE", index)
-        self.server.call(
-            "PUT", index, {"settings": {"number_of_replicas": 0}, "mappings": mappings}
-        )
+        settings = {"number_of_shards": self.options["shards"], "number_of_replicas": 0}
+        self.server.call("PUT", index, {"settings": settings, "mappings": mappings})
         lines = (
             f"{json.dumps({'index': {'_id': id}})}\n{json.dumps(source)}\n".encode()
             for id, source in sources.items()
@@ -201,19 +205,55 @@ class OpenSearchBench:
         return statistics["_all"]["primaries"]["store"]["size_in_bytes"]
 
 
-Bench = PostgresBench | OpenSearchBench
-BENCHES = {"postgres": PostgresBench, "opensearch": OpenSearchBench}
+class SolrBench:
+    """The peer: Solr's default configuration, with English analysis and BM25."""
+
+    module, retriever, id_field = solr, solr.SolrRetriever, "id"
+
+    def __init__(self, stack: ExitStack, nodes: int) -> None:
+        self.server = stack.enter_context(LocalCluster(free_port([0, 1, 1000])))
+        if nodes == 1:
+            self.server.stop(1)
+        self.address, self.options = self.server.urls[0], {"shards": nodes}
+        self.client = Client(self.address)
+        layout = {"numShards": nodes, "waitForFinalState": "true"}
+        self.client.administer("collections", "CREATE", name="own", **layout)
+
+    def load(self, records: list[dict]) -> None:
+        self.client.update("own", b'{"delete":{"query":"*:*"}}')
+        rows = [{"id": r["id"], "body_txt_en": f"{r['title']} {r['text']}"} for r in records]
+        for start in range(0, len(rows), 5000):
+            self.client.update("own", json.dumps(rows[start : start + 5000]).encode())
+        self.client.update("own", b'{"commit":{}}')
+
+    def search(self, text: str, k: int) -> list[dict]:
+        asked = {"q": "{!dismax qf=body_txt_en mm=1 cache=false v=$text}", "text": text.lower()}
+        asked |= {"fl": "*,score", "rows": k, "minExactCount": k}
+        return self.client.read("own/select", asked)["response"]["docs"]
+
+    def bytes_in(self, name: str) -> int:
+        aliases = self.client.get("admin/collections", action="LISTALIASES")["aliases"]
+        files = self.server.folder.glob(f"*/{aliases.get(name, name)}_shard*/data/index*/*")
+        return sum(file.stat().st_size for file in files)
 
 
-def timed(bench: Bench, work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
+Bench = PostgresBench | OpenSearchBench | SolrBench
+BENCHES = {"postgres": PostgresBench, "opensearch": OpenSearchBench, "solr": SolrBench}
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
     """The result, and the CPU seconds that it took in the client and in the engine."""
 
     def engine_clock() -> float:
+        """The engine's processes are this one's only descendants. Java's compiler is left out."""
         seconds = 0.0
-        for root in (psutil.Process(process.pid) for process in bench.server.processes):
-            for process in (root, *root.children(recursive=True)):
-                with suppress(psutil.NoSuchProcess):
-                    seconds += sum(process.cpu_times()[:4])
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(process.cpu_times()[:4])
+                for thread in process.threads():
+                    with suppress(OSError):
+                        name = Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_text()
+                        seconds -= (thread.user_time + thread.system_time) * ("Compiler" in name)
         return seconds
 
     engine, client = engine_clock(), time.process_time()
@@ -225,15 +265,16 @@ def for_each(seconds: np.ndarray, count: int) -> str:
     return "{:.2f} + {:.2f}".format(*seconds * 1000 / count)
 
 
-def in_turns(bench: Bench, task: Task, *searches: Search) -> list[tuple[list[list[str]], str]]:
+def in_turns(task: Task, *searches: Search) -> list[tuple[list[list[str]], str]]:
     """Each search's rankings and cost. They take turns, so that other work slows them alike."""
-    texts = list(task.queries.values())
+    texts, rng = list(task.queries.values()), random.Random(0)
     rankings, seconds = [[] for _ in searches], np.zeros((len(searches), 2))
     for search in searches:
-        deque(map(search, texts[-WARMING:]), maxlen=0)
+        for record in rng.choices(task.records, k=WARMING):  # other texts, which fill no cache
+            search(" ".join(record["text"].split()[-QUERY_WORDS:]))
     for start in range(0, len(texts), A_TURN):
         for place, search in enumerate(searches):
-            found, spent = timed(bench, partial(list, map(search, texts[start : start + A_TURN])))
+            found, spent = timed(partial(list, map(search, texts[start : start + A_TURN])))
             rankings[place] += found
             seconds[place] += spent
     return [(rankings[n], for_each(seconds[n], len(texts))) for n in range(len(searches))]
@@ -254,13 +295,15 @@ def serve(bench: Bench, task: Task, local: Retriever, model: Path) -> bool:
     def own_top_ten(text: str) -> list[str]:
         return ids_of(bench, bench.search(text, 10))
 
-    _, own_loading = timed(bench, lambda: bench.load(task.records))
-    _, loading = timed(bench, lambda: bench.module.publish(local, bench.address, "served"))
+    _, own_loading = timed(lambda: bench.load(task.records))
+    _, loading = timed(
+        partial(bench.module.publish, local, bench.address, "served", **bench.options)
+    )
     # Measuring the size also flushes, which would otherwise be charged to the searches.
     sizes = {name: bench.bytes_in(name) / size for name in ("served", "own")}
     with bench.retriever(bench.address, "served", model) as served:
         searches = top_ten(served), top_ten(served, where=A_TENTH), own_top_ten
-        whole, filtered, own = in_turns(bench, task, *searches)
+        whole, filtered, own = in_turns(task, *searches)
     for name, where, (found, cost) in ("published", None, whole), ("filtered", A_TENTH, filtered):
         expected, exact = (
             list(map(top_ten(local, where=where, exact=is_exact), task.queries.values()))
@@ -299,7 +342,7 @@ def rerank(bench: Bench, task: Task, path: Path) -> None:
     model = SavedModel.load(path)
     hits = {text: bench.search(text, RERANKED) for text in task.queries.values()}
     ((found, cost),) = in_turns(
-        bench, task, lambda text: ids_of(bench, bench.module.rerank(model, text, hits[text]))
+        task, lambda text: ids_of(bench, bench.module.rerank(model, text, hits[text]))
     )
     before = [ids_of(bench, hits[text]) for text in task.queries.values()]
     gains = task.each_ndcg(found) - task.each_ndcg(before)
@@ -320,21 +363,21 @@ def main() -> None:
     parser.add_argument("--serve", nargs="+", default=[], metavar="SET[:taught]")
     parser.add_argument("--rerank", nargs="+", default=[], metavar="SET[:taught|:clicks]")
     parser.add_argument("--queries", type=int, default=300, help="the most to sample from a set")
+    parser.add_argument("--nodes", type=int, choices=[1, 2], default=1)
     given, met = parser.parse_args(), True
     print("Times are CPU ms, client + engine, for a search or a document. Bytes are a document's.")
-    with ExitStack() as stack:
-        model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model"
-        benches = {name: BENCHES[name](stack) for name in given.engines}
-        for name in given.serve:
-            task = read_task(given.data, name, given.queries)
-            local = Retriever.build(task.records, **task.teaching)
-            local.save_model(model)
-            for engine, bench in benches.items():
+    for engine in given.engines:
+        with ExitStack() as stack:
+            model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model"
+            bench = BENCHES[engine](stack, given.nodes)
+            for name in given.serve:
+                task = read_task(given.data, name, given.queries)
+                local = Retriever.build(task.records, **task.teaching)
+                local.save_model(model)
                 print(f"{name} in {engine}: {len(task.records):,} documents")
                 met &= serve(bench, task, local, model)
-        for name in given.rerank:
-            task = read_task(given.data, name, given.queries)
-            for engine, bench in benches.items():
+            for name in given.rerank if engine != "solr" else ():
+                task = read_task(given.data, name, given.queries)
                 print(f"{name}, reranking {engine}'s top {RERANKED}: {len(task.queries)} queries")
                 rerank(bench, task, model)
     sys.exit(0 if met else "A target was missed.")

@@ -185,7 +185,7 @@ class LocalScorer:
 
     def _nearest(self, vector: np.ndarray, depth: int) -> tuple[np.ndarray, float]:
         """Each segment's best rows by factors, and the most that any other row can score."""
-        found, bound, share = [], -math.inf, _share_of_lists(self.backend.model)
+        found, bound, share = [], -math.inf, share_of_lists(self.backend.model)
         allowed = self.backend.allowed
         for segment, span in self.backend.snapshot.parts:
             assert segment.factors
@@ -236,7 +236,7 @@ class LocalEvidence:
         return [found[number] for number in numbers]
 
 
-def _share_of_lists(model: Model) -> float:
+def share_of_lists(model: Model) -> float:
     """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
     of the hits, the more of those lists must be searched."""
     if model.config.term_weighting == "none":

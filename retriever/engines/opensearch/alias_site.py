@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from corpora.errors import StorageError, UsageError
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
+from retriever.engines.opensearch.factor_lists import FactorLists
 from retriever.engines.opensearch.index_collection import IndexCollection
-from retriever.engines.opensearch.mapping import index_definition
+from retriever.engines.opensearch.mapping import LISTS_ID, index_definition
 from retriever.engines.opensearch.rest_client import RestClient
 from retriever.engines.remote.entries import Entry
-from retriever.engines.remote.http_client import ADMINISTERING
+from retriever.engines.remote.http_client import ADMINISTERING, as_json
 from retriever.engines.remote.published import Sending
 from retriever.engines.remote.switching import checked_name
 
@@ -31,15 +33,19 @@ class AliasSite:
                     return ",".join(item.get("indices", [alias]))
         return None
 
-    def create(self, version: str, model: Model, entries: Iterable[Entry]) -> Sending:
-        collection = IndexCollection(self._client, version, model)
-        definition = index_definition(collection.key, self._shards, self._replicas)
+    def create(self, version: str, snapshot: Snapshot, entries: Iterable[Entry]) -> Sending:
+        lists = FactorLists.learn(snapshot)
+        collection = IndexCollection(self._client, version, snapshot.model, lists)
+        definition = index_definition(collection.layout.key, self._shards, self._replicas)
         path = f"{version}?wait_for_active_shards=all"
         if not self._client.request("PUT", path, definition, ADMINISTERING)["shards_acknowledged"]:
             raise StorageError(
                 f"OpenSearch could not start {self._replicas} copies of each shard; each copy "
                 "needs a node of its own, with room on its disk"
             )
+        if lists:
+            lines = as_json({"index": {"_id": LISTS_ID}}), as_json({"record": lists.record})
+            list(self._client.bulk(f"{version}/_bulk", [b"%b\n%b\n" % lines]))
         writes = (write for entry in entries for write in collection.writes(entry, streamed=False))
         yield from collection.send(writes, through_alias=False)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,20 +10,25 @@ import numpy as np
 
 from corpora.records import Document
 from indexer.model.model import Model
+from retriever.engines.opensearch.factor_lists import FactorLists
 from retriever.engines.opensearch.index_scorer import IndexScorer
 from retriever.engines.opensearch.mapping import (
+    LISTS_ID,
     Json,
+    Layout,
     factor_from,
     holding,
-    key_field,
+    layout_of,
+    mark_of,
     passing,
     sources,
 )
 from retriever.engines.opensearch.rest_client import RestClient
-from retriever.engines.remote.entries import Entry, document_of, key_of, needs_norms
+from retriever.engines.remote.entries import Entry, document_of, key_of, name_of, needs_norms
 from retriever.engines.remote.filter_labels import in_documents, label_tests, with_field
 from retriever.engines.remote.http_client import WRITING, HttpError, as_json
 from retriever.engines.remote.published import (
+    OtherModelError,
     Row,
     Selection,
     Sending,
@@ -34,15 +39,18 @@ from retriever.engines.remote.published import (
 from retriever.query.plan import Plan
 
 _EVERY_ROW = 100_000  # more than the passages of any few documents
+_LISTS = {"ids": {"values": [LISTS_ID]}}
 _UNMAPPED = re.compile("No mapping found for|strict_dynamic_mapping")
 
 
 class IndexCollection:
     engine = RestClient.engine
 
-    def __init__(self, client: RestClient, name: str, model: Model) -> None:
-        self.name, self.model, self.key = name, model, key_field(model)
-        self._client = client
+    def __init__(
+        self, client: RestClient, name: str, model: Model, lists: FactorLists | None = None
+    ) -> None:
+        self.name, self.model, self._client, self._mark = name, model, client, mark_of(model)
+        self.layout = layout_of(self._mark, lists)
         self._row_fields = ["id", *["start", "end"] * model.layout.divides_documents]
         self._row_fields += ["norm"] * needs_norms(model)
 
@@ -51,10 +59,16 @@ class IndexCollection:
         return self._client.url
 
     def check_model(self) -> None:
-        self._firsts([""], fields=())
+        """It also reads the lists and the size of the version that is served now."""
+        with self._explaining():
+            found = self._client.search(self.name, {"query": _LISTS})["hits"]
+        lists = FactorLists.of(found[0]["_source"]["record"]) if found else None
+        layout = layout_of(self._mark, lists)
+        self._search(layout, {"query": {"match_none": {}}, "size": 1})
+        self.layout = layout._replace(size=self.count({"match_all": {}}) if lists else 0)
 
     def scorer(self, plan: Plan, selection: Selection) -> IndexScorer:
-        return IndexScorer(self, self._find, plan, selection)
+        return IndexScorer(self.model, self._find, self.count, plan, selection)
 
     def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
         tests = map(passing, [in_documents(ids), *label_tests(selection)])
@@ -62,15 +76,17 @@ class IndexCollection:
 
     def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         keys = [row["key"] for row in rows]
-        found = self._find({"ids": {"values": keys}}, len(keys), fields=["factor"])
-        return {row["key"]: factor_from(row["factor"]) for row in found if "factor" in row}
+        found = self._find({"ids": {"values": keys}}, len(keys), fields=(), with_factor=True)
+        return {row["key"]: row["vector"] for row in found if "vector" in row}
 
-    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
-        found = self._firsts(ids, fields=(), with_record=True)
-        return {row["record"]["id"]: document_of(row["record"]) for row in found}
+    def documents(self, names: Sequence[str]) -> Iterable[Document]:
+        return (
+            document_of(row["record"]) for row in self._firsts(names, fields=(), with_record=True)
+        )
 
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
-        return {row["id"]: row["passages"] for row in self._firsts(ids, fields=["id", "passages"])}
+        firsts = self._firsts(list(map(name_of, ids)), fields=["id", "passages"])
+        return {row["id"]: row["passages"] for row in firsts}
 
     def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
         tests = [*map(holding, terms), *map(passing, label_tests(selection))]
@@ -106,13 +122,15 @@ class IndexCollection:
     def count(self, query: Json) -> int:
         """It does not check the model, so it also serves for older versions."""
         with self._explaining():
+            query = {"bool": {"filter": query, "must_not": _LISTS}}
             body = {"query": query, "size": 0, "track_total_hits": True}
             return self._client.search(self.name, body)["total"]["value"]
 
     def writes(self, entry: Entry, *, streamed: bool) -> list[bytes]:
+        layout = self.layout
         return [
-            b"%b\n%b\n" % (as_json({"index": {"_id": source[self.key]}}), as_json(source))
-            for source in sources(entry, self.key, streamed=streamed)
+            b"%b\n%b\n" % (as_json({"index": {"_id": source[layout.key]}}), as_json(source))
+            for source in sources(entry, layout, streamed=streamed)
         ]
 
     def send(self, actions: Iterable[bytes], *, through_alias: bool) -> Sending:
@@ -122,37 +140,57 @@ class IndexCollection:
             yield from self._client.bulk(path, actions)
             self._client.request("POST", f"{self.name}/_refresh", patience=WRITING)
 
-    def _firsts(self, ids: Sequence[str], **options: Any) -> list[Row]:
-        return self._find({"ids": {"values": [key_of(id, 0) for id in ids]}}, len(ids), **options)
+    def _firsts(self, names: Sequence[str], **options: Any) -> list[Row]:
+        return self._find({"ids": {"values": list(map(key_of, names))}}, len(names), **options)
 
     def _find(
         self,
-        query: Json,
+        query: Json | Callable[[Layout], Json],
         size: int,
         *,
         fields: Sequence[str] | None = None,
-        scripts: Mapping[str, Json] | None = None,
+        script: Json | None = None,
         by_score: bool = False,
         with_record: bool = False,
+        with_factor: bool = False,
     ) -> list[Row]:
-        """Each row has its key, its `fields` or else the usual ones, and each script's value."""
+        """Each row has its key, its `fields` or else the usual ones, and the script's "scores"."""
         body = {
-            "query": query,
             "size": size,
-            "sort": [*["_score"] * by_score, self.key],
-            "track_total_hits": False,
-            "docvalue_fields": self._row_fields if fields is None else fields,
-            "script_fields": {name: {"script": script} for name, script in (scripts or {}).items()},
+            "sort": ["_score"] * by_score,
+            "docvalue_fields": [
+                *(self._row_fields if fields is None else fields),
+                *["factor"] * with_factor,
+            ],
+            "script_fields": {"scores": {"script": script}} if script else {},
         }
+        body |= {"_source": True} if with_record else {"stored_fields": "_none_"}
+
+        def search(layout: Layout) -> list[Json]:
+            return self._search(
+                layout, body | {"query": query(layout) if callable(query) else query}
+            )
+
+        try:
+            hits = search(self.layout)
+        except OtherModelError:  # The same model may have been published again, with new lists.
+            self.check_model()
+            hits = search(self.layout)
+        rows = []
+        for hit in hits:
+            rows.append(row := hit.get("_source") or {})
+            row["key"], row["score"] = hit["sort"][-1], hit["sort"][0]
+            if "fields" in hit:
+                for name, values in hit["fields"].items():
+                    row[name] = values if name == "scores" else values[0]
+                if "factor" in row:
+                    row["vector"] = factor_from(row.pop("factor"))
+        return rows
+
+    def _search(self, layout: Layout, body: Json) -> list[Json]:
         with self._explaining():
-            stored = {"_source": True} if with_record else {"stored_fields": "_none_"}
-            hits = self._client.search(self.name, body | stored)["hits"]
-        return [
-            {name: values[0] for name, values in hit.get("fields", {}).items()}
-            | {"key": hit["sort"][-1]}
-            | hit.get("_source", {})
-            for hit in hits
-        ]
+            body = body | {"sort": [*body.get("sort", ()), layout.key], "track_total_hits": False}
+            return self._client.search(self.name, body)["hits"]
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

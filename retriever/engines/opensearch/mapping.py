@@ -2,13 +2,14 @@
 
 import base64
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from corpora.errors import InputError
 from indexer.model.model import Model
 from indexer.store.model_file import fingerprint
+from retriever.engines.opensearch.factor_lists import FactorLists
 from retriever.engines.remote.entries import Entry, record_of
 from retriever.engines.remote.filter_labels import LabelGroup, LabelTest, labels_of
 from retriever.query.filters import AND, NOT, OR
@@ -20,14 +21,29 @@ Json = dict[str, Any]
 WEIGHT_BITS = 24
 STEPS = 2**WEIGHT_BITS - 1
 
+LISTS_ID = "lists"  # of the one document that is no passage; it holds the centroids
+
 _VERSION = 1  # of this layout
 _LONGEST_ID = 32_766  # bytes in a doc value
 _UNLIMITED = 2**30  # hdilr's own limit on k bounds every list
 
 
-def key_field(model: Model) -> str:
-    """Every request sorts by it, or writes it, and so fails if it is made with another model."""
-    return f"key_{fingerprint(model, _VERSION)}"
+class Layout(NamedTuple):
+    """What a client must know of the version that it uses."""
+
+    # Every request sorts by this field or writes it, and so fails if it is made with another model
+    # or with other lists.
+    key: str
+    lists: FactorLists | None
+    size: int = 0  # passages, when they were last counted
+
+
+def layout_of(model_mark: str, lists: FactorLists | None) -> Layout:
+    return Layout(f"key_{model_mark}" + (f"_{lists.checksum}" if lists else ""), lists)
+
+
+def mark_of(model: Model) -> str:
+    return fingerprint(model, _VERSION)
 
 
 def index_definition(key: str, shards: int, replicas: int) -> Json:
@@ -65,7 +81,7 @@ def index_definition(key: str, shards: int, replicas: int) -> Json:
     }
 
 
-def sources(entry: Entry, key: str, *, streamed: bool) -> list[Json]:
+def sources(entry: Entry, layout: Layout, *, streamed: bool) -> list[Json]:
     """What OpenSearch is to hold for one document."""
     document, labels, found = entry.document, labels_of(entry), []
     if len(document.id.encode()) > _LONGEST_ID:
@@ -76,7 +92,7 @@ def sources(entry: Entry, key: str, *, streamed: bool) -> list[Json]:
         steps = np.clip(np.rint(passage.weights.astype(float) * STEPS), 1, STEPS).astype(np.int64)
         pairs = list(zip(map(term_hash, passage.terms), steps.tolist(), strict=True))
         source: Json = {
-            key: passage.key,
+            layout.key: passage.key,
             "id": document.id,
             "labels": labels,
             "empty": passage.is_empty,
@@ -89,6 +105,8 @@ def sources(entry: Entry, key: str, *, streamed: bool) -> list[Json]:
             source["norm"] = passage.norm
         if passage.factor is not None:
             source["factor"] = base64.b64encode(passage.factor.astype("<f4").tobytes()).decode()
+            if layout.lists:
+                source["labels"] = [*labels, layout.lists.label_of(passage.factor)]
         found.append(source)
     found[0] |= {"passages": len(found), "streamed": streamed, "record": record_of(document)}
     return found

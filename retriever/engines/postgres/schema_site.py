@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from corpora.errors import StorageError, UsageError
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from retriever.engines.postgres.connections import ENGINE, FIND_PGVECTOR, Database, quoted
 from retriever.engines.postgres.table_collection import SWITCH_LOCK
@@ -31,10 +32,10 @@ class SchemaSite:
         found = self._database.read(_COMMENT, [checked_schema(alias)])
         return (found[0]["own"] or alias) if found else None
 
-    def create(self, version: str, model: Model, entries: Iterable[Entry]) -> Sending:
+    def create(self, version: str, snapshot: Snapshot, entries: Iterable[Entry]) -> Sending:
         """In one transaction, so that an interruption leaves nothing."""
         self._check_pgvector()
-        layout = TableLayout(version, model)
+        layout = TableLayout(version, snapshot.model)
         with self._database.transaction() as connection:
             connection.execute(FIND_PGVECTOR)
             connection.execute(f"CREATE SCHEMA {quoted(version)}")

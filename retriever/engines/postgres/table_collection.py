@@ -11,7 +11,7 @@ from corpora.records import Document
 from indexer.model.model import Model
 from retriever.engines.postgres.connections import ENGINE, Arguments, Database, PostgresError
 from retriever.engines.postgres.table_layout import TableLayout, number_of
-from retriever.engines.postgres.table_scorer import ROW, TableScorer, as_rows
+from retriever.engines.postgres.table_scorer import TableScorer, as_rows
 from retriever.engines.remote.entries import Entry, document_of, name_of
 from retriever.engines.remote.filter_labels import in_documents, label_tests, with_field
 from retriever.engines.remote.published import (
@@ -45,12 +45,14 @@ class TableCollection:
         self._read(f"SELECT FROM {self._layout.passages} LIMIT 0")
 
     def scorer(self, plan: Plan, selection: Selection) -> TableScorer:
-        return TableScorer(self, self._read, self._layout, plan, selection)
+        return TableScorer(self.model, self._read, self._layout, plan, selection)
 
     def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
         arguments: dict[str, Any] = {}
         passing = self._layout.passing([in_documents(ids), *label_tests(selection)], arguments)
-        statement = f"SELECT {ROW} FROM {self._layout.passages} AS found WHERE {passing}"
+        statement = (
+            f"SELECT {self._layout.row} FROM {self._layout.passages} AS found WHERE {passing}"
+        )
         return as_rows(self._read(f"{statement} AND NOT empty ORDER BY passage", arguments))
 
     def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
@@ -62,12 +64,13 @@ class TableCollection:
         scale = self._layout.longest_factor
         return {row["key"]: np.array(json.loads(row["factor"])[:-1]) * scale for row in found}
 
-    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
-        records = self._by_id(self._layout.record, ids)
-        return {id: document_of(json.loads(record)) for id, record in records.items()}
+    def documents(self, names: Sequence[str]) -> Iterable[Document]:
+        records = self._by_name(self._layout.record, names).values()
+        return map(document_of, json.loads(f"[{','.join(records)}]"))
 
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
-        return self._by_id("passages", ids)
+        by_name = {name_of(id): id for id in ids}
+        return {by_name[name]: held for name, held in self._by_name("passages", by_name).items()}
 
     def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
         arguments: dict[str, Any] = {}
@@ -77,7 +80,8 @@ class TableCollection:
     def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
         arguments: dict[str, Any] = {}
         holding = self._holding([terms], selection, arguments)
-        return as_rows(self._read(f"SELECT {ROW} FROM {holding} LIMIT {limit}", arguments))
+        statement = f"SELECT {self._layout.row} FROM {holding} LIMIT {limit}"
+        return as_rows(self._read(statement, arguments))
 
     def has_field(self, name: str) -> bool:
         statement = f"SELECT FROM {self._layout.labels} WHERE label BETWEEN %s AND %s"
@@ -131,11 +135,12 @@ class TableCollection:
             )
         return f"{self._layout.passages} AS found WHERE {' AND '.join(tests)}"
 
-    def _by_id(self, column: str, ids: Sequence[str]) -> dict[str, Any]:
-        by_name = {name_of(id): id for id in ids}
+    def _by_name(self, column: str, names: Iterable[str]) -> dict[str, Any]:
         statement = f"SELECT name, {column} FROM {self._layout.documents}"
-        found = self._read(f"{statement} WHERE name = ANY(%s::text[])", [list(by_name)])
-        return {by_name[row["name"]]: row[column] for row in found}
+        found = self._read(
+            f"{statement} WHERE name = ANY(string_to_array(%s, ' '))", [" ".join(names)]
+        )
+        return {row["name"]: row[column] for row in found}
 
     def _read(
         self, statement: str, arguments: Arguments = (), settings: Mapping[str, str] | None = None

@@ -14,6 +14,7 @@ from retriever.engines.remote.entries import (
     Entry,
     longest_factor,
     name_of,
+    needs_norms,
     on_unit_sphere,
     record_of,
 )
@@ -34,6 +35,8 @@ class TableLayout:
             f"{quoted(schema)}.{table}_{mark}" for table in ("passages", "postings", "labels")
         )
         self.documents, self.record = f"{quoted(schema)}.documents", f"record_{mark}"
+        self.row = "key, id" + ', start, "end"' * model.layout.divides_documents
+        self.row += ", norm" * needs_norms(model)
         self.longest_factor = longest_factor(model)
         self._dimension, self._has_factors = model.width + 1, bool(model.width)
 

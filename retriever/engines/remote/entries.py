@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from corpora.records import Document, Heading
+from corpora.records import Document, Heading, new_document
 from indexer.fields import metadata
 from indexer.fields.notations import with_points
 from indexer.index.segment import Segment
@@ -60,7 +60,8 @@ def entries(
 
     for number, document in documents:
         rows = range(*segment.numbers.searchsorted([number, number + 1]))
-        passages = [passage(row, key_of(document.id, place)) for place, row in enumerate(rows)]
+        name = name_of(document.id)
+        passages = [passage(row, key_of(name, place)) for place, row in enumerate(rows)]
         yield Entry(document, passages, _filterable(document, model.settings.title_field))
 
 
@@ -84,9 +85,9 @@ def name_of(id: str) -> str:
     return f"{crc32(id.encode('utf-8', 'replace')):08x}{digest(id)}"
 
 
-def key_of(id: str, passage: int) -> str:
+def key_of(name: str, passage: int = 0) -> str:
     """Solr routes by what comes before the `!`, so a document's passages share a shard."""
-    return f"{name_of(id)}!{passage:07d}"
+    return f"{name}!{passage:07d}"
 
 
 def digest(*texts: str) -> str:
@@ -103,7 +104,7 @@ def record_of(document: Document) -> dict[str, str]:
 
 def document_of(record: dict[str, Any]) -> Document:
     details = json.loads(record["details"])
-    return Document(
+    return new_document(
         record["id"],
         record.get("text", ""),
         record.get("title", ""),
@@ -111,7 +112,8 @@ def document_of(record: dict[str, Any]) -> Document:
         tuple(details["pages"]),
         details["origin"],
         tuple(Heading(*heading) for heading in details.get("headings", ())),
-        fields=tuple(map(tuple, details.get("fields", ()))),
+        (),
+        tuple(map(tuple, details.get("fields", ()))),
     )
 
 

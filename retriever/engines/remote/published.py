@@ -7,8 +7,9 @@ import numpy as np
 
 from corpora.errors import StorageError
 from corpora.records import Document
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
-from retriever.engines.remote.entries import Entry, key_of
+from retriever.engines.remote.entries import Entry, key_of, name_of
 from retriever.query.filters import Clause
 from retriever.query.plan import Plan
 from retriever.ranking.backend import Scorer
@@ -58,8 +59,8 @@ class Published(Protocol):
     def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         """By key, for those that are still there."""
 
-    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
-        """By id, for those that are there."""
+    def documents(self, names: Sequence[str]) -> Iterable[Document]:
+        """Those that are there, of the documents whose ids have these `name_of`."""
 
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
         """By id, for those that are there."""
@@ -95,7 +96,7 @@ class Site(Protocol):
     def serving(self, alias: str) -> str | None:
         """What is behind the alias: a version, or anything else that has taken the name."""
 
-    def create(self, version: str, model: Model, entries: Iterable[Entry]) -> Sending:
+    def create(self, version: str, snapshot: Snapshot, entries: Iterable[Entry]) -> Sending:
         """Make a version, and fill it."""
 
     def count_passages(self, version: str, model: Model) -> int: ...
@@ -119,7 +120,7 @@ def surplus_keys(id: str, kept: int, held: int) -> list[str]:
 
     The last comes first: the first passage says how many there are, so it must outlive the others.
     """
-    return [key_of(id, passage) for passage in reversed(range(kept, held))]
+    return [key_of(name_of(id), passage) for passage in reversed(range(kept, held))]
 
 
 def no_collection(collection: Published, command: str) -> StorageError:

@@ -14,6 +14,7 @@ from indexer.index.lexicon import Lexicon
 from indexer.index.stored_streams import StoredStreams
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
+from retriever.engines.remote.entries import name_of
 from retriever.engines.remote.published import CONNECTIONS, Published, Row, Selection
 from retriever.engines.remote.remote_scorer import column, keys_of
 from retriever.engines.remote.words import RemoteWords
@@ -84,7 +85,7 @@ class RemoteBackend:
         return np.array(self.collection.rows_of(ids, self.selection) if ids else [], object)
 
     def get(self, id: str) -> Document | None:
-        return self.collection.documents([id]).get(id)
+        return next(iter(self.collection.documents([name_of(id)])), None)
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,8 @@ class RemoteEvidence:
 
     def documents(self) -> Sequence[Document | None]:
         if unread := [row for row in self.rows if "record" not in row]:
-            documents = self.collection.documents(list({row["id"] for row in unread}))
+            names = list({row["key"].partition("!")[0] for row in unread})
+            documents = {document.id: document for document in self.collection.documents(names)}
             for row in unread:
                 row["record"] = documents.get(row["id"])
         return [row["record"] for row in self.rows]

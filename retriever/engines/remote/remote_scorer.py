@@ -1,5 +1,6 @@
 """What running a plan has in common in every engine."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 from indexer.arrays.ordering import best_places
 from indexer.model.model import Model
 from retriever.engines.remote.published import Row
+from retriever.query.plan import Plan
 from retriever.ranking.backend import Candidates, Cut, Formula, Scored
 
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
@@ -15,23 +17,46 @@ _WIDER_BY_DISTANCE = 4
 # A passage that is fairly good by terms and by factors may be among the best by neither, and an
 # engine is asked only once. So it gives this many times more by terms, which are the cheap ones.
 _WIDER_BY_TERMS = 4
+_SPARE = 10  # rows
 _WIDEST = 2000  # a list that is longer than this already reaches far below the first page
 
 
 class RemoteScorer(ABC):
-    @abstractmethod
-    def best_by_terms(self, depth: int) -> Scored: ...
+    def __init__(self, model: Model, plan: Plan) -> None:
+        self.model, self.plan, self._has_scored = model, plan, False
 
     @abstractmethod
-    def candidates(
-        self, formula: Formula, by_terms: Scored, depth: int
-    ) -> tuple[Candidates, float]:
-        """What `best` chooses from, in any order. It may keep only the best `depth` of them."""
+    def leading(self, depth: int, width: int) -> list[Row]:
+        """The best `depth` or more passages, each with its term score as "terms".
+
+        It keeps the best `width` for `scored`. A row is dear, so it need not give them all, and
+        may leave out of one what the model will not read.
+        """
+
+    @abstractmethod
+    def scored(self, formula: Formula, depth: int, count: int) -> list[Row]:
+        """The best `count` by the formula, of those that were kept and the `depth` nearest.
+
+        Each has its term score as "terms", and its dot product with any vector as "factor".
+        """
+
+    def best_by_terms(self, depth: int) -> Scored:
+        width = max(depth, min(depth * _WIDER_BY_TERMS, _WIDEST)) if self.model.spaces else depth
+        found = self.leading(depth, width) if self.plan.matching else []
+        rows, scores = np.array(found, object), column(found, "terms")
+        places = _best_first(rows, scores)
+        bound = float(scores.min()) if len(found) >= depth else 0.0
+        return Scored(rows[places], scores[places], bound)
 
     def best(
         self, formula: Formula, by_terms: Scored, depth: int, cut: Cut
     ) -> tuple[Candidates, float]:
-        found, bound = self.candidates(formula, by_terms, depth)
+        rows, count = [], depth if self._has_scored else min(depth, _enough(by_terms, cut))
+        if len(by_terms.rows) or formula.vector is not None:
+            rows, self._has_scored = self.scored(formula, depth, count), True
+        terms = column(rows, "terms") * np.float32(formula.term_scale)
+        found = Candidates(np.array(rows, object), terms, column(rows, "factor"))
+        bound = float(found.scores().min()) if len(rows) >= count else -math.inf
         found = found.take(_best_first(found.rows, found.scores()))
         found = found.take(np.flatnonzero((found.scores() > cut.least) | (found.terms > 0)))
         places = best_places(found.scores(), keys_of(found.rows), cut.size, cut.by_document)
@@ -42,9 +67,11 @@ class RemoteScorer(ABC):
         return Candidates(np.zeros(0, object), *np.zeros((2, 0), np.float32))
 
 
-def term_depth(model: Model, depth: int) -> int:
-    """How many passages to ask for, as the best `depth` or more by terms."""
-    return max(depth, min(depth * _WIDER_BY_TERMS, _WIDEST)) if model.spaces else depth
+def _enough(by_terms: Scored, cut: Cut) -> int:
+    """How many passages should fill the cut, if as many share a document as do by terms."""
+    documents = len(set(keys_of(by_terms.rows).tolist()))
+    each = len(by_terms.rows) / documents if documents and cut.by_document else 1
+    return math.ceil(cut.size * each**2) + _SPARE
 
 
 def graph_depth(model: Model, depth: int) -> int:
@@ -54,18 +81,14 @@ def graph_depth(model: Model, depth: int) -> int:
 
 def keys_of(rows: Iterable[Row]) -> np.ndarray:
     """Those that `indexer.arrays.ordering` describes, from the start of the engine's own."""
-    return np.array([int(row["key"][:16], 16) for row in rows], np.uint64)
+    return np.frombuffer(bytes.fromhex("".join([row["key"][:16] for row in rows])), ">u8").astype(
+        "u8"
+    )
 
 
 def _best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The places in `rows`. A key starts with a hash of the id, so it orders equal scores."""
     return np.lexsort((np.array([passage["key"] for passage in rows], str), -scores))
-
-
-def in_order(found: Sequence[Row], scores: np.ndarray, asked: int) -> Scored:
-    rows = np.array(found, object)
-    places = _best_first(rows, scores)
-    return Scored(rows[places], scores[places], float(scores.min()) if len(rows) >= asked else 0.0)
 
 
 def column(rows: Sequence[Row], name: str) -> np.ndarray:

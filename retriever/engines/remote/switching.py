@@ -26,9 +26,10 @@ def publish_store(store: Store, site: Site, collection: str) -> str:
                 "choose another --collection"
             )
         version = f"{alias}_hdilr_{datetime.now(UTC):%Y%m%d_%H%M%S_%f}"
+        entries = stored_entries(commit)
         try:
             progress.info("Creating %s", version)
-            with closing(site.create(version, model, stored_entries(commit))) as sending:
+            with closing(site.create(version, commit.snapshot, entries)) as sending:
                 for sent in sending:
                     progress.info("Publishing: %s of %s", f"{sent:,}", f"{size:,}")
             if (held := site.count_passages(version, model)) != size:

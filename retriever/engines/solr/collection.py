@@ -55,13 +55,14 @@ class Collection:
         if missing := [row["key"] for row in rows if "feedback" not in row]:
             asked = {"q": any_of("key", missing), "fl": "key,feedback", "rows": len(missing)}
             rows = [*rows, *self.select(asked | {"distrib.singlePass": "true"})["docs"]]
-        return {row["key"]: factor_of(row) for row in rows if "feedback" in row}
+        return {row["key"]: factor_of(row, self.model.width) for row in rows if "feedback" in row}
 
-    def documents(self, ids: Sequence[str]) -> dict[str, Document]:
-        return {id: document_of(first) for id, first in self._firsts(ids, RECORD).items()}
+    def documents(self, names: Sequence[str]) -> Iterable[Document]:
+        return map(document_of, self._firsts(names, RECORD).values())
 
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
-        return {id: first["passages"] for id, first in self._firsts(ids, "passages").items()}
+        firsts = self._firsts(map(name_of, ids), "passages")
+        return {id: first["passages"] for id, first in firsts.items()}
 
     def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
         query = all_of(self.schema.terms, terms, [1] * len(terms)) if terms else "*:*"
@@ -114,10 +115,10 @@ class Collection:
         asked = {"q": query, "fl": fields, "rows": limit}
         return self.select(asked | {"fq": [*filters(selection), "-empty:true"]})["docs"]
 
-    def _firsts(self, ids: Iterable[str], fields: str) -> dict[str, Fields]:
+    def _firsts(self, names: Iterable[str], fields: str) -> dict[str, Fields]:
         """The first passage of each document that is there, committed or not, by id."""
         found: dict[str, Fields] = {}
-        for keys in _some_at_a_time([key_of(id, 0) for id in dict.fromkeys(ids)]):
+        for keys in _some_at_a_time(list(map(key_of, dict.fromkeys(names)))):
             with self._explaining():
                 asked = {"ids": ",".join(keys), "fl": f"id,{fields}"} | _WHOLE_OR_NOTHING
                 answer = self.client.read(f"{self.name}/get", asked)

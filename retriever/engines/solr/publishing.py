@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from corpora.errors import StorageError
+from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
 from retriever.engines.remote.entries import Entry
@@ -37,8 +38,8 @@ class SolrSite:
             raise
         return alias if alias in self._collections() else aliases.get(alias)
 
-    def create(self, version: str, model: Model, entries: Iterable[Entry]) -> Sending:
-        collection = Collection(self._client, version, model)
+    def create(self, version: str, snapshot: Snapshot, entries: Iterable[Entry]) -> Sending:
+        collection = Collection(self._client, version, snapshot.model)
         self._client.administer("configs", "UPLOAD", collection.schema.configset(), name=version)
         layout: dict[str, Any] = self._layout | {"collection.configName": version}
         self._client.administer("collections", "CREATE", name=version, **layout)

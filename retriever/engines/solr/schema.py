@@ -89,13 +89,15 @@ class Schema:
     def _factor(self, factor: np.ndarray) -> Fields:
         fields: Fields = {self.factors: _listed(on_unit_sphere(factor, self._reach))}
         if self.model.config.feedback_hits:
-            # Solr cannot give back an indexed vector, and a stored one takes over twice this room.
-            fields["feedback"] = base64.b64encode(factor.astype("<f2").tobytes()).decode()
+            # Solr cannot give back an indexed vector, and a stored one takes more room.
+            fields["feedback"] = base64.b64encode(factor.astype("<f4").tobytes()).decode()
         return fields
 
 
-def factor_of(fields: Fields) -> np.ndarray:
-    return np.frombuffer(base64.b64decode(fields["feedback"]), "<f2").astype(np.float32)
+def factor_of(fields: Fields, width: int) -> np.ndarray:
+    """Earlier releases stored it at half precision."""
+    packed = base64.b64decode(fields["feedback"])
+    return np.frombuffer(packed, f"<f{len(packed) // width}").astype(np.float32)
 
 
 def range_field(scale: str, name: str) -> str:

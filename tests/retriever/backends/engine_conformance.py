@@ -330,8 +330,13 @@ class EngineConformance(Conformance):
         assert "removed 1; the collection holds 44" in run("remove", "shipping/drones.md", *there)
 
     def test_the_manuals_examples_run(self, engine, tmp_path, monkeypatch):
-        page = (ROOT / "docs" / f"{engine.command}.md").read_text("utf-8")
-        examples = "".join(part.split("```")[0] for part in page.split("```pycon\n")[1:])
+        """The first is for every engine, with its own names put in."""
+        page = (ROOT / "docs" / "engines.md").read_text("utf-8")
+        first, *others = (part.split("```")[0] for part in page.split("```pycon\n")[1:])
+        own_class = engine.open.func.__name__
+        first = first.replace("http://127.0.0.1:8983/solr", engine.address)
+        first = first.replace(".solr", f".{engine.command}").replace("SolrRetriever", own_class)
+        examples = "".join([first, *(code for code in others if f".{engine.command} " in code)])
         examples = examples.replace(engine.address_in_manual, engine.address)
         shutil.copytree(SAMPLE, tmp_path / "corpora" / "sample")
         monkeypatch.chdir(tmp_path)

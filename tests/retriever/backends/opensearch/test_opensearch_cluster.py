@@ -3,9 +3,11 @@
 These tests share one cluster, which is why they share one file.
 """
 
+import re
 import shutil
 from functools import partial
 
+import numpy as np
 import pytest
 
 from corpora.records import Impression
@@ -14,7 +16,7 @@ from retriever.engines.opensearch import scrolling
 from retriever.engines.opensearch.rest_client import RestClient
 from retriever.integrations import opensearch
 from retriever.integrations.opensearch import OpenSearchRetriever, publish
-from tests.retriever.backends.conformance import QUERIES, SAMPLE
+from tests.retriever.backends.conformance import QUERIES, SAMPLE, assert_same
 from tests.retriever.backends.engine_conformance import (
     Engine,
     EngineConformance,
@@ -70,11 +72,40 @@ def existing(cluster):
 
 class TestOpenSearch(EngineConformance):
     def test_a_search_takes_no_more_requests_than_its_steps(self, taught, monkeypatch):
-        """Terms, feedback, the nearest, the sums, the documents, and the taught factors."""
+        """Terms, their exact scores, the sums, the taught factors, and the documents."""
         sent, search = [], RestClient.search
         monkeypatch.setattr(RestClient, "search", lambda *call: sent.append(call) or search(*call))
         assert taught[1].search("late parcel")
-        assert len(sent) == 6
+        assert len(sent) == 5
+
+
+def test_a_search_scores_only_the_nearest_lists_whatever_is_published_or_added(
+    engine, serve, no_refits, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(60, 16))
+    vectors = centres[np.arange(6000) % 60] + rng.normal(size=(6000, 16)) / 4
+    records = [
+        {"id": str(n), "text": f"w{n % 7} box", "is_far": bool(vector @ centres[0] < 0.5)}
+        for n, vector in enumerate(vectors)
+    ]
+    local = Retriever.build(records, vectors=vectors, rank=1)
+    served, sent, search = serve(local, "listed"), [], RestClient.search
+    monkeypatch.setattr(RestClient, "search", lambda *call: sent.append(call) or search(*call))
+
+    def assert_exact(vector, **options):
+        expected = local.search("zebra", vector=vector, exact=True, **options)
+        assert_same(served.search("zebra", vector=vector, **options), expected)
+
+    assert_exact(centres[0])
+    assert 0 < len(re.findall(r"'list\d+'", str(sent))) < 60  # of 310
+    assert_exact(centres[0], where={"is_far": True})
+    local.remove([str(n) for n in range(1000)])
+    engine.publish(local, "listed")  # with the same model, and other lists
+    assert_exact(centres[1])
+    served.add([{"id": "new", "text": "box"}], vectors=-centres[:1])
+    assert served.search("zebra", vector=-centres[0])[0].id == "new"
+    assert served.info()["passages"] == 5001
 
 
 def test_a_name_that_is_taken_or_not_allowed_is_refused(cluster):
