@@ -6,6 +6,7 @@ Postings plus one dot product is a shape that any engine can run.
 """
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,10 @@ def _means_anything(backend: Backend, plan: Plan) -> bool:
         return True
     if model.supervised.projection and any(map(model.was_taught, query.terms)):
         return True
-    # The model still has a factor for a word whose last document is gone.
+    # The model also has a factor for a word that only removed or filtered-out documents hold.
     in_basis = (query.columns >= 0) & (query.columns < max(len(s.basis) for s in model.spaces))
-    return bool((backend.statistics.frequencies_of(query.terms) * in_basis).any())
+    holders = backend.words().frequency if plan.terms else backend.statistics.frequency
+    return any(map(holders, compress(query.terms, in_basis)))
 
 
 def _best_by_terms(

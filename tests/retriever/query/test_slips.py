@@ -215,7 +215,7 @@ def test_a_note_names_the_true_cause_of_no_hits():
     assert "no word to search for" in index.search("?!").note
     assert "correction of slips is off" in index.search("appel", typos=False).note
     assert "'kind' is 'frut'" in index.search("apple", where={"kind": "frut"}).note
-    assert "passes the filter" in index.search("zebra", where={"kind": "toy"}).note
+    assert "passes the filter" in index.search("apple", where={"kind": "toy"}).note
     assert "No document holds 'zebra'" in index.search("zebra").note
     assert "conditions" in index.search("+apple +car", syntax=True).note
     assert "only excludes" in index.search("-apple", syntax=True).note
