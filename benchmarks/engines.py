@@ -12,6 +12,7 @@ import argparse
 import gzip
 import json
 import random
+import re
 import sys
 import tempfile
 import time
@@ -227,7 +228,8 @@ class SolrBench:
         self.client.update("own", b'{"commit":{}}')
 
     def search(self, text: str, k: int) -> list[dict]:
-        asked = {"q": "{!dismax qf=body_txt_en mm=1 cache=false v=$text}", "text": text.lower()}
+        words = " ".join(re.findall(r"\w+", text.lower()))
+        asked = {"q": "{!dismax qf=body_txt_en mm=1 cache=false v=$text}", "text": words}
         asked |= {"fl": "*,score", "rows": k, "minExactCount": k}
         return self.client.read("own/select", asked)["response"]["docs"]
 
@@ -271,7 +273,9 @@ def in_turns(task: Task, *searches: Search) -> list[tuple[list[list[str]], str]]
     rankings, seconds = [[] for _ in searches], np.zeros((len(searches), 2))
     for search in searches:
         for record in rng.choices(task.records, k=WARMING):  # other texts, which fill no cache
-            search(" ".join(record["text"].split()[-QUERY_WORDS:]))
+            search(
+                " ".join(list(filter(str.isalpha, record["text"].split()))[-QUERY_WORDS:]) or "a"
+            )
     for start in range(0, len(texts), A_TURN):
         for place, search in enumerate(searches):
             found, spent = timed(partial(list, map(search, texts[start : start + A_TURN])))
