@@ -107,7 +107,9 @@ def refitted(old: Model, passages: Passages) -> Model:
     config = replace(config, boosts=tuple(boosts.values()), signal_weights=weights)
     spaces, supervised = list(new.spaces), old.supervised
     for place, space in enumerate(old.spaces):
-        if space.root is not None:
+        if space.kind == "class-means":  # Format 1 taught labels by a space of their own.
+            spaces.insert(place, _moved(space, old.vocabulary, new.vocabulary))
+        elif space.root is not None:
             spaces[place] = _with_metric_of(space, old.vocabulary, spaces[place], new.vocabulary)
     if projection := supervised.projection:
         moved = projection.moved(old.vocabulary, new.vocabulary, config.basis_terms or 0)
@@ -129,6 +131,15 @@ def weighed_by_coverage(model: Model, passages: Passages) -> tuple[Model, Passag
     weights = {**model.config.field_weights, WRITTEN: round(max(most * share**2, least), 2)}
     model = replace(model, config=replace(model.config, field_weights=weights))
     return model, replace(passages, layout=model.layout)
+
+
+def _moved(space: Space, old_terms: Vocabulary, new_terms: Vocabulary) -> Space:
+    """The same space, with each term's row where the new vocabulary has that term."""
+    columns = new_terms.find_all(old_terms.take(range(len(space.basis))))
+    shared = np.flatnonzero(columns >= 0)
+    basis = np.zeros((columns.max(initial=0) + 1, space.rank), np.float32)
+    basis[columns[shared]] = space.rows(shared)
+    return replace(space, basis=basis, scales=None)
 
 
 def _with_metric_of(old: Space, old_terms: Vocabulary, new: Space, new_terms: Vocabulary) -> Space:

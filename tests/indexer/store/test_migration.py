@@ -350,3 +350,16 @@ def test_progress_is_shown(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "hdilr.progress"):
         Retriever.open(unpacked(2, "bm25", tmp_path) / "index").close()
     assert "Reading documents" in caplog.text
+
+
+def test_a_refit_keeps_the_classes_of_format_1(tmp_path):
+    with Retriever.open(unpacked(1, "labelled", tmp_path) / "index") as index:
+
+        def place():
+            space = next(space for space in index.model.spaces if space.kind == "class-means")
+            return space.mapped(space.rows(index.model.vocabulary.find_all(["refund", "parcel"])))
+
+        before = place()
+        index.add([{"id": f"new{n}", "text": f"airship {n}"} for n in range(70)])
+        assert index.info()["drift"] == 0 and index.search("airship")[0].id.startswith("new")
+        assert before.any() and place() == pytest.approx(before)
