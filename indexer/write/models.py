@@ -176,7 +176,7 @@ def caught_up(
             changed=max(len(gone), len(np.unique(new.numbers))),
             changed_passages=max(learned.size - kept.size, len(new)),
         )
-    if not model.size and new:  # It had no documents to learn from.
+    if (new and not model.size) or is_refit_due(manifest, model):
         return *refit(None, manifest, kept, new), given
     return manifest, (kept.followed_by(Segment.build(new, model)) if new else kept).merged(), given
 

@@ -108,3 +108,10 @@ def test_a_reranker_is_weighed_though_its_documents_go(sample, meanwhile):
         qrels={d.id: {d.id: 1} for d in documents},
     )
     assert report["written"]["held_out"] == 44 and VAT not in index.ids()
+
+
+def test_an_index_that_has_grown_meanwhile_is_refitted(sample, meanwhile):
+    index = Retriever.build(sample)
+    meanwhile(lambda: index.add([{"id": f"new{n}", "text": "a wombat"} for n in range(20)]))
+    index.learn(written={VAT: ["zebra"]})
+    assert index.info()["drift"] == 0 and index.search("zebra")[0].id == VAT
