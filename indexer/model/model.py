@@ -98,7 +98,8 @@ class Model:
 
     @functools.cached_property
     def reranks(self) -> bool:
-        is_named = self.settings.reranker or self.given.reranker is not None
+        given = self.given.reranker  # An empty name drops the index's own.
+        is_named = self.settings.reranker if given is None else given != ""
         return bool(is_named and self.config.last_stage_depth)
 
     @property
@@ -151,7 +152,7 @@ class Model:
                 "this index was built without an encoder; leave out encoder= and its address, or "
                 "add one with learn(encoder=...)"
             )
-        if given.reranker is not None or given.reranker_url:
+        if given.reranker != "" and (given.reranker is not None or given.reranker_url):
             if not self.config.last_stage_depth:
                 method = self.settings.method
                 raise UsageError(f"--reranker works with --method auto, not with {method}")

@@ -163,3 +163,9 @@ def test_a_models_folder_is_stored_with_the_index_or_given_to_a_command(tmp_path
     assert pickle.loads(pickle.dumps(Retriever.open(".hdilr"))).search("parcel")[0].id == "7"
     refused = hdilr("learn", "--reranker", write_cross_encoder(tmp_path / "other", "BertModel"))
     assert refused.code == 1 and "no cross-encoder" in refused.err
+
+
+def test_an_empty_name_drops_it_for_one_opening(tmp_path):
+    Retriever.build(PARCELS, tmp_path, reranker=by_number).close()
+    plain = Retriever.build(PARCELS).search("parcel")
+    assert ids(Retriever.open(tmp_path, reranker="").search("parcel")) == ids(plain)
