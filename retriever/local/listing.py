@@ -1,8 +1,9 @@
 """A search as a catalogue shows it. One set of matches gives the total, the facets, the sort and
 the head of the list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from indexer.store.pins import Pin
 from retriever.hits import Hits
 from retriever.local.backend import LocalBackend
 from retriever.local.matches import Matches, rows_holding_most
-from retriever.query.filters import AND, allowed_rows
+from retriever.query.filters import AND, Where, allowed_rows, conditions
 from retriever.query.plan import Plan
 from retriever.query.preparation import PreparedQuery
 from retriever.query.request import Request
@@ -40,8 +41,8 @@ class Listing:
             is_match, allowed = _matching(backend, query, plan, pins, request), backend.allowed
         self._unrefined = Matches(snapshot, is_match, allowed).distinct(request.distinct)
         self._refinements = [
-            (field_name(name), passing)
-            for name, test in (request.refine or {}).items()
+            (field_name(str(name)), passing)
+            for name, test in _parts(request.refine)
             if (passing := allowed_rows(commit, {name: test}, None)) is not None
         ]
         self._matches = self._unrefined.within([passing for _, passing in self._refinements])
@@ -111,6 +112,16 @@ class Listing:
             if len(firsts) >= count or len(ranking.rows) < depth:
                 return ranking.take(firsts[:count]), stage
             depth *= _GROWTH
+
+
+def _parts(refine: Where | None) -> Iterator[tuple[str, Any]]:
+    """Each test that must hold, also within an "$and"."""
+    conditions(refine)  # It refuses a filter that is malformed.
+    for name, test in (refine or {}).items():
+        if name == AND:
+            yield from (part for each in test for part in _parts(each))
+        else:
+            yield name, test
 
 
 def _matching(

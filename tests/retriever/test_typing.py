@@ -238,6 +238,9 @@ def test_a_facet_is_counted_without_its_own_refinement(variants):
     assert hits.facets["colour"] == {"red": 2, "blue": 1}
     assert hits.facets["model"] == {"road": 1, "trail": 1}
     assert hits.ranges == {"price": (6, 90)}
+    listed = {"$and": [{name: test} for name, test in refine.items()]}
+    assert variants.search("shoe", refine=listed, facets=list(hits.facets)).facets == hits.facets
+    assert variants.search("shoe", refine={2024: "x"}, count=True).total == 0
 
 
 def test_a_facets_values_can_be_searched(variants):
