@@ -46,7 +46,7 @@ from indexer.write.models import caught_up, fetcher
 from indexer.write.rebuild import Rebuild
 from indexer.write.sources import Source, is_same_collection, paths_or_records
 from indexer.write.trust import with_trust
-from indexer.write.written import placed_written, store_written
+from indexer.write.written import erase_written, placed_written, store_written
 from retriever.options import models_apart, settings_for_build, settings_for_learning
 from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
@@ -102,6 +102,9 @@ def build(
             supervision = _with_labels(supervision, tables, blank, passages, options)
             written = placed_written(tables, blank, passages, given.unplaced, stored=False)
             store_written(tables, written)
+            skipped = rebuild.last and rebuild.last.model["settings"].get("skip_field", ())
+            if skips_more := bool(rebuild.last and set(settings.skip_field) - set(skipped or ())):
+                erase_written(tables, blank.layout)  # They may quote the field.
             supervision = replace(supervision, written=written)
 
             fetch = tables.documents_by_number
@@ -128,6 +131,8 @@ def build(
             rebuild.rescue()
             store.commit(tables, manifest, snapshot)
         store.use_given(blank.given)
+        if skips_more:
+            store.vacuum()
         if awaiting:
             del snapshot  # which would hold its memory for all of the encoding
             _complete(store, blank, awaiting, supervision, encoding)
@@ -189,9 +194,10 @@ def learn(
                     changed.clear_supervision()
                 reword_pins(changed, blank.analyzer)
                 store_supervision(changed, given)
-                store_written(changed, written, only=erase)
+                store_written(changed, written)
                 if erase:
                     erase_unmatched(changed)
+                    erase_written(changed, blank.layout)
                     changed.erase_traces()
                 store.commit(changed, manifest, snapshot)
             store.use_given(blank.given)

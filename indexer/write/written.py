@@ -6,6 +6,7 @@ once their passage has changed, and apply again if it returns.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from corpora.errors import InputError
 from corpora.ids import match_ids
 from corpora.notes import log
 from corpora.records import Written
-from indexer.analysis.layout import passage_digest
+from indexer.analysis.layout import Layout, passage_digest
 from indexer.analysis.passages import Passages
 from indexer.model.model import Model
+from indexer.model.presets import PRESETS
 from indexer.model.supervision import WrittenPassage
 from indexer.store.sql import Tables
 
@@ -42,14 +44,27 @@ def placed_written(
     ]
 
 
-def store_written(tables: Tables, written: Sequence[WrittenPassage], *, only: bool = False) -> None:
-    """With `only`, the searches of all other passages are deleted."""
+def store_written(tables: Tables, written: Sequence[WrittenPassage]) -> None:
     searches = {digest: texts for _, digest, texts in written}
-    for digest in stored_written(tables) if only or searches else ():
-        if only or digest in searches:
+    for digest in stored_written(tables) if searches else ():
+        if digest in searches:
             tables.delete_supervision_under(_KIND, [digest])
     rows = (([d, text], n) for d, texts in searches.items() for n, text in enumerate(texts))
     tables.put_supervision(_KIND, rows)
+
+
+def erase_written(tables: Tables, layout: Layout) -> None:
+    """Delete the searches whose passage no document holds."""
+    unheld, layouts = set(stored_written(tables)), (layout, written_for(layout))
+    for _, document in tables.documents() if unheld else ():
+        unheld -= {passage_digest(document, *s[:2]) for own in layouts for s in own.cut(document)}
+    for digest in unheld:
+        tables.delete_supervision_under(_KIND, [digest])
+
+
+def written_for(layout: Layout) -> Layout:
+    """Only `auto` learns from them, whichever method the index has now."""
+    return layout if layout.split else replace(layout, sections=PRESETS["auto"].sections)
 
 
 def passage_digests(tables: Tables, passages: Passages) -> list[str]:

@@ -38,6 +38,13 @@ class ChunkStore:
             self.index = Retriever.open(path, encoder=encoder, **{n: options[n] for n in models})
         else:
             self.index = Retriever.build([], path, encoder=encoder, **options)
+        if names := options.get("skip_field"):
+            own = self.index.model.settings
+            if kept := set(own.updated({"skip_field": names}).skip_field) - set(own.skip_field):
+                raise UsageError(
+                    f"this store was made without skip_field={min(kept)!r}, and would keep that "
+                    "field; make a new store"
+                )
 
     def add(
         self,

@@ -3,14 +3,13 @@
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from hashlib import blake2b
 from operator import itemgetter
 
 from corpora.notes import log
 from corpora.records import Document
 from indexer.analysis.layout import Layout, passage_digest
-from indexer.model.presets import PRESETS
+from indexer.write.written import written_for
 from retriever.training.chat import LONGEST_TEXT, Answers, Chat, Question, Record, Task, json_in
 
 _INSTRUCTIONS = """\
@@ -48,9 +47,7 @@ def write_queries(
     examples: Sequence[str] = (),
 ) -> None:
     """`budget` is the most requests. `examples` are real queries, of which a few are shown."""
-    if not layout.split:  # Only `auto` learns from them, whichever method the index has now.
-        layout = replace(layout, sections=PRESETS["auto"].sections)
-    earlier = answers.read()
+    layout, earlier = written_for(layout), answers.read()
     if not all(isinstance(record.get("queries"), list) for record in earlier):
         raise answers.foreign("it holds something other than written searches")
     digests = {str(record["passage"]) for record in earlier if "passage" in record}

@@ -253,3 +253,10 @@ def test_a_day_means_what_it_does_in_haystacks_own_store(sign):
         {"field": "id", "operator": "not in", "value": ids(documents[:2])},
     ):
         assert ours.filter_documents(given) == theirs.filter_documents(given)
+
+
+def test_a_store_that_would_keep_a_field_to_skip_is_refused(tmp_path):
+    for _ in range(2):
+        for_llamaindex.HdilrVectorStore(tmp_path, skip_field="cost")
+    with pytest.raises(UsageError, match="without skip_field='margin'"):
+        for_llamaindex.HdilrVectorStore(tmp_path, skip_field=["cost", "margin"])

@@ -165,3 +165,22 @@ def test_with_only_queries_it_shows_where_two_indexes_differ(hdilr, sample, tmp_
     assert hdilr(*words, "--folds", "2").code == 2
     index = Retriever.open(".hdilr")
     assert compare(index, index, {"q": "refund"}).searches[0].overlap == 1
+
+
+def test_erasing_under_another_method_keeps_those_of_a_documents_sections(tmp_path):
+    parts = [f"## {word}\n\n" + f"All about the {word}. " * 40 for word in ("pump", "valve")]
+    (tmp_path / "manual.md").write_text("\n\n".join(parts))
+    index = Retriever.build(tmp_path, written={"manual.md": ["valve zebra"]})
+    index.learn(method="bm25", erase=True)
+    index.learn(method="auto")
+    assert index.search("zebra")[0].location.heading == "valve"
+
+
+@pytest.mark.parametrize("text_field", [["text"], ["text", "notes"]])
+def test_a_field_that_is_newly_skipped_leaves_the_files(text_field, tmp_path):
+    rows = [{"id": f"r{n}", "text": f"shoe {n}", "notes": "an okapi " * 99} for n in range(300)]
+    written = {"r1": ["okapi" if "notes" in text_field else "boot"]}
+    Retriever.build(rows, tmp_path, text_field=text_field, written=written).close()
+    with Retriever.build(rows, tmp_path, text_field="text", skip_field="notes") as index:
+        assert not any(b"okapi" in file.read_bytes() for file in tmp_path.iterdir())
+        assert index.info()["supervision"] == ({} if "notes" in text_field else {"written": 1})
