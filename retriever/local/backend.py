@@ -25,7 +25,7 @@ from retriever.query.dictionary import WordSource
 from retriever.query.filters import Where, allowed_rows, known_under, why_none_pass
 from retriever.query.plan import Plan, Statistics
 from retriever.query.tree import Query, Terms
-from retriever.ranking.backend import Candidates, Cut, Formula, Scored
+from retriever.ranking.backend import Candidates, Cut, Formula, Scored, share_of_lists
 from retriever.ranking.typing_signals import WEIGHTS, leading_signals
 
 # Where the nearest vectors may be missed, this many times more candidates come from the postings,
@@ -34,7 +34,6 @@ _WIDER_WITHOUT_BOUND = 4
 # There, a passage whose terms cannot reach this share of the best is found by its factor or not at
 # all. That spares reading the postings of a word that nearly every passage holds.
 _LEAST_SHARE = 0.2
-_SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 _MOST_READ = 300  # of the best matches by terms, and by boosts, to see how their fields start
 _LONGEST_TITLE = 64  # words
@@ -234,11 +233,3 @@ class LocalEvidence:
         found = commit.tables.documents_by_number(numbers) if commit else {}
         found.update(self.backend.unstored or {})
         return [found[number] for number in numbers]
-
-
-def share_of_lists(model: Model) -> float:
-    """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
-    of the hits, the more of those lists must be searched."""
-    if model.config.term_weighting == "none":
-        return 1.0
-    return _SHARE_ONCE_TAUGHT if len(model.ranks) > len(model.spaces) else 0.0

@@ -18,6 +18,8 @@ from retriever.query.plan import Plan, Statistics
 
 PassageKey = tuple[str, int]  # a document's id, and where in the document the passage starts
 
+_SHARE_ONCE_TAUGHT = 0.25  # of FAISS's lists
+
 
 class Scored(NamedTuple):
     """The best passages by some score, in order."""
@@ -151,3 +153,11 @@ def passage_keys(backend: Backend, rows: np.ndarray) -> list[PassageKey]:
     has_spans = backend.divides_documents and len(rows)
     starts = evidence.spans()[:, 0].tolist() if has_spans else [0] * len(rows)
     return list(zip(evidence.ids(), starts, strict=True))
+
+
+def share_of_lists(model: Model) -> float:
+    """A query's nearest passages lie all over FAISS's lists. The less that the postings can find
+    of the hits, the more of those lists must be searched."""
+    if model.config.term_weighting == "none":
+        return 1.0
+    return _SHARE_ONCE_TAUGHT if len(model.ranks) > len(model.spaces) else 0.0

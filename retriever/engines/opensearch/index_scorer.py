@@ -22,9 +22,8 @@ from retriever.engines.remote.entries import longest_factor, needs_norms
 from retriever.engines.remote.filter_labels import label_tests
 from retriever.engines.remote.published import Row, Selection
 from retriever.engines.remote.remote_scorer import RemoteScorer
-from retriever.local.backend import share_of_lists
 from retriever.query.plan import Plan, query_vector
-from retriever.ranking.backend import Formula
+from retriever.ranking.backend import Formula, share_of_lists
 
 _FUNCTIONS = (files(__package__) / "scores.painless").read_text("utf-8")
 _TERMS, _FACTOR = "termScore(doc['packed'], params)", "factorScore(doc['factor'], params.vector)"
