@@ -131,12 +131,12 @@ def build(
             rebuild.rescue()
             store.commit(tables, manifest, snapshot)
         store.use_given(blank.given)
-        if skips_more:
-            store.vacuum()
         if awaiting:
             del snapshot  # which would hold its memory for all of the encoding
             _complete(store, blank, awaiting, supervision, encoding)
         journal.discard(store.folder)
+        if skips_more:
+            store.vacuum()
 
     if rebuild.last and blank.settings.encoder is None:
         _note_lost_encoder(rebuild.last)

@@ -219,8 +219,8 @@ class Store:
             )
             if tables.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise BusyError(
-                    f"a long read keeps old rows in the log of {self.folder}; erase again when it "
-                    "has finished"
+                    f"a long read keeps old rows in the log of {self.folder}; run `learn --erase` "
+                    "when it has finished"
                 )
 
     def close(self) -> None:

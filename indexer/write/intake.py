@@ -317,6 +317,15 @@ def with_field_options(document: Document, settings: Settings, seen: set[str]) -
         seen.update(names[name] for name in inner.values() if name in names)
         return {key: kept(value[key], name) for key, name in inner.items() if name not in skipped}
 
+    for span in document.fields:  # A stored document may have it joined into its text.
+        name, start, end = span
+        if plain(name) in skipped:
+            document = replace(
+                document,
+                text=document.text[:start] + " " * (end - start) + document.text[end:],
+                fields=tuple(other for other in document.fields if other != span),
+                headings=tuple(h for h in document.headings if not start <= h[0] < end),
+            )
     return replace(document, metadata=kept(document.metadata, ""))
 
 

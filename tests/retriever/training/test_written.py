@@ -184,3 +184,12 @@ def test_a_field_that_is_newly_skipped_leaves_the_files(text_field, tmp_path):
     with Retriever.build(rows, tmp_path, text_field="text", skip_field="notes") as index:
         assert not any(b"okapi" in file.read_bytes() for file in tmp_path.iterdir())
         assert index.info()["supervision"] == ({} if "notes" in text_field else {"written": 1})
+
+
+def test_a_newly_skipped_field_also_leaves_the_text_of_an_added_record(tmp_path):
+    (source := tmp_path / "rows.csv").write_text("id,text,notes\na,shoe,plain\n")
+    with Retriever.build(source, tmp_path / "index", text_field=["notes", "text"]) as index:
+        index.add([{"id": "b", "text": "sock", "notes": "an okapi"}])
+    index = Retriever.build(source, tmp_path / "index", text_field="text", skip_field="notes")
+    assert index.get("b").text.strip() == "sock" and found(index, "sock")[0] == "b"
+    assert not any(b"okapi" in file.read_bytes() for file in (tmp_path / "index").iterdir())
