@@ -12,6 +12,7 @@ from indexer.index.live_columns import LiveColumns
 from indexer.index.phrases import mark_documents
 from indexer.index.snapshot import Snapshot
 from retriever.query.completions import Completions
+from retriever.query.filters import FILE_FIELDS
 from retriever.query.preparation import Readings
 from retriever.query.request import SortKey
 from retriever.ranking.backend import Scored
@@ -179,6 +180,10 @@ class Matches:
             return None
         else:
             names = columns.names()
+        if field in FILE_FIELDS:
+            return (
+                f"document{among} has the field {field!r}; a file's {field} serves only to filter"
+            )
         return (
             f"document{among} has the field {field!r}; they have: {', '.join(names[:20]) or 'none'}"
         )

@@ -58,7 +58,8 @@ def test_suggestions_complete_the_last_word_within_a_filter(shared):
     found = shared.http.get("/suggest", params={"query": "zebra cr"}).json()
     assert found == {"suggestions": ["zebra crossing"], "ids": [None]}
     filtered = {"query": "zebra ", "where": {"year": 2024}}
-    assert shared.http.post("/suggest", json=filtered).json() == {"suggestions": ["zebra herd"]}
+    found = shared.http.post("/suggest", json=filtered).json()
+    assert found == {"suggestions": ["zebra herd"], "ids": [None]}
 
 
 def test_a_pin_applies_at_once_is_listed_and_can_be_taken_back(shared):
