@@ -1,8 +1,7 @@
 """POST /search, which is most of what a server is asked, by the shortest way."""
 
-import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from pydantic_core import to_json
 from starlette.responses import Response
@@ -13,15 +12,16 @@ from retriever import Retriever
 from retriever.server import problems, reading, schemas
 from retriever.server.log_buffer import LogBuffer
 from retriever.server.log_routes import record_search
+from retriever.server.search_threads import SearchThreads
 
 
 class Searches:
     def __init__(self, index: Retriever, log: LogBuffer | None, threads: int) -> None:
         self._index, self._log = index, log
-        self._threads = ThreadPoolExecutor(threads, "search")
+        self._threads = SearchThreads(threads)
 
     async def answer(self, asked: schemas.Search) -> Response:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._answer, asked)
+        return await self._threads.run(partial(self._answer, asked))
 
     def _answer(self, asked: schemas.Search) -> Response:
         try:

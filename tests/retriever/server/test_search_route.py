@@ -5,7 +5,7 @@ import pytest
 
 from retriever import Retriever
 from retriever.server import reading, schemas
-from retriever.server.search_route import Searches
+from retriever.server.search_threads import SearchThreads
 
 
 @pytest.mark.parametrize(
@@ -26,17 +26,31 @@ def test_a_location_is_sent_without_its_file_or_empty_fields(tmp_path):
     assert hit["location"] == schemas.Passage(**hit["location"]).model_dump(exclude_none=True)
 
 
-async def test_slow_searches_do_not_hold_up_the_others(monkeypatch):
-    index, release = Retriever.build(["quick", "slow"]), threading.Event()
-
-    def answer(index, asked):
-        assert asked.query == "quick" or release.wait(60)
-        return {"hits": []}
-
-    monkeypatch.setattr(reading, "search_as_json", answer)
-    searches = Searches(index, None, threads=4)
-    slow = [asyncio.ensure_future(searches.answer(schemas.Search(query="slow"))) for _ in range(3)]
-    await asyncio.gather(*[searches.answer(schemas.Search(query="quick")) for _ in range(100)])
+async def test_slow_searches_do_not_hold_up_the_others():
+    threads, release = SearchThreads(4), threading.Event()
+    slow = [threads.run(lambda: release.wait(60)) for _ in range(3)]
+    quick = await asyncio.gather(*[threads.run(lambda n=n: n) for n in range(100)])
+    assert quick == list(range(100))
     assert not any(each.done() for each in slow)
     release.set()
-    assert [response.status_code for response in await asyncio.gather(*slow)] == [200] * 3
+    assert await asyncio.gather(*slow) == [True] * 3
+
+
+async def test_a_finished_search_does_not_wait_for_a_slow_one_behind_it():
+    threads, release = SearchThreads(1), threading.Event()
+    quick, slow = threads.run(lambda: "quick"), threads.run(lambda: release.wait(60))
+    last = threads.run(lambda: "last")
+    assert await quick == "quick"
+    await asyncio.sleep(0.05)
+    assert not last.done()  # There is no thread to spare.
+    release.set()
+    assert (await slow, await last) == (True, "last")
+
+
+async def test_a_search_that_fails_or_is_cancelled_leaves_the_rest_alone():
+    threads = SearchThreads(2)
+    failing, cancelled, last = (threads.run(work) for work in (lambda: 1 / 0, list, lambda: 7))
+    cancelled.cancel()
+    with pytest.raises(ZeroDivisionError):
+        await failing
+    assert await last == 7
