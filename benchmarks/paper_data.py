@@ -12,7 +12,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.preprocessing import normalize
 
-from corpora.sources import Fields, Skipped, list_files, read_file
+from corpora.fields import Fields
+from corpora.folders import list_files
+from corpora.skipped import Skipped
+from corpora.sources import read_file
 from corpora.svmlight import read_svmlight
 from indexer.analysis.analyzer import Analyzer
 

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from corpora.fields import Fields
+from corpora.folders import list_files
 from corpora.records import Document, Impression, Qrels, Queries, Run
-from corpora.sources import Fields, Skipped, list_files, read_file
+from corpora.skipped import Skipped
+from corpora.sources import read_file
 from corpora.supervision.judgments import read_qrels
 from corpora.supervision.queries import read_queries
 

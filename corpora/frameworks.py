@@ -1,9 +1,12 @@
 """LangChain's, LlamaIndex's and Haystack's documents as ours, without importing any of them."""
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from corpora.errors import InputError
 from corpora.records import Document
+
+if TYPE_CHECKING:  # A search needs this module, and no reader.
+    from corpora.fields import Fields
 
 SOURCE_FIELD = "ref_doc_id"  # the document that a LlamaIndex node was cut from
 LINK_FIELD = "source_node_id"  # the same, if the node's own metadata has that name
@@ -42,10 +45,8 @@ def is_framework_document(record: Any) -> bool:
     return _kind(record) is not None
 
 
-def from_framework(
-    record: Any, id_field: str | None, title_field: str | None, origin: str, *, skips_fields: bool
-) -> Document:
-    """Its metadata gives the title, and also the id if `id_field` is named."""
+def from_framework(record: Any, fields: "Fields", origin: str) -> Document:
+    """Its metadata gives the title, and also the id if a field is named for that."""
     match _kind(record):
         case "langchain":
             id, text, metadata = record.id, record.page_content, dict(record.metadata)
@@ -60,15 +61,15 @@ def from_framework(
             elif source != id:
                 metadata[SOURCE_FIELD] = source
             metadata |= {name: keys for name in EXCLUDED_FIELDS if (keys := getattr(node, name))}
-            if rest := _rest_of(node, skips_fields):
+            if rest := _rest_of(node, bool(fields.skipped)):
                 metadata[NODE_FIELD] = rest
     if text is None:
         raise InputError(f"{origin} holds no text; convert it to text first")
-    if id_field is not None:
-        if metadata.get(id_field) is None:
-            raise InputError(f"{origin} has no {id_field!r} in its metadata to take as its id")
-        id = metadata[id_field]
-    name = title_field or "title"
+    if fields.id is not None:
+        if metadata.get(fields.id) is None:
+            raise InputError(f"{origin} has no {fields.id!r} in its metadata to take as its id")
+        id = metadata[fields.id]
+    name = fields.title or "title"
     # It keeps its place in the metadata too, since frameworks know a document by a hash of that.
     title = metadata[name] if isinstance(metadata.get(name), str) else ""
     return Document("" if id is None else str(id), text, title, metadata)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from corpora.notes import first_few
 from corpora.streams import display_name
 
 _NAMED = 3
@@ -28,8 +29,6 @@ class Skipped:
         for reason, paths in self._by_reason.items():
             # Files whose text was wanted deserve their names more than pictures do.
             shown = 20 if reason.startswith("no readable text") else _NAMED
-            names = ", ".join(display_name(path) for path in paths[:shown])
-            more = f" and {len(paths) - shown:,} more" if len(paths) > shown else ""
-            groups.append(f"{names}{more} ({reason})")
+            groups.append(f"{first_few(list(map(display_name, paths)), shown)} ({reason})")
         line = f"skipped {len(self.paths):,}: {'; '.join(groups)}" if groups else ""
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

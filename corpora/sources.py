@@ -2,26 +2,14 @@
 
 from collections.abc import Iterator
 
-from corpora.decoding import check_encoding
 from corpora.errors import InputError, MissingExtraError
-from corpora.fields import Fields, document_from_record
-from corpora.folders import SourceFile, list_files, supervision_hint
+from corpora.fields import Fields
+from corpora.folders import SourceFile
 from corpora.notes import log
 from corpora.recognition import read_documents
 from corpora.records import Document
 from corpora.skipped import Skipped
 from corpora.streams import LineError, display_name, open_stream
-
-__all__ = [
-    "Fields",
-    "Skipped",
-    "SourceFile",
-    "check_encoding",
-    "document_from_record",
-    "list_files",
-    "read_file",
-    "supervision_hint",
-]
 
 _NAMED_FAULTS = 5
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import default_rng
 
 from corpora.errors import InputError, StorageError, UsageError
+from corpora.folders import supervision_hint
 from corpora.ids import match_ids
 from corpora.notes import log, progress
-from corpora.sources import supervision_hint
 from indexer.analysis.layout import STANDARD_FIELDS
 from indexer.analysis.passages import Passages
 from indexer.encoders import EncoderIdentity
@@ -52,9 +52,7 @@ from retriever.training.from_labels import label_constraints
 from retriever.training.supervision_input import read_supervision
 from retriever.training.trainer import NOTHING_TO_LEARN_FROM, teach
 
-_PATIENCE = (
-    1.0  # seconds, in which `learn` finds a gap between another process's writes to start in
-)
+_PATIENCE = 1.0  # seconds, in which `learn` finds a gap between another process's writes
 
 
 def build(

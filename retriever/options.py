@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from corpora.decoding import check_encoding
 from corpora.errors import UsageError
 from corpora.globs import Globs
 from corpora.notes import log
-from corpora.sources import check_encoding
 from corpora.synonyms import parse_synonyms, read_synonyms
 from indexer.encoders import EncoderIdentity
 from indexer.encoders.function import name_of
@@ -84,13 +84,12 @@ def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> S
     if options.get("synonyms") is not None:
         options = options | {"synonyms": _synonym_rules(options["synonyms"])}
     settings = before.updated(options)
-    if (given or options.get("labels") is not None) and PRESETS[
-        settings.method
-    ].supervision == "unused":
+    supervision = PRESETS[settings.method].supervision
+    if (given or options.get("labels") is not None) and supervision == "unused":
         raise UsageError(
             f"--method {settings.method} does not learn; use auto, hdilr or hdlr with supervision"
         )
-    if given.unplaced and PRESETS[settings.method].supervision == "required":
+    if given.unplaced and supervision == "required":
         raise UsageError(f"--written works with --method auto, not with {settings.method}")
     return settings
 

@@ -1,13 +1,14 @@
 """What every encoder offers, and what an index stores in order to recognise its encoder."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from corpora.errors import InputError, UsageError
+from corpora.errors import HdilrError, InputError, UsageError
 
 # Stored indexes hold this text's vector, so it never changes.
 PROBE_TEXT = "How do I find the red book that a friend left on the train in 2019, and get it back?"
@@ -18,6 +19,21 @@ _SAME_VECTORS, _SAME_MODEL = 0.02, 0.2
 
 class ModelError(InputError):
     """An encoder or a reranker cannot be used. That is no fault of a query's."""
+
+
+@contextmanager
+def as_model_error(what_failed: str, advice: str = "") -> Iterator[None]:
+    """For the user's code and the models' libraries, whose errors share no narrower base.
+
+    An OSError of theirs would otherwise pass for a fault of the index.
+    """
+    try:
+        yield
+    except HdilrError:
+        raise
+    except Exception as error:
+        line = str(error).strip().partition("\n")[0]
+        raise ModelError(f"{what_failed} {type(error).__name__}: {line}{advice}") from error
 
 
 @dataclass(frozen=True, kw_only=True)

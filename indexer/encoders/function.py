@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import HdilrError, UsageError
+from corpora.errors import UsageError
 from indexer.encoders.arrays import as_array
 from indexer.encoders.encoder import (
     EncoderIdentity,
     ModelError,
+    as_model_error,
     check_dimension,
     probe_of,
     unit_rows,
@@ -73,16 +74,11 @@ class FunctionEncoder:
         prompted = with_prompt(prompt, texts)
         if not prompted:
             return np.zeros((0, self.dimension), dtype=np.float32)
-        try:
+        with as_model_error(f"the encoder {self._name} failed with"):
             if is_a(self._source, "SentenceTransformer"):
                 returned = self._call_sentence_transformer(list(texts), prompt, query)
             else:
                 returned = self._call(prompted, query)
-        except HdilrError:
-            raise
-        except Exception as error:  # An OSError of theirs would pass for a fault of the index.
-            kind = type(error).__name__
-            raise ModelError(f"the encoder {self._name} failed with {kind}: {error}") from error
         try:
             vectors = as_array(returned).astype(np.float32)
         except (RuntimeError, TypeError, ValueError) as error:

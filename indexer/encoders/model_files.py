@@ -14,10 +14,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from corpora.errors import HdilrError
 from corpora.extras import check_installed, require
 from corpora.notes import progress
-from indexer.encoders.encoder import EncoderIdentity, ModelError, changed_encoder
+from indexer.encoders.encoder import EncoderIdentity, ModelError, as_model_error, changed_encoder
 from indexer.encoders.model_settings import is_static
 
 FLOAT_WEIGHTS = ("onnx/model.onnx", "model.onnx")
@@ -39,6 +38,7 @@ _PROMPT_FILE = "config_sentence_transformers.json"  # not fingerprinted: the pro
 # Only this publisher's models are looked for under another name: a fine-tuned model that kept
 # its parent's name must never be swapped for the parent.
 _PUBLISHER, _ONNX_PUBLISHER = "sentence-transformers/", "Xenova/"
+_OFFLINE = "; check the name and the network, or give a local folder"
 _WITHOUT_WEIGHTS = "; save it with either kind of weights, or in Python give the loaded model"
 
 _downloading = threading.Lock()
@@ -180,31 +180,24 @@ class _HubModel:
     ) -> ModelFiles:
         progress.info("Downloading %s", self._name)
         settings = [*_TOKENIZER_FILES, *_POOLING_FILES, _PROMPT_FILE]
-        try:
-            with _quiet(self._hub):
-                listings = {repo: self._listing(repo, weights_revision) for repo in self._repos}
-                folder = self._snapshot(self._name, revision, settings)
-                for weights, repo in product(_graphs(choices, folder), self._repos):
-                    if weights in listings[repo] and (folder / "tokenizer.json").exists():
-                        found = self._snapshot(repo, weights_revision, [weights])
-                        data = [p.relative_to(found) for p in _external_files(found / weights)]
-                        if data:
-                            self._snapshot(repo, found.name, [p.as_posix() for p in data])
-                        return ModelFiles(folder, found, weights, from_hub=True)
-                has_tensors = any(file.endswith(".safetensors") for file in listings[self._name])
-                if TORCH_WEIGHTS in choices and has_tensors:
-                    check_installed("sentence_transformers", "sentence-transformers")
-                    # The weights come last, so once they are in the cache, the rest is too.
-                    for patterns in (["*.json", "*.txt", "*.model", *_LAYER_FILES], [*_TENSORS]):
-                        self._snapshot(self._name, folder.name, patterns)
-                    return ModelFiles(folder, folder, TORCH_WEIGHTS, from_hub=True)
-        except HdilrError:
-            raise
-        except Exception as error:  # the hub's and its HTTP client's errors share no narrower base
-            raise ModelError(
-                f"cannot download the {self._role} {self._name} ({first_line(error)}); "
-                "check the name and the network, or give a local folder"
-            ) from error
+        failure = f"cannot download the {self._role} {self._name}:"
+        with as_model_error(failure, _OFFLINE), _quiet(self._hub):
+            listings = {repo: self._listing(repo, weights_revision) for repo in self._repos}
+            folder = self._snapshot(self._name, revision, settings)
+            for weights, repo in product(_graphs(choices, folder), self._repos):
+                if weights in listings[repo] and (folder / "tokenizer.json").exists():
+                    found = self._snapshot(repo, weights_revision, [weights])
+                    data = [p.relative_to(found) for p in _external_files(found / weights)]
+                    if data:
+                        self._snapshot(repo, found.name, [p.as_posix() for p in data])
+                    return ModelFiles(folder, found, weights, from_hub=True)
+            has_tensors = any(file.endswith(".safetensors") for file in listings[self._name])
+            if TORCH_WEIGHTS in choices and has_tensors:
+                check_installed("sentence_transformers", "sentence-transformers")
+                # The weights come last, so once they are in the cache, the rest is too.
+                for patterns in (["*.json", "*.txt", "*.model", *_LAYER_FILES], [*_TENSORS]):
+                    self._snapshot(self._name, folder.name, patterns)
+                return ModelFiles(folder, folder, TORCH_WEIGHTS, from_hub=True)
         wanted = f"{FLOAT_WEIGHTS[0]} or {TORCH_WEIGHTS}" if len(choices) > 2 else choices[0]
         raise ModelError(f"the {self._role} {self._name} has no {wanted}{_WITHOUT_WEIGHTS}")
 
@@ -245,7 +238,3 @@ def _quiet(hub: Any) -> Iterator[None]:
         logger.setLevel(level)
         if bars:
             hub.utils.enable_progress_bars()
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -9,11 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import HdilrError
+from corpora.decoding import encodable
 from corpora.extras import require
 from corpora.notes import log, progress
-from indexer.encoders.encoder import EncoderIdentity, ModelError, unit_rows, with_prompt
-from indexer.encoders.model_files import ModelFiles, first_line
+from indexer.encoders.encoder import (
+    EncoderIdentity,
+    ModelError,
+    as_model_error,
+    unit_rows,
+    with_prompt,
+)
+from indexer.encoders.model_files import ModelFiles
 from indexer.encoders.model_settings import POOLINGS, ModelSettings
 
 BATCH_TOKENS = 512  # padding included; small, so that the texts in a batch are of like length
@@ -42,17 +48,13 @@ class OnnxEncoder:
     ) -> None:
         self._name = name
         self._settings = settings
-        try:
+        with as_model_error(f"cannot load the encoder {name}:"):
             self._tokenizer = _load_tokenizer(files.folder / "tokenizer.json", settings.max_tokens)
             self._session = _start_session(files.weights_folder / files.weights)
             self._output = output or self._choose_output(pool_in_graph)
             probe = self._tokenize("a")
             self._graph_pools = self._run([probe]).ndim == 2
             self.dimension: int = self._embed([probe]).shape[1]
-        except HdilrError:
-            raise
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise ModelError(f"cannot load the encoder {name}: {first_line(error)}") from error
         self.identity = EncoderIdentity(
             name=name,
             dimension=self.dimension,
@@ -113,7 +115,7 @@ class OnnxEncoder:
 
     def _tokenize(self, text: str) -> list[int]:
         # The tokenizer refuses lone surrogates, which JSON and file names can hold.
-        text = text.strip().encode(errors="replace").decode()
+        text = encodable(text.strip())
         return self._tokenizer.encode(text.lower() if self._settings.lowercase else text).ids
 
     @cached_property
@@ -155,10 +157,8 @@ class OnnxEncoder:
         for row, text in enumerate(tokens):
             ids[row, : len(text)] = text
             mask[row, : len(text)] = 1
-        try:
+        with as_model_error(f"cannot run the encoder {self._name}:"):
             return _output_of(self._session, self._output, ids, mask, np.zeros_like(ids))
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise ModelError(f"cannot run the encoder {self._name}: {first_line(error)}") from error
 
     def _pool(self, states: np.ndarray, skip: int) -> np.ndarray:
         text = states[min(skip, len(states) - 1) :]
@@ -171,13 +171,9 @@ class OnnxCrossEncoder:
     """It runs one pair at a time, so that a score depends on that pair alone."""
 
     def __init__(self, name: str, files: ModelFiles, max_tokens: int) -> None:
-        try:
+        with as_model_error(f"cannot load the reranker {name}:"):
             self._tokenizer = _load_tokenizer(files.folder / "tokenizer.json", max_tokens)
             self._session = _start_session(files.weights_folder / files.weights)
-        except HdilrError:
-            raise
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise ModelError(f"cannot load the reranker {name}: {first_line(error)}") from error
 
     def __call__(self, query: str, texts: list[str]) -> list[np.ndarray]:
         """The logits of each text."""

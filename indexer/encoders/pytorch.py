@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from corpora.extras import require
-from indexer.encoders.encoder import EncoderIdentity, ModelError
+from indexer.encoders.encoder import EncoderIdentity, as_model_error
 from indexer.encoders.function import FunctionEncoder
-from indexer.encoders.model_files import ModelFiles, first_line
+from indexer.encoders.model_files import ModelFiles
 
 _EXTRA = "sentence-transformers"
 
@@ -64,9 +64,8 @@ def _load(kind: str, what: str, folder: Path) -> Any:
     had_bars = logs.is_progress_bar_enabled()
     try:
         logs.disable_progress_bar()
-        return getattr(library, kind)(str(folder), local_files_only=True)
-    except Exception as error:  # the libraries' errors share no narrower base
-        raise ModelError(f"cannot load the {what}: {first_line(error)}") from error
+        with as_model_error(f"cannot load the {what}:"):
+            return getattr(library, kind)(str(folder), local_files_only=True)
     finally:
         if had_bars:
             logs.enable_progress_bar()

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import HdilrError, UsageError
+from corpora.decoding import encodable
+from corpora.errors import UsageError
 from indexer.encoders.arrays import as_array
-from indexer.encoders.encoder import ModelError
+from indexer.encoders.encoder import ModelError, as_model_error
 from indexer.encoders.function import is_a, name_of
 from indexer.encoders.model_files import FLOAT_WEIGHTS, TORCH_WEIGHTS, locate
 from indexer.encoders.model_settings import is_cross_encoder, longest_input
@@ -33,8 +34,8 @@ class Reranker:
 
     def log_odds(self, query: str, texts: Sequence[str]) -> np.ndarray:
         """A score for each text. If all lie from 0 to 1, they are taken as probabilities."""
-        query = _encodable(query[:_LONGEST_QUERY])
-        texts = [_encodable(text[:_LONGEST_TEXT]) for text in texts]
+        query = encodable(query[:_LONGEST_QUERY])
+        texts = [encodable(text[:_LONGEST_TEXT]) for text in texts]
         keys = {text: hashlib.sha256(repr((query, text)).encode()).digest()[:16] for text in texts}
         known = {text: self._known.get(key) for text, key in keys.items()}
         if new := [text for text, score in known.items() if score is None]:
@@ -51,13 +52,8 @@ class Reranker:
         return np.log(found / (1 - found))
 
     def _checked_scores(self, query: str, texts: list[str]) -> list[float]:
-        try:
+        with as_model_error(f"the reranker {self.name} failed with"):
             returned = self._score(query, list(texts))
-        except HdilrError:
-            raise
-        except Exception as error:  # An OSError of theirs would pass for a fault of the index.
-            kind = type(error).__name__
-            raise ModelError(f"the reranker {self.name} failed with {kind}: {error}") from error
         try:
             scores = as_array(returned).astype(np.float64)
         except (RuntimeError, TypeError, ValueError) as error:
@@ -98,8 +94,3 @@ def load_reranker(source: Any, address: Address | None = None) -> Reranker:
     if files.weights == TORCH_WEIGHTS:
         return Reranker(name, TorchCrossEncoder.load(name, files.folder))
     return Reranker(name, OnnxCrossEncoder(name, files, longest_input(files.folder)))
-
-
-def _encodable(text: str) -> str:
-    """Tokenizers refuse lone surrogates, which JSON and file names can hold."""
-    return text.encode(errors="replace").decode()

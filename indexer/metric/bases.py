@@ -15,13 +15,14 @@ from indexer.arrays.large_matrices import sparse_product
 
 MAX_DEFAULT_RANK = 256
 _OVERSAMPLING = 16
+_ITERATIONS = 4
 
 
-def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) -> np.ndarray:
+def lsa_basis(X: Any, rank: int, rng: np.random.Generator) -> np.ndarray:
     """The leading right singular vectors of X (rows × d), strongest first; no columns if X is 0.
 
     Exact where X is no more than about twice `rank` on its shorter side. Otherwise they come
-    from `iterations` rounds of randomised subspace iteration.
+    from a few rounds of randomised subspace iteration.
     """
     _check_rank(rank)
     features = X.shape[1]
@@ -36,7 +37,7 @@ def lsa_basis(X: Any, rank: int, rng: np.random.Generator, iterations: int = 4) 
         values, vectors = _leading(_dense(precise.T @ precise), rank, X.dtype)
         basis = _orthonormal(precise @ (vectors / np.sqrt(values))) if wide else vectors
     else:
-        subspace = _dominant_subspace(tall, width, iterations, rng)
+        subspace = _dominant_subspace(tall, width, rng)
         image = _times(tall, subspace)
         values, vectors = _leading(image.T @ image, rank, X.dtype)
         source, mix = (image, vectors / np.sqrt(values)) if wide else (subspace, vectors)
@@ -122,12 +123,12 @@ def _compact(X: Any) -> tuple[Any, np.ndarray]:
     return X, used
 
 
-def _dominant_subspace(X: Any, width: int, iterations: int, rng: np.random.Generator) -> np.ndarray:
+def _dominant_subspace(X: Any, width: int, rng: np.random.Generator) -> np.ndarray:
     """Orthonormal columns that nearly span the leading eigenvectors of XᵀX."""
     subspace = rng.random((X.shape[1], width), dtype=X.dtype)
     subspace -= 0.5
     shift, transposed = 0.0, _transposed(X)
-    for iteration in range(iterations):
+    for iteration in range(_ITERATIONS):
         product = _times(transposed, _times(X, subspace))
         if shift:
             subspace *= shift

@@ -15,6 +15,8 @@ BASES = ("lsa", "class-means")
 LARGEST_RANK = 2048
 FIELD_WEIGHTS = (0.1, 100)  # the least and the most
 MOST_FIELDS = 32
+_RANGES = {"rank": (1, LARGEST_RANK), "split": (10, 50_000), "seed": (0, 2**32 - 1)}
+_LISTS = ("text_field", "boost", "include", "exclude", "skip_field", "list_field", "synonyms")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,64 +53,52 @@ class Settings:
     synonyms: tuple[str, ...] = ()  # a rule each, in Solr's format
 
     def __post_init__(self) -> None:
-        for name in ("labels", "language", "stemmer", "id_field", "title_field", "encoding"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise UsageError(f"{name} takes a name, as a string, not {type(value).__name__}")
-        if self.compress not in (None, True, False):
-            raise UsageError(f"compress takes True or False, not {self.compress!r}")
-        if self.compress is not None:
-            object.__setattr__(self, "compress", bool(self.compress))
+        self._normalise()
         _check_choice("method", self.method, tuple(PRESETS))
         if self.basis is not None:
             _check_choice("basis", self.basis, BASES)
-        for name, least, most in (
-            ("rank", 1, LARGEST_RANK),
-            ("split", 10, 50_000),
-            ("seed", 0, 2**32 - 1),
-        ):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
-        if self.gamma not in (None, "cv"):
-            object.__setattr__(self, "gamma", _positive("gamma", self.gamma))
-        for name in (
-            "text_field",
-            "boost",
-            "include",
-            "exclude",
-            "skip_field",
-            "list_field",
-            "synonyms",
-        ):
-            object.__setattr__(self, name, _strings(name, getattr(self, name)))
-        for name in ("query_prompt", "passage_prompt"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise UsageError(f"{name} takes a string, not {type(value).__name__}")
-            if value is not None and self.encoder is None:
-                raise UsageError(f"--{name.replace('_', '-')} is for an encoder; add --encoder")
-        object.__setattr__(self, "weight", _field_weights(self.weight))
-        if self.encoder is not None:
-            object.__setattr__(self, "encoder", str(self.encoder))
-            if not PRESETS[self.method].encoder_weight:
-                raise UsageError(f"--encoder works with --method auto, not with {self.method}")
+        if self.basis == "class-means" and self.labels is None:
+            raise UsageError("--basis class-means needs classes; add --labels FIELD")
         self._check_models()
         if self.boost:
             _check_boosts(self.boost, self.method)
-        if self.no_ignore not in (True, False):
-            raise UsageError(f"no_ignore takes True or False, not {self.no_ignore!r}")
-        object.__setattr__(self, "no_ignore", bool(self.no_ignore))
         used = [self.id_field, self.title_field, self.labels, *self.text_field, *self.boost]
         used += dict(self.weight)
         for name in self.skip_field:
             if plain(name) in map(plain, filter(None, used)):
                 raise UsageError(f"--skip-field {name} drops a field that another option uses")
-        if self.basis == "class-means" and self.labels is None:
-            raise UsageError("--basis class-means needs classes; add --labels FIELD")
+
+    def _normalise(self) -> None:
+        """Check each value by itself, and give it the type that is stored."""
+        for name, value in vars(self).items():
+            if name in _LISTS:
+                value = _strings(name, value)
+            elif name == "weight":
+                value = _field_weights(value)
+            elif value is None:
+                continue
+            elif name in _RANGES:
+                value = whole_number(name, value, *_RANGES[name])
+            elif name in ("compress", "no_ignore"):
+                if value not in (True, False):
+                    raise UsageError(f"{name} takes True or False, not {value!r}")
+                value = bool(value)
+            elif name == "gamma":
+                value = value if value == "cv" else _positive(name, value)
+            elif name == "encoder":
+                value = str(value)
+            elif not isinstance(value, str):
+                raise UsageError(f"{name} takes a string, not {type(value).__name__}")
+            elif name in ("encoder_url", "reranker", "reranker_url"):
+                value = value or None  # An empty one drops what was stored.
+            object.__setattr__(self, name, value)
 
     def _check_models(self) -> None:
-        for name in ("encoder_url", "reranker", "reranker_url"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise UsageError(f"{name} takes a string, not {type(value).__name__}")
-            object.__setattr__(self, name, value or None)  # An empty one drops what was stored.
+        for name in ("query_prompt", "passage_prompt"):
+            if getattr(self, name) is not None and self.encoder is None:
+                raise UsageError(f"--{name.replace('_', '-')} is for an encoder; add --encoder")
+        if self.encoder is not None and not PRESETS[self.method].encoder_weight:
+            raise UsageError(f"--encoder works with --method auto, not with {self.method}")
         for role in ("encoder", "reranker"):
             if getattr(self, f"{role}_url") and getattr(self, role) is None:
                 raise UsageError(f"--{role}-url needs the model's name there; add --{role} NAME")

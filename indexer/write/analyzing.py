@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.blank import same_encoder
 from indexer.model.model import Model
 from indexer.store.sql import Tables
-from indexer.write.encoding import Encoding, Fetch, passage_texts
+from indexer.write.encoding import Encoding, Fetch, live_rows, passage_texts
 
 # Vectors from elsewhere may have been made from a text that was cut or joined another way, so they
 # need only resemble the encoder's. Those of an unrelated model have a cosine near 0.
@@ -89,10 +90,7 @@ def check_stored_vectors(snapshot: Snapshot, model: Model, fetch: Fetch) -> None
     if model.encoding_width != old.encoding_width:
         difference = f"its vectors have {model.encoding_width} dimensions, not {old.encoding_width}"
         raise changed_encoder(str(model.settings.encoder), difference)
-    for segment, rows in snapshot.parts[:1]:
-        live = (
-            np.arange(len(segment)) if snapshot.live is None else snapshot.live[rows].nonzero()[0]
-        )
+    for segment, live in islice(live_rows(snapshot), 1):
         sample = live[_sample(segment.numbers[live])]
         texts = list(passage_texts(segment.numbers[sample], segment.spans[sample], fetch))
         if _likeness(model, texts, segment.encodings[sample]) < _LEAST_LIKENESS:

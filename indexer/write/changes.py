@@ -13,7 +13,6 @@ from corpora.errors import InputError, UsageError
 from corpora.notes import log
 from corpora.streams import display_name
 from indexer.analysis.passages import Passages
-from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.blank import blank_for_vectors
 from indexer.model.model import Model
@@ -24,7 +23,7 @@ from indexer.store.stored_supervision import unmatched_counts
 from indexer.write.analyzing import with_vectors
 from indexer.write.encoding import Encoding
 from indexer.write.intake import Changes, Incoming, Intake
-from indexer.write.models import fetcher, is_refit_due, refit, with_new_ids
+from indexer.write.models import extended, fetcher, is_refit_due, refit, with_new_ids
 from indexer.write.renames import follow_edits, follow_renames, renamed_away
 from indexer.write.sources import (
     Source,
@@ -213,10 +212,8 @@ def _change(
             if is_due and (store.folder or not model.size):
                 fetch = tables.documents_by_number if new else None  # Removing needs no encoder.
                 manifest, snapshot = refit(tables, manifest, kept, new, fetch)
-            elif new:
-                snapshot = kept.followed_by(Segment.build(new, kept.model)).merged()
             else:
-                snapshot = kept.merged()
+                snapshot = extended(kept, new)
             is_shown = purpose == "sync" or intake.changes.removed
             unmatched = unmatched_counts(tables) if is_shown else {}
             store.commit(tables, manifest, snapshot)

@@ -9,6 +9,7 @@ import numpy as np
 
 from corpora.notes import log, progress
 from corpora.records import Document
+from indexer.index.segment import Segment
 from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.store import journal
@@ -108,14 +109,17 @@ def passage_texts(numbers: np.ndarray, spans: np.ndarray, fetch: Fetch) -> Itera
 def stored_vectors(snapshot: Snapshot, fetch: Fetch) -> KnownVectors:
     """An index's vectors. They are views of its files, and take no memory of their own."""
     known = {}
-    for segment, rows in snapshot.parts:
-        live = (
-            np.arange(len(segment)) if snapshot.live is None else snapshot.live[rows].nonzero()[0]
-        )
+    for segment, live in live_rows(snapshot):
         texts = passage_texts(segment.numbers[live], segment.spans[live], fetch)
         for row, text in zip(live.tolist(), texts, strict=True):
             known[_key(text)] = segment.encodings[row]
     return known
+
+
+def live_rows(snapshot: Snapshot) -> Iterator[tuple[Segment, np.ndarray]]:
+    for segment, rows in snapshot.parts:
+        is_live = np.ones(len(segment), bool) if snapshot.live is None else snapshot.live[rows]
+        yield segment, is_live.nonzero()[0]
 
 
 def _key(text: str) -> bytes:

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 
 from corpora.columns import plain
 from corpora.errors import InputError
+from corpora.fields import Fields, document_from_record
+from corpora.folders import SourceFile
 from corpora.frameworks import FrameworkDocument, from_framework, is_framework_document
-from corpora.notes import log
+from corpora.notes import first_few, log
 from corpora.records import Document, Heading
-from corpora.sources import Fields, Skipped, SourceFile, document_from_record, read_file
+from corpora.skipped import Skipped
+from corpora.sources import read_file
 from corpora.streams import STANDARD_INPUT, UnreadableError, display_name, printable
 from indexer.analysis.passages import Passages
 from indexer.fields.metadata import as_list, field_name
@@ -181,9 +184,8 @@ class Intake:
         """Store the new and changed documents, or `every` one, and return their passages."""
         passages = Passages.build(self._stored(incoming, every), model.analyzer, model.layout)
         if self._displaced:
-            named = ", ".join(f"{id!r} from {origin}" for id, origin in self._displaced[:5])
-            more = f" and {len(self._displaced) - 5:,} more" if self._displaced[5:] else ""
-            log.warning(f"A file of the same name has displaced {named}{more}.")
+            named = first_few([f"{id!r} from {origin}" for id, origin in self._displaced])
+            log.warning(f"A file of the same name has displaced {named}.")
         return passages
 
     def remove(self, numbers_by_id: Mapping[str, int]) -> None:
@@ -338,19 +340,13 @@ def as_documents(
 
 
 def _documents(records: Iterable[Record], settings: Settings) -> Iterator[Document]:
+    fields = fields_of(settings)
     for place, record in enumerate(records):
         origin = f"item {place}"
-        is_theirs = not isinstance(record, str | Document | Mapping) and is_framework_document(
-            record
-        )
+        is_plain = isinstance(record, str | Document | Mapping)
+        is_theirs = not is_plain and is_framework_document(record)
         if is_theirs:
-            record = from_framework(
-                record,
-                settings.id_field,
-                settings.title_field,
-                origin,
-                skips_fields=bool(settings.skip_field),
-            )
+            record = from_framework(record, fields, origin)
         if isinstance(record, str):
             yield document_from_record({"text": record}, Fields(), default_id="", origin=origin)
         elif isinstance(record, Document):
@@ -363,7 +359,7 @@ def _documents(records: Iterable[Record], settings: Settings) -> Iterator[Docume
             )
             yield _with_offsets_of(record, replace(read, metadata=read.metadata["m"][0]))
         elif isinstance(record, Mapping):
-            yield document_from_record(record, fields_of(settings), default_id="", origin=origin)
+            yield document_from_record(record, fields, default_id="", origin=origin)
         else:
             kind = type(record).__name__
             raise InputError(

@@ -57,9 +57,7 @@ def refit(
     """
     parts = [part for part in (kept.size and kept.passages(), new) if part]
     if not any(part.has_terms.any() for part in parts):
-        return manifest, (
-            kept.followed_by(Segment.build(new, kept.model)) if new else kept
-        ).merged()
+        return manifest, extended(kept, new)
     passages = Passages.joined(parts)
     del parts
     if tables:
@@ -73,6 +71,11 @@ def refit(
     model, passages = weighed_by_coverage(kept.model, passages)
     model = with_trust(model, passages, fetch) if fetch else model
     return manifest, Snapshot.build(passages, refitted(model, passages))
+
+
+def extended(kept: Snapshot, new: Passages | None) -> Snapshot:
+    """With the `new` passages under the model as it is."""
+    return (kept.followed_by(Segment.build(new, kept.model)) if new else kept).merged()
 
 
 def fetcher(store: Store) -> Fetch:
@@ -178,7 +181,7 @@ def caught_up(
         )
     if (new and not model.size) or is_refit_due(manifest, model):
         return *refit(None, manifest, kept, new), given
-    return manifest, (kept.followed_by(Segment.build(new, model)) if new else kept).merged(), given
+    return manifest, extended(kept, new), given
 
 
 def roll_back(store: Store) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from corpora.errors import InputError
-from corpora.notes import log
+from corpora.notes import first_few, log
 from corpora.records import Document
 from corpora.streams import STANDARD_INPUT
 from indexer.analysis.passages import Passages
@@ -102,9 +102,8 @@ class Rebuild:
         is_empty = True
         for document, file in documents:
             is_empty = False
-            if (old := added.pop(document.id, None)) and fingerprint(old)[:2] != fingerprint(
-                document
-            )[:2]:
+            old = added.pop(document.id, None)
+            if old and fingerprint(old)[:2] != fingerprint(document)[:2]:
                 self._homeless[old.id] = old
             yield document, file
         if paths and is_empty:
@@ -136,5 +135,4 @@ class Rebuild:
 
 
 def _named(documents: dict[str, Document]) -> str:
-    ids = list(documents)
-    return ", ".join(map(repr, ids[:5])) + (f" and {len(ids) - 5:,} more" if ids[5:] else "")
+    return first_few(list(map(repr, documents)))

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import NamedTuple
 
-from corpora.notes import log
+from corpora.notes import counted, log
 from corpora.records import Document
 from indexer.model.model import Model
 from indexer.store.pins import rename_in_pins, stored_pins
@@ -191,19 +191,15 @@ def _report(moved: Mapping[str, str], set_aside: Mapping[str, str]) -> None:
     if moved:
         old = min(moved)
         log.info(
-            f"Judgments and feedback followed {_documents(len(moved))} to a new id, such as "
-            f"{old!r} to {moved[old]!r}."
+            f"Judgments and feedback followed {counted(len(moved), 'document')} to a new id, "
+            f"such as {old!r} to {moved[old]!r}."
         )
     if set_aside:
         log.warning(
-            f"Judgments and feedback on {_documents(len(set_aside))} are set aside, because the id "
-            f"now belongs to other content, such as {min(set_aside)!r}. They apply again if the "
-            "same content returns."
+            f"Judgments and feedback on {counted(len(set_aside), 'document')} are set aside, "
+            f"because the id now belongs to other content, such as {min(set_aside)!r}. They apply "
+            "again if the same content returns."
         )
-
-
-def _documents(count: int) -> str:
-    return "1 document" if count == 1 else f"{count:,} documents"
 
 
 def _digest(text: str) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from corpora.errors import InputError
-from corpora.folders import Walk, place_in
+from corpora.folders import SourceFile, Walk, list_files, place_in
 from corpora.frameworks import is_framework_document
 from corpora.globs import Globs
-from corpora.sources import Skipped, SourceFile, list_files
+from corpora.skipped import Skipped
 from corpora.streams import STANDARD_INPUT
 from indexer.store.manifest import Manifest
 from indexer.store.stamps import status_of

@@ -11,17 +11,13 @@ from retriever.commands.build import Sources, VectorsFile
 from retriever.commands.inspect import drift_line
 from retriever.commands.options import (
     DEFAULT_INDEX,
-    Collection,
     EncoderUrl,
     IndexPath,
-    OpenSearchUrl,
-    PostgresDsn,
-    SolrUrl,
+    Target,
     Watch,
     Where,
-    chosen_remote,
+    flag,
     open_index,
-    open_searcher,
 )
 from retriever.commands.output import note
 
@@ -33,47 +29,32 @@ if TYPE_CHECKING:
 
 
 def add(
-    sources: Sources,
-    vectors: VectorsFile = None,
-    encoder_url: EncoderUrl = None,
-    index: IndexPath = DEFAULT_INDEX,
-    solr: SolrUrl = None,
-    postgres: PostgresDsn = None,
-    opensearch: OpenSearchUrl = None,
-    collection: Collection = None,
+    sources: Sources, target: Target, vectors: VectorsFile = None, encoder_url: EncoderUrl = None
 ) -> None:
     """Add documents without a rebuild. A known id replaces its document."""
-    remote = chosen_remote(solr, postgres, opensearch, collection)
-    with open_searcher(index, remote, encoder_url=encoder_url) as opened:
-        (_report_remote if remote else _report)(opened.add(sources, vectors=vectors), opened)
+    with target.open(encoder_url=encoder_url) as opened:
+        (_report_remote if target.engine else _report)(opened.add(sources, vectors=vectors), opened)
 
 
 def remove(
+    target: Target,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="ID...", help="The documents' ids.")
     ] = None,
     where: Where = None,
-    index: IndexPath = DEFAULT_INDEX,
-    solr: SolrUrl = None,
-    postgres: PostgresDsn = None,
-    opensearch: OpenSearchUrl = None,
-    collection: Collection = None,
 ) -> None:
     """Remove documents, by their ids or by a filter. Their files are not touched."""
     from retriever.query.filters import parse_where
 
     if bool(ids) == bool(where):
         raise UsageError("give either the ids of the documents to remove, or --where")
-    remote = chosen_remote(solr, postgres, opensearch, collection)
-    with open_searcher(index, remote) as opened:
+    with target.open() as opened:
         changes = opened.remove(ids, where=parse_where(where) if where else None)
-        (_report_remote if remote else _report)(changes, opened)
+        (_report_remote if target.engine else _report)(changes, opened)
 
 
 def sync(
-    force: Annotated[
-        bool, typer.Option("--force", help="Also follow a source that is suddenly empty.")
-    ] = False,
+    force: Annotated[bool, flag("--force", "Also follow a source that is suddenly empty.")] = False,
     watch: Watch = False,
     encoder_url: EncoderUrl = None,
     index: IndexPath = DEFAULT_INDEX,

@@ -1,160 +1,98 @@
 """`hdilr evaluate`."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from corpora.errors import StorageError, UsageError
-from retriever.commands.options import (
-    DEFAULT_INDEX,
-    AsJson,
-    Collection,
-    Exact,
-    IndexPath,
-    OpenSearchUrl,
-    PostgresDsn,
-    SolrUrl,
-    chosen_remote,
-    open_searcher,
-)
+from retriever.commands.options import AsJson, Exact, Target, flag, open_index, option
 from retriever.commands.output import end_progress, plain, print_json
 
 WHAT, HOW, OUTPUT = "What to score", "How to score it", "Output"
+_what, _how, _output = (partial(option, panel=panel) for panel in (WHAT, HOW, OUTPUT))
 
 
 def evaluate(
     qrels: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Judgments: TREC, BEIR, CSV, Quepid or Relevance Workbench.",
-            rich_help_panel=WHAT,
-        ),
+        Path | None, _what("FILE", "Judgments: TREC, BEIR, CSV, Quepid or Relevance Workbench.")
     ] = None,
     queries: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Score the index on these queries, beside BM25 and Tf-Idf.",
-            rich_help_panel=WHAT,
-        ),
+        Path | None, _what("FILE", "Score the index on these queries, beside BM25 and Tf-Idf.")
     ] = None,
     runs: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--run", metavar="FILE", help="Any engine's TREC run. Repeatable.", rich_help_panel=WHAT
-        ),
+        list[Path] | None, _what("FILE", "Any engine's TREC run. Repeatable.", name="--run")
     ] = None,
     labels: Annotated[
         str | None,
-        typer.Option(
-            metavar="FIELD",
-            help="Take documents as queries, with classes from this field, or from 'folder'.",
-            rich_help_panel=WHAT,
+        _what(
+            "FIELD", "Take documents as queries, with classes from this field, or from 'folder'."
         ),
     ] = None,
     against: Annotated[
         str | None,
-        typer.Option(
-            metavar="DIR|METHOD",
-            help="With --queries and no --qrels: the other index, or method, to compare hits with.",
-            show_default="bm25",
-            rich_help_panel=WHAT,
+        _what(
+            "DIR|METHOD",
+            "With --queries and no --qrels: the other index, or method, to compare hits with.",
+            "bm25",
         ),
     ] = None,
     titles: Annotated[
         bool,
-        typer.Option(
+        flag(
             "--titles",
-            help="Ask for documents by their titles and headings, even if searches were written.",
-            rich_help_panel=WHAT,
+            "Ask for documents by their titles and headings, even if searches were written.",
+            panel=WHAT,
         ),
     ] = False,
     measures: Annotated[
         list[str] | None,
-        typer.Option(
-            "--measure",
-            "-m",
-            metavar="NAME",
-            help="A measure as ir_measures names it. Repeatable; the first leads.",
-            show_default="nDCG@10, AP, P@10, R@100, RR",
-            rich_help_panel=HOW,
+        _how(
+            "NAME",
+            "A measure as ir_measures names it. Repeatable; the first leads.",
+            "nDCG@10, AP, P@10, R@100, RR",
+            name="--measure -m",
         ),
     ] = None,
     baseline: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SYSTEM",
-            help="What the others are compared with.",
-            show_default="the first run, or bm25",
-            rich_help_panel=HOW,
-        ),
+        str | None, _how("SYSTEM", "What the others are compared with.", "the first run, or bm25")
     ] = None,
     k: Annotated[
         int | None,
-        typer.Option(
-            "-k",
-            metavar="N",
-            help="Results scored a query.",
-            show_default="100, or the deepest run or measure",
-            rich_help_panel=HOW,
-        ),
+        _how("N", "Results scored a query.", "100, or the deepest run or measure", name="-k"),
     ] = None,
     folds: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            help="Learn on some queries and score the rest, in turn. The index is not changed.",
-            rich_help_panel=HOW,
-        ),
+        _how("N", "Learn on some queries and score the rest, in turn. The index is not changed."),
     ] = None,
     learning_curve: Annotated[
         bool,
-        typer.Option(
+        flag(
             "--learning-curve",
-            help="Show quality against the number of judged queries. Uses 5 folds unless told.",
-            rich_help_panel=HOW,
+            "Show quality against the number of judged queries. Uses 5 folds unless told.",
+            panel=HOW,
         ),
     ] = False,
     ignore_identical_ids: Annotated[
         bool,
-        typer.Option(
+        flag(
             "--ignore-identical-ids",
-            help="Leave out a result that has its query's id, as BEIR does.",
-            rich_help_panel=HOW,
+            "Leave out a result that has its query's id, as BEIR does.",
+            panel=HOW,
         ),
     ] = False,
     as_json: AsJson = False,
     as_csv: Annotated[
-        bool,
-        typer.Option("--csv", help="Print the figures and tests as CSV.", rich_help_panel=OUTPUT),
+        bool, flag("--csv", "Print the figures and tests as CSV.", panel=OUTPUT)
     ] = False,
-    per_query: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Write each query's scores as CSV.", rich_help_panel=OUTPUT
-        ),
-    ] = None,
-    plot: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Draw the curves, as .png or .svg.", rich_help_panel=OUTPUT
-        ),
-    ] = None,
-    report: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Write a self-contained HTML page.", rich_help_panel=OUTPUT
-        ),
-    ] = None,
+    per_query: Annotated[Path | None, _output("FILE", "Write each query's scores as CSV.")] = None,
+    plot: Annotated[Path | None, _output("FILE", "Draw the curves, as .png or .svg.")] = None,
+    report: Annotated[Path | None, _output("FILE", "Write a self-contained HTML page.")] = None,
     exact: Exact = False,
-    index: IndexPath = DEFAULT_INDEX,
-    solr: SolrUrl = None,
-    postgres: PostgresDsn = None,
-    opensearch: OpenSearchUrl = None,
-    collection: Collection = None,
+    *,
+    target: Target,
 ) -> None:
     """Score the index, other engines' runs, or both, and test the differences.
 
@@ -169,27 +107,26 @@ def evaluate(
     if as_json and as_csv:
         raise UsageError("give --json or --csv, not both")
     _check_outputs(per_query, plot, report, inputs=[qrels, queries, *(runs or [])])
-    remote = chosen_remote(solr, postgres, opensearch, collection)
     if queries and not (qrels or runs or labels or titles):
         if measures or baseline or folds or learning_curve or as_csv or per_query or plot or report:
             raise UsageError("scores need judgments: give --qrels, which `judge` can write")
-        _compare(open_searcher(index, remote), queries, against or "bm25", k, exact, as_json)
+        _compare(target.open(), queries, against or "bm25", k, exact, as_json)
         return
     if against:
         raise UsageError("--against goes with --queries alone; to score another index, give --run")
     searcher = None
     # Judgments may hold their queries. With no index either, the usage error says more.
-    has_index = index.is_dir() or remote
+    has_index = target.index.is_dir() or target.engine
     if labels is not None or (qrels and (queries or (has_index and not runs))):
-        searcher = open_searcher(index, remote)
-    elif remote:
-        raise UsageError(f"{remote.option} needs --qrels and --queries")
+        searcher = target.open()
+    elif target.engine:
+        raise UsageError(f"--{target.engine} needs --qrels and --queries")
     elif has_index and not (qrels or runs):
-        searcher = open_searcher(index, None)
-    elif runs and index.is_dir():
+        searcher = target.open()
+    elif runs and has_index:
         # Runs need no index, but one that is there can tell whether it learned their queries.
         with suppress(StorageError):
-            searcher = open_searcher(index, None)
+            searcher = target.open()
     result = evaluation.evaluate(
         searcher,
         qrels=qrels,
@@ -224,12 +161,13 @@ def _compare(
     from rich.console import Console
 
     from indexer.model.presets import PRESETS
+    from retriever import Retriever
     from retriever.evaluation import inputs, report, systems, unjudged
 
     texts = inputs.load_queries(queries)
     if against not in PRESETS:
-        other = open_searcher(Path(against), None)
-    elif hasattr(searcher, "learn"):
+        other = open_index(Path(against))
+    elif isinstance(searcher, Retriever):
         other = systems.trial(searcher, method=against)
         against = systems.untaught_name(against) if against == "auto" else against
     else:

@@ -1,15 +1,25 @@
-"""`info`, `check`, `backup` and `export`."""
+"""`info`, `check`, `backup`, `export` and `log`."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from corpora.errors import InputError, UsageError
-from retriever.commands.options import DEFAULT_INDEX, AsJson, IndexPath, open_index
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    AsJson,
+    IndexPath,
+    flag,
+    open_index,
+    option,
+)
 from retriever.commands.output import note, plain, print_json
+
+if TYPE_CHECKING:
+    from indexer.store.search_log import Report
 
 
 def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
@@ -48,10 +58,6 @@ def info(as_json: AsJson = False, index: IndexPath = DEFAULT_INDEX) -> None:
     for name, value in (*lines, ("drift", facts["drift"] and drift_line(facts))):
         if value:
             print(f"{name:11}{plain(value)}")
-
-
-def learning_lines(learning: dict[str, Any]) -> Iterator[str]:
-    return (outcome["summary"] for outcome in learning.values())
 
 
 def _encoding_line(facts: dict[str, Any]) -> str:
@@ -105,26 +111,18 @@ def backup(
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Copy the index as of one commit, also while it is being written."""
-    from indexer.store.backup import backup
-
     with open_index(index) as opened:
-        backup(opened.store, destination)
+        opened.backup(destination)
     note(f"Backed up {index} to {destination}; use the copy with --index, or put it in its place.")
 
 
 def export(
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the model, without the documents.")
-    ] = None,
+    model: Annotated[Path | None, option("FILE", "Save the model, without the documents.")] = None,
     queries: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the feedback's queries, as JSONL.")
+        Path | None, option("FILE", "Write the feedback's queries, as JSONL.")
     ] = None,
-    qrels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the feedback, as TREC qrels.")
-    ] = None,
-    quepid: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the feedback as Quepid's CSV.")
-    ] = None,
+    qrels: Annotated[Path | None, option("FILE", "Write the feedback, as TREC qrels.")] = None,
+    quepid: Annotated[Path | None, option("FILE", "Write the feedback as Quepid's CSV.")] = None,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Save the learned model, or the stored feedback."""
@@ -151,3 +149,44 @@ def export(
             path.write_text(content, "utf-8")
     if quepid:
         quepid.write_text(format_quepid(feedback), "utf-8")
+
+
+def log(
+    export: Annotated[
+        Path | None, option("FILE", "Write it as JSONL, in User Behavior Insights' format.")
+    ] = None,
+    erase: Annotated[bool, flag("--erase", "Erase it, after any export.")] = False,
+    k: Annotated[
+        int, typer.Option("-k", metavar="N", min=1, help="The most queries in each list.")
+    ] = 10,
+    as_json: AsJson = False,
+    index: IndexPath = DEFAULT_INDEX,
+) -> None:
+    """Show what was searched for, what found nothing, and what got no click."""
+    from indexer.store import search_log
+
+    store = open_index(index).store
+    with store.reading() as commit:
+        if export:
+            with export.open("w", encoding="utf-8") as file:
+                file.writelines(search_log.ubi_lines(commit.tables))
+        elif not erase:
+            report = search_log.report(commit.tables, k)
+            print_json(report.to_json()) if as_json else _print_report(report)
+    if erase:
+        note(f"Searches erased from the log: {search_log.erase(store):,}.")
+
+
+def _print_report(report: "Report") -> None:
+    if not report.searches:
+        note("The log is empty; `serve --log` keeps one.")
+        return
+    print(f"Searches: {report.searches:,}, of which {report.with_click:,} had a click.")
+    lists = {
+        "Commonest": [(each.searches, each.query) for each in report.commonest],
+        "No hits": [(each.without_hits, each.query) for each in report.no_hits],
+        "No click": [(each.without_click, each.query) for each in report.no_click],
+    }
+    for heading, rows in lists.items():
+        if rows:
+            print(f"\n{heading}", *(f"{n:7,}  {plain(query)}" for n, query in rows), sep="\n")

@@ -1,70 +1,88 @@
 """`write-queries` and `judge`, which ask a language model."""
 
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corpora.errors import InputError
-from retriever.commands.options import DEFAULT_INDEX, IndexPath, open_index
+from retriever.commands.options import (
+    DEFAULT_INDEX,
+    IndexPath,
+    flag,
+    open_index,
+    option,
+)
 from retriever.commands.output import end_progress, note
+
+if TYPE_CHECKING:
+    from retriever.training.chat import Chat
 
 _LOGGED = 100  # of the log's commonest queries
 
-Url = Annotated[
-    str,
-    typer.Option(
-        metavar="URL",
-        help="An OpenAI-compatible address, such as http://localhost:11434/v1, which is sent "
-        "your documents. A key goes in HDILR_LLM_API_KEY.",
-    ),
-]
-ModelName = Annotated[str, typer.Option(metavar="NAME", help="The model's name there.")]
-Out = Annotated[
-    Path, typer.Option(metavar="FILE", help="JSONL. What it holds already is not asked again.")
-]
-Budget = Annotated[int | None, typer.Option(metavar="N", min=1, help="The most requests to make.")]
-Parallel = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Requests at a time.")]
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Say what it would take, and send nothing.")
-]
+
+@dataclass
+class Asking:
+    """Which model is asked, how much, and where its answers go."""
+
+    llm: Annotated[
+        str,
+        option(
+            "URL",
+            "An OpenAI-compatible address, such as http://localhost:11434/v1, which is sent "
+            "your documents. A key goes in HDILR_LLM_API_KEY.",
+        ),
+    ]
+    model: Annotated[str, option("NAME", "The model's name there.")]
+    out: Annotated[Path, option("FILE", "JSONL. What it holds already is not asked again.")]
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most requests to make.")
+    ] = None
+    parallel: Annotated[
+        int, typer.Option(metavar="N", min=1, max=64, help="Requests at a time.")
+    ] = 4
+    dry_run: Annotated[bool, flag("--dry-run", "Say what it would take, and send nothing.")] = False
+
+    def chat(self) -> "Chat":
+        from retriever.evaluation.exports import check_destination
+        from retriever.training.chat import Chat
+
+        chat = Chat.at(self.llm, self.model, self.parallel, dry_run=self.dry_run)
+        check_destination(self.out)
+        return chat
+
+    def advise(self, advice: str) -> None:
+        """On what to do with the answers, whose file takes the place of any {}."""
+        if self.out.exists() and not self.dry_run:
+            note(advice.format(shlex.quote(str(self.out))))
 
 
 def write_queries(
-    llm: Url,
-    model: ModelName,
-    out: Out,
+    asking: Asking,
     examples: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Real queries, whose style is imitated.")
+        Path | None, option("FILE", "Real queries, whose style is imitated.")
     ] = None,
-    budget: Budget = None,
-    parallel: Parallel = 4,
-    dry_run: DryRun = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Have a language model write searches for each passage, for `learn --written`."""
     from corpora.supervision.queries import read_queries
     from indexer.store.files import file_mode
-    from retriever.evaluation import exports
     from retriever.training import writing
-    from retriever.training.chat import Answers, Chat
+    from retriever.training.chat import Answers
 
-    chat = Chat.at(llm, model, parallel, dry_run=dry_run)
-    exports.check_destination(out)
+    chat, budget = asking.chat(), asking.budget
     real = list(read_queries(examples).values()) if examples else []
     with open_index(index) as opened:
-        answers = Answers(out, "_id", file_mode(opened.store.folder))
+        answers = Answers(asking.out, "_id", file_mode(opened.store.folder))
         documents, layout = opened.documents(), opened.model.layout
         writing.write_queries(documents, layout, chat, answers, budget=budget, examples=real)
-    if out.exists() and not dry_run:
-        note(f"Next: `learn --written {shlex.quote(str(out))}`, and then `evaluate`.")
+    asking.advise("Next: `learn --written {}`, and then `evaluate`.")
 
 
 def judge(
-    llm: Url,
-    model: ModelName,
-    out: Out,
+    asking: Asking,
     queries: Annotated[
         Path | None,
         typer.Argument(
@@ -72,19 +90,14 @@ def judge(
         ),
     ] = None,
     qrels: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="People's judgments, to see how well the model agrees."),
+        Path | None, option("FILE", "People's judgments, to see how well the model agrees.")
     ] = None,
     runs: Annotated[
-        list[Path] | None,
-        typer.Option("--run", metavar="FILE", help="Pool this TREC run too. Repeatable."),
+        list[Path] | None, option("FILE", "Pool this TREC run too. Repeatable.", name="--run")
     ] = None,
     k: Annotated[
         int, typer.Option("-k", metavar="N", min=1, max=100, help="Hits from each system.")
     ] = 10,
-    budget: Budget = None,
-    parallel: Parallel = 4,
-    dry_run: DryRun = False,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Have a language model grade the hits of real queries, for `evaluate` and `learn`."""
@@ -94,11 +107,10 @@ def judge(
     from indexer.model.supervision import with_query_ids
     from indexer.store.files import file_mode
     from indexer.store.search_log import query_counts
-    from retriever.evaluation import exports, judging
-    from retriever.training.chat import Answers, Chat
+    from retriever.evaluation import judging
+    from retriever.training.chat import Answers
 
-    chat = Chat.at(llm, model, parallel, dry_run=dry_run)
-    exports.check_destination(out)
+    chat, budget = asking.chat(), asking.budget
     with open_index(index) as opened:
         with opened.store.reading() as commit:
             logged = [] if queries else [c.query for c in query_counts(commit.tables) if c.query]
@@ -112,7 +124,7 @@ def judge(
             opened,
             texts,
             chat,
-            Answers(out, "query_id", file_mode(opened.store.folder)),
+            Answers(asking.out, "query_id", file_mode(opened.store.folder)),
             depth=k,
             budget=budget,
             runs=[read_run(run) for run in runs or ()],
@@ -121,5 +133,4 @@ def judge(
     end_progress()
     if agreement:
         print(agreement)
-    if out.exists() and not dry_run:
-        note(f"The grades are model-labelled. Next: `evaluate --qrels {shlex.quote(str(out))}`.")
+    asking.advise("The grades are model-labelled. Next: `evaluate --qrels {}`.")

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from retriever.commands import build, change, inspect, log_report, pin, publish, search, serve
+from retriever.commands import build, change, inspect, pin, publish, search, serve
 from retriever.commands.evaluate import evaluate
 from retriever.commands.language_model import judge, write_queries
 
@@ -41,6 +44,27 @@ class _Group(TyperGroup):
             raise
 
 
+def _with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it, with each group's options in place of that group."""
+    groups: dict[str, Any] = {}
+    parameters = []
+    for name, own in signature(command).parameters.items():
+        if is_dataclass(own.annotation):
+            groups[name] = own.annotation
+        members = signature(groups[name]).parameters.values() if name in groups else [own]
+        parameters += [member.replace(kind=Parameter.KEYWORD_ONLY) for member in members]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(*(given.pop(member.name) for member in fields(group)))
+        command(**given)
+
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
 app = typer.Typer(
     cls=_Group,
     name="hdilr",
@@ -55,12 +79,12 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Ask a language model": [write_queries, judge],
     "Search": [search.query, search.batch, search.rerank, search.suggest],
     "Pin and hide": [pin.pin, pin.hide, pin.unpin, pin.pins],
-    "Serve": [serve.serve, log_report.log, serve.mcp, publish.cluster],
+    "Serve": [serve.serve, inspect.log, serve.mcp, publish.cluster],
     "Inspect": [evaluate, inspect.info, inspect.check, inspect.backup, inspect.export],
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(cls=_Command, rich_help_panel=panel)(command)
+        app.command(cls=_Command, rich_help_panel=panel)(_with_groups_spread(command))
 for target in publish.publish.registered_commands:
     target.cls = _Command
 app.add_typer(publish.publish, name="publish", cls=_Group, rich_help_panel="Serve")

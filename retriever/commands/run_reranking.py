@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corpora.errors import InputError
+from corpora.folders import list_files
 from corpora.ids import escape, match_ids, match_query_ids
 from corpora.notes import log, progress
 from corpora.records import Document, Queries, Run
-from corpora.sources import Skipped, list_files, read_file
+from corpora.skipped import Skipped
+from corpora.sources import read_file
 from indexer.write.intake import fields_of
 from retriever.api import Retriever
 from retriever.saved_model import SavedModel

@@ -1,112 +1,89 @@
 """`query`, `suggest`, `batch` and `rerank`."""
 
+import json
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corpora.errors import UsageError
-from retriever.commands.counts import print_counts
 from retriever.commands.options import (
     DEFAULT_INDEX,
     AsJson,
-    Collection,
-    EncoderUrl,
     Exact,
     IndexPath,
-    OpenSearchUrl,
-    PostgresDsn,
-    RerankerName,
-    RerankerUrl,
-    SolrUrl,
+    Models,
+    Target,
     Where,
-    chosen_remote,
+    flag,
     open_index,
-    open_searcher,
+    option,
 )
 from retriever.commands.output import end_progress, in_colour, note, plain, print_json, styled
 
 if TYPE_CHECKING:
     from corpora.records import Run
-    from retriever import Hit
+    from retriever import Hit, Hits
     from retriever.searchable import Searchable
     from retriever.snippets.stretches import Snippet
 
-K = Annotated[int, typer.Option("-k", metavar="N", help="The most hits a query.")]
+_SHOWN = 10  # values of a facet, unless --facet-limit says otherwise
+
+K = Annotated[int, option("N", "The most hits a query.", name="-k")]
 Typos = Annotated[
-    bool, typer.Option("--typos/--no-typos", help="Correct or complete words that the index lacks.")
+    bool, flag("--typos/--no-typos", "Correct or complete words that the index lacks.")
 ]
 MinConfidence = Annotated[
-    float | None,
-    typer.Option(metavar="P", help="Drop the hits of less confidence than this, from 0 to 1."),
+    float | None, option("P", "Drop the hits of less confidence than this, from 0 to 1.")
 ]
-Prefix = Annotated[bool, typer.Option("--prefix", help="The last word may be unfinished.")]
+Prefix = Annotated[bool, flag("--prefix", "The last word may be unfinished.")]
 Syntax = Annotated[
-    bool,
-    typer.Option(
-        "--syntax", "-s", help='Read "a phrase", +must, -not, OR, (groups), prefix* and field:word.'
-    ),
+    bool, flag("--syntax -s", 'Read "a phrase", +must, -not, OR, (groups), prefix* and field:word.')
 ]
 
 
 def query(
     words: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="What to find.")] = None,
     k: K = 10,
-    like: Annotated[
-        str | None, typer.Option(metavar="ID", help="Find documents like this one.")
-    ] = None,
+    like: Annotated[str | None, option("ID", "Find documents like this one.")] = None,
     where: Where = None,
-    group: Annotated[
-        bool, typer.Option("--group", help="Show only each document's best passage.")
-    ] = False,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Split each score into its parts.")
-    ] = False,
+    group: Annotated[bool, flag("--group", "Show only each document's best passage.")] = False,
+    explain: Annotated[bool, flag("--explain", "Split each score into its parts.")] = False,
     syntax: Syntax = False,
     typos: Typos = True,
     prefix: Prefix = False,
     vector: Annotated[
-        Path | None, typer.Option(metavar="FILE.npy", help="The query's vector, made elsewhere.")
+        Path | None, option("FILE.npy", "The query's vector, made elsewhere.")
     ] = None,
-    offset: Annotated[int, typer.Option(metavar="N", help="Skip so many hits.")] = 0,
+    offset: Annotated[int, option("N", "Skip so many hits.")] = 0,
     sort: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FIELD", help="Sort by a field; -FIELD descends. Repeatable."),
+        list[str] | None, option("FIELD", "Sort by a field; -FIELD descends. Repeatable.")
     ] = None,
-    count: Annotated[bool, typer.Option("--count", help="Count the matching documents.")] = False,
+    count: Annotated[bool, flag("--count", "Count the matching documents.")] = False,
     facets: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FIELD", help="Count them by a field's values. Repeatable."),
+        list[str] | None, option("FIELD", "Count them by a field's values. Repeatable.")
     ] = None,
-    facet_limit: Annotated[
-        int | None, typer.Option(metavar="N", help="The most values of each facet.")
-    ] = None,
+    facet_limit: Annotated[int | None, option("N", "The most values of each facet.")] = None,
     facet_query: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Count only the values that this finds.")
+        str | None, option("TEXT", "Count only the values that this finds.")
     ] = None,
     refine: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILTER", help="As --where, but a facet ignores its own. Repeatable."),
+        list[str] | None, option("FILTER", "As --where, but a facet ignores its own. Repeatable.")
     ] = None,
     match: Annotated[
-        str | None,
-        typer.Option(metavar="all|any", help="The words that a counted or sorted document holds."),
+        str | None, option("all|any", "The words that a counted or sorted document holds.")
     ] = None,
     distinct: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="Show one hit for each value of a field.")
+        str | None, option("FIELD", "Show one hit for each value of a field.")
     ] = None,
     min_confidence: MinConfidence = None,
     exact: Exact = False,
     as_json: AsJson = False,
-    encoder_url: EncoderUrl = None,
-    reranker: RerankerName = None,
-    reranker_url: RerankerUrl = None,
-    index: IndexPath = DEFAULT_INDEX,
-    solr: SolrUrl = None,
-    postgres: PostgresDsn = None,
-    opensearch: OpenSearchUrl = None,
-    collection: Collection = None,
+    *,
+    models: Models,
+    target: Target,
 ) -> None:
     """Search the index. With a filter, a sort or a count, the text may be left out."""
     page = {"offset": offset, "sort": _fields(sort), "count": count, "facets": _fields(facets)}
@@ -125,10 +102,7 @@ def query(
     from retriever.query.filters import parse_where
     from retriever.snippets.stretches import below_title, summary
 
-    remote = chosen_remote(solr, postgres, opensearch, collection)
-    searcher = open_searcher(
-        index, remote, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
-    )
+    searcher = target.open(**vars(models))
     text = " ".join(words or ())
     options = {
         "where": parse_where(where or ()),
@@ -163,12 +137,12 @@ def query(
     else:
         for rank, (hit, snippet) in enumerate(shown, offset + 1):
             _print_hit(rank, hit, snippet, _sorted_by(hit, _fields(sort)))
-    print_counts(hits, facet_limit, as_json=as_json)
+    _print_counts(hits, facet_limit, as_json=as_json)
 
 
 def suggest(
     words: Annotated[list[str], typer.Argument(metavar="TEXT", help="What was typed so far.")],
-    k: Annotated[int, typer.Option("-k", metavar="N", help="The most suggestions.")] = 10,
+    k: Annotated[int, option("N", "The most suggestions.", name="-k")] = 10,
     where: Where = None,
     as_json: AsJson = False,
     index: IndexPath = DEFAULT_INDEX,
@@ -237,6 +211,21 @@ def _print_hit(rank: int, hit: "Hit", snippet: "Snippet", sorted_by: str) -> Non
         print(styled(f"    {name:15}{part.score:7.3f}  {words}".rstrip(), "2"))
 
 
+def _print_counts(hits: "Hits", limit: int | None, *, as_json: bool) -> None:
+    """With --json, standard output holds the array of hits, so these go to standard error."""
+    if hits.total is None:
+        return
+    if as_json:
+        print(json.dumps({"total": hits.total, "facets": hits.facets}), file=sys.stderr)
+        return
+    print("1 document matches." if hits.total == 1 else f"{hits.total:,} documents match.")
+    for field, counts in hits.facets.items():
+        shown = islice(counts.items(), limit or _SHOWN)
+        values = [f"{plain(value[:80])} ({count:,})" for value, count in shown]
+        more = f", and {len(counts) - len(values):,} more" if len(counts) > len(values) else ""
+        print(f"{styled(plain(field), '1')}: {', '.join(values) or 'no values'}{more}")
+
+
 def batch(
     queries: Annotated[
         Path, typer.Argument(metavar="QUERIES", help="A file of queries; - is standard input.")
@@ -247,28 +236,19 @@ def batch(
     typos: Typos = True,
     prefix: Prefix = False,
     vectors: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.npy", help="Vectors made elsewhere: a row for each query."),
+        Path | None, option("FILE.npy", "Vectors made elsewhere: a row for each query.")
     ] = None,
     min_confidence: MinConfidence = None,
     exact: Exact = False,
-    encoder_url: EncoderUrl = None,
-    reranker: RerankerName = None,
-    reranker_url: RerankerUrl = None,
-    index: IndexPath = DEFAULT_INDEX,
-    solr: SolrUrl = None,
-    postgres: PostgresDsn = None,
-    opensearch: OpenSearchUrl = None,
-    collection: Collection = None,
+    *,
+    models: Models,
+    target: Target,
 ) -> None:
     """Answer a file of queries, and print a TREC run."""
     from corpora.supervision.queries import read_queries
     from retriever.query.filters import parse_where
 
-    remote = chosen_remote(solr, postgres, opensearch, collection)
-    searcher = open_searcher(
-        index, remote, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
-    )
+    searcher = target.open(**vars(models))
     run = searcher.run(
         read_queries(queries),
         k,
@@ -291,19 +271,16 @@ def rerank(
     run: Annotated[
         Path, typer.Argument(metavar="RUN", help="Any engine's TREC run; - is standard input.")
     ],
-    queries: Annotated[Path, typer.Option(metavar="FILE", help="The run's queries.")],
+    queries: Annotated[Path, option("FILE", "The run's queries.")],
     corpus: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="SOURCE", help="The texts of candidates that are not in the index."),
+        list[Path] | None, option("SOURCE", "The texts of candidates that are not in the index.")
     ] = None,
     model: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Use a saved model and --corpus, and no index."),
+        Path | None, option("FILE", "Use a saved model and --corpus, and no index.")
     ] = None,
     min_confidence: MinConfidence = None,
-    encoder_url: EncoderUrl = None,
-    reranker: RerankerName = None,
-    reranker_url: RerankerUrl = None,
+    *,
+    models: Models,
     index: IndexPath = DEFAULT_INDEX,
 ) -> None:
     """Reorder another engine's TREC run."""
@@ -314,7 +291,7 @@ def rerank(
 
     if model and not corpus:
         raise UsageError("a saved model holds no documents; give their texts with --corpus")
-    given = {"encoder_url": encoder_url, "reranker": reranker, "reranker_url": reranker_url}
+    given = vars(models)
     ranker = SavedModel.load(model, **given) if model else open_index(index, **given)
     _print_run(
         rerank_run(ranker, read_run(run), read_queries(queries), corpus or [], min_confidence)

@@ -1,19 +1,15 @@
 """Documents as queries, as in Davis and Dhillon: a result is relevant if it shares a class."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from corpora.errors import InputError
+from retriever.api import Retriever
 from retriever.evaluation.folds import deal, shuffled
 from retriever.evaluation.measures import Measures, Scores, cutoff_of, ranked
-
-if TYPE_CHECKING:
-    from retriever import Retriever
 
 MOST_QUERIES = 2000  # an accuracy is then known to about 0.02
 MOST_RESULTS = 10_000

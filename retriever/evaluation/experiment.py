@@ -1,27 +1,23 @@
 """`evaluate`: check the call, gather each system's rankings, and score them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
 from corpora.errors import UsageError
 from corpora.ids import match_ids
-from corpora.notes import log, progress
+from corpora.notes import counted, log, progress
 from corpora.records import Qrels, Queries, Run
 from corpora.supervision.judgments import ModelLabelled
 from indexer.store.stored_supervision import stored_labels
+from retriever.api import Retriever
 from retriever.evaluation import class_queries, inputs, systems, unjudged
 from retriever.evaluation.exports import Evaluation
 from retriever.evaluation.folds import CURVE_SHARES, Folds
 from retriever.evaluation.measures import Measures, Scores, ranked
 from retriever.query.request import LONGEST_QUERY
-
-if TYPE_CHECKING:
-    from retriever import Retriever
 
 JUDGED_MEASURES = ("nDCG@10", "AP", "P@10", "R@100", "RR")
 LABELLED_MEASURES = ("AP", "kNN@10", "P@10", "Rprec")  # accuracy is often too near 1 to lead
@@ -107,8 +103,8 @@ def evaluate(
     else:
         if chosen.votes:
             raise UsageError(f"{chosen.votes[0]} needs classes: give --labels")
-        if is_alone and _is_local(retriever) and not folds:
-            result = _without_judgments(cast("Retriever", retriever), titles, settings)
+        if is_alone and isinstance(retriever, Retriever) and not folds:
+            result = _without_judgments(retriever, titles, settings)
         elif qrels is None or (not runs and retriever is None):
             raise UsageError(WHAT_TO_GIVE)
         else:
@@ -125,7 +121,7 @@ def _by_judgments(
     run_sources: inputs.Runs,
     settings: _Settings,
 ) -> Evaluation:
-    local = cast("Retriever", searcher) if _is_local(searcher) else None
+    local = searcher if isinstance(searcher, Retriever) else None
     qrels = None
     if queries_source is None and (settings.folds or not run_sources):
         queries_source, qrels = inputs.load_qrels(qrels_source, None)
@@ -157,7 +153,7 @@ def _by_judgments(
     depth = settings.k or max(DEPTH, settings.measures.deepest_cutoff, *depths.values())
     by_model = isinstance(qrels, ModelLabelled)
     kind = "model-labelled" if by_model else "judged"
-    protocol = f"{len(qrels):,} {kind} {'query' if len(qrels) == 1 else 'queries'}"
+    protocol = counted(len(qrels), f"{kind} query", f"{kind} queries")
     if by_model:
         warnings.append(
             "the judgments are model-labelled; `judge --qrels` checks them against people's"
@@ -247,7 +243,7 @@ def _search(
 ) -> tuple[dict[str, Run], dict[int, Run]]:
     """A run for each of the index's systems, and for each step of the learning curve."""
     (own, _), *rivals = names.items()
-    retriever = cast("Retriever", searcher)  # only a local index has folds or rivals
+    retriever = cast(Retriever, searcher)  # only a local index has folds or rivals
     if folds:
         runs = {own: folds.run(retriever, depth, settings.exact)}
     else:
@@ -317,7 +313,7 @@ def _index_systems(searcher: systems.Searcher | None, settings: _Settings) -> di
     if searcher is None:
         return {}
     method = searcher.info()["method"]
-    if not _is_local(searcher):
+    if not isinstance(searcher, Retriever):
         return {method: method}
     if settings.folds and not systems.learns(method):
         raise UsageError(
@@ -326,14 +322,10 @@ def _index_systems(searcher: systems.Searcher | None, settings: _Settings) -> di
     return {method: method} | systems.rivals(method, learning=bool(settings.folds))
 
 
-def _is_local(searcher: systems.Searcher | None) -> bool:
-    return hasattr(searcher, "learn")
-
-
 def _learner(searcher: systems.Searcher | None, option: str) -> Retriever:
-    if not _is_local(searcher):
+    if not isinstance(searcher, Retriever):
         raise UsageError(f"{option} learns afresh, so it needs a local index")
-    return cast("Retriever", searcher)
+    return searcher
 
 
 def _baseline(wanted: str | None, names: list[str], default: str) -> str:

@@ -1,21 +1,14 @@
 """Cross-validation over judged queries: each is answered by a model that never saw it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from corpora.errors import UsageError
 from corpora.notes import progress
 from corpora.records import Qrels, Queries, Run
 from indexer.model.supervision import query_key
+from retriever.api import Retriever
 from retriever.evaluation import systems
-
-if TYPE_CHECKING:
-    from retriever import Retriever
 
 CURVE_SHARES = (1 / 8, 1 / 4, 1 / 2)
 
@@ -31,10 +24,9 @@ def deal(items: Sequence[str], count: int) -> Iterator[tuple[list[str], list[str
     Items go to the folds in turn, so sorting them by class stratifies the folds. Unlike
     `StratifiedKFold`, this allows classes that are smaller than the number of folds.
     """
-    from sklearn.model_selection import PredefinedSplit
-
-    for kept, held in PredefinedSplit(np.arange(len(items)) % count).split():
-        yield [items[place] for place in kept], [items[place] for place in held]
+    for fold in range(count):
+        kept = [item for place, item in enumerate(items) if place % count != fold]
+        yield kept, list(items[fold::count])
 
 
 class Folds:

@@ -3,15 +3,13 @@
 The checks raise an error where no figure would mean anything, and otherwise yield warnings.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from heapq import nlargest
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from corpora.errors import InputError, UsageError
 from corpora.ids import escape, match_ids, match_query_ids
@@ -20,9 +18,7 @@ from corpora.supervision.judgments import read_judged_queries
 from corpora.supervision.queries import read_queries
 from corpora.supervision.runs import read_run
 from indexer.model.supervision import query_key
-
-if TYPE_CHECKING:
-    from retriever import Retriever
+from retriever.api import Retriever
 
 Runs = File | Sequence[File] | Mapping[str, File | Run]
 MOST_SEARCHED = 5000  # taught queries; a click log may hold millions

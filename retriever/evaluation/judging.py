@@ -1,9 +1,6 @@
 """`judge`: have a language model grade the pooled hits of real queries."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from corpora.errors import InputError
 from corpora.ids import match_ids, match_query_ids
@@ -11,12 +8,10 @@ from corpora.notes import log
 from corpora.records import Qrels, Queries, Run
 from corpora.supervision.judgments import MODEL_LABELLED
 from indexer.model.supervision import query_key
+from retriever.api import Retriever
 from retriever.evaluation import systems
 from retriever.evaluation.measures import ranked
 from retriever.training.chat import LONGEST_TEXT, Answers, Chat, Question, Record, Task, json_in
-
-if TYPE_CHECKING:
-    from retriever import Retriever
 
 _INSTRUCTIONS = """\
 You grade a search engine's results. The user's message is a JSON object that holds a search and \

@@ -1,18 +1,14 @@
 """What evaluation needs of a searcher, and the systems that an index gives to compare."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from corpora.notes import log, progress
 from corpora.records import Queries, Run
 from indexer.model.presets import PRESETS
-
-if TYPE_CHECKING:
-    from retriever import Retriever
+from retriever.api import Retriever
 
 BASELINES = ("bm25", "tfidf")
 # What each method that needs supervision is before it has any.

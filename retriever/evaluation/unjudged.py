@@ -1,25 +1,21 @@
 """What can be told about an index with no judgments."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import mean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from corpora.errors import InputError
 from corpora.records import Document, Qrels, Queries, Written
 from indexer.analysis.layout import passage_digest
 from indexer.model.supervision import query_key
 from indexer.write.written import stored_written
+from retriever.api import Retriever
 from retriever.evaluation import summary, systems
 from retriever.evaluation.folds import shuffled
 from retriever.evaluation.measures import ranked
-
-if TYPE_CHECKING:
-    from retriever import Retriever
 
 WRITTEN_CAVEAT = (
     "Written searches are model-labelled, and resemble one another more than real ones do, so "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from corpora.decoding import encodable
 from corpora.errors import UsageError
 from corpora.frameworks import NODE_FIELD
 from corpora.records import Document
@@ -134,4 +135,4 @@ def reranked(
 
 
 def _text(value: Any) -> str:
-    return value.encode("utf-8", "replace").decode() if isinstance(value, str) else ""
+    return encodable(value) if isinstance(value, str) else ""

@@ -9,8 +9,9 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from corpora.decoding import encodable
 from corpora.errors import InputError
-from corpora.notes import log, progress
+from corpora.notes import counted, log, progress
 from indexer.encoders.endpoint import Endpoint, EndpointError
 
 KEY_VARIABLE = "HDILR_LLM_API_KEY"
@@ -99,7 +100,7 @@ class Chat:
         sent = sum(len(_message(question).encode()) for question in questions)
         sent = (sent + len(task.instructions) * len(questions)) // _BYTES_IN_A_TOKEN
         log.info(
-            f"This takes {len(questions):,} request{'s' * (len(questions) != 1)} to {self.model} "
+            f"This takes {counted(len(questions), 'request')} to {self.model} "
             f"at {self.endpoint.url}, with about {sent:,} tokens in and "
             f"{task.reply_tokens * len(questions):,} out, and more if the model reasons."
         )
@@ -183,4 +184,4 @@ def json_in(reply: str) -> Any:
 
 
 def _message(question: Question) -> str:
-    return json.dumps(question.data, ensure_ascii=False).encode(errors="replace").decode()
+    return encodable(json.dumps(question.data, ensure_ascii=False))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corpora.notes import log
+from corpora.notes import counted, log
 from corpora.records import Pair
 from indexer.analysis.passages import Passages
 from indexer.metric.constraints import Constraints
@@ -13,7 +13,7 @@ from indexer.model.fitting import sampled, vectors_at
 from indexer.model.model import Model
 from indexer.model.refining import gathered, refined
 from indexer.model.spaces import Vectors
-from retriever.training.summaries import counted, summarize_pairs
+from retriever.training.summaries import summarize_pairs
 from retriever.training.validation import USUAL_GAMMA, Finding, HeldOut, Outcome, outcome, validate
 
 _FOLDS = 4

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpora.notes import counted
 from indexer.analysis.passages import Passages
 from indexer.arrays.strings import Strings
 from indexer.model.model import Model
@@ -16,7 +17,7 @@ from retriever.training.click_model import beyond_position
 from retriever.training.cross_fitting import FOLDS, Candidates, CrossFit
 from retriever.training.examples import Yardstick, examples_of, ndcgs, yardsticks
 from retriever.training.own_weights import Prior, cross_entropy, fit_weights
-from retriever.training.summaries import counted, summarize_queries
+from retriever.training.summaries import summarize_queries
 from retriever.training.validation import (
     LEAST_EXAMPLES,
     ColdFigures,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from corpora.errors import InputError
-from corpora.notes import log
+from corpora.notes import counted, log
 from indexer.analysis.passages import Passages
 from indexer.arrays.strings import Strings
 from indexer.index.snapshot import Snapshot
@@ -21,7 +21,6 @@ from retriever.training.examples import Example, examples_of
 from retriever.training.from_labels import label_constraints
 from retriever.training.from_pairs import pair_constraints
 from retriever.training.in_memory import bm25_model, ranked_rows
-from retriever.training.summaries import counted
 
 # A short query has a short factor, so a large M ranks by the documents' own lengths under it.
 _GAMMA = {"low-rank": DEFAULT_GAMMA["hdlr"], "identity-plus-low-rank": DEFAULT_GAMMA["hdilr"]}

@@ -1,13 +1,10 @@
 """What teaching did, in words for someone who has never heard of a ranking measure."""
 
+from corpora.notes import counted
 from retriever.training.validation import Finding, HeldOut
 
 _ENOUGH_TO_TELL = 25  # judged queries
 _CLEAR_CHANGE = 0.01  # in a query's nDCG@10
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 def summarize_queries(

@@ -2,7 +2,10 @@ import io
 
 import pytest
 
-from corpora.sources import Fields, Skipped, list_files, read_file
+from corpora.fields import Fields
+from corpora.folders import list_files
+from corpora.skipped import Skipped
+from corpora.sources import read_file
 
 
 @pytest.fixture

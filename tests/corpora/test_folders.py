@@ -9,7 +9,8 @@ import pytest
 
 import corpora
 from corpora.errors import InputError, UsageError
-from corpora.sources import Skipped, list_files, supervision_hint
+from corpora.folders import list_files, supervision_hint
+from corpora.skipped import Skipped
 from corpora.supervision.clicks import read_clicks
 from corpora.supervision.judgments import read_qrels
 from corpora.supervision.pairs import read_pairs

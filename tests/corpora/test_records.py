@@ -12,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpora.errors import InputError
-from corpora.fields import documents_from_records
+from corpora.fields import Fields, document_from_record, documents_from_records
 from corpora.formats.json_values import read_values
 from corpora.formats.tables import find_table
 from corpora.records import Document, new_document
-from corpora.sources import Fields, document_from_record
 from corpora.streams import STANDARD_INPUT, Stream
 
 CLEAN = [
