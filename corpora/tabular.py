@@ -47,11 +47,7 @@ def is_regular(table: tables.Table) -> bool:
 
 def table_documents(table: tables.Table, file_id: str, fields: Fields) -> Iterator[Document]:
     name, header = table.stream.name, None
-    if (
-        table.header is None
-        and table.delimiter == "\t"
-        and fields == Fields(weighted=fields.weighted)
-    ):
+    if table.header is None and table.delimiter == "\t" and not fields.named:
         # MS MARCO's form: an id and a text, with no header.
         pairs = all(len(row) == 2 and re.fullmatch(r"\S*\d\S*", row[0]) for row in table.sample)
         if pairs and any(" " in row[1] for row in table.sample):

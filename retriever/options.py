@@ -82,7 +82,8 @@ def _updated(before: Settings, options: dict[str, Any], given: Supervision) -> S
     if options.get("reranker") not in (None, before.reranker):
         before = replace(before, reranker_url=None)
     if options.get("synonyms") is not None:
-        options = options | {"synonyms": _synonym_rules(options["synonyms"])}
+        encoding = options.get("encoding") or before.encoding
+        options = options | {"synonyms": _synonym_rules(options["synonyms"], encoding)}
     settings = before.updated(options)
     supervision = PRESETS[settings.method].supervision
     if (given or options.get("labels") is not None) and supervision == "unused":
@@ -109,10 +110,10 @@ def models_apart(options: dict[str, Any]) -> tuple[dict[str, Any], GivenModels]:
     return options | names, GivenModels.of(*given)
 
 
-def _synonym_rules(given: Any) -> list[str]:
+def _synonym_rules(given: Any, encoding: str | None) -> list[str]:
     """The rules themselves are stored, so the file is not needed again."""
     if isinstance(given, str | os.PathLike):
-        return [rule.line() for rule in read_synonyms(Path(given).expanduser())]
+        return [rule.line() for rule in read_synonyms(Path(given).expanduser(), encoding)]
     lines = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
     if not all(isinstance(line, str) for line in lines):
         raise UsageError('synonyms takes a file, or a list of rules such as ["couch, sofa"]')

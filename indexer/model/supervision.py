@@ -119,9 +119,10 @@ class Supervision:
             if not (missing := [some[0] for some in unknown if some]):
                 continue
             if len(missing) == len(entries):
+                held = f"has ids such as {next(iter(ids))!r}" if ids else "is empty"
                 raise InputError(
                     f"none of the {len(entries):,} {kind} matches the index's documents: they "
-                    f"name ids such as {missing[0]!r}, and it has ids such as {next(iter(ids))!r}"
+                    f"name ids such as {missing[0]!r}, and it {held}"
                 )
             log.warning(
                 f"{len(missing):,} of {len(entries):,} {kind} name a document that is not in "

@@ -30,11 +30,11 @@ def rerank_run(
     if missing := [query for query in run if query not in queries]:
         raise InputError(f"the run's query {missing[0]!r} is not among the queries")
     wanted = {escape(id) for scores in run.values() for id in scores}
-    fields, skipped = fields_of(ranker.model.settings), Skipped()
+    settings, skipped = ranker.model.settings, Skipped()
     texts: dict[str, Document | str] = {
         document.id: document
         for file in list_files(corpus, skipped=skipped)
-        for document in read_file(file, fields, skipped)
+        for document in read_file(file, fields_of(settings), skipped, settings.encoding)
         if escape(document.id) in wanted
     }
     if isinstance(ranker, Retriever):

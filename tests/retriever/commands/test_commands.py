@@ -148,3 +148,29 @@ def test_a_usage_error_does_not_show_a_password(hdilr, slip):
     assert done.code == 2
     assert "***" in done.err
     assert "s3cret" not in done.err
+
+
+def test_the_named_encoding_also_serves_for_synonyms_and_for_candidates(hdilr, tmp_path):
+    # So short a text is guessed wrongly, and the note about that advises --encoding.
+    (tmp_path / "docs").mkdir()
+    for name, text in {"a.txt": "çığ uyarısı", "b.txt": "kar"}.items():
+        (tmp_path / "docs" / name).write_text(text, "cp857")
+    (tmp_path / "synonyms.txt").write_text("avalanche, çığ", "cp857")
+    built = hdilr("index", "docs", "--encoding", "cp857", "--synonyms", "synonyms.txt")
+    assert "guess" not in built.err
+    assert json.loads(hdilr("query", "avalanche", "--json").out)[0]["id"] == "a.txt"
+
+    hdilr("export", "--model", "saved")
+    (tmp_path / "queries.tsv").write_text("q1\tçığ\n")
+    (tmp_path / "run").write_text("q1 Q0 b.txt 1 2 other\nq1 Q0 a.txt 2 1 other\n")
+    done = hdilr(
+        "rerank", "run", "--queries", "queries.tsv", "--model", "saved", "--corpus", "docs"
+    )
+    assert done.out.split()[2] == "a.txt"
+    assert "guess" not in done.err
+
+
+def test_a_table_of_ids_and_texts_needs_no_header_under_skip_field(hdilr, tmp_path):
+    (tmp_path / "passages.tsv").write_text("7\tlost parcel\n8\tlate refund\n")
+    assert hdilr("index", "passages.tsv", "--skip-field", "cost").code == 0
+    assert json.loads(hdilr("query", "parcel", "--json").out)[0]["id"] == "7"

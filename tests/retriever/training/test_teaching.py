@@ -311,3 +311,11 @@ def test_a_words_only_hit_is_still_listed_after_it_is_marked_down():
     index.add_feedback("apple", "0", False)
     index.learn()
     assert [hit.id for hit in index.search("apple")] == ["0"]
+
+
+@pytest.mark.parametrize(
+    "given", [{"queries": {"q": "parcel"}, "qrels": {"q": {"a": 1}}}, {"pairs": [("a", "b", True)]}]
+)
+def test_an_empty_index_refuses_supervision_with_a_clear_error(given):
+    with pytest.raises(InputError, match="such as 'a', and it is empty"):
+        Retriever.build([], **given)
