@@ -1,10 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests run side by side, so each keeps to one thread.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest \
+	--numprocesses auto --maxprocesses 4 --dist loadfile
 
 KERNELS := $(shell grep -rlE '^(import|from) cython|^cimport|^cdef' --include='*.py' --include='*.pxd' indexer retriever)
 
-.PHONY: demo kernels test lint wheel
+.PHONY: demo kernels test test-slow lint wheel
 
 demo: $(VENV)/.core
 	$(BIN)/python cli.py index corpora/sample --index $(VENV)/demo
@@ -15,8 +18,12 @@ demo: $(VENV)/.core
 kernels: $(VENV)/.test
 	$(BIN)/python setup.py --quiet build_ext
 
+# Between them, these two run every test. tests/conftest.py says which are slow.
 test: kernels
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: kernels
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -10,6 +10,23 @@ from hypothesis import HealthCheck, settings
 ROOT = Path(__file__).resolve().parent.parent
 Result = namedtuple("Result", "code out err")
 
+# A test is slow if it needs an engine, a public collection or a downloaded model, or lies in one of
+# the files that start a browser, or kill or fork many processes.
+SLOW_FIXTURES = {"engine", "data", "minilm"}
+SLOW_FILES = {
+    "indexer/index/test_damaged_arrays.py",
+    "indexer/store/test_copies.py",
+    "indexer/store/test_crashes.py",
+    "indexer/store/test_real_files.py",
+    "indexer/store/test_sharing.py",
+    "retriever/backends/opensearch/test_opensearch_cluster.py",
+    "retriever/backends/postgres/test_postgres_server.py",
+    "retriever/backends/solr/test_solr_cluster.py",
+    "retriever/encoders/test_sentence_transformers.py",
+    "retriever/server/test_openapi.py",
+    "retriever/server/test_page.py",
+}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -19,6 +36,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses among them
+def pytest_collection_modifyitems(items):
+    files = {ROOT / "tests" / name for name in SLOW_FILES}
+    for item in items:
+        if item.path in files or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
