@@ -1,19 +1,32 @@
-"""Every `sh` and `python` block of a page runs, in order, in a scratch copy of the checkout."""
+"""The manual's examples run, in a scratch copy of the checkout.
 
+The engines' tests run the `pycon` blocks, and .ci/run the README's `make` and `pip` commands. The
+benchmarks need outside data, and are not run.
+"""
+
+import gzip
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from retriever import Retriever
+from retriever.engines.solr.cluster import NO_SOLR, LocalCluster
+from tests.retriever.backends.servers import free_port
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CONSOLE = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Their examples need a server, a search engine or a language model, and have tests of their own.
+OWN_TESTS = ("server.md", "http.md", "engines.md", "teaching.md", "evaluation.md")
 
 
 def named(pages):
@@ -31,8 +44,9 @@ def env(tmp_path):
     return env | {"PYTHONPATH": str(ROOT), "HAYSTACK_TELEMETRY_ENABLED": "False"}
 
 
+@pytest.mark.slow
 @named([page for page in PAGES if BLOCK.search(page.read_text("utf-8"))])
-def test_the_examples_run(page, tmp_path, env):
+def test_the_sh_and_python_blocks_run_in_order(page, tmp_path, env):
     # Python blocks that follow one another are one program.
     steps = []
     for language, code in BLOCK.findall(page.read_text("utf-8")):
@@ -50,10 +64,83 @@ def test_the_examples_run(page, tmp_path, env):
 
 def consoles(name):
     """The commands of each `console` block of a page."""
-    blocks = re.findall(r"^```console\n(.*?)^```", (ROOT / "docs" / name).read_text(), re.M | re.S)
-    return [re.findall(r"^\$ (?!pip )(.*(?:\n    .*)*)", block, re.M) for block in blocks]
+    found = CONSOLE.findall((ROOT / "docs" / name).read_text("utf-8"))
+    return [re.findall(r"^\$ (?!pip )(.*(?:\n    .*)*)", block, re.M) for block in found]
 
 
+def run_console(commands, folder, env):
+    """A command whose output the page shows must print that, where ... stands for anything."""
+    for command, shown in (each.partition("\n")[::2] for each in commands):
+        if command.startswith("export "):
+            env = env | dict(setting.split("=") for setting in command.split()[1:])
+            continue
+        done = subprocess.run(
+            ["bash", "-euc", command], cwd=folder, env=env, capture_output=True, text=True
+        )
+        if re.search("cannot download|sentence_transformers is not installed", done.stderr):
+            pytest.skip(done.stderr)
+        assert done.returncode == 0, f"{command}\n{done.stderr}"
+        for part in shown.split("..."):
+            assert part.strip() in done.stdout, done.stdout
+
+
+def blocks(*names):
+    """Each `console` block of these pages, as its commands with their output, but no benchmark."""
+    found = []
+    for name in names:
+        text = (ROOT / "docs" / name).read_text("utf-8").replace("\\\n", "")
+        for number, block in enumerate(CONSOLE.findall(text), 1):
+            commands = [c for c in re.split(r"(?m)^\$ ", block)[1:] if not c.startswith("pip ")]
+            if "benchmarks/" not in block:
+                assert commands, f"a console block of {name} has no command after a $"
+                found.append(pytest.param(commands, id=f"{name}-{number}"))
+    return found
+
+
+class Models(BaseHTTPRequestHandler):
+    """It stands in for an encoder and a reranker at an address."""
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/v1/embeddings":
+            rows = ([text.count(letter) + 1 for letter in "etaoinshr"] for text in body["input"])
+            reply = {"data": [{"index": n, "embedding": row} for n, row in enumerate(rows)]}
+        else:
+            places = range(len(body["documents"]))
+            reply = {"results": [{"index": n, "relevance_score": 0.5} for n in places]}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "commands", blocks(*(page.name for page in PAGES[1:] if page.name not in OWN_TESTS))
+)
+def test_the_console_blocks_run(commands, tmp_path, env):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Models) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        try:
+            run_console([re.sub(r"https?://[^/\s]+", address, c) for c in commands], tmp_path, env)
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("solr"), reason=NO_SOLR)
+def test_the_commands_for_an_engine_run_in_order(tmp_path, env, monkeypatch):
+    commands = [command for block in blocks("engines.md") for command in block.values[0]]
+    (tmp_path / "corpus.jsonl.gz").write_bytes(gzip.compress(b'{"_id": "a", "text": "A drone."}'))
+    monkeypatch.setenv("GC_TUNE", "-XX:+UseSerialGC -XX:TieredStopAtLevel=1")  # to start sooner
+    with LocalCluster(free_port([0, 1, 1000])) as cluster:
+        run_console([re.sub(r"https?://\S+", cluster.urls[0], c) for c in commands], tmp_path, env)
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="the examples use curl")
 @pytest.mark.parametrize("number", range(len(consoles("server.md"))))
 def test_each_way_to_serve_starts_in_a_new_shell_and_answers(number, tmp_path, env):

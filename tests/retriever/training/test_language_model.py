@@ -196,7 +196,7 @@ def test_the_guides_commands_run(llm, hdilr, sample, request):
     llm.reply = lambda data: json.dumps({"grade": 1, "queries": [f"about {data['title']}"]})
     for page in ("teaching.md", "evaluation.md"):
         text = (request.config.rootpath / "docs" / page).read_text()
-        for line in re.findall(r"^hdilr (.*)", text, re.MULTILINE):
+        for line in re.findall(r"^\$ python cli.py (.*)", text, re.MULTILINE):
             done = hdilr(*line.replace("http://localhost:11434/v1", llm.url).split())
             assert done.code == 0, done.err
     assert "written searches, held out" in Path("report.html").read_text()
