@@ -77,7 +77,11 @@ class Server:
         return answers
 
     def cpu_seconds(self) -> float:
-        return sum(psutil.Process(self.process.pid).cpu_times()[:2])
+        return sum(sum(each.cpu_times()[:2]) for each in self.processes())
+
+    def processes(self) -> list[psutil.Process]:
+        server = psutil.Process(self.process.pid)
+        return [server, *server.children()]
 
 
 def command(checkout: Path, *arguments: Any) -> dict[str, Any]:
@@ -154,6 +158,7 @@ def in_turns(
         answered = 0
         while answered < len(queries):
             answered += len(server.searched(streams[side], CLIENTS, 1).latencies)
+    one_round()  # by the end of which any workers have started
     before = {side: server.cpu_seconds() for side, server in servers.items()}
     rounds = zip(*[one_round() for _ in range(ROUNDS)], strict=True)
     return {

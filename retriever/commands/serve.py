@@ -59,6 +59,16 @@ def serve(
     log: Annotated[
         bool, typer.Option("--log", help="Log searches and clicks, for reports and for `learn`.")
     ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=64,
+            help="Processes to start for searching once the server is busy. The default is one "
+            "for each core, up to 4.",
+        ),
+    ] = None,
     watch: Watch = False,
     encoder_url: EncoderUrl = None,
     reranker: RerankerName = None,
@@ -85,7 +95,7 @@ def serve(
         index, encoder_url=encoder_url, reranker=reranker, reranker_url=reranker_url
     )
     with _kept_fresh(opened, watch):
-        listening.serve(opened, host, port, access, keeps_log=log)
+        listening.serve(opened, host, port, access, keeps_log=log, workers=workers)
 
 
 def mcp(

@@ -31,7 +31,9 @@ _MEDIA_TYPES = {
 }
 
 
-def create_app(index: Retriever, access: Access | None = None, *, log: bool = False) -> ASGIApp:
+def create_app(
+    index: Retriever, access: Access | None = None, *, log: bool = False, workers: int = 0
+) -> ASGIApp:
     access = access or Access()
     buffer = LogBuffer(index.store) if log else None
 
@@ -58,7 +60,7 @@ def create_app(index: Retriever, access: Access | None = None, *, log: bool = Fa
     )
     app.add_exception_handler(HdilrError, refuse)
     app.add_exception_handler(RequestValidationError, refuse)
-    writer, searches = Writer(index, buffer), Searches(index, buffer, _READING_THREADS)
+    writer, searches = Writer(index, buffer), Searches(index, buffer, _READING_THREADS, workers)
     app.add_middleware(Shortcut, searches)
     # This only describes the token; the guard checks it.
     described = [Depends(HTTPBearer(auto_error=False))] if access.token else []

@@ -15,7 +15,9 @@ from retriever.server.reading import warm
 _GRACE = 5  # seconds for open requests, once told to stop
 
 
-def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: bool) -> None:
+def serve(
+    index: Retriever, host: str, port: int, access: Access, *, keeps_log: bool, workers: int | None
+) -> None:
     access.check(host)
     with _listener(host, port) as listener:
         progress.disabled = True  # or every write would leave a line in the log
@@ -23,7 +25,7 @@ def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: 
         log.addFilter(lambda record: record.module != "filters")
         warm(index)
         config = uvicorn.Config(
-            create_app(index, access, log=keeps_log),
+            create_app(index, access, log=keeps_log, workers=_worker_count(index, workers)),
             http=FastProtocol,
             ws="none",
             log_level="warning",
@@ -37,6 +39,17 @@ def serve(index: Retriever, host: str, port: int, access: Access, *, keeps_log: 
         shown = f"[{address}]" if ":" in address else address
         log.info(f"Serving {index.info()['documents']:,} documents at http://{shown}:{port}")
         uvicorn.Server(config).run([listener])
+
+
+def _worker_count(index: Retriever, chosen: int | None) -> int:
+    if index.store.folder is None:  # It was migrated in memory, where no other process sees it.
+        return 0
+    if chosen is not None:
+        return chosen
+    with index.searching(needs_tables=False) as searcher:
+        model, cores = searcher.model, searcher.backend.threads
+    # A neural model uses every core already, and each worker would hold a copy of it.
+    return 0 if cores == 1 or model.settings.encoder is not None or model.reranks else cores
 
 
 def _listener(host: str, port: int) -> socket.socket:

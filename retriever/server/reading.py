@@ -1,8 +1,11 @@
 """The answers that HTTP and MCP share. They name no file of this machine."""
 
+import gc
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Literal
+
+from pydantic_core import to_json
 
 from corpora.errors import InputError
 from corpora.records import Document
@@ -24,6 +27,8 @@ _SEARCH_OPTIONS = (
 # How the page searches. Whoever tunes it must see what its users do.
 AS_THE_PAGE: dict[str, Any] = {"syntax": True, "prefix": True, "count": True}
 
+Encoded = tuple[bytes, list[str]]  # an answer as JSON, and the ids of its hits
+
 
 class UnknownDocumentError(InputError):
     def __init__(self, id: str) -> None:
@@ -39,6 +44,11 @@ def search_as_json(index: Retriever, asked: schemas.Search) -> dict[str, Any]:
     own = {name: getattr(asked, name) for name in _SEARCH_OPTIONS}
     hits = index.search(asked.query, **own, **_options(asked))
     return _answer(index, hits, asked)
+
+
+def encoded_search(index: Retriever, asked: schemas.Search) -> Encoded:
+    answer = search_as_json(index, asked)
+    return to_json(answer, inf_nan_mode="null"), [hit["id"] for hit in answer["hits"]]
 
 
 def similar(index: Retriever, asked: schemas.Similar) -> schemas.Hits:
@@ -92,6 +102,7 @@ def warm(index: Retriever) -> None:
     model = index.model
     vector = None if model.can_encode else [1.0] * model.encoding_width or None
     search(index, schemas.Search(query=text, k=1, explain=True, vector=vector))
+    gc.freeze()  # The collector need not look through the modules again and again.
 
 
 def _options(asked: schemas.Options) -> dict:

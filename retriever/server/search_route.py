@@ -13,25 +13,37 @@ from retriever.server import problems, reading, schemas
 from retriever.server.log_buffer import LogBuffer
 from retriever.server.log_routes import record_search
 from retriever.server.search_threads import SearchThreads
+from retriever.server.search_workers import SearchWorkers
+
+_BUSY = 4  # searches at once, at which workers are started
 
 
 class Searches:
-    def __init__(self, index: Retriever, log: LogBuffer | None, threads: int) -> None:
+    """A lone search runs in this process. Those that overlap go to workers, if there are any."""
+
+    def __init__(self, index: Retriever, log: LogBuffer | None, threads: int, workers: int) -> None:
         self._index, self._log = index, log
         self._threads = SearchThreads(threads)
+        self._workers = SearchWorkers(index, workers, threads)
+        self._open = 0
 
-    async def answer(self, asked: schemas.Search) -> Response:
-        return await self._threads.run(partial(self._answer, asked))
-
-    def _answer(self, asked: schemas.Search) -> Response:
+    async def answer(self, asked: schemas.Search, body: bytes = b"") -> Response:
+        """`body` is what `asked` was read from, which is cheaper to hand to a worker."""
+        self._open += 1
         try:
-            answer = reading.search_as_json(self._index, asked)
+            if self._open >= _BUSY:
+                self._workers.start()
+            is_shared = body and self._open > 1 and self._workers.ready
+            found = await self._workers.search(body) if is_shared else None
+            search = partial(reading.encoded_search, self._index, asked)
+            content, ids = found or await self._threads.run(search)
         except HdilrError as error:
             return problems.told(error).response()
-        ids = [hit["id"] for hit in answer["hits"]]
+        finally:
+            self._open -= 1
         if self._log and (query_id := record_search(self._log, asked, ids)):
-            answer["query_id"] = query_id
-        return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
+            content = b'%b,"query_id":%b}' % (content[:-1], to_json(query_id))
+        return Response(content, media_type="application/json")
 
 
 class Shortcut:
@@ -59,5 +71,5 @@ class Shortcut:
 
             await self._app(scope, replay, send)
         else:
-            response = await self._searches.answer(asked)
+            response = await self._searches.answer(asked, message["body"])
             await response(scope, receive, send)
