@@ -184,6 +184,11 @@ def report(name: str, latencies: list[float], seconds: float) -> None:
     )
 
 
+def resident(processes: list[psutil.Process]) -> float:
+    """In MiB, with the pages that they share counted for each."""
+    return sum(each.memory_info().rss for each in processes) / 2**20
+
+
 def load(
     server: Server, queries: list[str], added: list[dict], verdicts: list[dict], seconds: float
 ) -> list[str]:
@@ -193,7 +198,7 @@ def load(
     stream = endless(queries)
     report("search, 1 client alone", server.searched(stream, 1, 5).latencies, 5)
     report(f"search, {CLIENTS} clients alone", server.searched(stream, CLIENTS, 10).latencies, 10)
-    before, process = server.ask("/health")["documents"], psutil.Process(server.process.pid)
+    before, processes = server.ask("/health")["documents"], server.processes()  # with no learner
     batches = [{"documents": added[start::BATCHES]} for start in range(BATCHES)]
     end = time.monotonic() + seconds
 
@@ -214,11 +219,11 @@ def load(
             ),
             "learn, one after another": pool.submit(learning),
         }
-        memory = paced(lambda _: process.memory_info().rss / 2**20, [None] * 120, seconds)
+        memory = paced(lambda _: resident(processes), [None] * 120, seconds)
     for name, job in jobs.items():
         report(name, job.result(), seconds)
     quarters = np.reshape(memory, (4, -1)).mean(axis=1)
-    print(f"\nThe server's resident MiB, by quarter: {', '.join(f'{q:.0f}' for q in quarters)}")
+    print(f"\nResident MiB with the workers, by quarter: {', '.join(f'{q:.0f}' for q in quarters)}")
     print(f"Errors: {len(server.errors)}")
     health, faults = server.ask("/health"), server.errors[:5]
     if (health["documents"], health["verdicts"]) != (before + len(added), len(verdicts)):

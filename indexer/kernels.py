@@ -35,6 +35,7 @@ KERNELS = (
     "retriever/ranking/word_matches",
     "retriever/ranking/word_signals",
     "retriever/snippets/highlighting",
+    "retriever/snippets/stretches",
 )
 
 ROOT = Path(__file__).parent.parent

@@ -16,7 +16,7 @@ from indexer.model.settings import whole_number
 from indexer.model.supervision import Mark
 from indexer.store.migration import open_store
 from indexer.store.pins import Pin, PinLookup, delete_pin, put_pin, stored_pins
-from indexer.store.stamps import has_changed
+from indexer.store.stamps import stale_ids
 from indexer.store.store import Commit, Reading, Store
 from indexer.store.stored_supervision import (
     delete_feedback,
@@ -184,10 +184,7 @@ class Retriever(Searchable):
 
     def stale(self, ids: Iterable[str]) -> set[str]:
         """Those of these documents whose files have changed or gone since they were read."""
-        with self.store.reading() as (tables, manifest, _):
-            stamps = tables.stamps_of(set(ids)) if manifest.sources else {}
-        changed = {file for file in set(stamps.values()) if has_changed(*file)}
-        return {id for id, file in stamps.items() if file in changed}
+        return stale_ids(self.store, ids)
 
     def learn(
         self,

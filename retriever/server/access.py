@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from corpora.errors import UsageError
@@ -56,6 +57,7 @@ class Access:
                 ) from None
 
 
+@lru_cache(16)  # Every request asks.
 def is_local(host: str) -> bool:
     """No name is looked up, since its owner can point it anywhere."""
     try:

@@ -1,6 +1,5 @@
 """The answers that HTTP and MCP share. They name no file of this machine."""
 
-import gc
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Literal
@@ -102,7 +101,6 @@ def warm(index: Retriever) -> None:
     model = index.model
     vector = None if model.can_encode else [1.0] * model.encoding_width or None
     search(index, schemas.Search(query=text, k=1, explain=True, vector=vector))
-    gc.freeze()  # The collector need not look through the modules again and again.
 
 
 def _options(asked: schemas.Options) -> dict:

@@ -79,7 +79,8 @@ class SearchWorkers:
         ours, theirs = socket.socketpair()
         channel = _Channel(*await asyncio.open_connection(sock=ours))
         context = multiprocessing.get_context("spawn")  # a fork would copy the server's held locks
-        process = context.Process(target=_work, args=(self._index, theirs, self._threads))
+        arguments = self._index, theirs, self._threads
+        process = context.Process(target=_work, args=arguments, daemon=True)
         with theirs, suppress(OSError):
             process.start()
         async for batch in channel.batches():
@@ -93,6 +94,9 @@ class SearchWorkers:
         for future in self.ready.pop(channel, {}).values():
             if not future.cancelled():
                 future.set_result(None)
+        if process.pid:
+            process.kill()
+            await asyncio.to_thread(process.join)
 
 
 def _work(index: Retriever, connection: socket.socket, threads: int) -> None:

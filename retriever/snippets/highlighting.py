@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import cython
-from cython.cimports.indexer.arrays.pointers import i64
+from cython.cimports.indexer.arrays.pointers import i64, p_i64, room, zeroed
 
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.scanning import Sought
@@ -60,19 +60,22 @@ class Highlighter:
         matches: list = self._scan(text, self._choosing)
         if self.choosing_terms > self._anywhere:
             matches = self._needed(text, matches)
-        held: list = [0] * self.choosing_terms  # how often the stretch has each term
+        owner: list = []
+        starts = cython.cast(p_i64, room(owner, 2 * len(matches), 8))
+        terms = starts + len(matches)
+        held = cython.cast(p_i64, zeroed(owner, self.choosing_terms, 8))  # by the stretch
         best = most = distinct = behind = cython.cast(i64, 0)
-        start: i64
-        for start, _, term in matches:
-            distinct += not held[term]
-            held[term] += 1
-            while matches[behind][0] <= start - width:
-                held[matches[behind][2]] -= 1
-                distinct -= not held[matches[behind][2]]
+        for at in range(len(matches)):
+            starts[at], _, terms[at] = matches[at]
+            distinct += not held[terms[at]]
+            held[terms[at]] += 1
+            while starts[behind] <= starts[at] - width:
+                held[terms[behind]] -= 1
+                distinct -= not held[terms[behind]]
                 behind += 1
             if distinct > most:
-                best, most = matches[behind][0], distinct
-        return best, most, matches[0][0] if matches else 0
+                best, most = starts[behind], distinct
+        return best, most, starts[0] if matches else 0
 
     @cython.cfunc
     def _needed(self, text: Any, matches: list) -> list:

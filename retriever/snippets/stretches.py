@@ -5,13 +5,18 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import cython
+from cython.cimports.cpython.mem import PyMem_Free
+from cython.cimports.cpython.unicode import PyUnicode_AsUCS4Copy, PyUnicode_FromKindAndData
+from cython.cimports.indexer.arrays.pointers import i64
+
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.tokens import is_stop
 from retriever.hits import Hit, Hits, Location
 from retriever.snippets.highlighting import Highlighter, Span
 
-_WIDTH = 200  # characters
-_LEAD = 30  # of them before the first marked word
+_WIDTH = cython.declare(i64, 200)  # characters
+_LEAD = cython.declare(i64, 30)  # of them before the first marked word
 _DENSE = _WIDTH - 2 * _LEAD  # the characters within which matches count as shown together
 _SLICE = 4_000  # a longer text is scanned a slice at a time
 _SCANNED = 10_000  # how far past the first match a better stretch is sought
@@ -55,7 +60,8 @@ def snippets(highlighter: Highlighter, texts: Sequence[str]) -> list[Snippet]:
     return [Snippet(text, tuple(highlighter.spans(text))) for text in shown]
 
 
-def _best_offset(highlighter: Highlighter, text: str) -> int:
+@cython.cfunc
+def _best_offset(highlighter: Highlighter, text: Any) -> i64:
     """Where the earliest stretch with the most distinct terms starts."""
     best, most, start, limit = 0, 0, 0, _FURTHEST
     while len(text) > _WIDTH:
@@ -70,22 +76,42 @@ def _best_offset(highlighter: Highlighter, text: str) -> int:
     return best
 
 
-def _word_start(text: str, offset: int) -> int:
+@cython.cfunc
+def _word_start(text: Any, offset: i64) -> i64:
     """The offset, kept within the text, and moved back to just after a space if one is near."""
     if not 0 < offset < len(text):
         return 0 if offset <= 0 else len(text)
     return text.rfind(" ", max(0, offset - _LEAD), offset) + 1 or offset
 
 
-def _stretch(text: str, offset: int) -> str:
+@cython.cfunc
+def _one_line(text: Any) -> str:
+    """What `" ".join(text.split())` gives, without a string for each word."""
+    points = PyUnicode_AsUCS4Copy(text)
+    try:
+        size: i64 = 0
+        was_blank: cython.bint = True
+        for at in range(len(text)):
+            point: cython.Py_UCS4 = points[at]
+            is_blank: cython.bint = point.isspace()
+            points[size] = " " if is_blank else point
+            size += not (is_blank and was_blank)
+            was_blank = is_blank
+        return PyUnicode_FromKindAndData(4, points, max(size - was_blank, 0))
+    finally:
+        PyMem_Free(points)
+
+
+@cython.cfunc
+def _stretch(text: Any, offset: i64) -> str:
     """What to show for a match at this offset: one line, cut at spaces where there are any."""
     # More than is needed is taken on both sides, since runs of blanks are about to shrink. A little
     # more usually does.
     near_end = max(0, offset + _WIDTH - len(text))
     for back, ahead in ((near_end + 2 * _LEAD, _WIDTH + _LEAD), (2 * _WIDTH, 3 * _WIDTH)):
         first, after = _word_start(text, offset - back), _word_start(text, offset + ahead)
-        line = " ".join(text[first:after].split())
-        start = max(0, len(" ".join(text[first : offset + 1].split())) - 1 - _LEAD)
+        line = _one_line(text[first:after])
+        start = max(0, len(_one_line(text[first : offset + 1])) - 1 - _LEAD)
         is_whole = after == len(text) or start + _WIDTH < len(line)
         start = max(0, min(start, len(line) - _WIDTH))
         if is_whole and (start or not first):

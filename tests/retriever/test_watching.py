@@ -29,7 +29,10 @@ def project(tmp_path):
     return folder
 
 
-def test_a_changed_or_deleted_file_is_stale_and_a_touched_one_is_not(project):
+@pytest.mark.parametrize("others", [0, 9])
+def test_a_changed_or_deleted_file_is_stale_and_a_touched_one_is_not(project, others):
+    for number in range(others):
+        (project / f"{number}.txt").write_text("filler")
     (project / "c.txt").write_text("zebra foal")
     index = Retriever.build(project)
     index.add([{"id": "record", "text": "zebra"}])
@@ -41,6 +44,10 @@ def test_a_changed_or_deleted_file_is_stale_and_a_touched_one_is_not(project):
     assert index.stale(ids) == {"a.txt", "b.txt"}
     index.sync()
     assert not index.stale(ids)
+    (project / "d.txt").write_text("gnu")
+    index.sync()
+    (project / "d.txt").write_text("gnu calf")
+    assert index.stale(["d.txt"]) == {"d.txt"}
 
 
 def test_the_command_line_says_which_hits_are_stale(hdilr, project):
