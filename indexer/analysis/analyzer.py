@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Set
-from functools import partial
-from itertools import chain
 from typing import Any, TypeVar
 
 from indexer.analysis import languages
@@ -52,7 +50,7 @@ class Analyzer:
     """Its `setup` is stored with an index, so that no new list of stop words changes its terms.
 
     A text is first cut into chunks, at C speed. Each chunk is analysed by itself, and the results
-    for short chunks are cached, in at most 32 MiB. After `add` or `rerank`, `spare_numberings`
+    for short chunks are cached, in at most 20 MiB. After `add` or `rerank`, `spare_numberings`
     holds up to 64 MiB more.
     """
 
@@ -68,7 +66,6 @@ class Analyzer:
         # A recorder takes one for itself and gives it back, so that threads need no lock.
         self.spare_numberings: deque[TokenNumbering] = deque(maxlen=2)
         self._tokens = _ChunkCache(self.tokenizer.tokens, 400, 8 * _MIB)
-        self._terms = _ChunkCache(partial(_chunk_terms, self.tokenizer), 100, 12 * _MIB)
         matches = _ChunkCache(self.tokenizer.matches, 200, 4 * _MIB)
         self.scanner = Scanner(self.tokenizer, matches, is_english=language == "en")
 
@@ -98,10 +95,8 @@ class Analyzer:
 
     def terms(self, text: str, *, stop_words: bool = False) -> list[str]:
         """Each token's term and extras, in order. Stop terms are left out unless asked for."""
-        terms = chain.from_iterable(
-            map(self._terms.__getitem__, self.tokenizer.spaced(text).split())
-        )
-        return list(terms) if stop_words else [term for term in terms if not is_stop(term)]
+        terms = (term for token in self.tokens(text) for term in (token.term, *token.extras))
+        return [term for term in terms if stop_words or not is_stop(term)]
 
     def located(self, text: str) -> list[Located]:
         """The tokens with their offsets in `text`."""
@@ -128,11 +123,3 @@ class Analyzer:
         """Where the text has any of these terms, in order."""
         listed = list(terms)
         return [Match(a, b, listed[term]) for a, b, term in self.scanner.scan(text, Sought(listed))]
-
-
-# It is no method, or an analyser would refer to itself and its caches would outlive its model.
-def _chunk_terms(tokenizer: Tokenizer, chunk: bytes) -> tuple[str, ...]:
-    terms: list[str] = []
-    for token in tokenizer.tokens(chunk):
-        terms += (token.term, *token.extras)
-    return tuple(terms)

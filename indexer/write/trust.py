@@ -14,7 +14,6 @@ import regex
 from corpora.notes import log, progress
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.passages import Passages
-from indexer.analysis.tokens import is_stop
 from indexer.model.model import Model
 from indexer.write.encoding import CHUNK, Fetch, passage_texts
 
@@ -70,7 +69,7 @@ def _halves(text: str, analyzer: Analyzer) -> tuple[str, str]:
     words = [found[0] for found in islice(_WORD.finditer(text), 4 * _REST)]
     size = min(_OPENING, len(words) // 2)
     opening = "".join(words[:size]).strip()
-    used = {term for term in analyzer.terms(opening) if not is_stop(term)}
+    used = set(analyzer.terms(opening))
 
     def is_new(word: str) -> bool:
         return not (terms := analyzer.terms(word)) or not used.issuperset(terms)
