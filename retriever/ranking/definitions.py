@@ -4,7 +4,9 @@ import numpy as np
 
 from corpora.formats.code import SUFFIXES
 from corpora.records import DEFINITION, Document
+from indexer.analysis.layout import HEADING, TITLE
 from retriever.query.request import Request
+from retriever.query.tree import Boolean, Field, Terms
 from retriever.ranking.backend import Backend, passage_keys
 from retriever.ranking.first_stage import FirstStage
 from retriever.ranking.last_stage import DEFINED, Ranking
@@ -24,7 +26,8 @@ def name_sought(stage: FirstStage) -> str | None:
 def with_definitions(backend: Backend, ranking: Ranking, name: str, request: Request) -> Ranking:
     """A file of the head that defines the name leads, with the passage where it first does so."""
     ranked, starts = passage_keys(backend, ranking.rows), dict[str, int]()
-    for document in filter(None, backend.gather(ranking.rows[: ranking.head]).documents()):
+    likely = _with_heading(backend, ranking.rows[: ranking.head], name)
+    for document in filter(None, backend.gather(likely).documents()):
         if (offset := _defining_offset(document, name)) is not None:
             starts[document.id] = offset
     rows = backend.rows_of(list(starts))
@@ -42,6 +45,20 @@ def with_definitions(backend: Backend, ranking: Ranking, name: str, request: Req
     others = ranking.take(np.flatnonzero(is_other))
     head = len(found) + sum(is_other[: ranking.head])
     return raised.rescored(scores, DEFINED).followed_by(others)._replace(head=head)
+
+
+def _with_heading(backend: Backend, rows: np.ndarray, name: str) -> np.ndarray:
+    """Those whose file may define the name, so that the others need not be read.
+
+    A definition starts a section, whose heading is its name unless the title already is. Only a
+    local index can look that up.
+    """
+    layout, meeting = backend.model.layout, getattr(backend, "meeting", None)
+    has_headings = layout.sections and {HEADING, TITLE} <= layout.field_weights.keys()
+    words = Terms(tuple(((token.term, 1),) for token in backend.model.analyzer.tokens(name)))
+    if layout.split or not (meeting and has_headings and words.positions):
+        return rows
+    return rows[meeting(Boolean(should=(Field(HEADING, words), Field(TITLE, words)))).allowed[rows]]
 
 
 def _defining_offset(document: Document, name: str) -> int | None:
