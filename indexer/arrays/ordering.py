@@ -9,6 +9,7 @@ import numpy as np
 from cython import cast, pointer, sizeof
 from cython.cimports.indexer.arrays.ordering import Entry, order_of
 from cython.cimports.indexer.arrays.pointers import (
+    bools,
     f32s,
     i32,
     i64,
@@ -16,6 +17,7 @@ from cython.cimports.indexer.arrays.pointers import (
     leading_zeros,
     new_i64s,
     p_i32,
+    p_i64,
     p_u64,
     room,
     u64,
@@ -41,6 +43,26 @@ def best_places(
     found = i64s(places)
     for place in range(size):
         found[place] = entries[place].place
+    return places
+
+
+def few_marked(marks: np.ndarray, most: i64) -> np.ndarray | None:
+    """The places at which a mask is true; None if there are more than `most`."""
+    own, size, memory = bools(marks), cast(i64, len(marks)), []
+    found = cast(p_i64, room(memory, most + 32, sizeof(i64)))
+    words = cython.declare(u64[4])
+    count: i64 = 0
+    for start in range(0, size, 32):
+        if start + 32 <= size:
+            memcpy(words, own + start, 32)
+            if not words[0] | words[1] | words[2] | words[3]:
+                continue
+        for place in range(start, min(start + 32, size)):
+            found[count], count = place, count + (own[place] != 0)
+        if count > most:
+            return None
+    places = new_i64s(count)
+    memcpy(i64s(places), found, count * sizeof(i64))
     return places
 
 

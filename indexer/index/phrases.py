@@ -1,7 +1,7 @@
 """Find the passages that hold a phrase, or one of a choice of words.
 
 The postings say which passages hold its words. In those, the bytes of the token stream are searched
-for the pairs with which the phrase may open, and tokens are decoded only from there.
+for its first two words, and tokens are decoded only from where they may stand together.
 """
 
 from collections.abc import Sequence
@@ -25,22 +25,28 @@ from cython.cimports.indexer.arrays.pointers import (
     prefetch_span,
     room,
     span_of,
+    trailing_zeros,
     u8,
+    u16,
     u32,
     u64,
     u64s,
     zeroed,
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
-from cython.cimports.indexer.index.postings import PostingList, Postings, gallop
+from cython.cimports.indexer.index.postings import PostingList, Postings, RowBlock, gallop, holds
 from cython.cimports.indexer.index.stored_streams import StoredStreams
-from cython.cimports.libc.string import memcmp, memset
+from cython.cimports.libc.string import memcmp, memcpy, memset
 
 # A term that may stand for the positions of a pattern from `first` up to `after`.
-Step = cython.struct(term=i64, first=i64, after=i64)
+Step = cython.struct(term=i64, first=i64, after=i64, blocks=pointer[RowBlock])
 
 _AHEAD = cython.declare(i64, 8)  # passages, whose text is asked for before it is needed
 _RING = cython.declare(i64, 256)  # more tokens than any joined form stands for
+# What a token that starts with some two bytes may be: the pattern's first word, or its second.
+_FIRST = cython.declare(u64, 1)
+_SECOND = cython.declare(u64, 2)
+_FIRSTS = cython.declare(u64, 0x0155555555555555)  # `_FIRST` for 29 bytes, two bits apart
 
 
 @cython.final
@@ -81,7 +87,8 @@ class Pattern:
         self._count = len(steps)
         self._steps = cast(pointer[Step], room(self._memory, len(steps), sizeof(Step)))
         for place, step in enumerate(sorted(steps)):
-            self._steps[place] = Step(step[0], step[1], step[2])
+            blocks = self._postings.row_blocks(step[0], self._rows)
+            self._steps[place] = Step(step[0], step[1], step[2], blocks)
 
     def rows_holding(self, positions: Sequence[int], within: np.ndarray | None) -> np.ndarray:
         """The rows that have a term for each of these positions, anywhere, in ascending order."""
@@ -111,17 +118,15 @@ class Pattern:
         count: i64 = 0
         with cython.nogil:
             for place in range(size):
-                prefetch_span(
-                    address(streams.cells),
-                    given[min(place + 2 * _AHEAD, size - 1)] * streams.fields,
-                )
-                soon = given[min(place + _AHEAD, size - 1)] * streams.fields + first
-                for line in range(3):
-                    prefetch(streams.data + span_of(address(streams.cells), soon).start + 64 * line)
-                for cell in range(first, after):
-                    if self._is_in(given[place] * streams.fields + cell, openings, reached):
-                        found[count], count = given[place], count + 1
-                        break
+                later = given[min(place + 2 * _AHEAD, size - 1)] * streams.fields
+                prefetch_span(address(streams.cells), later + first)
+                soon = given[min(place + _AHEAD, size - 1)] * streams.fields
+                start = span_of(address(streams.cells), soon + first).start
+                for line in range(6):
+                    prefetch(streams.data + start + 64 * line)
+                cell = given[place] * streams.fields
+                found[count] = given[place]
+                count += self._is_in(cell + first, cell + after, openings, reached)
         return matching[:count]
 
     @cython.cfunc
@@ -157,6 +162,10 @@ class Pattern:
                 postings: PostingList = self._postings.list_of(self._steps[step].term)
                 at: p_u32 = postings.first
                 place: i64 = 0
+                if blocks := self._steps[step].blocks:
+                    for place in range(size):
+                        is_held[place] |= holds(blocks, rows[place])
+                    continue
                 if postings.end - at < 8 * size:  # Then a merge is quicker than leaps.
                     while at < postings.end and place < size:
                         row: i64 = at[0] >> shift
@@ -175,45 +184,59 @@ class Pattern:
 
     @cython.cfunc
     def _mark_openings(self, openings: p_u8) -> cython.void:
-        """An opening is two bytes. The second belongs to the first token, or else to the next."""
+        """A token that needs no second word right after it is marked as that too."""
         by_term, by_term_starts = self._streams.table.tokens_by_term
         tokens, lists = i32s(by_term), offsets_of(by_term_starts, len(by_term))
-        followers = cython.declare(u8[256])  # the first bytes of the second position's tokens
-        memset(followers, 0, 256)
-        for position in range(1, -1, -1):
-            for place in range(self._count):
-                step = self._steps[place]
-                span = span_of(address(lists), step.term if step.first == position else -1)
-                for entry in range(span.start, span.end):
-                    token: i32 = tokens[entry]
-                    first: i32 = token & 127 | (128 if token > 127 else 0)
-                    if position == 1:
-                        followers[first] = True
-                    elif token > 127:
-                        openings[first | (token >> 7 & 127 | (128 if token >> 14 else 0)) << 8] = 1
-                    else:
-                        is_extra = self._streams.token_terms[token] != step.term
-                        is_free = self._length == 1 or step.after > 1 or is_extra
-                        for second in range(256):
-                            openings[first | second << 8] |= is_free or followers[second]
+        for place in range(self._count):
+            step = self._steps[place]
+            span = span_of(address(lists), step.term if step.first < 2 else -1)
+            for entry in range(span.start, span.end):
+                token: i32 = tokens[entry]
+                mark: u8 = _SECOND if step.first else _FIRST
+                if step.first == 0 and (self._length == 1 or step.after > 1 or token >> 21):
+                    mark |= _SECOND
+                if self._is_joined(token, step.term):
+                    mark |= _SECOND
+                if token > 127:
+                    second: i32 = token >> 7 & 127 | (128 if token >> 14 else 0)
+                    openings[token & 127 | 128 | second << 8] |= mark
+                for second in range(256 if token <= 127 else 0):
+                    openings[token | second << 8] |= mark
+
+    @cython.cfunc
+    def _is_joined(self, token: i64, term: i64) -> cython.bint:
+        """Whether the token has the term as a form that covers further tokens."""
+        streams = self._streams
+        span = span_of(address(streams.extras), token)
+        for extra in range(span.start, span.end):
+            if streams.extra_terms[extra] == term and streams.extra_widths[extra] > 1:
+                return True
+        return False
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def _is_in(self, cell: i64, openings: p_u8, reached: p_u8) -> cython.bint:
-        span, data = span_of(address(self._streams.cells), cell), self._streams.data
-        if span.start == span.end:
-            return False
-        for at in range(span.start, span.end - 1):
-            if (
-                openings[data[at] | data[at + 1] << 8]
-                and (at == span.start or data[at - 1] < 128)  # A token starts here.
-                and self._starts_at(at, span.end, reached)
-            ):
-                return True
-        last = span.end - 1
-        is_a_token: cython.bint = last == span.start or data[last - 1] < 128
-        return openings[data[last]] and is_a_token and self._starts_at(last, span.end, reached)
+    def _is_in(self, cell: i64, after: i64, openings: p_u8, reached: p_u8) -> cython.bint:
+        """Whether one of these adjacent cells holds the pattern."""
+        cells, data = address(self._streams.cells), self._streams.data
+        span, end = span_of(cells, cell), span_of(cells, after - 1).end
+        last_bytes = cython.declare(u8[33])
+        for start in range(span.start, end, 29):  # The second word starts up to 3 bytes later.
+            window = data + start
+            if start + 33 > cells.values:
+                window = cast(p_u8, memset(last_bytes, 0, 33))
+                memcpy(window, data + start, cells.values - start)
+            places = _openings_in(window, openings)
+            while places:
+                at = start + (trailing_zeros(places) >> 1)
+                places &= places - 1
+                while at >= span.end and cell + 1 < after:
+                    cell += 1
+                    span = span_of(cells, cell)
+                is_a_token: cython.bint = at <= span.start or data[at - 1] < 128
+                if at < span.end and is_a_token and self._starts_at(at, span.end, reached):
+                    return True
+        return False
 
     @cython.cfunc
     @cython.nogil
@@ -250,7 +273,7 @@ class Pattern:
                         furthest = max(furthest, place + width)
                     if furthest_position == self._length:
                         is_match |= width > 1 or self._has_prefix(token)
-            memset(reached + place % _RING * self._length, 0, self._length)
+            memset(reached + (place & _RING - 1) * self._length, 0, self._length)
             place += 1
         return is_match
 
@@ -271,10 +294,10 @@ class Pattern:
         furthest: i64 = 0
         while low < self._count and self._steps[low].term <= term:
             step = self._steps[low]
-            if step.term == term and reached[place % _RING * self._length + step.first]:
+            if step.term == term and reached[(place & _RING - 1) * self._length + step.first]:
                 furthest = max(furthest, step.after)
                 if step.after < self._length:
-                    reached[(place + width) % _RING * self._length + step.after] = True
+                    reached[(place + width & _RING - 1) * self._length + step.after] = True
             low += 1
         return furthest
 
@@ -286,6 +309,29 @@ class Pattern:
         return span.end - span.start >= self._prefix_size and not memcmp(
             self._streams.forms.text + span.start, self._prefix_text, self._prefix_size
         )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _openings_in(window: p_u8, openings: p_u8) -> u64:
+    """Bit 2n says that a first word may start at byte n, with a second close behind it."""
+    low: u64 = 0
+    high: u64 = 0
+    for at in range(15, -1, -1):  # It takes no branch, and the two halves run side by side.
+        low = 4 * low + openings[_pair(window + at)]
+        high = 4 * high + openings[_pair(window + at + 16)]
+    marks = low | high << 32
+    return marks & _FIRSTS & (marks >> 1 | marks >> 3 | marks >> 5 | marks >> 7)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _pair(data: p_u8) -> u64:
+    return cast(u16, data[0] | data[1] << 8)
 
 
 def mark_documents(marks: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:

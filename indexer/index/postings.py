@@ -9,30 +9,29 @@ from typing import Any, Self
 
 import cython
 import numpy as np
-from cython import address, cast
+from cython import address, cast, pointer
 from cython.cimports.indexer.arrays.pointers import (
     bools,
-    data_of,
     f32s,
     i64,
     i64s,
     new_f32s,
     new_i64s,
     offsets_of,
-    p_u16,
     span_of,
+    u32,
     u32s,
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
-from cython.cimports.indexer.index.postings import PostingList
+from cython.cimports.indexer.index.postings import PostingList, RowBlock, count_bits
 
 from indexer.arrays.strings import narrowed
 
 _STEPS = 16  # a weighted count is kept to this fraction of 1
 _LARGEST_COUNT = 1 << 16  # where every weighting is flat
 _MOST_CODE_BITS = 10
-_COMMON = cython.declare(i64, 16)  # A common term is in one of so many rows,
-_LEAST_COMMON = cython.declare(i64, 1024)  # and in at least so many.
+_COMMON = cython.declare(i64, 128)  # A common term is in one of so many rows,
+_LEAST_COMMON = cython.declare(i64, 256)  # and in at least so many.
 _MOST_REMEMBERED = 20_000  # terms
 
 
@@ -46,7 +45,7 @@ class Postings:
         self.arrays = arrays
         self.entries = u32s(arrays["entries"])
         self.starts = offsets_of(arrays["starts"], len(arrays["entries"]))
-        self.counts, self._by_row = arrays["counts"], dict[int, np.ndarray]()
+        self.counts, self._blocks = arrays["counts"], dict[int, np.ndarray]()
         self.shift = len(self.counts).bit_length() - 1
         if not 0 <= self.shift <= _MOST_CODE_BITS:
             raise ValueError("the postings have no counts")
@@ -76,21 +75,23 @@ class Postings:
         span = span_of(address(self.starts), term)
         return span.end - span.start
 
-    def codes_by_row(self, term: i64, size: i64) -> p_u16:
-        """For a common term, 1 more than each row's code, or 0; and NULL for any other term.
+    def row_blocks(self, term: i64, size: i64) -> pointer[RowBlock]:
+        """For a common term in a segment of this size, a bitmap of its rows; and else NULL.
 
         It is worked out once, and spares a search for each row that is looked up.
         """
         if self.frequency(term) < max(size // _COMMON, _LEAST_COMMON):
             return cython.NULL
-        if (codes := self._by_row.get(term)) is None:
-            codes, postings = np.zeros(size, np.uint16), self.list_of(term)
-            own = cast(p_u16, data_of(codes, b"u", 2))
+        if (array := self._blocks.get(term)) is None:
+            array, postings = np.zeros((size // 32 + 1, 2), np.uint32), self.list_of(term)
+            blocks = cast(pointer[RowBlock], u32s(array))
             for place in range(postings.end - postings.first):
                 if (row := postings.first[place] >> self.shift) < size:
-                    own[row] = (postings.first[place] & ((1 << self.shift) - 1)) + 1
-            codes = self._by_row.setdefault(term, codes)  # Another thread may be reading its own.
-        return cast(p_u16, data_of(codes, b"u", 2))
+                    blocks[row >> 5].bits |= cast(u32, 1) << (row & 31)
+            for block in range(size // 32):
+                blocks[block + 1].before = blocks[block].before + count_bits(blocks[block].bits)
+            array = self._blocks.setdefault(term, array)  # Another thread may be reading its own.
+        return cast(pointer[RowBlock], u32s(array))
 
     def read(self, terms: Sequence[int], size: i64) -> tuple[np.ndarray, np.ndarray]:
         """The rows and counts of these terms, one after another, in a segment of this size."""

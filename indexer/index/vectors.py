@@ -17,7 +17,6 @@ _LEAST_TO_TRAIN = 256
 # The fewest lists that are searched, and how many rows are taken for each one that is wanted.
 _LEAST_LISTS, _EXCESS = 12, 2
 _LEAST_SHARE = 1 / 40  # of the lists
-_FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to search under a filter
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Factors:
         """
         size = len(self.values)
         among = size if allowed is None else int(np.count_nonzero(allowed))
-        if among <= depth or (self.approximate and among <= min(_FEW_ALLOWED, size // 2)):
+        if among <= depth:
             return np.arange(size) if allowed is None else np.flatnonzero(allowed), -math.inf
         probes = 0
         if self.approximate:

@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from corpora.records import Document
-from indexer.arrays.ordering import best_places
+from indexer.arrays.ordering import best_places, few_marked
 from indexer.fields.columns import TITLES
 from indexer.index.snapshot import Snapshot
 from indexer.index.stored_streams import StoredStreams
@@ -34,6 +34,7 @@ _WIDER_WITHOUT_BOUND = 4
 # There, a passage whose terms cannot reach this share of the best is found by its factor or not at
 # all. That spares reading the postings of a word that nearly every passage holds.
 _LEAST_SHARE = 0.2
+_FEW_ALLOWED = 8_192  # rows, which are as quick to score one by one as to search under a filter
 _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candidates are picked
 _MOST_READ = 300  # of the best matches by terms, and by boosts, to see how their fields start
 _LONGEST_TITLE = 64  # words
@@ -88,7 +89,10 @@ class LocalBackend:
         return FilteredWords(self.snapshot, self.allowed, self.known)
 
     def scorer(self, plan: Plan) -> "LocalScorer":
-        return LocalScorer(self, self.term_scores(plan), plan.query.prefix)
+        snapshot, few = self.snapshot, None
+        if self.allowed is not None and self.allowed is not snapshot.findable:
+            few = few_marked(self.allowed, min(_FEW_ALLOWED, snapshot.rows // 2))
+        return LocalScorer(self, self.term_scores(plan), plan.query.prefix, few)
 
     def gather(self, rows: np.ndarray) -> "LocalEvidence":
         return LocalEvidence(self, rows)
@@ -138,19 +142,22 @@ class LocalScorer:
     backend: LocalBackend
     term_scores: TermScores
     prefix: Completions | None
+    few: np.ndarray | None  # the allowed rows, if they are few
     least_share: float = _LEAST_SHARE
 
     def best_by_terms(self, depth: int) -> Scored:
         if not self.backend.approximate:
-            return Scored(*self.term_scores.best(depth))
+            return Scored(*self.term_scores.best(depth, 0, self.few))
         share, self.least_share = self.least_share, 0.0  # If it is asked again, it gives them all.
-        return Scored(*self.term_scores.best(depth * _WIDER_WITHOUT_BOUND, share))
+        return Scored(*self.term_scores.best(depth * _WIDER_WITHOUT_BOUND, share, self.few))
 
     def best(
         self, formula: Formula, by_terms: Scored, depth: int, cut: Cut
     ) -> tuple[Candidates, float]:
         snapshot, allowed = self.backend.snapshot, self.backend.allowed
-        if self.backend.exact or formula.vector is None:
+        if self.few is not None:
+            others, bound = self.few, -math.inf
+        elif self.backend.exact or formula.vector is None:
             others = np.arange(snapshot.rows) if allowed is None else allowed.nonzero()[0]
             bound = -math.inf
         else:

@@ -163,11 +163,12 @@ class _Pool:
         for number in range(self._block_count):
             block = self._blocks[number]
             stride = width * (1 if block.is_int8 else 4)
+            lines = (stride + _CACHE_LINE - 1) // _CACHE_LINE
             for place in range(-_AHEAD, self.size):
                 soon: i64 = self.rows[min(place + _AHEAD, self.size - 1)] - block.first_row
                 if self.size and 0 <= soon < block.rows:
                     prefetch(block.scales + soon)
-                    for line in range((stride + _CACHE_LINE - 1) // _CACHE_LINE):
+                    for line in range(lines):
                         prefetch(block.values + soon * stride + line * _CACHE_LINE)
                 row: i64 = self.rows[place] - block.first_row if place >= 0 else -1
                 if 0 <= row < block.rows:

@@ -1,7 +1,7 @@
 cimport cython
 
 from indexer.arrays.pointers cimport f32, i32, i64, u8, u16, u64
-from indexer.index.postings cimport PostingList
+from indexer.index.postings cimport PostingList, RowBlock
 
 
 # One segment, as a plan reads it. A count c in a passage of length n gains
@@ -14,7 +14,7 @@ cdef struct Part:
     f32 *lengths
     f32 per_count, fixed, per_word
     PostingList *lists  # one for each term
-    u16 **codes_by_row  # likewise
+    RowBlock **blocks  # likewise, or NULL
 
 
 # The rows that may yet be among the best, with a histogram of their scores.
@@ -52,7 +52,8 @@ cdef class TermScores:
     ) noexcept nogil
     cdef void _order_terms(self, f32 *weights, f32 highest_gain)
     cdef f32 _sampled_score(self) noexcept
-    cdef Collector *_collector(self, i64 wanted) except NULL
+    cdef Collector *_collector(self, i64 wanted, i64 most) except NULL
+    cdef Collector *_scored(self, rows) except NULL
     cdef void _collect(self, Collector *best) noexcept nogil
     cdef void _offer(
         self, Collector *best, i64 first_row, i64 terms_read, f32 *sums, u16 *places, i64 size

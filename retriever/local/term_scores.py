@@ -25,6 +25,7 @@ from cython.cimports.indexer.arrays.pointers import (
     p_f32,
     p_i32,
     p_u16,
+    prefetch,
     room,
     u16,
     u32,
@@ -34,7 +35,7 @@ from cython.cimports.indexer.arrays.pointers import (
     zeroed,
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
-from cython.cimports.indexer.index.postings import PostingList, Postings
+from cython.cimports.indexer.index.postings import PostingList, Postings, RowBlock, holds, place_of
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.retriever.local.term_scores import Collector, Part
 
@@ -46,6 +47,8 @@ _BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins f
 _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
 _MOST_SLACK = cython.declare(f32, 0.6)  # of the threshold, so that few rows need look-ups
 _AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
+_AHEAD = cython.declare(i64, 32)  # postings, whose passages' lengths are asked for early
+_LOOK_UP_COST = 4  # in postings that could be read in its time
 
 
 class TermScores:
@@ -84,15 +87,15 @@ class TermScores:
             self._memory.append(counts)
             lengths = segment.lengths if is_bm25 else segment.norms
             own = lists + number * self._terms
-            codes = cast(pointer[p_u16], room(self._memory, self._terms, sizeof(p_u16)))
+            blocks = cast(pointer[pointer[RowBlock]], room(self._memory, len(terms), sizeof(p_u16)))
             for term in range(self._terms):
                 found = vocabulary.find(terms[self._places[term]])
                 own[term] = postings.list_of(found)
-                codes[term] = postings.codes_by_row(found, len(lengths))
+                blocks[term] = postings.row_blocks(found, len(lengths))
                 if prefix is not None and terms[self._places[term]] == prefix.term:
                     merged = prefix.postings[number]
                     own[term] = PostingList(u32s(merged), u32s(merged) + cast(i64, len(merged)))
-                    codes[term] = cython.NULL
+                    blocks[term] = cython.NULL
                 self._postings += own[term].end - own[term].first if term < self._matching else 0
             self._parts[number] = Part(
                 span.start,
@@ -104,27 +107,33 @@ class TermScores:
                 fixed,
                 per_word,
                 own,
-                codes,
+                blocks,
             )
 
-    def best(self, count: i64, least_share: f32 = 0) -> tuple[np.ndarray, np.ndarray, float]:
+    def best(
+        self, count: i64, least_share: f32 = 0, few: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, float]:
         """The best `count` rows that hold a term, in order; their scores; and a bound on the rest.
 
         It may pass over rows whose matching terms cannot reach `least_share` of the best score.
+        `few` may list all the allowed rows.
         """
-        best = self._collector(count)
-        best.least_share, best.top = least_share, self._sampled_score() if least_share else 0
-        entries = cast(pointer[Entry], room(self._memory, 2 * best.room, sizeof(Entry)))
+        if few is not None and _LOOK_UP_COST * len(few) * self._terms < self._postings:
+            best = self._scored(few)
+        else:
+            best = self._collector(count, min(self._postings, self.rows))
+            best.least_share, best.top = least_share, self._sampled_score() if least_share else 0
+            with cython.nogil:
+                self._collect(best)
+        entries = cast(pointer[Entry], room(self._memory, 2 * best.size, sizeof(Entry)))
         size: i64 = 0
-        with cython.nogil:
-            self._collect(best)
-            for place in range(best.size):
-                entries[size].row, entries[size].place = best.rows[place], place
-                size += best.scores[place] >= best.threshold
-            for place in range(size):
-                entry = entries + place
-                entry.order = order_of(best.scores[entry.place], self.keys[entry.row])
-            sort_first(entries, entries + size, size, count)
+        for place in range(best.size):
+            entries[size].row, entries[size].place = best.rows[place], place
+            size += (best.scores[place] >= best.threshold) & (best.scores[place] > 0)
+        for place in range(size):
+            entry = entries + place
+            entry.order = order_of(best.scores[entry.place], self.keys[entry.row])
+        sort_first(entries, entries + size, size, count)
         size = min(size, count)
         rows, scores = new_i64s(size), new_f32s(size)
         found_rows, found_scores = i64s(rows), f32s(scores)
@@ -139,7 +148,7 @@ class TermScores:
 
     def matches(self) -> tuple[np.ndarray, np.ndarray]:
         """Every row that holds a term, in no order, and its score."""
-        best = self._collector(self.rows + 1)
+        best = self._collector(self.rows + 1, min(self._postings, self.rows))
         with cython.nogil:
             self._collect(best)
         rows, scores = new_i64s(best.size), new_f32s(best.size)
@@ -169,12 +178,10 @@ class TermScores:
     ) -> cython.void:
         for number in range(self._part_count):
             part, weight = self._parts + number, self._weights[term]
-            codes = part.codes_by_row[term]
-            if codes:
-                for place in range(size):
-                    row: i64 = rows[place] - part.first_row
-                    if 0 <= row < part.rows and codes[row] and (scores[place] or not to_matches):
-                        scores[place] += weight * _gain(part, row << part.shift | codes[row] - 1)
+            if part.blocks[term]:
+                for start in range(0, size, 256):
+                    count = min(size - start, 256)
+                    _test(part, term, weight, rows + start, count, scores + start, to_matches)
                 continue
             first: i64 = 0
             while first < size and part.lists[term].first < part.lists[term].end:
@@ -211,9 +218,8 @@ class TermScores:
                     most = max(most, self._weights[0] * _gain(part, postings.first[place]))
         return most
 
-    def _collector(self, wanted: i64) -> pointer[Collector]:
+    def _collector(self, wanted: i64, most: i64) -> pointer[Collector]:
         best = cast(pointer[Collector], zeroed(self._memory, 0, sizeof(Collector)))
-        most = min(self._postings, self.rows)
         best.rows = cast(p_i32, room(self._memory, most, sizeof(i32)))
         best.scores = cast(p_f32, room(self._memory, most, sizeof(f32)))
         best.terms_read = cast(p_i32, room(self._memory, most, sizeof(i32)))
@@ -222,6 +228,15 @@ class TermScores:
         )
         best.room, best.wanted = most, wanted
         best.highest, best.last_bin = self._slack[0], _BINS - 1
+        return best
+
+    def _scored(self, rows: np.ndarray) -> pointer[Collector]:
+        best, given = self._collector(0, len(rows)), i64s(rows)
+        for place in range(best.room):
+            best.rows[best.size] = given[place]
+            best.size += 0 <= given[place] < self.rows
+        with cython.nogil:
+            self.score_rows(best.rows, best.size, best.scores)
         return best
 
     def _collect(self, best: pointer[Collector]) -> cython.void:
@@ -314,14 +329,44 @@ def _read(
     """Add a term's postings in the window to its sums. Returns how many rows now have one."""
     width: u64 = min(_WINDOW, part.rows - start)
     at, end = postings.first, postings.first + min(postings.end - postings.first, _WINDOW)
+    last = postings.end - 1
     # In a damaged file, a row that is out of order or too large ends its term's list.
     while at < end and (place := cast(u64, (at[0] >> part.shift) - start)) < width:
+        prefetch(part.lengths + (min(at + _AHEAD, last)[0] >> part.shift))
         places[size] = place
         size += bits_of(sums[place]) == 0
         sums[place] += weight * _gain(address(part), at[0])
         at += 1
     postings.first = at
     return min(size, _WINDOW)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _test(
+    part: pointer[Part],
+    term: i64,
+    weight: f32,
+    rows: p_i32,
+    count: i64,
+    scores: p_f32,
+    to_matches: cython.bint,
+) -> cython.void:
+    """Like `_look_up`, for up to 256 rows and a term that has a bitmap."""
+    holders = cython.declare(i32[257])
+    blocks, postings = part.blocks[term], part.lists[term].first
+    held: i64 = 0
+    for at in range(count):
+        row: u64 = rows[at] - part.first_row
+        holders[held] = at
+        if row < cast(u64, part.rows):
+            held += holds(blocks, row) & ((scores[at] > 0) | (not to_matches))
+    for holder in range(held):
+        at = holders[holder]
+        row = rows[at] - part.first_row
+        code = postings[place_of(blocks, row)] & ((1 << part.shift) - 1)
+        scores[at] += weight * _gain(part, row << part.shift | code)
 
 
 @cython.cfunc
