@@ -30,7 +30,7 @@ from indexer.arrays.strings import narrowed
 _STEPS = 16  # a weighted count is kept to this fraction of 1
 _LARGEST_COUNT = 1 << 16  # where every weighting is flat
 _MOST_CODE_BITS = 10
-_COMMON = cython.declare(i64, 128)  # A common term is in one of so many rows,
+_COMMON = cython.declare(i64, 32)  # A common term is in one of so many rows,
 _LEAST_COMMON = cython.declare(i64, 256)  # and in at least so many.
 _MOST_REMEMBERED = 20_000  # terms
 
