@@ -10,6 +10,7 @@ from corpora.records import Document, quick_constructor
 from indexer.analysis.analyzer import Analyzer
 from indexer.analysis.sections import Section, section_at
 from indexer.analysis.tokens import is_stop
+from indexer.arrays.strings import count_lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,10 +120,10 @@ def make_hit(
             confidence,
         )
     start, end = span
-    line = first = text.count("\n", 0, start) + 1
+    line = first = count_lines(text, 0, start) + 1
     page = bisect_right(document.pages, start) or None
     section = section_at(document, start, end)
-    end_line = line + text.count("\n", start, end)
+    end_line = line + count_lines(text, start, end)
     if matching and not is_split and is_code:
         line = _matching_line(text[start:end], first, section, matching)
     location = _new_location(

@@ -6,7 +6,12 @@ from zlib import crc32
 
 import cython
 import numpy as np
-from cython.cimports.cpython.unicode import PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
+from cython.cimports.cpython.unicode import (
+    PyUnicode_AsUTF8AndSize,
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_KIND,
+)
 from cython.cimports.indexer.arrays.pointers import (
     i32s,
     i64,
@@ -138,6 +143,20 @@ def _checksum(text: cython.pointer[cython.const[u8]], size: i64) -> u32:
     for place in range(size):
         checksum = _CRC_STEPS[(checksum ^ text[place]) & 255] ^ checksum >> 8
     return ~checksum
+
+
+def count_lines(text: str, start: i64, end: i64) -> int:
+    """`text.count("\\n", start, end)`, which looks at only one character at a time."""
+    if PyUnicode_KIND(text) != 1 or not 0 <= start <= end <= len(text):
+        return text.count("\n", start, end)
+    characters = cython.cast(cython.pointer[u8], PyUnicode_DATA(text))
+    count: i64 = 0
+    for first in range(start, end, 240):
+        some: u8 = 0  # So narrow a sum lets the compiler take 16 characters at a time.
+        for place in range(first, min(first + 240, end)):
+            some += characters[place] == 10
+        count += some
+    return count
 
 
 def narrowed(starts: np.ndarray) -> np.ndarray:

@@ -37,6 +37,37 @@ def document_of(id: Any, record: Record) -> Document:
     return new_document(id, text, title, values, starts, origin, headings, blocks, fields)
 
 
+_MOST_RECENT = 16 << 20  # characters in each of two generations
+_RECORD_SIZE = 400  # about what a record takes besides its characters
+
+
+class RecentRecords:
+    """The ids and records of one commit's latest hits, by number.
+
+    A long document takes longer to decompress than to find, and comes again on the next page or
+    keystroke. Threads share this with no lock, since a miss only costs time.
+    """
+
+    def __init__(self) -> None:
+        self._newer: dict[int, tuple[str, Record]] = {}
+        self._older: dict[int, tuple[str, Record]] = {}
+        self._size = 0
+
+    def get(self, number: int) -> tuple[str, Record] | None:
+        found = self._newer.get(number)
+        if found is None and (found := self._older.get(number)) is not None:
+            self.put(number, *found)
+        return found
+
+    def put(self, number: int, id: Any, record: Record) -> None:
+        size = _RECORD_SIZE + sum([len(part) for part in record if part])
+        if size <= _MOST_RECENT:
+            if self._size + size > _MOST_RECENT:
+                self._older, self._newer, self._size = self._newer, {}, 0
+            self._newer[number] = id, record
+            self._size += size
+
+
 WORTH_COMPRESSING = 1 << 20  # characters in all; fewer would not repay the dictionary
 
 _LEVEL = 3

@@ -13,7 +13,14 @@ from zlib import crc32
 
 from corpora.records import Document
 from indexer.fields.metadata import keys
-from indexer.store.documents import WORTH_COMPRESSING, Record, TextCodec, document_of, record_of
+from indexer.store.documents import (
+    WORTH_COMPRESSING,
+    RecentRecords,
+    Record,
+    TextCodec,
+    document_of,
+    record_of,
+)
 
 SCHEMA = (
     # One row of JSON, which `manifest.py` describes.
@@ -442,10 +449,13 @@ class Tables:
             return f"SELECT number, id, {_RECORD}, body FROM {joined}"
         return f"SELECT number, id, {_RECORD}, NULL FROM documents"
 
-    def _document(self, row: tuple) -> tuple[int, Document]:
+    def _document(self, row: tuple, recent: RecentRecords | None = None) -> tuple[int, Document]:
         try:
             record = self._codec.decompress(row[2]) if self._codec else row[2:]
-            return row[0], document_of(row[1], record)
+            document = document_of(row[1], record)
+            if recent:
+                recent.put(row[0], row[1], record)
+            return row[0], document
         except (ValueError, TypeError, KeyError) as error:
             raise DamagedRowError("a row is garbled") from error
 
@@ -526,6 +536,20 @@ class ReadTables(Tables):
     """Tables in which nothing changes, so that what every query asks of them is read only once."""
 
     pins_by_wording: dict[str, list[PinRow]] | None = None  # once they are loaded
+    recent: RecentRecords | None = None  # of their commit, which the store keeps
+
+    def documents_of_hits(self, numbers: Iterable[int]) -> dict[int, Document]:
+        """`documents_by_number`, for those that are likely to be asked for again."""
+        found, lacking, recent = {}, [], self.recent
+        for number in numbers:
+            if known := recent and recent.get(number):
+                found[number] = document_of(*known)
+            else:
+                lacking.append(number)
+        with self._fetching:
+            rows = self._among(f"{self._select_documents()} WHERE number", lacking)
+            found.update([self._document(row, recent) for row in rows])
+        return found
 
     def has(self, table: str) -> bool:
         return table in self._names

@@ -11,6 +11,7 @@ from corpora.errors import BusyError, StorageError, UsageError
 from indexer.encoders.given import NONE_GIVEN, GivenModels
 from indexer.index.snapshot import Snapshot
 from indexer.store import database, files, journal, lock
+from indexer.store.documents import RecentRecords
 from indexer.store.manifest import FORMAT, Manifest, describe_model, read_snapshot, write_snapshot
 from indexer.store.sql import DamagedRowError, ReadTables, Tables
 
@@ -27,6 +28,7 @@ class _Loaded(NamedTuple):
     token: int
     manifest: Manifest
     snapshot: Snapshot
+    recent: RecentRecords
 
 
 class Reading(Generic[View]):
@@ -111,6 +113,7 @@ class Store:
                     token, loaded = tables.token, self._loaded
                     if loaded is None or loaded.token != token:
                         loaded = self._load(tables)
+                    tables.recent = loaded.recent
                     if not needs_tables:
                         tables.load_pins()
                 snapshot = self._stand_in or loaded.snapshot
@@ -202,7 +205,7 @@ class Store:
             with suppress(OSError):  # the commit stands, and the next write sweeps again
                 files.delete(files.leftovers(self.folder, manifest.files))
         else:
-            self._loaded = _Loaded(token, manifest, snapshot)
+            self._loaded = _Loaded(token, manifest, snapshot, RecentRecords())
 
     def vacuum(self) -> None:
         """Write the SQLite file afresh and empty its log, so that neither holds a deleted row."""
@@ -241,7 +244,7 @@ class Store:
         if snapshot.model.given is not self._given:
             model = replace(snapshot.model, given=self._given)
             snapshot = Snapshot(model, snapshot.segments, snapshot.live)
-        self._loaded = loaded = _Loaded(token, manifest, snapshot)
+        self._loaded = loaded = _Loaded(token, manifest, snapshot, RecentRecords())
         return loaded
 
     def _claim(self, folder: Path, create: bool) -> bool:

@@ -237,6 +237,6 @@ class LocalEvidence:
 
     def documents(self) -> Sequence[Document | None]:
         commit, numbers = self.backend.commit, self.backend.snapshot.numbers[self.rows].tolist()
-        found = commit.tables.documents_by_number(numbers) if commit else {}
+        found = commit.tables.documents_of_hits(numbers) if commit else {}
         found.update(self.backend.unstored or {})
         return [found[number] for number in numbers]
