@@ -148,24 +148,35 @@ class Searcher:
             encodings = self.encodings([q.encoder_text for q in prepared] or texts, request)
         pins = self.pins and self.pins.in_memory()
 
-        def answer(number: int) -> Answer:
-            query = prepared[number] if prepared else self.prepare(texts[number], request)
-            backend, plan = self._narrowed(query, request), self.plan(query, encodings[number])
-            ranking = rank(backend, plan, request, _pins_on(query, pins))[0]
-            if query.words.doubtful or query.is_guess:
-                ranking = self._no_surer(backend, query, plan, request, ranking)
-            return query, ranking
+        if len(texts) == 1:
+            query = prepared[0] if prepared else self.prepare(texts[0], request)
+            only = self._answer(query, self.plan(query, encodings[0]), request, pins)
+            if not len(only[1].rows):
+                self._note_filter()
+            return [only]
 
-        if len(texts) != 1:
-            return self._answers(answer, range(len(texts)))
-        if not len((only := answer(0))[1].rows):
-            self._note_filter()
-        return [only]
+        def answers(numbers: range) -> list[Answer]:
+            """Each step is taken for all of them in turn, which keeps its code in the caches."""
+            queries = [
+                prepared[n] if prepared else self.prepare(texts[n], request) for n in numbers
+            ]
+            plans = list(map(self.plan, queries, encodings[numbers.start : numbers.stop]))
+            return [self._answer(*each, request, pins) for each in zip(queries, plans, strict=True)]
 
-    def _answers(self, answer: Callable[[int], Answer], numbers: range) -> Iterator[Answer]:
+        return self._answers(answers, range(len(texts)))
+
+    def _answer(
+        self, query: PreparedQuery, plan: Plan, request: Request, pins: PinLookup | None
+    ) -> Answer:
+        backend = self._narrowed(query, request)
+        ranking = rank(backend, plan, request, _pins_on(query, pins))[0]
+        if query.words.doubtful or query.is_guess:
+            ranking = self._no_surer(backend, query, plan, request, ranking)
+        return query, ranking
+
+    def _answers(self, work: Callable[[range], list[Answer]], numbers: range) -> Iterator[Answer]:
         threads, has_hits = min(self.backend.threads, len(numbers)), False
-        answers = _side_by_side(answer, numbers, threads) if threads > 1 else map(answer, numbers)
-        for done, (query, ranking) in enumerate(answers, 1):
+        for done, (query, ranking) in enumerate(_side_by_side(work, numbers, threads), 1):
             has_hits |= len(ranking.rows) > 0
             if not done % 500:
                 progress.info("Searching: %s of %s", f"{done:,}", f"{len(numbers):,}")
@@ -219,8 +230,9 @@ class Searcher:
         if query.condition is None and not (request.exact or request.prefix):
             return self.backend
         backend = self._local("--syntax" if query.condition else "--exact")
-        statistics = query.words.prefix or backend.statistics
-        backend = replace(backend, exact=request.exact, statistics=statistics)
+        if request.exact or query.words.prefix:
+            statistics = query.words.prefix or backend.statistics
+            backend = replace(backend, exact=request.exact, statistics=statistics)
         return backend.meeting(query.condition) if query.condition else backend
 
     def _no_surer(
@@ -282,13 +294,13 @@ def _pins_on(query: PreparedQuery, lookup: PinLookup | None) -> list[Pin]:
     return list(pins.values())
 
 
-def _side_by_side(work: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
+def _side_by_side(work: Callable[[range], list[T]], numbers: range, threads: int) -> Iterator[T]:
     """In order. The kernels and an engine's requests release the GIL."""
-    size = min(len(numbers) // (4 * threads) + 1, _MOST_IN_A_TASK)
+    size = min(len(numbers) // (4 * threads or 1) + 1, _MOST_IN_A_TASK)
     tasks = (numbers[first : first + size] for first in numbers[::size])
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads or 1)
     try:
-        for done in pool.map(lambda task: list(map(work, task)), tasks):
+        for done in pool.map(work, tasks) if threads > 1 else map(work, tasks):
             yield from done
     finally:
         pool.shutdown(cancel_futures=True)

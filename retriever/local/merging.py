@@ -54,6 +54,7 @@ def best_of_both(
     first: i64 = min(len(by_terms.rows), len(by_terms.scores))
     bound: f32 = by_terms.bound
     second: i64 = len(others)
+    leading: i64 = 2 * cut.size
     with cython.nogil:
         for place in range(first):
             pool.add(best_rows[place], best_scores[place])
@@ -61,7 +62,8 @@ def best_of_both(
         for place in range(second):
             pool.add(other_rows[place], 0)
         pool.score_factors()
-        pool.admit(0, first)
+        pool.admit(0, min(first, leading))  # Few of the others beat these.
+        pool.admit(min(first, leading), first)
         pool.drop_hopeless(first, bound)
         if bound > 0:
             term_scores.score_rows(pool.rows + first, pool.size - first, pool.terms + first)
@@ -187,11 +189,13 @@ class _Pool:
         size: i64 = self._kept
         least: f32 = self._lowest_kept()
         for place in range(first, after):
-            self._keys[place] = self._all_keys[self.rows[place]]
-        for place in range(first, after):
             score = self._score(place)
-            self._entries[size] = Entry(order_of(score, self._keys[place]), self.rows[place], place)
+            self._entries[size].place = place
             size += (score >= least) & ((score > self._least) | (self.terms[place] > 0))
+        for entry in range(self._kept, size):
+            place = self._entries[entry].place
+            key = self._keys[place] = self._all_keys[self.rows[place]]
+            self._entries[entry] = Entry(order_of(self._score(place), key), self.rows[place], place)
         keys = self._keys if self._by_document else cython.NULL
         self._kept = keep_best(self._entries, self._spare, size, self._count, keys)
 

@@ -21,7 +21,7 @@ cdef struct Part:
 cdef struct Collector:
     i32 *rows
     f32 *scores
-    i32 *terms_read  # how many of the terms each one's first score was of
+    i64 *first_lacking  # for each term that is not read through, where the rows found since start
     i64 size, room
     i64 wanted
     f32 highest  # no row can score more
@@ -58,4 +58,4 @@ cdef class TermScores:
     cdef void _offer(
         self, Collector *best, i64 first_row, i64 terms_read, f32 *sums, u16 *places, i64 size
     ) noexcept nogil
-    cdef void _drop_hopeless(self, Collector *best, i64 terms_added) noexcept nogil
+    cdef void _drop_hopeless(self, Collector *best, i64 first, f32 least) noexcept nogil

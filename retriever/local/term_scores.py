@@ -24,6 +24,7 @@ from cython.cimports.indexer.arrays.pointers import (
     new_i64s,
     p_f32,
     p_i32,
+    p_i64,
     p_u16,
     prefetch,
     room,
@@ -48,6 +49,7 @@ _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its b
 _MOST_SLACK = cython.declare(f32, 0.5)  # of the threshold, so that few rows need look-ups
 _AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
 _AHEAD = cython.declare(i64, 32)  # postings, whose passages' lengths are asked for early
+_CACHED_ROWS = cython.declare(i64, 200_000)  # whose lengths stay in a cache, and need not be
 _LOOK_UP_COST = 4  # in postings that could be read in its time
 
 
@@ -222,7 +224,7 @@ class TermScores:
         best = cast(pointer[Collector], zeroed(self._memory, 0, sizeof(Collector)))
         best.rows = cast(p_i32, room(self._memory, most, sizeof(i32)))
         best.scores = cast(p_f32, room(self._memory, most, sizeof(f32)))
-        best.terms_read = cast(p_i32, room(self._memory, most, sizeof(i32)))
+        best.first_lacking = cast(p_i64, zeroed(self._memory, self._terms, sizeof(i64)))
         best.unread = cast(
             pointer[PostingList], room(self._memory, self._terms, sizeof(PostingList))
         )
@@ -254,16 +256,15 @@ class TermScores:
                 slight = max(_MOST_SLACK * best.threshold, least)
                 while heavy and self._slack[heavy - 1] < slight:
                     heavy, best.passed_over = heavy - 1, self._slack[heavy - 1]
+                    best.first_lacking[heavy] = best.size
                 size: i64 = 0
                 for term in range(heavy):
                     size = _read(part, lists + term, self._weights[term], start, sums, places, size)
                 self._offer(best, part.first_row + start, heavy, sums, places, size)
                 start += _WINDOW
         for term in range(heavy, self._terms):
-            self._drop_hopeless(best, term)
-            first: i64 = best.size  # Those that lack the term were the last to be found.
-            while first and best.terms_read[first - 1] <= term:
-                first -= 1
+            first = best.first_lacking[term]
+            self._drop_hopeless(best, first, best.threshold - self._slack[term])
             self._add_term(term, best.rows + first, best.size - first, best.scores + first, False)
 
     def _offer(
@@ -286,20 +287,23 @@ class TermScores:
             place, score = places[at], sums[places[at]]
             rows[end], scores[end], sums[place] = first_row + place, score, 0
             end += score >= least
+        top, highest, last_bin = best.top, bits_of(best.highest), best.last_bin
+        reaching: i64 = 0
         for at in range(first, end):
-            best.terms_read[at], best.top = terms_read, max(best.top, scores[at])
-            below = bits_of(best.highest) - min(bits_of(scores[at]), bits_of(best.highest))
-            best.bins[min(below >> _BIN_SHIFT, _BINS - 1)] += 1
-            best.reaching += min(below >> _BIN_SHIFT, _BINS - 1) <= best.last_bin
+            own: i64 = min((highest - min(bits_of(scores[at]), highest)) >> _BIN_SHIFT, _BINS - 1)
+            best.bins[own] += 1
+            top, reaching = max(top, scores[at]), reaching + (own <= last_bin)
+        best.top, best.reaching = top, best.reaching + reaching
         best.size = end
         _raise_threshold(best)
 
-    def _drop_hopeless(self, best: pointer[Collector], terms_added: i64) -> cython.void:
-        kept: i64 = 0
-        for at in range(best.size):
-            read, score = best.terms_read[at], best.scores[at]
-            best.rows[kept], best.scores[kept], best.terms_read[kept] = best.rows[at], score, read
-            kept += score + self._slack[max(read, terms_added)] >= best.threshold
+    def _drop_hopeless(self, best: pointer[Collector], first: i64, least: f32) -> cython.void:
+        rows, scores = best.rows, best.scores
+        kept: i64 = first
+        for at in range(first, best.size):
+            row, score = rows[at], scores[at]
+            rows[kept], scores[kept] = row, score
+            kept += score >= least
         best.size = kept
 
 
@@ -330,9 +334,11 @@ def _read(
     width: u64 = min(_WINDOW, part.rows - start)
     at, end = postings.first, postings.first + min(postings.end - postings.first, _WINDOW)
     last = postings.end - 1
+    is_large: cython.bint = part.rows > _CACHED_ROWS
     # In a damaged file, a row that is out of order or too large ends its term's list.
     while at < end and (place := cast(u64, (at[0] >> part.shift) - start)) < width:
-        prefetch(part.lengths + (min(at + _AHEAD, last)[0] >> part.shift))
+        if is_large:
+            prefetch(part.lengths + (min(at + _AHEAD, last)[0] >> part.shift))
         places[size] = place
         size += bits_of(sums[place]) == 0
         sums[place] += weight * _gain(address(part), at[0])
@@ -354,7 +360,8 @@ def _test(
     to_matches: cython.bint,
 ) -> cython.void:
     """Like `_look_up`, for up to 256 rows and a term that has a bitmap."""
-    holders = cython.declare(i32[257])
+    holders = cython.declare(i32[256])
+    places = cython.declare(u32[256])
     blocks, postings = part.blocks[term], part.lists[term].first
     held: i64 = 0
     for at in range(count):
@@ -363,9 +370,14 @@ def _test(
         if row < cast(u64, part.rows):
             held += holds(blocks, row) & ((scores[at] > 0) | (not to_matches))
     for holder in range(held):
+        row = rows[holders[holder]] - part.first_row
+        places[holder] = place_of(blocks, row)
+        prefetch(postings + places[holder])
+        prefetch(part.lengths + row)
+    for holder in range(held):
         at = holders[holder]
         row = rows[at] - part.first_row
-        code = postings[place_of(blocks, row)] & ((1 << part.shift) - 1)
+        code = postings[places[holder]] & ((1 << part.shift) - 1)
         scores[at] += weight * _gain(part, row << part.shift | code)
 
 

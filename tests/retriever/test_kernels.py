@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from indexer.arrays.ordering import best_places
+from indexer.arrays.ordering import best_places, few_marked
 from retriever import Retriever
 from retriever.query.request import Request
 from retriever.ranking.backend import Cut, Formula
@@ -34,6 +34,15 @@ def test_the_best_places_are_those_of_a_full_sort(seed, size, count, distinct, b
     assert best_places(scores, keys, count, by_document).tolist() == order[:count]
 
 
+@pytest.mark.parametrize("size", [0, 5, 32, 33, 1000])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
+def test_a_mask_is_listed_only_if_it_marks_few(size, share):
+    marks = np.random.default_rng(size).random(size) < share
+    expected = np.flatnonzero(marks).tolist()
+    assert few_marked(marks, len(expected)).tolist() == expected
+    assert not expected or few_marked(marks, len(expected) - 1) is None
+
+
 @pytest.fixture(scope="module")
 def counts():
     """Of each word in each passage. The first words are in nearly all of them."""
@@ -46,7 +55,7 @@ def index_of(counts, **options):
     """With two segments, and every 50th document removed."""
     words = np.arange(WORDS).astype(str)
     records = [
-        {"id": str(n), "text": " ".join(words.repeat(own)), "n": n % 3}
+        {"id": str(n), "text": " ".join(words.repeat(own)), "n": n % 3, "m": n % 97}
         for n, own in enumerate(counts)
     ]
     index = Retriever.build(records[:10_500], **options)
@@ -61,12 +70,17 @@ def test_skipping_postings_changes_no_term_score(counts):
     idf = np.log((is_live.sum() + 1) / ((counts[is_live] > 0).sum(axis=0) + 0.5))
     gains = idf * counts / (counts + 1.5 * (0.25 + 0.75 * lengths / lengths[is_live].mean()))
     for words in ([0], [1, 0], [0, 299], [9, 1, 40], [8, 290, 0, 5], range(0, 300, 7)):
-        for k, where in ((10, None), (300, None), (10, {"n": 1})):
-            passes = is_live & (np.arange(SIZE) % 3 == 1 if where else True)
+        for k, where in ((10, None), (300, None), (10, {"n": 1}), (200, {"m": 1})):
+            every = {"n": 3, "m": 97}[next(iter(where))] if where else 1
+            passes = is_live & (np.arange(SIZE) % every == 1 % every)
             scores = gains[:, words].sum(axis=1) * passes
             hits = index.search(" ".join(map(str, words)), k, where=where, count=True, match="any")
+            hits_alone = index.search(" ".join(map(str, words)), k, where=where)
+            assert [hit.id for hit in hits_alone] == [hit.id for hit in hits]
             assert hits.total == np.count_nonzero(scores)
-            assert [hit.score for hit in hits] == pytest.approx(np.sort(scores)[::-1][:k], 1e-5)
+            assert [hit.score for hit in hits] == pytest.approx(
+                np.sort(scores[scores > 0])[::-1][:k], 1e-5
+            )
             assert [hit.score for hit in hits] == pytest.approx(
                 [scores[int(hit.id)] for hit in hits], 1e-5
             )

@@ -23,6 +23,7 @@ SEARCHES = [
     ("pump valve of the wordc", {"explain": True, "count": True, "facets": "kind"}),
     ("valv websockt wi fi 東京", {"where": {"kind": 1}}),
     ('"of the" pum* -title:worda', {"syntax": True, "exact": True}),
+    ('"pump valve" worda', {"syntax": True}),
 ]
 
 

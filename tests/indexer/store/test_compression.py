@@ -10,7 +10,7 @@ import pytest
 
 from corpora.records import Document, Heading
 from indexer.store.database import PAGE
-from indexer.store.documents import WORTH_COMPRESSING, TextCodec
+from indexer.store.documents import WORTH_COMPRESSING, RecentRecords, TextCodec
 from retriever import Retriever, StorageError
 
 ODD = Document(
@@ -161,3 +161,27 @@ def test_indexing_over_damage_saves_the_text_if_a_dictionary_is_left(
     with Retriever.build(tmp_path / "new.txt", compressed, method="bm25") as index:
         assert (len(index.ids()), index.check()) == (kept + 1, [])
         assert index.get("odd") == (ODD if kept else None)
+
+
+@pytest.mark.parametrize("is_stored", [False, True], ids=["in memory", "stored"])
+def test_a_hit_that_comes_again_is_its_own_and_up_to_date(tmp_path, is_stored):
+    index = Retriever.build([ODD, *filler()], tmp_path / "index" if is_stored else None)
+    first = index.search("zeppelin", 1)[0]
+    first.metadata["tags"].append("the caller's")
+    again = index.search("zeppelin", 1)[0]
+    assert (again.text, again.metadata) == (ODD.text, ODD.metadata)
+    writer = Retriever.open(tmp_path / "index") if is_stored else index
+    writer.add([Document("odd", "a newer zeppelin", metadata={"year": 2021})])
+    assert [(hit.text, hit.metadata) for hit in index.search("zeppelin", 1)] == [
+        ("a newer zeppelin", {"year": 2021})
+    ]
+
+
+def test_recent_records_keep_what_is_used_within_their_budget():
+    recent, record = RecentRecords(), ["x" * (1 << 20)]
+    recent.put(-1, "too long", ["x" * (17 << 20)])
+    for number in range(100):
+        recent.put(number, str(number), record)
+        assert recent.get(0) == ("0", record)
+    assert recent.get(99) == ("99", record)
+    assert not any(recent.get(number) for number in range(-1, 68) if number)
