@@ -48,7 +48,8 @@ def best_places(
 
 def few_marked(marks: np.ndarray, most: i64) -> np.ndarray | None:
     """The places at which a mask is true; None if there are more than `most`."""
-    own, size, memory = bools(marks), cast(i64, len(marks)), []
+    own, size = bools(marks), cast(i64, len(marks))
+    memory: list = []
     found = cast(p_i64, room(memory, most + 32, sizeof(i64)))
     words = cython.declare(u64[4])
     count: i64 = 0
