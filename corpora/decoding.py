@@ -64,7 +64,8 @@ def decode(blocks: Iterable[bytes], name: str, codec: str | None = None) -> Iter
     # These notes come last, so that a file which proves not to be text gets none.
     if guessed:
         log.warning(
-            "%s is not UTF-8, so it was read as %s; if that guess is wrong, name its --encoding",
+            "%s is not UTF-8, so it was read as %s; if that guess is wrong, save it as UTF-8 or, "
+            "for documents, name its --encoding",
             *(name, codec),
         )
     elif replaced:
