@@ -62,6 +62,8 @@ class Collection:
     def index(self, system: str) -> Path:
         if not (folder := Path(f"{self.prefix}-{system}")).exists():
             BUILDERS[system].build(self.prefix if system == "auto" else self.corpus, folder)
+        for path in folder.iterdir():  # so that no system is timed while it waits for the disk
+            path.read_bytes()
         return folder
 
     def copy(self, folder: Path) -> Path:

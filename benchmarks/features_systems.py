@@ -54,8 +54,11 @@ def library(folder: Path) -> Iterator[Features]:
 @contextmanager
 def command_line(folder: Path) -> Iterator[Features]:
     def run(*arguments: Any) -> None:
+        """A write that is refused because another holds the index is made again."""
         whole = command(ROOT, arguments[0], "--index", folder, *arguments[1:])
-        subprocess.run(**whole, check=True, capture_output=True)
+        while (done := subprocess.run(**whole, capture_output=True, text=True)).returncode:
+            if "try again" not in done.stderr:
+                raise RuntimeError(done.stderr)
 
     def written(name: str, text: str) -> Path:
         folder.with_name(name).write_text(text)
