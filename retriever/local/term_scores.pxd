@@ -1,5 +1,6 @@
 cimport cython
 
+from indexer.arrays.ordering cimport Entry
 from indexer.arrays.pointers cimport f32, i32, i64, u8, u16, u64
 from indexer.index.postings cimport PostingList, RowBlock
 
@@ -53,7 +54,8 @@ cdef class TermScores:
     cdef void _order_terms(self, f32 *weights, f32 highest_gain)
     cdef f32 _sampled_score(self) noexcept
     cdef Collector *_collector(self, i64 wanted, i64 most) except NULL
-    cdef Collector *_scored(self, rows) except NULL
+    cdef Collector *_collector_of(self, rows) except NULL
+    cdef Entry *_in_order(self, Collector *best, i64 count) noexcept nogil
     cdef void _collect(self, Collector *best) noexcept nogil
     cdef void _offer(
         self, Collector *best, i64 first_row, i64 terms_read, f32 *sums, u16 *places, i64 size

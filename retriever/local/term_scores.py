@@ -2,7 +2,8 @@
 
 The terms are taken heaviest first. Once enough rows have far beaten all that the lightest few could
 give together, those are no longer read through. They are looked up at the end, and only for the
-rows that are then near the top. The result is exact, and the postings need no blocks or maxima.
+rows that are then near the top, in a bitmap if the term is common. The result is exact, and the
+postings need no blocks or maxima.
 """
 
 from typing import Any
@@ -37,6 +38,7 @@ from cython.cimports.indexer.arrays.pointers import (
 )
 from cython.cimports.indexer.arrays.strings import Vocabulary
 from cython.cimports.indexer.index.postings import PostingList, Postings, RowBlock, holds, place_of
+from cython.cimports.libc.stdlib import free, malloc
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.retriever.local.term_scores import Collector, Part
 
@@ -45,11 +47,12 @@ from indexer.model.weighting import sublinear
 _WINDOW = cython.declare(i64, 4096)  # rows whose sums stay in the processor's nearest cache
 _BINS = cython.declare(i64, 1024)
 _BIN_SHIFT = cython.declare(u32, 17)  # on a score's bits, which makes 64 bins for each halving
+_LEAST_SCORE = cython.declare(f32, 1e-30)  # of a row that holds a term
 _ROUNDING = cython.declare(f32, 1.001)  # by which a sum of gains may pass its bound
 _MOST_SLACK = cython.declare(f32, 0.5)  # of the threshold, so that few rows need look-ups
 _AT_ONCE = cython.declare(i64, 32)  # look-ups that run side by side, so that their waits overlap
 _AHEAD = cython.declare(i64, 32)  # postings, whose passages' lengths are asked for early
-_CACHED_ROWS = cython.declare(i64, 200_000)  # whose lengths stay in a cache, and need not be
+_CACHED_ROWS = cython.declare(i64, 200_000)  # up to which the lengths stay in a cache
 _LOOK_UP_COST = 4  # in postings that could be read in its time
 
 
@@ -120,33 +123,31 @@ class TermScores:
         It may pass over rows whose matching terms cannot reach `least_share` of the best score.
         `few` may list all the allowed rows.
         """
+        are_listed: cython.bint = False
         if few is not None and _LOOK_UP_COST * len(few) * self._terms < self._postings:
-            best = self._scored(few)
+            best, are_listed = self._collector_of(few), True
         else:
             best = self._collector(count, min(self._postings, self.rows))
             best.least_share, best.top = least_share, self._sampled_score() if least_share else 0
-            with cython.nogil:
+        with cython.nogil:
+            if are_listed:
+                self.score_rows(best.rows, best.size, best.scores)
+            else:
                 self._collect(best)
-        entries = cast(pointer[Entry], room(self._memory, 2 * best.size, sizeof(Entry)))
-        size: i64 = 0
-        for place in range(best.size):
-            entries[size].row, entries[size].place = best.rows[place], place
-            size += (best.scores[place] >= best.threshold) & (best.scores[place] > 0)
-        for place in range(size):
-            entry = entries + place
-            entry.order = order_of(best.scores[entry.place], self.keys[entry.row])
-        sort_first(entries, entries + size, size, count)
-        size = min(size, count)
-        rows, scores = new_i64s(size), new_f32s(size)
-        found_rows, found_scores = i64s(rows), f32s(scores)
-        for place in range(size):
-            found_rows[place] = entries[place].row
-            found_scores[place] = best.scores[entries[place].place]
-        return (
-            rows,
-            scores,
-            max(found_scores[size - 1] if 0 < count <= size else 0, best.passed_over),
-        )
+            entries = self._in_order(best, count)
+        if not entries:
+            raise MemoryError
+        try:
+            size: i64 = min(best.size, count)
+            rows, scores = new_i64s(size), new_f32s(size)
+            found_rows, found_scores = i64s(rows), f32s(scores)
+            for place in range(size):
+                found_rows[place] = entries[place].row
+                found_scores[place] = best.scores[entries[place].place]
+        finally:
+            free(entries)
+        last: f32 = found_scores[size - 1] if 0 < count <= size else 0
+        return rows, scores, max(last, best.passed_over)
 
     def matches(self) -> tuple[np.ndarray, np.ndarray]:
         """Every row that holds a term, in no order, and its score."""
@@ -232,14 +233,23 @@ class TermScores:
         best.highest, best.last_bin = self._slack[0], _BINS - 1
         return best
 
-    def _scored(self, rows: np.ndarray) -> pointer[Collector]:
+    def _collector_of(self, rows: np.ndarray) -> pointer[Collector]:
         best, given = self._collector(0, len(rows)), i64s(rows)
         for place in range(best.room):
             best.rows[best.size] = given[place]
             best.size += 0 <= given[place] < self.rows
-        with cython.nogil:
-            self.score_rows(best.rows, best.size, best.scores)
         return best
+
+    def _in_order(self, best: pointer[Collector], count: i64) -> pointer[Entry]:
+        """Entries for its rows, led by the best `count`. The caller frees them."""
+        self._drop_hopeless(best, 0, max(best.threshold, _LEAST_SCORE))
+        entries = cast(pointer[Entry], malloc((2 * best.size + 1) * sizeof(Entry)))
+        if entries:
+            for place in range(best.size):
+                row = best.rows[place]
+                entries[place] = Entry(order_of(best.scores[place], self.keys[row]), row, place)
+            sort_first(entries, entries + best.size, best.size, count)
+        return entries
 
     def _collect(self, best: pointer[Collector]) -> cython.void:
         """Read the heavy terms through, and then add the light ones where they can matter."""
@@ -277,7 +287,7 @@ class TermScores:
         size: i64,
     ) -> cython.void:
         """Take the window's rows that may be among the best, and leave its sums at 0."""
-        least: f32 = max(best.threshold - self._slack[terms_read], 1e-30)
+        least: f32 = max(best.threshold - self._slack[terms_read], _LEAST_SCORE)
         rows, scores, allowed = best.rows, best.scores, self._allowed
         first: i64 = best.size
         end: i64 = first
