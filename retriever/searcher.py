@@ -176,6 +176,8 @@ class Searcher:
 
     def _answers(self, work: Callable[[range], list[Answer]], numbers: range) -> Iterator[Answer]:
         threads, has_hits = min(self.backend.threads, len(numbers)), False
+        if isinstance(self.backend, LocalBackend) and self.backend.is_mostly_python:
+            threads = 1
         for done, (query, ranking) in enumerate(_side_by_side(work, numbers, threads), 1):
             has_hits |= len(ranking.rows) > 0
             if not done % 500:

@@ -39,6 +39,7 @@ _BOOST_SHARE = 0.5  # of its term score, that the highest boost adds when candid
 _MOST_READ = 300  # of the best matches by terms, and by boosts, to see how their fields start
 _LONGEST_TITLE = 64  # words
 _MOST_THREADS = 4  # More would only wait for the GIL.
+_ROWS_FOR_THREADS = 2_500  # with factors
 _NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -70,6 +71,12 @@ class LocalBackend:
     def threads(self) -> int:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return min(len(usable) or os.cpu_count() or 1, _MOST_THREADS)
+
+    @property
+    def is_mostly_python(self) -> bool:
+        """Whether its kernels are so soon done that a second thread would slow a batch down."""
+        least = _ROWS_FOR_THREADS * (1 if self.model.spaces else 200)
+        return self.snapshot.rows < least and not self.model.reranks
 
     def filtered(self, where: Where | None, excluded_id: str | None = None) -> "LocalBackend":
         assert self.commit

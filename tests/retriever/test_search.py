@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from indexer.model.presets import PRESETS
 from retriever import InputError, Retriever, UsageError
+from retriever.local.backend import LocalBackend
 from retriever.ranking import first_stage
 
 
@@ -194,12 +195,15 @@ def test_similar_leaves_the_document_out_and_finds_its_topic(corpus):
     assert {hit.metadata["label"] for hit in hits} == {"topic 3"}
 
 
-def test_many_queries_give_the_same_hits_on_threads_and_in_a_batch(corpus, tmp_path):
+def test_many_queries_give_the_same_hits_on_threads_and_in_a_batch(corpus, tmp_path, monkeypatch):
     index = build(corpus.documents, "auto", path=tmp_path / "index")
     texts = [document["text"][:30] for document in corpus.documents[:120]]
     expected = [index.search(text) for text in texts]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(index.search, texts)) == expected
+    assert index.search_many(texts * 3) == expected * 3
+    monkeypatch.setattr(LocalBackend, "is_mostly_python", False)
+    monkeypatch.setattr(LocalBackend, "threads", 3)
     assert index.search_many(texts * 3) == expected * 3
 
 
