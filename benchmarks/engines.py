@@ -1,11 +1,12 @@
 """Each engine: a published index, and reranking, beside each one's own text search.
 
 python benchmarks/engines.py --data $DATA --engines postgres opensearch \\
-    --serve gcide/10 gcide scifact:taught --rerank cranfield scifact:taught scifact:clicks
+    --serve gcide gcidex10 scifact:taught --rerank cranfield scifact:taught scifact:clicks
 
-SET/10 is every tenth document of a set without judgments. SET:taught learns from the set's training
-judgments. SET:clicks learns from clicks that are simulated from those judgments, on the first pages
-of the engine's own search. With `--nodes 2`, Solr and OpenSearch have a shard on each of two nodes.
+SET/10 is every tenth document of a set without judgments, and SETx10 is ten times the set.
+SET:taught learns from the set's training judgments. SET:clicks learns from clicks that are
+simulated from those judgments, on the first pages of the engine's own search. With `--nodes 2`,
+Solr and OpenSearch have a shard on each of two nodes.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from ir_measures import iter_calc, nDCG
 from psycopg.rows import dict_row
 
 from benchmarks.quality_sets import simulated_clicks
+from benchmarks.speed_inputs import tenfold
 from corpora.records import Impression
 from corpora.supervision.judgments import read_qrels
 from corpora.supervision.queries import read_queries
@@ -43,8 +45,8 @@ from retriever.engines.solr.cluster import LocalCluster
 from retriever.integrations import opensearch, postgres, solr
 from tests.retriever.backends.servers import OpenSearch, Postgres, free_port
 
-LEAST_SHARED = 0.98
-QUERY_WORDS, RERANKED, WARMING, A_TURN = 6, 100, 400, 50
+LEAST_SHARED, MOST_TIMES_ITS_OWN, MOST_CLIENT_MS = 0.98, 5, 5
+QUERY_WORDS, RERANKED, WARMING_SECONDS, A_TURN = 6, 100, 30, 50
 SEARCHES = 20  # simulated for each training query
 A_TENTH = {"part": 3}
 
@@ -73,12 +75,13 @@ class Task(NamedTuple):
 def read_task(data: Path, name: str, most_queries: int) -> Task:
     """A set without judgments gets queries of a few random words, each judged by its source."""
     own_name, _, step = name.partition(":")[0].partition("/")
-    folder, rng, teaching = data / own_name, random.Random(0), {}
+    folder, rng, teaching = data / own_name.removesuffix("x10"), random.Random(0), {}
     with gzip.open(folder / "corpus.jsonl.gz") as lines:
-        records = [
-            {"id": row["_id"], "title": row.get("title", ""), "text": row["text"], "part": n % 10}
-            for n, row in enumerate(map(json.loads, islice(lines, 0, None, int(step or 1))))
-        ]
+        rows = list(map(json.loads, islice(lines, 0, None, int(step or 1))))
+    records = [
+        {"id": row["_id"], "title": row.get("title", ""), "text": row["text"], "part": n % 10}
+        for n, row in enumerate(tenfold(rows) if own_name.endswith("x10") else rows)
+    ]
     if (folder / "queries.jsonl").exists():
         texts = read_queries(folder / "queries.jsonl")
         qrels = read_qrels(folder / "qrels" / "test.tsv")
@@ -106,7 +109,7 @@ class PostgresBench:
 
     def __init__(self, stack: ExitStack, nodes: int) -> None:
         self.server = stack.enter_context(
-            Postgres("shared_buffers=1GB", "maintenance_work_mem=1GB", "autovacuum=off")
+            Postgres("shared_buffers=2GB", "maintenance_work_mem=2GB", "autovacuum=off")
         )
         self.address, self.options = self.server.dsn, {}
         self.connection = psycopg.connect(self.address, autocommit=True, row_factory=dict_row)
@@ -263,25 +266,28 @@ def timed(work: Callable[[], Any]) -> tuple[Any, np.ndarray]:
     return result, np.array([time.process_time() - client, engine_clock() - engine])
 
 
-def for_each(seconds: np.ndarray, count: int) -> str:
-    return "{:.2f} + {:.2f}".format(*seconds * 1000 / count)
+def in_ms(seconds: np.ndarray) -> str:
+    return "{:.2f} + {:.2f}".format(*seconds * 1000)
 
 
-def in_turns(task: Task, *searches: Search) -> list[tuple[list[list[str]], str]]:
-    """Each search's rankings and cost. They take turns, so that other work slows them alike."""
-    texts, rng = list(task.queries.values()), random.Random(0)
+def warm_up(task: Task, search: Search) -> None:
+    """With other texts than the queries, which fill no cache for them."""
+    rng, end = random.Random(0), time.monotonic() + WARMING_SECONDS
+    while time.monotonic() < end:
+        words = list(filter(str.isalpha, rng.choice(task.records)["text"].split()))
+        search(" ".join(words[-QUERY_WORDS:]) or "a")
+
+
+def in_turns(task: Task, *searches: Search) -> list[tuple[list[list[str]], np.ndarray]]:
+    """Each search's rankings and seconds. They take turns, so that other work slows them alike."""
+    texts = list(task.queries.values())
     rankings, seconds = [[] for _ in searches], np.zeros((len(searches), 2))
-    for search in searches:
-        for record in rng.choices(task.records, k=WARMING):  # other texts, which fill no cache
-            search(
-                " ".join(list(filter(str.isalpha, record["text"].split()))[-QUERY_WORDS:]) or "a"
-            )
     for start in range(0, len(texts), A_TURN):
         for place, search in enumerate(searches):
             found, spent = timed(partial(list, map(search, texts[start : start + A_TURN])))
             rankings[place] += found
             seconds[place] += spent
-    return [(rankings[n], for_each(seconds[n], len(texts))) for n in range(len(searches))]
+    return list(zip(rankings, seconds / len(texts), strict=True))
 
 
 def shared(found: list[list[str]], expected: list[list[str]]) -> float:
@@ -289,9 +295,16 @@ def shared(found: list[list[str]], expected: list[list[str]]) -> float:
     return both / sum(map(len, expected))
 
 
+def load(bench: Bench, task: Task, local: Retriever) -> None:
+    publish = partial(bench.module.publish, local, bench.address, "served", **bench.options)
+    for name, work in ("own", partial(bench.load, task.records)), ("served", publish):
+        cost, size = timed(work)[1], len(task.records)
+        # Measuring the size also flushes, which would otherwise be charged to the searches.
+        print(f"  loading {name}: {in_ms(cost / size)}; {bench.bytes_in(name) / size:,.0f} bytes")
+
+
 def serve(bench: Bench, task: Task, local: Retriever, model: Path) -> bool:
     """It prints rows for the published index, and one for the engine's own search."""
-    size, met = len(task.records), True
 
     def top_ten(index: Any, **options: Any) -> Search:
         return lambda text: [hit.id for hit in index.search(text, **options)]
@@ -299,15 +312,13 @@ def serve(bench: Bench, task: Task, local: Retriever, model: Path) -> bool:
     def own_top_ten(text: str) -> list[str]:
         return ids_of(bench, bench.search(text, 10))
 
-    _, own_loading = timed(lambda: bench.load(task.records))
-    _, loading = timed(
-        partial(bench.module.publish, local, bench.address, "served", **bench.options)
-    )
-    # Measuring the size also flushes, which would otherwise be charged to the searches.
-    sizes = {name: bench.bytes_in(name) / size for name in ("served", "own")}
     with bench.retriever(bench.address, "served", model) as served:
         searches = top_ten(served), top_ten(served, where=A_TENTH), own_top_ten
+        for search in searches:
+            warm_up(task, search)
         whole, filtered, own = in_turns(task, *searches)
+    times_its_own = whole[1][1] / own[1][1]
+    met = times_its_own <= MOST_TIMES_ITS_OWN and whole[1][0] * 1000 < MOST_CLIENT_MS
     for name, where, (found, cost) in ("published", None, whole), ("filtered", A_TENTH, filtered):
         expected, exact = (
             list(map(top_ten(local, where=where, exact=is_exact), task.queries.values()))
@@ -316,15 +327,12 @@ def serve(bench: Bench, task: Task, local: Retriever, model: Path) -> bool:
         met &= shared(found, expected) >= LEAST_SHARED
         quality = f"nDCG@10 {task.ndcg(found):.3f} (local {task.ndcg(expected):.3f}); "
         print(
-            f"  {name}: {'' if where else quality}a search {cost}; shares "
+            f"  {name}: {'' if where else quality}a search {in_ms(cost)}; shares "
             f"{shared(found, expected):.1%} of the local top 10 and {shared(found, exact):.1%} of "
             f"the exact one, of which the local has {shared(expected, exact):.1%}"
         )
-    print(f"  publishing: {for_each(loading, size)}; {sizes['served']:,.0f} bytes")
-    print(
-        f"  its own: nDCG@10 {task.ndcg(own[0]):.3f}; a search {own[1]}; loading "
-        f"{for_each(own_loading, size)}; {sizes['own']:,.0f} bytes"
-    )
+    print(f"  its own: nDCG@10 {task.ndcg(own[0]):.3f}; a search {in_ms(own[1])}")
+    print(f"  the engine takes {times_its_own:.1f} times as long as for its own")
     return met
 
 
@@ -352,7 +360,8 @@ def rerank(bench: Bench, task: Task, path: Path) -> None:
     gains = task.each_ndcg(found) - task.each_ndcg(before)
     print(
         f"  nDCG@10 {task.ndcg(before):.3f}, reranked {task.ndcg(found):.3f}, a gain of "
-        f"{gains.mean():+.3f} ± {gains.std(ddof=1) / len(gains) ** 0.5:.3f}; reranking {cost}"
+        f"{gains.mean():+.3f} ± {gains.std(ddof=1) / len(gains) ** 0.5:.3f}; "
+        f"reranking {in_ms(cost)}"
     )
 
 
@@ -379,6 +388,7 @@ def main() -> None:
                 local = Retriever.build(task.records, **task.teaching)
                 local.save_model(model)
                 print(f"{name} in {engine}: {len(task.records):,} documents")
+                load(bench, task, local)
                 met &= serve(bench, task, local, model)
             for name in given.rerank if engine != "solr" else ():
                 task = read_task(given.data, name, given.queries)

@@ -8,7 +8,7 @@ from indexer.index.snapshot import Snapshot
 from indexer.model.model import Model
 from indexer.model.settings import whole_number
 from retriever.engines.opensearch.factor_lists import FactorLists
-from retriever.engines.opensearch.index_collection import IndexCollection
+from retriever.engines.opensearch.index_collection import STREAMED, IndexCollection
 from retriever.engines.opensearch.mapping import LISTS_ID, index_definition
 from retriever.engines.opensearch.rest_client import RestClient
 from retriever.engines.remote.entries import Entry
@@ -46,8 +46,7 @@ class AliasSite:
         if lists:
             lines = as_json({"index": {"_id": LISTS_ID}}), as_json({"record": lists.record})
             list(self._client.bulk(f"{version}/_bulk", [b"%b\n%b\n" % lines]))
-        writes = (write for entry in entries for write in collection.writes(entry, streamed=False))
-        yield from collection.send(writes, through_alias=False)
+        yield from collection.send(collection.writes(entries), through_alias=False)
 
     def count_passages(self, version: str, model: Model) -> int:
         """It also checks the model, since a write makes an index anew if it was deleted."""
@@ -68,7 +67,7 @@ class AliasSite:
         return {index["name"]: bool(index.get("aliases")) for index in found}
 
     def count_streamed(self, version: str, model: Model) -> int:
-        return IndexCollection(self._client, version, model).count({"term": {"streamed": True}})
+        return IndexCollection(self._client, version, model).count(STREAMED)
 
     def drop(self, version: str) -> None:
         self._client.request("DELETE", version, patience=ADMINISTERING)

@@ -1,10 +1,12 @@
 """One index or alias in OpenSearch, read and written under one model."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from operator import itemgetter
+from time import monotonic
 
 import numpy as np
 
@@ -20,11 +22,13 @@ from retriever.engines.opensearch.mapping import (
     holding,
     layout_of,
     mark_of,
+    needing,
     passing,
+    row_fields,
     sources,
 )
 from retriever.engines.opensearch.rest_client import RestClient
-from retriever.engines.remote.entries import Entry, document_of, key_of, name_of, needs_norms
+from retriever.engines.remote.entries import Entry, document_of, key_of, name_of, rows_in
 from retriever.engines.remote.filter_labels import in_documents, label_tests, with_field
 from retriever.engines.remote.http_client import WRITING, HttpError, as_json
 from retriever.engines.remote.published import (
@@ -38,9 +42,13 @@ from retriever.engines.remote.published import (
 )
 from retriever.query.plan import Plan
 
+STREAMED = {"term": {"streamed": True}}
+
+_RECOUNT_SECONDS = 10  # Others may be adding documents.
 _EVERY_ROW = 100_000  # more than the passages of any few documents
 _LISTS = {"ids": {"values": [LISTS_ID]}}
-_UNMAPPED = re.compile("No mapping found for|strict_dynamic_mapping")
+_ANY = {"query": {"match_all": {}}, "size": 1}
+_UNMAPPED = re.compile("is not mapped on|No mapping found for|strict_dynamic_mapping")
 
 
 class IndexCollection:
@@ -51,8 +59,7 @@ class IndexCollection:
     ) -> None:
         self.name, self.model, self._client, self._mark = name, model, client, mark_of(model)
         self.layout = layout_of(self._mark, lists)
-        self._row_fields = ["id", *["start", "end"] * model.layout.divides_documents]
-        self._row_fields += ["norm"] * needs_norms(model)
+        self._counted_at = -math.inf
 
     @property
     def address(self) -> str:
@@ -61,14 +68,20 @@ class IndexCollection:
     def check_model(self) -> None:
         """It also reads the lists and the size of the version that is served now."""
         with self._explaining():
-            found = self._client.search(self.name, {"query": _LISTS})["hits"]
+            answer = self._client.request("POST", f"{self.name}/_search", {"query": _LISTS})
+        found, shards = answer["hits"]["hits"], answer["_shards"]["total"]
         lists = FactorLists.of(found[0]["_source"]["record"]) if found else None
         layout = layout_of(self._mark, lists)
-        self._search(layout, {"query": {"match_none": {}}, "size": 1})
-        self.layout = layout._replace(size=self.count({"match_all": {}}) if lists else 0)
+        try:
+            self._search(layout, _ANY)
+        except OtherModelError:
+            self._search(layout := layout._replace(has_evidence=False), _ANY)
+        self.layout, self._counted_at = layout._replace(shards=shards), -math.inf
+        self._count_again()
 
     def scorer(self, plan: Plan, selection: Selection) -> IndexScorer:
-        return IndexScorer(self.model, self._find, self.count, plan, selection)
+        self._count_again()
+        return IndexScorer(self.model, self._ask, self.count, plan, selection)
 
     def rows_of(self, ids: Sequence[str], selection: Selection) -> list[Row]:
         tests = map(passing, [in_documents(ids), *label_tests(selection)])
@@ -76,16 +89,14 @@ class IndexCollection:
 
     def factors(self, rows: Sequence[Row]) -> dict[str, np.ndarray]:
         keys = [row["key"] for row in rows]
-        found = self._find({"ids": {"values": keys}}, len(keys), fields=(), with_factor=True)
+        found = self._find({"ids": {"values": keys}}, len(keys), ["factor"])
         return {row["key"]: row["vector"] for row in found if "vector" in row}
 
     def documents(self, names: Sequence[str]) -> Iterable[Document]:
-        return (
-            document_of(row["record"]) for row in self._firsts(names, fields=(), with_record=True)
-        )
+        return (document_of(row["record"]) for row in self._firsts(names, [], with_record=True))
 
     def passage_counts(self, ids: Sequence[str]) -> dict[str, int]:
-        firsts = self._firsts(list(map(name_of, ids)), fields=["id", "passages"])
+        firsts = self._firsts(list(map(name_of, ids)), ["id", "passages"])
         return {row["id"]: row["passages"] for row in firsts}
 
     def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
@@ -104,13 +115,8 @@ class IndexCollection:
         return self.count({"exists": {"field": "passages"}}), self.count({"match_all": {}})
 
     def put(self, entries: Iterable[Entry], known: Mapping[str, int]) -> Sending:
-        def actions() -> Iterator[bytes]:
-            for entry in entries:
-                writes, id = self.writes(entry, streamed=True), entry.document.id
-                yield from map(_deletion, surplus_keys(id, len(writes), known.get(id, 0)))
-                yield from writes
-
-        return self.send(actions(), through_alias=True)
+        yield from self.send(self.writes(entries, known), through_alias=True)
+        self._counted_at = -math.inf
 
     def remove(self, known: Mapping[str, int]) -> None:
         keys = (key for id, held in known.items() for key in surplus_keys(id, 0, held))
@@ -126,12 +132,19 @@ class IndexCollection:
             body = {"query": query, "size": 0, "track_total_hits": True}
             return self._client.search(self.name, body)["total"]["value"]
 
-    def writes(self, entry: Entry, *, streamed: bool) -> list[bytes]:
+    def writes(
+        self, entries: Iterable[Entry], known: Mapping[str, int] | None = None
+    ) -> Iterator[bytes]:
+        """Only streamed documents may be `known`."""
         layout = self.layout
-        return [
-            b"%b\n%b\n" % (as_json({"index": {"_id": source[layout.key]}}), as_json(source))
-            for source in sources(entry, layout, streamed=streamed)
-        ]
+        for passages in sources(self.model, entries, layout):
+            id, passages[0]["streamed"] = passages[0]["id"], known is not None
+            yield from map(_deletion, surplus_keys(id, len(passages), (known or {}).get(id, 0)))
+            for source in passages:
+                yield b"%b\n%b\n" % (
+                    as_json({"index": {"_id": source[layout.key]}}),
+                    as_json(source),
+                )
 
     def send(self, actions: Iterable[bytes], *, through_alias: bool) -> Sending:
         """If an alias has gone, a write must fail, and not make an index of that name."""
@@ -140,57 +153,52 @@ class IndexCollection:
             yield from self._client.bulk(path, actions)
             self._client.request("POST", f"{self.name}/_refresh", patience=WRITING)
 
-    def _firsts(self, names: Sequence[str], **options: Any) -> list[Row]:
-        return self._find({"ids": {"values": list(map(key_of, names))}}, len(names), **options)
+    def _count_again(self) -> None:
+        if self.layout.lists and monotonic() > self._counted_at + _RECOUNT_SECONDS:
+            size, streamed = self.count({"match_all": {}}), self.count(STREAMED)
+            self.layout = self.layout._replace(size=size, has_streamed=streamed > 0)
+            self._counted_at = monotonic()
 
-    def _find(
-        self,
-        query: Json | Callable[[Layout], Json],
-        size: int,
-        *,
-        fields: Sequence[str] | None = None,
-        script: Json | None = None,
-        by_score: bool = False,
-        with_record: bool = False,
-        with_factor: bool = False,
+    def _firsts(
+        self, names: Sequence[str], fields: list[str], *, with_record: bool = False
     ) -> list[Row]:
-        """Each row has its key, its `fields` or else the usual ones, and the script's "scores"."""
-        body = {
-            "size": size,
-            "sort": ["_score"] * by_score,
-            "docvalue_fields": [
-                *(self._row_fields if fields is None else fields),
-                *["factor"] * with_factor,
-            ],
-            "script_fields": {"scores": {"script": script}} if script else {},
-        }
-        body |= {"_source": True} if with_record else {"stored_fields": "_none_"}
+        body = {"query": {"ids": {"values": list(map(key_of, names))}}, "size": len(names)}
+        return self._ask(lambda _: body | {"docvalue_fields": fields, "_source": with_record})
 
-        def search(layout: Layout) -> list[Json]:
-            return self._search(
-                layout, body | {"query": query(layout) if callable(query) else query}
-            )
+    def _find(self, query: Json, size: int, fields: list[str] | None = None) -> list[Row]:
+        def body(layout: Layout) -> Json:
+            wanted = [layout.key, *(fields or row_fields(self.model))]
+            return {"query": query, "size": size, "docvalue_fields": wanted}
 
+        return sorted(self._ask(body), key=itemgetter("key"))
+
+    def _ask(self, body: Callable[[Layout], Json]) -> list[Row]:
+        """Each row has its "score", and whatever fields the body asks for."""
         try:
-            hits = search(self.layout)
+            hits = self._search(layout := self.layout, body(layout))
         except OtherModelError:  # The same model may have been published again, with new lists.
             self.check_model()
-            hits = search(self.layout)
+            hits = self._search(layout := self.layout, body(layout))
         rows = []
         for hit in hits:
-            rows.append(row := hit.get("_source") or {})
-            row["key"], row["score"] = hit["sort"][-1], hit["sort"][0]
-            if "fields" in hit:
-                for name, values in hit["fields"].items():
-                    row[name] = values if name == "scores" else values[0]
-                if "factor" in row:
-                    row["vector"] = factor_from(row.pop("factor"))
+            fields = hit.get("fields", {}).items()
+            row = {name: values if values[1:] else values[0] for name, values in fields}
+            row.update(hit.get("_source", ()), score=hit["_score"], key=row.pop(layout.key, None))
+            if "factor" in row:
+                row["vector"] = factor_from(row.pop("factor"))
+            rows.append(row)
+        if rows and "evidence" in rows[0]:
+            each = rows_in(row.pop("evidence") for row in rows)
+            return [row | own for row, own in zip(rows, each, strict=True)]
         return rows
 
     def _search(self, layout: Layout, body: Json) -> list[Json]:
+        needed = [layout.key, *["evidence"] * layout.has_evidence]
+        query = {"bool": {"must": body["query"], "must_not": list(map(needing, needed))}}
+        body = body | {"query": query, "track_total_hits": False}
         with self._explaining():
-            body = body | {"sort": [*body.get("sort", ()), layout.key], "track_total_hits": False}
-            return self._client.search(self.name, body)["hits"]
+            stored = {} if body.get("_source") else {"stored_fields": "_none_"}
+            return self._client.search(self.name, body | stored)["hits"]
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

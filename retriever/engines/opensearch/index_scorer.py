@@ -1,8 +1,8 @@
 """Run one plan in OpenSearch. The scripts never change: a query is only ever their parameters."""
 
-from collections import Counter
+import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.resources import files
 from typing import Any
 
@@ -16,25 +16,27 @@ from retriever.engines.opensearch.mapping import (
     Layout,
     holding,
     passing,
+    row_fields,
     term_hash,
 )
-from retriever.engines.remote.entries import longest_factor, needs_norms
+from retriever.engines.remote.entries import longest_factor
 from retriever.engines.remote.filter_labels import label_tests
 from retriever.engines.remote.published import Row, Selection
-from retriever.engines.remote.remote_scorer import RemoteScorer
-from retriever.query.plan import Plan, query_vector
+from retriever.engines.remote.remote_scorer import RemoteScorer, cuts_a_tie
+from retriever.query.plan import Plan
 from retriever.ranking.backend import Formula, share_of_lists
 
 _FUNCTIONS = (files(__package__) / "scores.painless").read_text("utf-8")
 _TERMS, _FACTOR = "termScore(doc['packed'], params)", "factorScore(doc['factor'], params.vector)"
+_SKETCH = "params.unit * sketchScore(doc['sketch'], params.vector)"
 _MOST_CLAUSES = 1000  # of the 1,024 that a query may have, nested ones too
 _LEAST_SCORE = 1e-30
-_MARGIN = 5  # rows
-_FEW = 30  # rows, whose factors cost less than another request for those of the feedback
+_MARGIN = 10  # rows
+_BROADER = 1.1  # The nearest lists may hold this many times the passages that were expected.
 
 
 class IndexScorer(RemoteScorer):
-    """Rank features are a little coarse, so a few more rows are read, and exact scores decide.
+    """Rank features are a little coarse, so they only fill a window, which a script then scores.
 
     A query past the limit on clauses has its terms scored by the script instead, and drops none.
     """
@@ -42,86 +44,120 @@ class IndexScorer(RemoteScorer):
     def __init__(
         self,
         model: Model,
-        find: Callable[..., list[Row]],
+        ask: Callable[[Callable[[Layout], Json]], list[Row]],
         count: Callable[[Json], int],
         plan: Plan,
         selection: Selection,
     ) -> None:
         super().__init__(model, plan)
-        self._find, self._count, self._is_filtered = find, count, bool(selection.conditions)
+        self._ask, self._count, self._is_filtered = ask, count, bool(selection.conditions)
         tests = label_tests(selection)
         self._filters = list(map(passing, tests))
         self._fits = len(plan.terms) + sum(test.clauses for test in tests) <= _MOST_CLAUSES
-        self._kept: list[str] = []
-        self._has_probed = False
+        self._least_leading = 0.0  # a score by rank features that every leader has
 
-    def leading(self, depth: int, width: int) -> list[Row]:
-        query: Json = {"bool": {"must": self._by_features(), "filter": self._filters}}
-        if not self._fits:
-            among = {"bool": {"filter": self._filters}}
-            script = self._script(_TERMS)
-            query = {"script_score": {"query": among, "script": script, "min_score": _LEAST_SCORE}}
-        coarse = self._find(query, max(width, _with_margin(depth)), fields=(), by_score=True)
-        self._kept = [row["key"] for row in coarse]
-        if not (rows := {row["key"]: row for row in coarse[: _with_margin(depth)]}):
-            return []
-        keys = self._read_closely(list(rows))
-        asked: Json = {"script": self._script(f"[{_TERMS}]"), "with_factor": len(keys) <= _FEW}
-        for row in rows.values():
-            row["terms"] = row["score"] / STEPS
-        for key in keys:  # It may be gone by now.
-            del rows[key]
-        for row in self._find({"ids": {"values": keys}}, len(keys), **asked):
-            rows[row["key"]] = row | {"terms": row["scores"][0]}
-        return sorted(rows.values(), key=lambda row: (-row["terms"], row["key"]))[:depth]
+    def leading(self, depth: int) -> list[Row]:
+        model, script, is_light = self.model, self._script(_TERMS), self.reads_only_keys
 
-    def _read_closely(self, keys: list[str]) -> list[str]:
-        """Untaught, the ranking reads only the hits for feedback, and sections of one document."""
-        model, taught = self.model, self.model.supervised
-        if taught.classifier or needs_norms(model) or not (model.spaces and self._fits):
-            return keys
-        if query_vector(model, self.plan.query) is None:  # Then these are the candidates.
-            return keys
-        names = [key.partition("!")[0] for key in keys]
-        counts, first = Counter(names), model.config.feedback_hits + _MARGIN
-        return [key for n, key in enumerate(keys) if n < first or counts[names[n]] > 1]
+        def body(layout: Layout, by_key: bool) -> Json:
+            fields = [layout.key, *([] if is_light else row_fields(model))]
+            if by_key:
+                found = self._scan(layout, self._among_leaders(), script)
+                found["min_score"] = _LEAST_SCORE
+            else:
+                window = depth + 2 * _MARGIN
+                found = self._window(self._by_features(), window, {"match_all": {}}, script)
+            return found | {"size": depth + _MARGIN * (not is_light), "docvalue_fields": fields}
+
+        self._least_leading = 0.0
+        if found := self._ask(partial(body, by_key=not self._fits)):
+            self._least_leading = 0.99 * found[-1]["score"] * STEPS
+        size, needed = (depth, model.config.feedback_hits) if is_light else (depth + _MARGIN, depth)
+        if self._fits and cuts_a_tie(found, size, needed):
+            found = self._ask(partial(body, by_key=True))
+        for row in found:
+            row["terms"] = row["score"]
+        return sorted(found, key=lambda row: (-row["terms"], row["key"]))[:depth]
 
     def scored(self, formula: Formula, depth: int, count: int) -> list[Row]:
         scale, vector = formula
-        given: Json = {"vector": [] if vector is None else vector.astype(float).round(7).tolist()}
+        given = [] if vector is None else vector.astype(float).round(7).tolist()
         # A score may not be negative, so each is raised by more than any can fall short.
-        offset = 1.01 * float(np.linalg.norm(given["vector"])) * longest_factor(self.model)
-        terms = f"_score / {STEPS}" if self._fits else _TERMS
-        total = f"params.offset + params.scale * {terms} + {_FACTOR}"
-        scoring = self._script(total, **given, offset=offset, scale=float(scale))
-        should = [self._by_features()] if self._fits and self.plan.matching else []
+        longest = longest_factor(self.model)
+        offset = 1.1 * float(np.linalg.norm(given)) * longest
+        total = partial(self._script, vector=given, offset=offset, scale=float(scale))
+        exactly = total(f"params.offset + params.scale * {_TERMS} + {_FACTOR}")
+        roughly = total(f"params.offset + params.scale * _score / {STEPS} + {_SKETCH}")
+        roughly["params"]["unit"] = longest / 127**2
+        parts = {"parts": {"script": total(f"[{_TERMS}, {_FACTOR}]")}}
+        has_lists = True
 
-        def query(layout: Layout | None) -> Json:
-            sources: list[Json] = [{"ids": {"values": self._kept}}]
-            if vector is not None:
-                sources.append(self._nearest(layout, vector, depth))
-            among = {"filter": [{"bool": {"should": sources}}, *self._filters], "should": should}
-            return {"script_score": {"query": {"bool": among}, "script": scoring}}
+        def body(layout: Layout, by_key: bool, probes: bool) -> Json:
+            nonlocal has_lists
+            labels, held = self._lists(layout, vector, depth) if probes else ([], 0)
+            near: Json = {"terms": {"labels": labels}}
+            if not (has_lists := bool(labels)):
+                near = {"match_none": {}} if vector is None else {"term": {"empty": False}}
+            if by_key or not (labels and self._fits):
+                among = {"bool": {"should": [near, self._among_leaders()]}}
+                found = self._scan(layout, among, exactly)
+            else:  # In the window come the leaders, then the lists, and then others by their terms.
+                listed = {"constant_score": {"filter": near, "boost": self._least_leading}}
+                window = self.width(depth) + math.ceil(_BROADER * held / layout.shards)
+                either = {"dis_max": {"queries": [listed, self._by_features()]}}
+                every = {"bool": {"filter": {"match_all": {}}, "should": self._by_features()}}
+                found = self._window(either, window, every, roughly)
+            fields = [layout.key, *row_fields(self.model)]
+            if layout.has_evidence and self.model.config.last_stage_depth:
+                fields = ["evidence"]
+            # The last stage wants the factors, if it weighs several blocks of them apart.
+            found["docvalue_fields"] = fields + ["factor"] * (len(self.model.ranks) > 1)
+            return found | {"size": count, "script_fields": parts}
 
-        parts = self._script(f"[{_TERMS}, {_FACTOR}]", **given)
-        found = self._find(query, _with_margin(count), script=parts, by_score=True)
-        if len(found) < count and self._has_probed:  # A filter has left those lists empty.
-            found = self._find(query(None), _with_margin(count), script=parts, by_score=True)
+        found = self._ask(partial(body, by_key=False, probes=True))
+        if has_lists and (len(found) < count or cuts_a_tie(found, count)):
+            # A filter may have left those lists empty.
+            found = self._ask(partial(body, by_key=True, probes=len(found) >= count))
         for row in found:
-            row["terms"], row["factor"] = row["scores"]
-        return sorted(found, key=lambda r: (-scale * r["terms"] - r["factor"], r["key"]))[:count]
+            row["terms"], row["factor"] = row["parts"]
+        return found
 
-    def _nearest(self, layout: Layout | None, vector: np.ndarray, depth: int) -> Json:
-        if layout and layout.lists:
-            among = self._count({"bool": {"filter": self._filters}}) if self._is_filtered else None
-            share = share_of_lists(self.model)
-            if labels := layout.lists.nearest(vector, depth, layout.size, among, share):
-                self._has_probed = True
-                return {"terms": {"labels": labels}}
-        return {"term": {"empty": False}}
+    def _window(self, query: Json, size: int, inner: Json, script: Json) -> Json:
+        """The script scores the first so many again. Its `_score` is that of the `inner` query."""
+        again = {"script_score": {"query": inner, "script": script}}
+        rescore = {"window_size": size, "query": {"rescore_query": again, "query_weight": 0}}
+        return {"query": {"bool": {"must": query, "filter": self._filters}}, "rescore": rescore}
+
+    def _scan(self, layout: Layout, query: Json, script: Json) -> Json:
+        """Unlike a window, it can settle ties by key."""
+        among = {"bool": {"filter": [query, *self._filters]}}
+        query = {"script_score": {"query": among, "script": script}}
+        return {"query": query, "sort": ["_score", layout.key]}
+
+    def _lists(
+        self, layout: Layout, vector: np.ndarray | None, depth: int
+    ) -> tuple[list[str], float]:
+        if vector is None or not layout.lists:
+            return [], 0
+        among = (
+            self._count({"bool": {"filter": self._filters}}) if self._is_filtered else layout.size
+        )
+        size, share = max(layout.size, among), share_of_lists(self.model)
+        labels, held = layout.lists.nearest(vector, depth, size, among, share)
+        if labels and (self._is_filtered or layout.has_streamed):  # A guess could be far too low.
+            held = self._count(
+                {"bool": {"filter": [{"terms": {"labels": labels}}, *self._filters]}}
+            )
+        return labels, held
+
+    def _among_leaders(self) -> Json:
+        if not self._fits:
+            return {"term": {"empty": False}}
+        return {"function_score": {"query": self._by_features(), "min_score": self._least_leading}}
 
     def _by_features(self) -> Json:
-        plan = self.plan
+        if not (plan := self.plan).matching:
+            return {"match_none": {}}
         each = list(map(holding, plan.terms, plan.weights.tolist()))
         matching = {"bool": {"should": each[: plan.matching]}}
         return {"bool": {"must": matching, "should": each[plan.matching :]}}
@@ -141,7 +177,3 @@ class IndexScorer(RemoteScorer):
             "matching": plan.matching,
             "bits": WEIGHT_BITS,
         }
-
-
-def _with_margin(depth: int) -> int:
-    return depth + max(depth // 10, _MARGIN)

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from indexer.model.model import Model
 from indexer.store.model_file import fingerprint
 from retriever.engines.postgres.connections import quoted
 from retriever.engines.remote.entries import (
     Entry,
+    as_text,
     longest_factor,
     name_of,
     needs_norms,
@@ -119,7 +118,7 @@ class TableLayout:
                 number, (start, end) = number_of(key), span or (None, None)
                 vector = None
                 if factor is not None:
-                    vector = as_vector(on_unit_sphere(factor, self.longest_factor))
+                    vector = as_text(on_unit_sphere(factor, self.longest_factor))
                 passages.append((number, key, id.encode(), start, end, norm, is_empty, vector))
                 postings += ((number, *pair) for pair in zip(weights.tolist(), terms, strict=True))
                 labelled += ((number, label) for label in labels)
@@ -139,7 +138,3 @@ def number_of(key: str) -> int:
     """
     name, _, place = key.partition("!")
     return (int(name[:8], 16) << 31) + (int(name[8:16], 16) >> 2) + int(place)
-
-
-def as_vector(values: np.ndarray) -> str:
-    return json.dumps(values.astype(float).round(9).tolist(), separators=(",", ":"))

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from indexer.model.model import Model
-from retriever.engines.postgres.table_layout import TableLayout, as_vector
+from retriever.engines.postgres.table_layout import TableLayout
+from retriever.engines.remote.entries import as_text
 from retriever.engines.remote.filter_labels import label_tests
 from retriever.engines.remote.published import Row, Selection
 from retriever.engines.remote.remote_scorer import RemoteScorer, graph_depth
@@ -14,6 +15,9 @@ from retriever.query.plan import Plan
 from retriever.ranking.backend import Formula
 
 _WIDEST_SEARCH = 1000  # the most that `hnsw.ef_search` may be
+# Terms are passed over if they have so many postings, and together this share of a query's weight.
+_MANY_POSTINGS, _SLIGHT_SHARE = 5000, 0.2
+_DEEPEST_PRUNED = 200  # A longer list may need the passages that hold only those.
 
 
 class TableScorer(RemoteScorer):
@@ -36,19 +40,45 @@ class TableScorer(RemoteScorer):
         }
         self._passing = layout.passing(label_tests(selection), self._arguments)
 
-    def leading(self, depth: int, width: int) -> list[Row]:
+    def leading(self, depth: int) -> list[Row]:
+        """The postings of the commonest terms are only looked up, for the best by the others."""
+        common = self._commonest() if depth <= _DEEPEST_PRUNED else []
+        found = self._leading(depth, common)
+        best = max(row["terms"] for row in found) if len(found) >= depth else 0
+        if common and best < self.plan.weights[common].sum():
+            return self._leading(depth, [])  # A passage with only those might be needed.
+        return found
+
+    def _commonest(self) -> list[int]:
+        """Their places in the plan. A passage with no other term is left to its factor to find."""
+        model, weights = self.model, self.plan.weights
+        if not model.spaces or model.config.by_distance:
+            return []
+        frequencies = model.frequencies_of(self.plan.terms)
+        order = np.argsort(-frequencies)
+        is_slight = weights[order].cumsum() <= _SLIGHT_SHARE * weights.sum()
+        return order[is_slight & (frequencies[order] > _MANY_POSTINGS)].tolist()
+
+    def _leading(self, depth: int, common: list[int]) -> list[Row]:
         """OFFSET 0 makes the filter test each passage once, and not each of its postings."""
+        sums = self._term_scores("place - 1 <> ALL(%(common)s::int[])")
+        best = f"""
+            SELECT passage, terms FROM ({sums} OFFSET 0) AS found
+            WHERE {self._passing} ORDER BY terms DESC, passage LIMIT %(width)s"""
+        if common:
+            promising = f"SELECT passage FROM ({best} * 2) AS partial"
+            whole = self._term_scores(f"passage = ANY(ARRAY({promising}))")
+            best = f"{whole} ORDER BY terms DESC, passage LIMIT %(width)s"
         statement = f"""
-            WITH best AS (
-                SELECT passage, terms FROM ({self._term_scores("true")} OFFSET 0) AS found
-                WHERE {self._passing} ORDER BY terms DESC, passage LIMIT %(width)s)
+            WITH best AS ({best})
             SELECT {self._layout.row}, terms, CASE WHEN row_number() OVER () = 1 THEN
                 (SELECT array_agg(passage)::text || ' ' || array_agg(terms)::text FROM best)
                 END AS kept
             FROM (SELECT * FROM best ORDER BY terms DESC, passage LIMIT %(depth)s) AS first
             JOIN {self._layout.passages} USING (passage)
         """
-        found = self._read(statement, self._arguments | {"depth": depth, "width": width})
+        sizes = {"depth": depth, "width": self.width(depth), "common": common}
+        found = self._read(statement, self._arguments | sizes)
         if kept := next((row["kept"] for row in found if row["kept"]), None):
             self._arguments["kept"], self._arguments["sums"] = kept.split()
         return as_rows(found)
@@ -58,7 +88,7 @@ class TableScorer(RemoteScorer):
         arguments = self._arguments | {"depth": depth, "count": count, "scale": formula.term_scale}
         if formula.vector is None:
             return as_rows(self._read(self._scoring("0", "false"), arguments))
-        arguments["vector"] = as_vector(np.append(formula.vector, 0) * self._layout.longest_factor)
+        arguments["vector"] = as_text(np.append(formula.vector, 0) * self._layout.longest_factor)
         distance = "(factor <#> %(vector)s::vector)"
         factor = f"coalesce(-{distance}, 0)"
         among = f"factor IS NOT NULL AND {self._passing} ORDER BY {distance}"

@@ -5,14 +5,18 @@ for syntax.
 """
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from corpora.errors import InputError
 from corpora.records import Document, Heading, new_document
+from indexer.analysis.sections import section_at
 from indexer.fields import metadata
 from indexer.fields.notations import with_points
 from indexer.index.segment import Segment
@@ -21,6 +25,8 @@ from indexer.model.weighting import sublinear
 from indexer.store.store import Commit
 
 _AT_ONCE = 200  # documents read from the index
+_LONGEST_ID = 32_766  # bytes in one of Lucene's doc values
+_SHORT_RECORD = 8000  # characters of a record that is sent with each candidate
 
 
 class Passage(NamedTuple):
@@ -90,6 +96,7 @@ def key_of(name: str, passage: int = 0) -> str:
     return f"{name}!{passage:07d}"
 
 
+@lru_cache(4096)
 def digest(*texts: str) -> str:
     return blake2b(json.dumps(texts).encode(), digest_size=10).hexdigest()
 
@@ -117,6 +124,49 @@ def document_of(record: dict[str, Any]) -> Document:
     )
 
 
+def field_texts(model: Model, document: Document, span: tuple[int, int] | None) -> list[str]:
+    """What the last stage reads of a passage."""
+    section = section_at(document, *span or (0, len(document.text)))
+    return model.layout.field_texts(document, section)
+
+
+def evidence_of(model: Model, entry: Entry) -> Iterator[str]:
+    """For each passage, its row with all that the last stage reads, as JSON in base64.
+
+    Lucene gives back one such value far faster than several fields. A short document comes whole,
+    so that its hit needs no further request.
+    """
+    document, record = entry.document, record_of(entry.document)
+    is_short = len(entry.passages) == 1 and sum(map(len, record.values())) <= _SHORT_RECORD
+    for passage in entry.passages:
+        row: dict[str, Any] = {"key": passage.key, "id": document.id}
+        if passage.span is not None:
+            row["start"], row["end"] = passage.span
+        row["texts"] = texts = field_texts(model, document, passage.span)
+        if is_short:  # A text that is there already is given by its place.
+            row["record"] = {k: texts.index(v) if v in texts else v for k, v in record.items()}
+        text = json.dumps(row, ensure_ascii=False, separators=(",", ":"))
+        yield b64encode(text.encode("utf-8", "surrogatepass")).decode()
+
+
+def rows_in(evidence: Iterable[str]) -> list[dict[str, Any]]:
+    """The inverse of `evidence_of`. OpenSearch drops the padding."""
+    return json.loads(b"[%b]" % b",".join([b64decode(f"{text}==") for text in evidence]))
+
+
+def document_in(row: dict[str, Any]) -> Document:
+    """That of a row whose evidence brought its "record"."""
+    texts = row["texts"]
+    return document_of({k: texts[v] if type(v) is int else v for k, v in row["record"].items()})
+
+
+def check_id(document: Document, engine: str) -> None:
+    if len(document.id.encode()) > _LONGEST_ID:
+        raise InputError(
+            f"{document.origin}: the id is longer than {engine}'s {_LONGEST_ID:,} bytes"
+        )
+
+
 def longest_factor(model: Model) -> float:
     """No factor is longer than this, whatever text is added later."""
     if not model.config.by_distance:
@@ -130,6 +180,11 @@ def on_unit_sphere(factor: np.ndarray, longest: float) -> np.ndarray:
     """HNSW wants vectors of one length, so a last column makes up each one's length."""
     inside = factor.astype(float) / longest
     return np.append(inside, max(0.0, 1 - inside @ inside) ** 0.5)
+
+
+def as_text(vector: np.ndarray) -> str:
+    """As a JSON list. Whole numbers are written several times faster than floats are."""
+    return f"[{'e-8,'.join(map(str, np.rint(vector * 1e8).astype(np.int64).tolist()))}e-8]"
 
 
 def _weights(model: Model, segment: Segment, row: int, counts: np.ndarray) -> np.ndarray:

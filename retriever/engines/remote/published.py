@@ -15,7 +15,7 @@ from retriever.query.plan import Plan
 from retriever.ranking.backend import Scorer
 
 # A passage as an engine gives it back: "key" and "id", and where the model has a use for them,
-# "start", "end" and "norm".
+# "start", "end" and "norm". It may bring its "vector", and its "record" or its fields' "texts".
 Row = dict[str, Any]
 # A write, which after each batch yields the number of passages sent so far.
 Sending = Generator[int, None, None]

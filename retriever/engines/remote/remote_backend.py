@@ -8,13 +8,12 @@ import numpy as np
 from corpora.errors import UsageError
 from corpora.records import Document
 from indexer.analysis.recorder import record
-from indexer.analysis.sections import section_at
 from indexer.analysis.token_streams import TokenStreams
 from indexer.index.lexicon import Lexicon
 from indexer.index.stored_streams import StoredStreams
 from indexer.model.boosts import Boost
 from indexer.model.model import Model
-from retriever.engines.remote.entries import name_of
+from retriever.engines.remote.entries import document_in, field_texts, name_of
 from retriever.engines.remote.published import CONNECTIONS, Published, Row, Selection
 from retriever.engines.remote.remote_scorer import column, keys_of
 from retriever.engines.remote.words import RemoteWords
@@ -23,6 +22,7 @@ from retriever.query.plan import Plan, Statistics
 from retriever.ranking.backend import Scorer
 
 MOST_RANGES = 999  # Lucene allows 1,024 clauses in a query, nested ones too
+_GONE = Document("", "")  # stands for one that was removed since it was ranked
 
 
 @dataclass(frozen=True)
@@ -110,11 +110,13 @@ class RemoteEvidence:
 
     def streams(self) -> TokenStreams:
         """An engine holds no positions, so the passages are analysed again from their texts."""
-        model, texts = self.collection.model, []
-        for row, found in zip(self.rows, self.documents(), strict=True):
-            document = found or Document("", "")
-            span = row.get("start", 0), row.get("end", len(document.text))
-            texts.append(model.layout.field_texts(document, section_at(document, *span)))
+        model = self.collection.model
+        self._read([row for row in self.rows if "texts" not in row])
+        for row in self.rows:
+            if "texts" not in row:
+                span = (row["start"], row["end"]) if "start" in row else None
+                row["texts"] = field_texts(model, row["document"] or _GONE, span)
+        texts = [row["texts"] for row in self.rows]
         return record(model.analyzer, texts, len(model.layout.field_weights))
 
     def factors(self) -> np.ndarray:
@@ -134,9 +136,15 @@ class RemoteEvidence:
         return np.array(signals, np.float32)
 
     def documents(self) -> Sequence[Document | None]:
-        if unread := [row for row in self.rows if "record" not in row]:
+        self._read(self.rows)
+        return [row["document"] for row in self.rows]
+
+    def _read(self, rows: list[Row]) -> None:
+        for row in rows:
+            if "record" in row and "document" not in row:
+                row["document"] = document_in(row)
+        if unread := [row for row in rows if "document" not in row]:
             names = list({row["key"].partition("!")[0] for row in unread})
             documents = {document.id: document for document in self.collection.documents(names)}
             for row in unread:
-                row["record"] = documents.get(row["id"])
-        return [row["record"] for row in self.rows]
+                row["document"] = documents.get(row["id"])

@@ -3,13 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from indexer.arrays.ordering import best_places
 from indexer.model.model import Model
+from retriever.engines.remote.entries import needs_norms
 from retriever.engines.remote.published import Row
-from retriever.query.plan import Plan
+from retriever.query.plan import Plan, query_vector
 from retriever.ranking.backend import Candidates, Cut, Formula, Scored
 
 # Under the paper's distances, HNSW misses about 1 in 150 of the top ten unless it looks wider.
@@ -26,23 +28,32 @@ class RemoteScorer(ABC):
         self.model, self.plan, self._has_scored = model, plan, False
 
     @abstractmethod
-    def leading(self, depth: int, width: int) -> list[Row]:
+    def leading(self, depth: int) -> list[Row]:
         """The best `depth` or more passages, each with its term score as "terms".
 
-        It keeps the best `width` for `scored`. A row is dear, so it need not give them all, and
-        may leave out of one what the model will not read.
+        A row is dear, so if the ranking `reads_only_keys`, it may have nothing else.
         """
 
     @abstractmethod
     def scored(self, formula: Formula, depth: int, count: int) -> list[Row]:
-        """The best `count` by the formula, of those that were kept and the `depth` nearest.
+        """The best `count` by the formula, of the `width` best by terms and the `depth` nearest.
 
         Each has its term score as "terms", and its dot product with any vector as "factor".
         """
 
+    @cached_property
+    def reads_only_keys(self) -> bool:
+        """Untaught, the best by terms serve only for feedback, and to tell sections together."""
+        model = self.model
+        if model.supervised.classifier or needs_norms(model) or not model.spaces:
+            return False
+        return query_vector(model, self.plan.query) is not None  # or they may be the candidates
+
+    def width(self, depth: int) -> int:
+        return max(depth, min(depth * _WIDER_BY_TERMS, _WIDEST)) if self.model.spaces else depth
+
     def best_by_terms(self, depth: int) -> Scored:
-        width = max(depth, min(depth * _WIDER_BY_TERMS, _WIDEST)) if self.model.spaces else depth
-        found = self.leading(depth, width) if self.plan.matching else []
+        found = self.leading(depth) if self.plan.matching else []
         rows, scores = np.array(found, object), column(found, "terms")
         places = _best_first(rows, scores)
         bound = float(scores.min()) if len(found) >= depth else 0.0
@@ -72,6 +83,15 @@ def _enough(by_terms: Scored, cut: Cut) -> int:
     documents = len(set(keys_of(by_terms.rows).tolist()))
     each = len(by_terms.rows) / documents if documents and cut.by_document else 1
     return math.ceil(cut.size * each**2) + _SPARE
+
+
+def cuts_a_tie(found: Sequence[Row], asked: int, needed: int | None = None) -> bool:
+    """Whether rows that score as well as the first `needed` may have been left out.
+
+    To settle ties by key costs Lucene more than the search does, so it is asked to only then.
+    """
+    needed = max(asked - _SPARE if needed is None else needed, 1)
+    return len(found) >= asked and found[needed - 1]["score"] == found[-1]["score"]
 
 
 def graph_depth(model: Model, depth: int) -> int:

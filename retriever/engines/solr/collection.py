@@ -12,6 +12,7 @@ from indexer.model.model import Model
 from retriever.engines.remote.entries import Entry, digest, document_of, key_of, name_of
 from retriever.engines.remote.http_client import HttpError, as_json, in_batches
 from retriever.engines.remote.published import (
+    OtherModelError,
     Row,
     Selection,
     Sending,
@@ -27,7 +28,7 @@ from retriever.query.plan import Plan
 
 _AT_ONCE = 1000  # keys in one look-up or deletion
 _EVERY_ROW = 100_000  # more than the passages of any few documents
-_WHOLE_OR_NOTHING = {"shards.tolerant": "false", "expandMacros": "false"}
+_WHOLE_OR_NOTHING = {"shards.tolerant": "false", "expandMacros": "false", "indent": "false"}
 
 
 class Collection:
@@ -43,6 +44,7 @@ class Collection:
     def check_model(self) -> None:
         with self._explaining():
             self.count(f"{self.schema.terms}:x")
+        self._look_for_evidence()
 
     def scorer(self, plan: Plan, selection: Selection) -> SolrScorer:
         return SolrScorer(self.select, self.schema, plan, filters(selection))
@@ -79,6 +81,8 @@ class Collection:
         return self.count("passages:[* TO *]"), self.count("*:*")
 
     def put(self, entries: Iterable[Entry], known: Mapping[str, int]) -> Sending:
+        self._look_for_evidence()
+
         def marked() -> Iterator[Fields]:
             for entry in entries:
                 (first, *rest), id = self.schema.passages(entry), entry.document.id
@@ -109,6 +113,14 @@ class Collection:
 
     def count(self, query: str) -> int:
         return self.select({"q": query, "rows": 0})["numFound"]
+
+    def _look_for_evidence(self) -> None:
+        """A collection that an earlier release published has no such field."""
+        try:
+            self.count("+key:none +evidence:*")
+            self.schema.has_evidence = bool(self.model.config.last_stage_depth)
+        except OtherModelError:
+            self.schema.has_evidence = False
 
     def _rows(self, query: str, selection: Selection, limit: int) -> list[Row]:
         fields = "key,id" + ",start,end" * self.model.layout.divides_documents

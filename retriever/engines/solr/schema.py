@@ -15,7 +15,10 @@ from indexer.model.model import Model
 from indexer.store.model_file import fingerprint
 from retriever.engines.remote.entries import (
     Entry,
+    as_text,
+    check_id,
     digest,
+    evidence_of,
     longest_factor,
     name_of,
     on_unit_sphere,
@@ -31,7 +34,6 @@ RECORD = "id,title,text,details"  # the fields that `document_of` reads
 
 _VERSION = 1  # of this layout
 _MOST_STEPS = 2**31 - 1  # Lucene adds up a field's frequencies in an int
-_LONGEST_ID = 32_766  # bytes in a doc value
 
 
 class Schema:
@@ -40,6 +42,7 @@ class Schema:
         self.fingerprint = fingerprint(model, _VERSION)
         self.terms, self.factors = f"terms_{self.fingerprint}", f"factors_{self.fingerprint}"
         self._reach = longest_factor(model)
+        self.has_evidence = bool(model.config.last_stage_depth)
 
     def configset(self) -> bytes:
         folder, packed = files(__package__), io.BytesIO()
@@ -51,18 +54,15 @@ class Schema:
             archive.writestr("solrconfig.xml", (folder / "solrconfig.xml").read_bytes())
         return packed.getvalue()
 
-    def query_vector(self, factor: np.ndarray) -> tuple[list[float], float]:
+    def query_vector(self, factor: np.ndarray) -> tuple[str, float]:
         """A unit vector, and the size s for which a factor score is 2·s·similarity − s."""
         length = float(np.linalg.norm(factor)) or 1.0
-        return _listed(np.append(factor / length, 0)), length * self._reach
+        return as_text(np.append(factor / length, 0)), length * self._reach
 
     def passages(self, entry: Entry) -> list[Fields]:
         """What Solr is to hold for one document."""
         document, passages = entry.document, []
-        if len(document.id.encode()) > _LONGEST_ID:
-            raise InputError(
-                f"{document.origin}: the id is longer than Solr's {_LONGEST_ID:,} bytes"
-            )
+        check_id(document, "Solr")
         shared = _filterable(entry.values) | {"id": document.id, "document": name_of(document.id)}
         for passage in entry.passages:
             steps = np.maximum(np.rint(passage.weights * STEPS), 1).astype(np.int64)
@@ -83,6 +83,9 @@ class Schema:
             if passage.factor is not None:
                 fields |= self._factor(passage.factor)
             passages.append(fields)
+        if self.has_evidence:
+            for fields, evidence in zip(passages, evidence_of(self.model, entry), strict=True):
+                fields["evidence"] = evidence
         passages[0] |= record_of(document) | {"passages": len(passages)}
         return passages
 

@@ -6,7 +6,7 @@
   <fieldType name="double" class="solr.DoublePointField" docValues="false" stored="false"/>
   <fieldType name="long" class="solr.LongPointField" indexed="false" stored="false"/>
   <fieldType name="kept" class="solr.StrField" docValues="false" indexed="false"/>
-  <fieldType name="bytes" class="solr.BinaryField" docValues="false" indexed="false"/>
+  <fieldType name="bytes" class="solr.BinaryField" docValues="true" indexed="false" stored="false"/>
   <fieldType name="vector" class="solr.DenseVectorField" stored="false"
              vectorDimension="$dimension" similarityFunction="dot_product"/>
 
@@ -37,6 +37,7 @@
   <field name="$terms" type="weights"/>
   <field name="$factors" type="vector"/>
   <field name="feedback" type="bytes"/>
+  <field name="evidence" type="bytes"/>
 
   <!-- For filters. -->
   <field name="values" type="string" multiValued="true"/>

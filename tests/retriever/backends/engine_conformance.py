@@ -202,6 +202,13 @@ class EngineConformance(Conformance):
         assert best.text == texts[-1]
         assert serve(local, "between").search("parcel", 1, vector=axes[0])[0].id == best.id
 
+    @pytest.mark.parametrize("method", ["auto", "bm25"])
+    def test_more_ties_than_an_answer_holds_are_settled_as_they_are_locally(self, serve, method):
+        texts = ["parcel box"] * 110 + [f"crate w{n}" for n in range(50)]
+        local = Retriever.build(texts, method=method)
+        found, expected = (index.search("parcel") for index in (serve(local, "tied"), local))
+        assert [hit.id for hit in found] == [hit.id for hit in expected]
+
     def test_replacing_a_split_document_leaves_none_of_its_old_passages(self, serve, articles):
         local = Retriever.build([*articles, long := long_document()], split=12)
         served = serve(local, "replaced")

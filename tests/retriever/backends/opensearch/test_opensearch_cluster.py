@@ -72,11 +72,11 @@ def existing(cluster):
 
 class TestOpenSearch(EngineConformance):
     def test_a_search_takes_no_more_requests_than_its_steps(self, taught, monkeypatch):
-        """Terms, their exact scores, the sums, the taught factors, and the documents."""
+        """Terms, feedback, and the sums, which bring the documents."""
         sent, search = [], RestClient.search
         monkeypatch.setattr(RestClient, "search", lambda *call: sent.append(call) or search(*call))
         assert taught[1].search("late parcel")
-        assert len(sent) == 5
+        assert len(sent) == 3
 
 
 def test_a_search_scores_only_the_nearest_lists_whatever_is_published_or_added(
@@ -98,7 +98,7 @@ def test_a_search_scores_only_the_nearest_lists_whatever_is_published_or_added(
         assert_same(served.search("zebra", vector=vector, **options), expected)
 
     assert_exact(centres[0])
-    assert 0 < len(re.findall(r"'list\d+'", str(sent))) < 60  # of 310
+    assert 0 < len(re.findall(r"'list\d+'", str(sent))) < 110  # of 600
     assert_exact(centres[0], where={"is_far": True})
     local.remove([str(n) for n in range(1000)])
     engine.publish(local, "listed")  # with the same model, and other lists
@@ -106,6 +106,10 @@ def test_a_search_scores_only_the_nearest_lists_whatever_is_published_or_added(
     served.add([{"id": "new", "text": "box"}], vectors=-centres[:1])
     assert served.search("zebra", vector=-centres[0])[0].id == "new"
     assert served.info()["passages"] == 5001
+    crowd = -centres[0] + rng.normal(size=(3000, 16)) / 4  # far more than their lists held
+    crowd[-1] = vector = -centres[0] + centres[1] / 8
+    served.add([{"id": f"n{n}", "text": "box"} for n in range(3000)], vectors=crowd)
+    assert served.search("zebra", vector=vector)[0].id == "n2999"
 
 
 def test_a_name_that_is_taken_or_not_allowed_is_refused(cluster):

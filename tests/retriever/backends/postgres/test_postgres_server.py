@@ -17,6 +17,7 @@ from retriever import Document, InputError, Retriever, SavedModel, StorageError,
 from retriever.engines.postgres.connections import Database
 from retriever.integrations import postgres
 from retriever.integrations.postgres import PostgresRetriever, publish
+from retriever.query.request import Request
 from tests.retriever.backends.conformance import SAMPLE, assert_same
 from tests.retriever.backends.engine_conformance import (
     Engine,
@@ -112,6 +113,23 @@ def test_nul_and_sql_stay_text(serve):
     assert served.get(document.id) == document
     assert_same(served.search(odd, where={odd: odd}), local.search(odd, where={odd: odd}))
     assert served.remove(document.id).removed == 1
+
+
+def test_a_very_common_word_counts_though_its_postings_are_not_summed(serve):
+    records = [
+        {"text": f"{'box ' * (n % 3)}w{n % 101} v{n % 89} {'pad ' * (n % 7)}", "kind": n % 101}
+        for n in range(9000)
+    ]
+    local = Retriever.build(records, rank=8)
+    served = serve(local, "common")
+    for where in (None, {"kind": 6}):  # Under the filter, only the common word is left.
+        with local.searching() as own, served.searching() as other:
+            plan = own.plan(own.prepare("box w5", Request(10)))
+            found, expected = (
+                searcher.backend.filtered(where).scorer(plan).best_by_terms(20).scores[:20]
+                for searcher in (other, own)
+            )
+        assert len(found) == 20 and found == pytest.approx(expected, abs=1e-4)
 
 
 def test_factors_too_wide_for_the_graph_are_scanned(serve):

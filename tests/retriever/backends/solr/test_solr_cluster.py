@@ -74,13 +74,13 @@ def versions(cluster, alias):
 
 class TestSolr(EngineConformance):
     def test_a_search_takes_no_more_requests_than_its_steps(self, taught, monkeypatch):
-        """Terms, feedback, the sums, and the documents. Verdicts may bring in documents too."""
+        """Terms, feedback, and the sums, which bring the documents. Verdicts may bring others."""
         paths, read = [], Client.read
         monkeypatch.setattr(Client, "read", lambda *call: paths.append(call[1]) or read(*call))
-        steps = ["taught/select"] * 3 + ["taught/get"]
+        steps = ["taught/select"] * 3
         assert taught[1].search("late parcel") and paths == steps
         paths.clear()
-        assert taught[1].search("reset password") and len(paths) <= len(steps) + 2
+        assert taught[1].search("reset password") and len(paths) <= len(steps) + 3
 
     @pytest.mark.parametrize("method", ["auto", "hdilr", "hdlr"])
     def test_on_scifact_it_keeps_the_local_top_ten(self, data, serve, method):
