@@ -73,14 +73,21 @@ class TableCollection:
         return {by_name[name]: held for name, held in self._by_name("passages", by_name).items()}
 
     def count_holding(self, terms: Sequence[str], selection: Selection) -> int:
+        """A term has one posting in a passage, so the passages' wide table need not be read."""
         arguments: dict[str, Any] = {}
-        holding = self._holding([[term] for term in terms], selection, arguments)
-        return self._read(f"SELECT count(*) FROM {holding}", arguments)[0]["count"]
+        tests = self._holding([[term] for term in terms[1:]], selection, arguments)
+        table = self._layout.postings if terms else self._layout.passages
+        if terms:
+            arguments["first"], tests = terms[0], f"term = %(first)s AND {tests}"
+        statement = f"SELECT count(*) FROM {table} AS found WHERE {tests}"
+        return self._read(statement, arguments)[0]["count"]
 
     def rows_holding(self, terms: Sequence[str], selection: Selection, limit: int) -> list[Row]:
         arguments: dict[str, Any] = {}
-        holding = self._holding([terms], selection, arguments)
-        statement = f"SELECT {self._layout.row} FROM {holding} LIMIT {limit}"
+        layout, tests = self._layout, self._holding([terms], selection, arguments)
+        statement = (
+            f"SELECT {layout.row} FROM {layout.passages} AS found WHERE {tests} LIMIT {limit}"
+        )
         return as_rows(self._read(statement, arguments))
 
     def has_field(self, name: str) -> bool:
@@ -125,7 +132,7 @@ class TableCollection:
     def _holding(
         self, choices: Sequence[Sequence[str]], selection: Selection, arguments: dict[str, Any]
     ) -> str:
-        """The selected passages that hold a term of each choice, as a table and its condition."""
+        """The condition that `found.passage` is selected, and holds a term of each choice."""
         tests = [self._layout.passing(label_tests(selection), arguments)]
         for place, terms in enumerate(choices):
             arguments[f"terms{place}"] = list(terms)
@@ -133,7 +140,7 @@ class TableCollection:
                 f"passage IN (SELECT passage FROM {self._layout.postings} "
                 f"WHERE term = ANY(%(terms{place})s::text[]))"
             )
-        return f"{self._layout.passages} AS found WHERE {' AND '.join(tests)}"
+        return " AND ".join(tests)
 
     def _by_name(self, column: str, names: Iterable[str]) -> dict[str, Any]:
         statement = f"SELECT name, {column} FROM {self._layout.documents}"
