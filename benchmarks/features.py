@@ -2,7 +2,7 @@
 
 python benchmarks/features.py --data $DATA --scratch DIR [--on thousand] [searches] [writes]
 
-features.md has the results. With `--against`, it times the migration of an older checkout's index.
+With `--against`, it times the migration of an older checkout's index.
 """
 
 import argparse
