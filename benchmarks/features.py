@@ -2,7 +2,7 @@
 
 python benchmarks/features.py --data $DATA --scratch DIR [--on thousand] [searches] [writes]
 
-With `--against`, it times the migration of an older checkout's index.
+features.md has the results. With `--against`, it times the migration of an older checkout's index.
 """
 
 import argparse
