@@ -24,12 +24,7 @@ class Client(HttpClient):
 
     def read(self, path: str, parameters: Parameters) -> Any:
         """The parameters go in the body, which has no limit like a URL's."""
-        pairs = (
-            f"{name}={_escaped(str(value))}"
-            for name, given in parameters.items()
-            for value in (given if isinstance(given, list) else [given])
-        )
-        body = "&".join(pairs).encode()
+        body = urlencode(parameters, doseq=True).encode()
         kind = "application/x-www-form-urlencoded"
         answer = self.send("POST", path, body, READING, kind)
         if answer.get("responseHeader", {}).get("partialResults"):
@@ -65,11 +60,6 @@ class Client(HttpClient):
                 f"or publish with --replicas 2 (Solr: {reason})"
             )
         return f"Solr at {node} answered HTTP {status}: {reason}"
-
-
-def _escaped(text: str) -> str:
-    """Only these mean anything in a form's value. `urlencode` takes longer than the request."""
-    return text.replace("%", "%25").replace("&", "%26").replace("+", "%2B").replace("=", "%3D")
 
 
 def _failure(answer: Any) -> str:
