@@ -138,7 +138,8 @@ class IndexCollection:
         """Only streamed documents may be `known`."""
         layout = self.layout
         for passages in sources(self.model, entries, layout):
-            id, passages[0]["streamed"] = passages[0]["id"], known is not None
+            passages[0]["streamed"] = known is not None
+            id = passages[0]["id"]
             yield from map(_deletion, surplus_keys(id, len(passages), (known or {}).get(id, 0)))
             for source in passages:
                 yield b"%b\n%b\n" % (

@@ -76,9 +76,11 @@ class TableCollection:
         """A term has one posting in a passage, so the passages' wide table need not be read."""
         arguments: dict[str, Any] = {}
         tests = self._holding([[term] for term in terms[1:]], selection, arguments)
-        table = self._layout.postings if terms else self._layout.passages
         if terms:
-            arguments["first"], tests = terms[0], f"term = %(first)s AND {tests}"
+            arguments["first"] = terms[0]
+            table, tests = self._layout.postings, f"term = %(first)s AND {tests}"
+        else:
+            table = self._layout.passages
         statement = f"SELECT count(*) FROM {table} AS found WHERE {tests}"
         return self._read(statement, arguments)[0]["count"]
 

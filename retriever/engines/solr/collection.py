@@ -123,8 +123,7 @@ class Collection:
             self.schema.has_evidence = False
 
     def _rows(self, query: str, selection: Selection, limit: int) -> list[Row]:
-        fields = "key,id" + ",start,end" * self.model.layout.divides_documents
-        asked = {"q": query, "fl": fields, "rows": limit}
+        asked = {"q": query, "fl": self.schema.row, "rows": limit}
         return self.select(asked | {"fq": [*filters(selection), "-empty:true"]})["docs"]
 
     def _firsts(self, names: Iterable[str], fields: str) -> dict[str, Fields]:

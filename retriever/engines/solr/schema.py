@@ -41,6 +41,7 @@ class Schema:
         self.model = model
         self.fingerprint = fingerprint(model, _VERSION)
         self.terms, self.factors = f"terms_{self.fingerprint}", f"factors_{self.fingerprint}"
+        self.row = "key,id" + ",start,end" * model.layout.divides_documents
         self._reach = longest_factor(model)
         self.has_evidence = bool(model.config.last_stage_depth)
 

@@ -40,7 +40,6 @@ class SolrScorer(RemoteScorer):
     ) -> None:
         super().__init__(schema.model, plan)
         self._send, self._filters, self._schema = select, filters, schema
-        self._row = "key,id" + ",start,end" * self.model.layout.divides_documents
 
     def leading(self, depth: int) -> list[Fields]:
         function = _Function()
@@ -49,7 +48,7 @@ class SolrScorer(RemoteScorer):
         is_light = self.reads_only_keys
         found = self._select(asked, depth, "key") if is_light else []
         if not is_light or cuts_a_tie(found, depth, self.model.config.feedback_hits):
-            found = self._select(asked | _TIES_BY_KEY, depth, f"{self._row},norm")
+            found = self._select(asked | _TIES_BY_KEY, depth, f"{self._schema.row},norm")
         return [row | {"terms": row["score"] / STEPS} for row in found]
 
     def scored(self, formula: Formula, depth: int, count: int) -> list[Fields]:
@@ -90,7 +89,7 @@ class SolrScorer(RemoteScorer):
             if all("evidence" in row for row in found):  # The alias may have been turned back.
                 rows = rows_in(row["evidence"] for row in found)
                 return [row | own for row, own in zip(rows, found, strict=True)]
-        return self._select(asked, count, f"{self._row},{fields}")
+        return self._select(asked, count, f"{self._schema.row},{fields}")
 
     def _by_terms(self, function: _Function) -> str:
         if len(self._term_queries) == 1:
